@@ -1,0 +1,36 @@
+# One non-recursive build. Each folder adds to the lists below in its own Makefile.inc.
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/include -I$(top_srcdir)/src
+COMMON_CFLAGS = -std=gnu11 -Wall -Wextra $(WERROR) $(SANITIZER_FLAGS)
+AM_CFLAGS = $(COMMON_CFLAGS) -Wconversion -Wshadow -Wmissing-prototypes -fvisibility=hidden
+AM_LDFLAGS = $(SANITIZER_FLAGS)
+
+TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests
+TEST_CFLAGS = $(COMMON_CFLAGS) -Wno-unused-parameter
+
+bin_PROGRAMS =
+dist_bin_SCRIPTS = scripts/railweave-acceptance
+lib_LTLIBRARIES =
+noinst_LTLIBRARIES = src/libcore.la
+noinst_HEADERS = include/nccl_net_abi.h
+check_PROGRAMS =
+check_LTLIBRARIES =
+check_DATA =
+TESTS =
+CLEANFILES =
+EXTRA_DIST = README.md .clang-format .clang-tidy docs scripts
+
+# Everything below the ABI adapters. The plugin, the command and the unit tests link it.
+src_libcore_la_SOURCES =
+
+# The sanitizers of GCC 12 misjudge the size of a loaded library's thread-local storage, and crash.
+AM_TESTS_ENVIRONMENT = export RW_SRCDIR='$(abs_top_srcdir)' RW_BUILDDIR='$(abs_top_builddir)' \
+	RW_SANITIZER='$(SANITIZER)' NCCL_SOCKET_IFNAME=lo \
+	ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS" \
+	TSAN_OPTIONS="intercept_tls_get_addr=0:$$TSAN_OPTIONS";
+
+include src/base/Makefile.inc
+
+if BUILD_TESTS
+endif
