@@ -31,6 +31,7 @@ AM_TESTS_ENVIRONMENT = export RW_SRCDIR='$(abs_top_srcdir)' RW_BUILDDIR='$(abs_t
 	TSAN_OPTIONS="intercept_tls_get_addr=0:$$TSAN_OPTIONS";
 
 include src/base/Makefile.inc
+include src/dl/Makefile.inc
 
 if BUILD_TESTS
 endif
