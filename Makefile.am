@@ -32,6 +32,8 @@ AM_TESTS_ENVIRONMENT = export RW_SRCDIR='$(abs_top_srcdir)' RW_BUILDDIR='$(abs_t
 
 include src/base/Makefile.inc
 include src/dl/Makefile.inc
+include src/device/Makefile.inc
+include src/memory/Makefile.inc
 
 if BUILD_TESTS
 endif

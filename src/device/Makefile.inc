@@ -1,0 +1,18 @@
+src_libcore_la_SOURCES += \
+	src/device/device.c src/device/device.h \
+	src/device/device_name.c \
+	src/device/event.c \
+	src/device/gid.c \
+	src/device/gid_choice.c \
+	src/device/hca_check.c \
+	src/device/internal.h \
+	src/device/left_out.c \
+	src/device/limits.c src/device/limits.h \
+	src/device/nic.c \
+	src/device/pci.c src/device/pci.h \
+	src/device/pkey.c \
+	src/device/port.c src/device/port.h \
+	src/device/port_list.c \
+	src/device/qp.c src/device/qp.h \
+	src/device/sysfs.c \
+	src/device/topology.c src/device/topology.h

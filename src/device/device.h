@@ -1,0 +1,56 @@
+/*
+ * Devices as NCCL sees them: one port, or several fused.
+ *
+ * Ownership: a device and its strings stay valid, at one address, until rw_devices_close().
+ * Threading: open and close run while nothing else does. The rest is for any thread.
+ */
+#ifndef RW_DEVICE_DEVICE_H
+#define RW_DEVICE_DEVICE_H
+
+#include "device/port.h"
+
+#define RW_MAX_MEMBERS 8
+
+struct rw_device {
+	unsigned port_count;
+	struct rw_port *ports[RW_MAX_MEMBERS];
+
+	/* NCCL's properties */
+	char *name;
+	char *pci_path; /* may be NULL */
+	uint64_t guid;
+	int ptr_support;
+	bool force_flush;
+	int speed;
+	int port_number;
+	int max_comms;
+	int member_count; /* a physical device has one member, itself */
+	int members[RW_MAX_MEMBERS];
+	int16_t rail;
+	int16_t plane;
+};
+
+#define RW_FIRST_ABI_THAT_FUSES 9 /* before it, a card's ports are fused here */
+#define RW_FIRST_ABI_WITH_GIN 11  /* from it, names must not mislead NCCL's own IB code */
+
+/* Lists the open ports, for an NCCL that uses this version of the plugin ABI. */
+int rw_devices_open_for(int abi_version, struct rw_why *why);
+
+/* The same, for a caller that knows only whether NCCL can fuse. */
+static inline int rw_devices_open(bool fuse_cards, struct rw_why *why)
+{
+	return rw_devices_open_for(fuse_cards ? RW_FIRST_ABI_THAT_FUSES - 1 : RW_FIRST_ABI_WITH_GIN,
+				   why);
+}
+
+void rw_devices_close(void);
+
+int rw_device_count(void);
+
+/* NULL if there is none. */
+const struct rw_device *rw_device_at(int index);
+
+/* makeVDevice. Logs its own errors. -EPERM: the settings or link layers forbid it. */
+int rw_device_fuse(const int *members, int count, int *index);
+
+#endif

@@ -1,0 +1,77 @@
+/* What the files of this folder share. Unless it says otherwise, a function is for any thread. */
+#ifndef RW_DEVICE_INTERNAL_H
+#define RW_DEVICE_INTERNAL_H
+
+#include "device/port.h"
+
+#define RW_SYSFS_NICS "/sys/class/infiniband"
+
+/* sysfs.c: the first line of a file, or the error of opening or reading it. */
+RW_PRINTF(3, 4) int rw_sysfs_read(char *text, size_t size, const char *path_format, ...);
+
+/* nic.c: opening gives a NIC that can be queried; preparing, one that can be used. */
+int rw_nic_open(struct ibv_device *device, struct rw_nic **nic);
+int rw_nic_prepare(struct rw_nic *nic);
+void rw_nic_close(struct rw_nic *nic);
+
+/* port.c */
+struct rw_port_facts {
+	enum ibv_port_state state;
+	int gid_slots;
+	int pkey_slots;
+};
+
+/* Fills in all of status but the addresses, and leaves it down. */
+int rw_port_read(struct rw_port *port, struct rw_port_status *status, struct rw_port_facts *facts);
+unsigned rw_port_count_bond_members(struct rw_port *port);
+
+enum rw_port_warning {
+	RW_WARNED_GID_INDEX = 1,
+	RW_WARNED_GID_FILTER = 2,
+	RW_WARNED_PKEY = 4,
+};
+
+/* True the first time only. */
+static inline bool rw_port_should_warn(struct rw_port *port, enum rw_port_warning warning)
+{
+	return !(atomic_fetch_or(&port->warned, warning) & warning);
+}
+
+/* gid.c */
+bool rw_gid_is_ipv4(const struct rw_gid *gid);
+bool rw_gid_is_link_local(const struct rw_gid *gid);
+bool rw_gid_in_prefix(const struct rw_gid *gid, const uint8_t *prefix, bool ipv4, int bits);
+
+/* The LID by which routers reach an InfiniBand port; 0 if it has none. */
+uint16_t rw_gid_floating_lid(const struct rw_gid *gid);
+bool rw_gids_share_ib_subnet(const struct rw_gid *a, const struct rw_gid *b);
+
+/* gid_choice.c: fills in status->gids. */
+void rw_port_choose_gids(struct rw_port *port, int slots, struct rw_port_status *status);
+
+/* pkey.c */
+void rw_port_choose_pkey(struct rw_port *port, int slots, struct rw_port_status *status);
+
+/* Changes the key to one that the peer's admits, if need be and if the choice is ours. */
+void rw_port_match_pkey(struct rw_port *port, uint16_t peer, uint16_t *pkey, uint16_t *index);
+
+/* Appends "0:0x7fff, 1:0x8012". */
+void rw_port_list_pkeys(struct rw_port *port, struct rw_why *why);
+
+/* left_out.c, while the ports are being opened. number 0 means the whole NIC. */
+void rw_left_out_clear(void);
+RW_PRINTF(4, 5)
+void rw_leave_out(const char *nic, int number, enum rw_left_out_kind kind, const char *format, ...);
+void rw_left_out_log(void);
+void rw_left_out_explain(struct rw_why *why);
+
+/* hca_check.c: notes entries of NCCL_IB_HCA that match nothing, or more than they seem to. */
+struct rw_name_list;
+void rw_check_hca_list(const struct rw_name_list *list, struct ibv_device **devices);
+
+/* device_name.c: writes the name by which NCCL is to know the port. */
+#define RW_DEVICE_NAME_BYTES (IBV_SYSFS_NAME_MAX + 8)
+void rw_port_device_name(const struct rw_port *port, bool beside_gin,
+			 char name[RW_DEVICE_NAME_BYTES]);
+
+#endif

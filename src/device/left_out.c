@@ -1,0 +1,87 @@
+/* The record of what was seen and not used. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "device/internal.h"
+
+static struct rw_left_out records[256];
+static unsigned count;
+
+void rw_left_out_clear(void)
+{
+	count = 0;
+}
+
+unsigned rw_left_out_count(void)
+{
+	return count;
+}
+
+const struct rw_left_out *rw_left_out_at(unsigned index)
+{
+	return index < count ? &records[index] : NULL;
+}
+
+void rw_leave_out(const char *nic, int number, enum rw_left_out_kind kind, const char *format, ...)
+{
+	struct rw_left_out *record;
+	va_list args;
+
+	if (count == RW_ARRAY_SIZE(records))
+		return;
+	record = &records[count++];
+	record->kind = kind;
+	snprintf(record->name, sizeof(record->name), "%s", nic);
+	if (number)
+		rw_append(record->name, sizeof(record->name), ":%d", number);
+	va_start(args, format);
+	vsnprintf(record->reason, sizeof(record->reason), format, args);
+	va_end(args);
+}
+
+/* Lists all that share a record's reason, or as many as fit. False if an earlier record has it. */
+static bool describe_group(unsigned first, char *text, size_t size)
+{
+	const char *reason = records[first].reason;
+	unsigned members = 0;
+	unsigned named = 0;
+
+	text[0] = '\0';
+	for (unsigned i = 0; i < count; i++) {
+		if (strcmp(records[i].reason, reason) != 0)
+			continue;
+		if (i < first)
+			return false;
+		members++;
+		if (strlen(text) + sizeof(records[i].name) + sizeof(records[i].reason) + 32 < size)
+			rw_append(text, size, "%s%s", named++ ? ", " : "", records[i].name);
+	}
+	if (named < members)
+		rw_append(text, size, " and %u more", members - named);
+	rw_append(text, size, "%s %s", members > 1 ? ": each" : "", reason);
+	return true;
+}
+
+void rw_left_out_log(void)
+{
+	char text[3072];
+
+	for (unsigned i = 0; i < count; i++) {
+		enum rw_left_out_kind kind = records[i].kind;
+		bool surprising = kind == RW_LEFT_OUT_LIMIT || kind == RW_LEFT_OUT_OTHER;
+
+		if (describe_group(i, text, sizeof(text)))
+			rw_log(surprising ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__, __LINE__,
+			       "Not used: %s.", text);
+	}
+}
+
+void rw_left_out_explain(struct rw_why *why)
+{
+	char text[448];
+
+	for (unsigned i = 0; i < count; i++)
+		if (describe_group(i, text, sizeof(text)))
+			rw_explain_more(why, " %s.", text);
+}

@@ -1,0 +1,159 @@
+/*
+ * The ports that this process may use, and the verbs devices (NICs) that they belong to.
+ *
+ * Ownership: everything here lives from rw_ports_open() to rw_ports_close().
+ * Threading: those two run while nothing else does. The rest is for any thread.
+ */
+#ifndef RW_DEVICE_PORT_H
+#define RW_DEVICE_PORT_H
+
+#include <infiniband/verbs.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "base/log.h"
+#include "device/pci.h"
+
+#define RW_MAX_PORTS 64
+#define RW_MAX_GIDS 4
+#define RW_PORT_NAME_BYTES 72
+#define RW_GID_TEXT_BYTES 64
+
+struct rw_gid {
+	uint8_t raw[16];
+	uint16_t index;
+	uint8_t roce_version; /* 0 on InfiniBand, or if unknown */
+};
+
+/* What can change under a running job. */
+struct rw_port_status {
+	bool up; /* active, and with at least one GID */
+	bool grh_required;
+	uint8_t link_layer; /* IBV_LINK_LAYER_INFINIBAND or _ETHERNET */
+	uint8_t mtu;        /* enum ibv_mtu */
+	uint16_t lid;
+	uint16_t pkey;
+	uint16_t pkey_index;
+	uint32_t speed; /* Mbit/s */
+	uint8_t gid_count;
+	struct rw_gid gids[RW_MAX_GIDS]; /* the chosen one, then other addresses worth a try */
+};
+
+struct rw_nic {
+	struct ibv_context *context; /* its async_fd does not block */
+	atomic_bool dead;            /* after IBV_EVENT_DEVICE_FATAL, for good */
+	int max_cqe;
+
+	struct ibv_pd *pd; /* shared by its ports, and so are registrations */
+	unsigned index;    /* for rw_nic_at() */
+	char name[IBV_SYSFS_NAME_MAX];
+	char *pci_folder;         /* its own function's, in sysfs; may be NULL */
+	char *data_direct_folder; /* NULL unless it has Data Direct and that is allowed */
+	struct ibv_device_attr limits;
+	bool peer_memory; /* GPU pointers can be registered */
+	bool dmabuf;
+
+	/* Held by this process. */
+	atomic_uint live_qps;
+	atomic_uint live_cqs;
+	atomic_uint live_mrs;
+	atomic_uint inline_refusals; /* how many sizes of inline data were too large */
+};
+
+struct rw_port {
+	struct rw_nic *nic;
+	unsigned index;                /* for rw_port_at() */
+	char name[RW_PORT_NAME_BYTES]; /* "mlx5_0:1" */
+	struct rw_port_status initial;
+	unsigned bond_members; /* 1 unless queue pairs are spread over several links */
+	bool adaptive_routing;
+
+	uint8_t number;   /* on its NIC, from 1 */
+	bool data_direct; /* the form of the port that reaches GPUs through Data Direct */
+	rw_pci_id pci;    /* where its data leaves for the GPU */
+	int numa_node;    /* -1: unknown */
+	int16_t rail;     /* from NCCL_IB_HCA, else -1 */
+	int16_t plane;
+	int nccl_index;     /* in the list of NCCL's own transport; -1: not in it, or unknown */
+	int nccl_number;    /* the port number that it would report */
+	atomic_uint warned; /* a bit for each warning that is given once */
+};
+
+/*
+ * Fails, with the reason for each device, if no port is usable.
+ * -ECANCELED: NCCL_IB_DISABLE is set, which deserves no warning.
+ */
+int rw_ports_open(struct rw_why *why);
+void rw_ports_close(void);
+
+unsigned rw_port_count(void);
+struct rw_port *rw_port_at(unsigned index);
+unsigned rw_nic_count(void);
+struct rw_nic *rw_nic_at(unsigned index);
+
+enum rw_left_out_kind {
+	RW_LEFT_OUT_SETTING,
+	RW_LEFT_OUT_CANNOT_OPEN,
+	RW_LEFT_OUT_DOWN,
+	RW_LEFT_OUT_NO_GID,
+	RW_LEFT_OUT_LINK_LAYER,
+	RW_LEFT_OUT_LIMIT,
+	RW_LEFT_OUT_OTHER,
+};
+
+struct rw_left_out {
+	char name[RW_PORT_NAME_BYTES]; /* a port, or a whole NIC */
+	enum rw_left_out_kind kind;
+	char reason[224]; /* follows the name: "is down (check the cable ...)" */
+};
+
+/* What the last rw_ports_open() saw and did not use, even if it failed. Up to 256; then NULL. */
+unsigned rw_left_out_count(void);
+const struct rw_left_out *rw_left_out_at(unsigned index);
+
+/* The peer-memory module that is loaded; NULL if none is. Static. */
+const char *rw_peer_memory_module(void);
+
+/* "InfiniBand" or "RoCE" */
+const char *rw_link_layer_name(uint8_t link_layer);
+
+/* Slow. False once it is dead or answers no query. */
+bool rw_nic_responds(struct rw_nic *nic);
+
+/* Slow. Reads the port afresh. One that cannot be read is down. */
+void rw_port_query(struct rw_port *port, struct rw_port_status *status);
+
+/* Same address family and RoCE version: a queue pair can join them. */
+bool rw_gids_compatible(const struct rw_gid *a, const struct rw_gid *b);
+bool rw_gids_share_subnet(const struct rw_gid *a, const struct rw_gid *b);
+const char *rw_gid_text(const struct rw_gid *gid, char text[RW_GID_TEXT_BYTES]);
+
+/*
+ * What to check when a port that is up reaches nobody: on InfiniBand the P_Key in use and the
+ * others present; on RoCE the GID in use and the routes.
+ */
+void rw_port_advice(struct rw_port *port, struct rw_why *why);
+
+enum rw_event_kind {
+	RW_EVENT_PORT_DOWN,
+	RW_EVENT_PORT_CHANGED, /* active again; a new GID, LID, P_Key or speed */
+	RW_EVENT_NIC_DEAD,     /* nic->dead is already set */
+	RW_EVENT_CQ_ERROR,
+	RW_EVENT_QP_ERROR,
+	RW_EVENT_OTHER,
+};
+
+struct rw_event {
+	enum rw_event_kind kind;
+	const char *name;  /* "IBV_EVENT_DEVICE_FATAL"; static */
+	uint64_t ports;    /* a bit for the index of each port concerned; may be 0 */
+	struct ibv_cq *cq; /* of RW_EVENT_CQ_ERROR; only for comparison */
+};
+
+/*
+ * Takes and acknowledges one asynchronous event, without blocking.
+ * -EAGAIN: there is none. Any other error: stop watching this NIC.
+ */
+int rw_nic_next_event(struct rw_nic *nic, struct rw_event *event);
+
+#endif

@@ -1,0 +1,434 @@
+/*
+ * Decides which ports to use. The candidates are the ports that NCCL's own transport would list,
+ * in its order; those that could only do harm are then left out.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/name_list.h"
+#include "base/settings.h"
+#include "device/internal.h"
+#include "dl/mlx5.h"
+#include "dl/verbs.h"
+
+#define NCCL_MAX_PORTS 32
+
+struct candidate {
+	struct rw_port port;
+	unsigned found_as; /* its place in the order of verbs */
+	bool named;        /* in full, by NCCL_IB_HCA */
+	bool usable;
+};
+
+struct survey {
+	struct rw_name_list filter;
+	struct candidate *candidates;
+	unsigned count;
+	struct rw_nic **nics; /* all that are open */
+	unsigned nic_count;
+};
+
+static struct rw_port ports[RW_MAX_PORTS];
+static struct rw_nic *nics[RW_MAX_PORTS];
+static unsigned port_count;
+static unsigned nic_count;
+
+unsigned rw_port_count(void)
+{
+	return port_count;
+}
+
+struct rw_port *rw_port_at(unsigned index)
+{
+	return index < port_count ? &ports[index] : NULL;
+}
+
+unsigned rw_nic_count(void)
+{
+	return nic_count;
+}
+
+struct rw_nic *rw_nic_at(unsigned index)
+{
+	return index < nic_count ? nics[index] : NULL;
+}
+
+static void leave_out_by_setting(const char *nic, int number)
+{
+	rw_leave_out(nic, number, RW_LEFT_OUT_SETTING, "is not selected by NCCL_IB_HCA=%.150s",
+		     rw_settings.hca);
+}
+
+static void leave_out_inactive(const struct rw_port *port, enum ibv_port_state state)
+{
+	rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_DOWN,
+		     state == IBV_PORT_INIT || state == IBV_PORT_ARMED
+			     ? "has a link but is not active (check that a subnet manager runs)"
+			     : "is down (check the cable, and ibv_devinfo or ip link)");
+}
+
+static bool nccl_would_list(const struct survey *survey, struct rw_port *port)
+{
+	const char *nic = port->nic->name;
+	struct rw_port_status *status = &port->initial;
+	struct rw_port_facts facts;
+	int err;
+
+	if (!rw_name_list_allows(&survey->filter, nic, port->number)) {
+		leave_out_by_setting(nic, port->number);
+		return false;
+	}
+	err = rw_port_read(port, status, &facts);
+	if (err)
+		rw_leave_out(nic, port->number, RW_LEFT_OUT_OTHER,
+			     "cannot be queried (%s; check dmesg)", rw_errno_text(err));
+	else if (facts.state != IBV_PORT_ACTIVE)
+		leave_out_inactive(port, facts.state);
+	else if (status->link_layer != IBV_LINK_LAYER_INFINIBAND &&
+		 status->link_layer != IBV_LINK_LAYER_ETHERNET)
+		rw_leave_out(nic, port->number, RW_LEFT_OUT_LINK_LAYER,
+			     "is neither InfiniBand nor Ethernet");
+	else
+		return true;
+	return false;
+}
+
+static void find_location(struct rw_port *port)
+{
+	const char *folder =
+		port->data_direct ? port->nic->data_direct_folder : port->nic->pci_folder;
+	char node[16];
+
+	port->pci = rw_pci_parse(folder);
+	port->numa_node = -1;
+	if (folder && !rw_sysfs_read(node, sizeof(node), "%s/numa_node", folder) && node[0])
+		port->numa_node = (int)strtol(node, NULL, 10);
+}
+
+/* There is room for it. */
+static void add_candidate(struct survey *survey, const struct rw_port *seen, bool data_direct)
+{
+	const struct rw_name_entry *entry =
+		rw_name_list_find(&survey->filter, seen->nic->name, seen->number);
+	struct candidate *candidate = &survey->candidates[survey->count];
+	struct rw_port *port = &candidate->port;
+
+	*candidate = (struct candidate){
+		.port = *seen,
+		.found_as = survey->count++,
+		.named = entry && !strcmp(entry->name, seen->nic->name),
+		.usable = true,
+	};
+	port->data_direct = data_direct;
+	port->rail = (int16_t)(entry ? entry->rail : -1);
+	port->plane = (int16_t)(entry ? entry->plane : -1);
+	rw_append(port->name, sizeof(port->name), "%s%s:%u", port->nic->name,
+		  data_direct ? "_dma" : "", port->number);
+	find_location(port);
+}
+
+static int survey_ports(struct survey *survey, struct rw_nic *nic)
+{
+	size_t room = survey->count + 2 * (size_t)nic->limits.phys_port_cnt + 1;
+	struct candidate *grown = realloc(survey->candidates, room * sizeof(*grown));
+
+	if (!grown)
+		return -ENOMEM;
+	survey->candidates = grown;
+
+	for (int number = 1; number <= nic->limits.phys_port_cnt; number++) {
+		struct rw_port port = { .nic = nic, .number = (uint8_t)number };
+		int err;
+
+		if (!nccl_would_list(survey, &port))
+			continue;
+		err = nic->pd ? 0 : rw_nic_prepare(nic);
+		if (err)
+			return err;
+		if (!nic->data_direct_folder || rw_settings.data_direct == 2)
+			add_candidate(survey, &port, false);
+		if (nic->data_direct_folder)
+			add_candidate(survey, &port, true);
+	}
+	return 0;
+}
+
+/* Opening takes milliseconds, so it is worth knowing beforehand. */
+static bool may_have_selected_ports(const struct rw_name_list *filter, const char *name)
+{
+	const struct rw_name_entry *entry = rw_name_list_find(filter, name, RW_ANY_PORT);
+
+	if (filter->inverted && entry && entry->port != RW_ANY_PORT)
+		return true;
+	return rw_name_list_allows(filter, name, RW_ANY_PORT);
+}
+
+/* Workers stop and destroy queue pairs while NCCL's thread polls the queue that they share. */
+static const char *variable_that_removes_locks(const struct rw_nic *nic)
+{
+	static const struct {
+		uint32_t vendor;
+		const char *name;
+	} variables[] = { { 0x02c9, "MLX5_SINGLE_THREADED" }, { 0x1dd8, "IONIC_LOCKFREE" } };
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(variables); i++) {
+		const char *value = getenv(variables[i].name);
+
+		if (variables[i].vendor == nic->limits.vendor_id && value && *value &&
+		    strcmp(value, "0") != 0 && strcmp(value, "none") != 0)
+			return variables[i].name;
+	}
+	return NULL;
+}
+
+static void survey_device(struct survey *survey, struct ibv_device *device)
+{
+	const char *name = rw_verbs.get_device_name(device);
+	unsigned count_before = survey->count;
+	const char *variable;
+	struct rw_nic *nic;
+	int err;
+
+	if (!may_have_selected_ports(&survey->filter, name)) {
+		leave_out_by_setting(name, 0);
+		return;
+	}
+	err = rw_nic_open(device, &nic);
+	if (err) {
+		rw_leave_out(name, 0, RW_LEFT_OUT_CANNOT_OPEN,
+			     "cannot be opened (%s; check access to /dev/infiniband, which a "
+			     "container must be given, and ulimit -l)",
+			     rw_errno_text(err));
+		return;
+	}
+	survey->nics[survey->nic_count++] = nic;
+	variable = variable_that_removes_locks(nic);
+	if (variable) {
+		rw_leave_out(
+			name, 0, RW_LEFT_OUT_OTHER,
+			"would run without its driver's locks, which Railweave needs (unset %s)",
+			variable);
+		return;
+	}
+	err = survey_ports(survey, nic);
+	if (err) {
+		survey->count = count_before;
+		rw_leave_out(name, 0, RW_LEFT_OUT_OTHER, "cannot be set up (%s; check dmesg)",
+			     rw_errno_text(err));
+	}
+}
+
+static int survey_devices(struct survey *survey, struct rw_why *why)
+{
+	struct ibv_device **devices;
+	int count = 0;
+
+	errno = 0;
+	devices = rw_verbs.get_device_list(&count);
+	if (!devices)
+		return rw_explain(why, -ENODEV,
+				  "Cannot list the RDMA devices (%s). Load ib_uverbs and the NIC's "
+				  "driver.",
+				  rw_errno_text(rw_verbs_errno()));
+	survey->nics = calloc((size_t)count + 1, sizeof(struct rw_nic *));
+	if (survey->nics) {
+		rw_name_list_parse(rw_settings.hca, &survey->filter);
+		rw_check_hca_list(&survey->filter, devices);
+		for (int i = 0; i < count; i++)
+			survey_device(survey, devices[i]);
+	}
+	rw_verbs.free_device_list(devices);
+	return survey->nics ? 0
+			    : rw_explain(why, -ENOMEM, "Out of memory while listing the ports.");
+}
+
+static int compare_by_pci(const void *left, const void *right)
+{
+	const struct candidate *a = left;
+	const struct candidate *b = right;
+	/* As an unsigned number, an unknown address comes last. */
+	uint64_t a_pci = (uint64_t)rw_pci_parse(a->port.nic->pci_folder);
+	uint64_t b_pci = (uint64_t)rw_pci_parse(b->port.nic->pci_folder);
+
+	if (a_pci != b_pci)
+		return a_pci < b_pci ? -1 : 1;
+	return a->found_as < b->found_as ? -1 : 1;
+}
+
+static void number_as_nccl_does(struct survey *survey)
+{
+	int listed = 0;
+
+	if (rw_settings.pci_order && survey->count)
+		qsort(survey->candidates, survey->count, sizeof(*survey->candidates),
+		      compare_by_pci);
+	for (unsigned i = 0; i < survey->count; i++) {
+		struct rw_port *port = &survey->candidates[i].port;
+		bool known =
+			survey->candidates[i].found_as < NCCL_MAX_PORTS && !rw_settings.hca_tidied;
+
+		port->nccl_index = known ? listed++ : -1;
+		port->nccl_number = port->number;
+		for (unsigned j = 0; j < i && port->pci != RW_PCI_UNKNOWN; j++)
+			port->nccl_number += rw_pci_card(survey->candidates[j].port.pci) ==
+					     rw_pci_card(port->pci);
+	}
+}
+
+static void drop_unaddressed(struct survey *survey)
+{
+	for (unsigned i = 0; i < survey->count; i++) {
+		struct rw_port *port = &survey->candidates[i].port;
+
+		rw_port_query(port, &port->initial);
+		survey->candidates[i].usable = port->initial.up;
+		if (!port->initial.up)
+			rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_NO_GID,
+				     "has no GID in this network namespace (its interface is down, "
+				     "or belongs to another container)");
+	}
+}
+
+/* A port of the other kind is nearly always for storage or management. Naming it keeps it. */
+static void drop_lesser_link_layer(struct survey *survey)
+{
+	struct candidate *end = survey->candidates + survey->count;
+	int64_t infiniband_lead = 0;
+	uint8_t kept;
+
+	for (struct candidate *each = survey->candidates; each < end; each++) {
+		const struct rw_port_status *status = &each->port.initial;
+
+		if (each->usable)
+			infiniband_lead +=
+				(int64_t)status->speed *
+				(status->link_layer == IBV_LINK_LAYER_INFINIBAND ? 1 : -1);
+	}
+	kept = infiniband_lead >= 0 ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
+	for (struct candidate *each = survey->candidates; each < end; each++) {
+		const struct rw_port *port = &each->port;
+
+		if (!each->usable || each->named || port->initial.link_layer == kept)
+			continue;
+		each->usable = false;
+		rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_LINK_LAYER,
+			     "is %s, which cannot be paired with %s, where most of this host's "
+			     "bandwidth is (name it in NCCL_IB_HCA to use it)",
+			     rw_link_layer_name(port->initial.link_layer),
+			     rw_link_layer_name(kept));
+	}
+}
+
+static bool is_adopted(const struct rw_nic *nic)
+{
+	return rw_nic_at(nic->index) == nic;
+}
+
+static void adopt(const struct rw_port *candidate)
+{
+	struct rw_port *port;
+
+	if (port_count == RW_MAX_PORTS) {
+		rw_leave_out(candidate->nic->name, candidate->number, RW_LEFT_OUT_LIMIT,
+			     "is past the limit of %d ports (choose among them with NCCL_IB_HCA)",
+			     RW_MAX_PORTS);
+		return;
+	}
+	port = &ports[port_count];
+	*port = *candidate;
+	port->index = port_count++;
+	port->bond_members = rw_port_count_bond_members(port);
+	port->adaptive_routing = rw_settings.adaptive_routing == -2
+					 ? port->initial.link_layer == IBV_LINK_LAYER_INFINIBAND
+					 : rw_settings.adaptive_routing != 0;
+	if (!is_adopted(port->nic)) {
+		port->nic->index = nic_count;
+		nics[nic_count++] = port->nic;
+	}
+}
+
+static void choose_ports(struct survey *survey)
+{
+	if (!survey->count)
+		return;
+	number_as_nccl_does(survey);
+	drop_unaddressed(survey);
+	drop_lesser_link_layer(survey);
+	for (unsigned i = 0; i < survey->count; i++)
+		if (survey->candidates[i].usable)
+			adopt(&survey->candidates[i].port);
+}
+
+static void end_survey(struct survey *survey)
+{
+	for (unsigned i = 0; i < survey->nic_count; i++)
+		if (!is_adopted(survey->nics[i]))
+			rw_nic_close(survey->nics[i]);
+	free(survey->nics);
+	free(survey->candidates);
+}
+
+static int load_libraries(struct rw_why *why)
+{
+	struct rw_why unused;
+	int err;
+
+	rw_library_forget(&rw_verbs_library);
+	if (rw_settings.verbs_lib && rw_library_load(&rw_verbs_library, rw_settings.verbs_lib, why))
+		rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_IBVERBS_LIB",
+				 "NCCL_IBVERBS_LIB is passed over for the system's library. %.600s",
+				 why->text);
+	err = rw_library_load(&rw_verbs_library, NULL, why);
+	if (err)
+		return err;
+
+	/* This fails if the application has already registered memory; that is its own affair. */
+	if (!rw_verbs.is_fork_initialized || rw_verbs.is_fork_initialized() == RW_FORK_DISABLED)
+		rw_verbs.fork_init();
+	if (rw_settings.data_direct)
+		rw_library_load(&rw_mlx5_library, NULL, &unused);
+	return 0;
+}
+
+static int explain_no_port(struct rw_why *why)
+{
+	if (!rw_left_out_count())
+		return rw_explain(
+			why, -ENODEV,
+			"There is no RDMA device. Check that ibv_devices lists one; it needs "
+			"the NIC's driver and its provider (ibverbs-providers).");
+	rw_why_write(why, "No RDMA port is usable.");
+	rw_left_out_explain(why);
+	return -ENODEV;
+}
+
+int rw_ports_open(struct rw_why *why)
+{
+	struct survey survey = { .count = 0 };
+	int err;
+
+	rw_left_out_clear();
+	if (rw_settings.disable)
+		return rw_explain(why, -ECANCELED,
+				  "NCCL_IB_DISABLE is set, so no device is offered.");
+	err = load_libraries(why);
+	if (!err)
+		err = survey_devices(&survey, why);
+	if (err)
+		return err;
+	choose_ports(&survey);
+	end_survey(&survey);
+	if (!port_count)
+		return explain_no_port(why);
+	rw_left_out_log();
+	return 0;
+}
+
+void rw_ports_close(void)
+{
+	while (nic_count)
+		rw_nic_close(nics[--nic_count]);
+	port_count = 0;
+}

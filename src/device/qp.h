@@ -1,0 +1,73 @@
+/*
+ * Completion queues and RC queue pairs.
+ *
+ * Every function here is a slow verb: call it from a worker or the application's thread, with no
+ * lock held. Nothing is retried or logged. Posting and polling use the verbs objects directly.
+ */
+#ifndef RW_DEVICE_QP_H
+#define RW_DEVICE_QP_H
+
+#include "device/port.h"
+
+int rw_cq_create(struct rw_port *port, unsigned entries, struct ibv_cq **cq, struct rw_why *why);
+void rw_cq_destroy(struct rw_port *port, struct ibv_cq *cq);
+
+/* All that the other end needs to connect. */
+struct rw_qp_address {
+	uint32_t qpn;
+	uint32_t psn; /* fresh and random */
+	struct rw_gid gid;
+	uint16_t lid;
+	uint8_t link_layer;
+	uint8_t mtu;
+	uint16_t pkey;     /* the responder's may change as it connects; 0: not told */
+	bool grh_required; /* packets without a GRH do not reach it */
+	bool has_ece;
+	uint32_t ece_vendor;
+	uint32_t ece_options;
+	uint32_t ece_mask;
+};
+
+struct rw_qp {
+	struct ibv_qp *qp;
+	struct rw_port *port;
+	uint32_t max_inline; /* as granted; may be 0 */
+	bool grh_required;
+	uint16_t pkey_index;
+	struct rw_qp_address address;
+};
+
+struct rw_qp_spec {
+	struct ibv_cq *cq;
+	unsigned send_depth;
+	unsigned recv_depth; /* may be 0 */
+	const struct rw_port_status *status;
+	const struct rw_gid *gid; /* one of status->gids */
+	bool remote_read;         /* else only remote writes are allowed */
+};
+
+/* Leaves it in INIT, with one SGE and only the marked work requests signalled. */
+int rw_qp_create(struct rw_port *port, const struct rw_qp_spec *spec, struct rw_qp *qp,
+		 struct rw_why *why);
+
+struct rw_qp_route {
+	uint8_t service_level;
+	uint8_t traffic_class;
+	uint32_t flow_label; /* 0: the NIC's choice */
+	bool responder;      /* connects first; afterwards its address holds the agreed ECE */
+};
+
+/* To RTS, at the smaller MTU. On RoCE this can block for seconds and give -ETIMEDOUT. */
+int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
+		  const struct rw_qp_route *route, struct rw_why *why);
+
+/* To the error state, even if already in it. Two threads may do this at once. */
+int rw_qp_stop(struct rw_qp *qp);
+
+/* Does nothing if qp->qp is NULL, and leaves it so. */
+void rw_qp_destroy(struct rw_qp *qp);
+
+/* "transport retry counter exceeded"; static. Not slow. */
+const char *rw_wc_status_text(enum ibv_wc_status status);
+
+#endif

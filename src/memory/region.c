@@ -1,0 +1,396 @@
+/*
+ * A region is one caller's range, rounded out to pages. What is costly is shared between regions:
+ * a registration on a NIC, and the origin (what CUDA says of the memory, and its dma-buf).
+ *
+ * Each use of a shared thing is a claim, filed in a tree under the range of the region that uses
+ * it, never under the shared thing's own range. A new region shares only what a live claim covers.
+ * So when a large buffer is freed while a small part of it is still held, its registration lives
+ * on for that part alone, and new memory at the other addresses cannot reach the old pages.
+ */
+#include "memory/region.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "memory/pointer.h"
+#include "memory/range_tree.h"
+#include "memory/registration.h"
+
+/* How the caller described the memory. */
+enum family {
+	HOST,
+	CUDA,
+	HOST_DMABUF,
+	CUDA_DMABUF,
+	FAMILIES
+};
+
+/* Registrations of one range on one NIC that cannot stand in for each other. */
+enum {
+	RELAXED = 1,
+	DATA_DIRECT = 2,
+	VARIANTS = 4
+};
+
+struct shared {
+	unsigned claims;
+	bool on_gpu;
+
+	/* A registration */
+	struct rw_nic *nic;
+	struct ibv_mr *mr;
+
+	/* An origin */
+	rw_pci_id gpu;
+	int dmabuf_fd;         /* our own; -1: none */
+	uintptr_t dmabuf_base; /* the address that offset 0 would have */
+};
+
+struct claim {
+	struct rw_range range;
+	struct rw_range **tree;
+	struct shared *shared;
+	struct claim *next;
+};
+
+struct rw_region {
+	uintptr_t start;
+	uintptr_t end;
+	enum family family;
+	bool on_gpu;
+	const struct shared *origin; /* NULL if the region is empty */
+	struct claim *claims;
+};
+
+/* Guards the trees, the counts and each region's claims. Never held across a verb or CUDA call. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct rw_range *origins[FAMILIES];
+static struct rw_range *registrations[RW_MAX_PORTS][FAMILIES][VARIANTS];
+static struct rw_region_stats stats;
+
+static int out_of_memory(struct rw_why *why)
+{
+	return rw_explain(why, -ENOMEM, "Out of memory while registering a buffer.");
+}
+
+static void destroy(struct shared *shared)
+{
+	if (shared->mr)
+		rw_deregister(shared->nic, shared->mr, shared->on_gpu);
+	if (shared->dmabuf_fd >= 0)
+		close(shared->dmabuf_fd);
+	free(shared);
+}
+
+static struct shared *own_share(const struct rw_region *region, struct rw_range **tree)
+{
+	for (const struct claim *claim = region->claims; claim; claim = claim->next)
+		if (claim->tree == tree)
+			return claim->shared;
+	return NULL;
+}
+
+static struct shared *covering_share(const struct rw_region *region, struct rw_range **tree)
+{
+	struct rw_range *cover =
+		rw_range_find_cover(*tree, region->start, region->end, &stats.steps);
+
+	stats.lookups++;
+	return cover ? rw_container_of(cover, struct claim, range)->shared : NULL;
+}
+
+/* A claim without a tree is held, but offered to nobody. */
+static void file_claim(struct rw_region *region, struct claim *claim, struct rw_range **tree,
+		       struct shared *shared)
+{
+	*claim = (struct claim){
+		.range = { .start = region->start, .end = region->end },
+		.tree = tree,
+		.shared = shared,
+		.next = region->claims,
+	};
+	region->claims = claim;
+	shared->claims++;
+	if (tree)
+		rw_range_insert(tree, &claim->range);
+}
+
+/*
+ * Gives the region's share in a tree, claiming one that covers it if need be, or else fresh.
+ * fresh may be NULL; it is destroyed unless it is taken. -ENOENT: there is nothing to claim.
+ */
+static int claim_share(struct rw_region *region, struct rw_range **tree, struct shared *fresh,
+		       const struct shared **share)
+{
+	struct claim *claim = malloc(sizeof(*claim));
+	int err = claim ? -ENOENT : -ENOMEM;
+	struct shared *found;
+
+	pthread_mutex_lock(&lock);
+	found = tree ? own_share(region, tree) : NULL;
+	if (!found && claim) {
+		found = tree ? covering_share(region, tree) : NULL;
+		found = found ? found : fresh;
+		if (found) {
+			file_claim(region, claim, tree, found);
+			claim = NULL;
+		}
+	}
+	pthread_mutex_unlock(&lock);
+
+	free(claim);
+	if (fresh && found != fresh)
+		destroy(fresh);
+	*share = found;
+	return found ? 0 : err;
+}
+
+static uintptr_t page_size(void)
+{
+	return (uintptr_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The offset may be that of the data, or as NCCL gives it, that of its first page. */
+static uintptr_t dmabuf_base(const struct rw_region *region, const struct rw_buffer *buffer)
+{
+	return region->start - (buffer->dmabuf_offset & ~(page_size() - 1));
+}
+
+static int create_origin(struct rw_region *region, const struct rw_buffer *buffer,
+			 struct rw_why *why)
+{
+	struct rw_pointer pointer = rw_pointer_classify(buffer->data, region->on_gpu);
+	struct rw_range **tree = &origins[region->family];
+	struct shared *origin;
+
+	if (pointer.kind == RW_MEMORY_MANAGED)
+		return rw_explain(
+			why, -EINVAL,
+			"The buffer of %zu bytes is CUDA managed memory, whose pages move, "
+			"so a NIC cannot use it. Allocate it with cudaMalloc or "
+			"ncclMemAlloc, or leave it unregistered.",
+			buffer->size);
+	origin = malloc(sizeof(*origin));
+	if (!origin)
+		return out_of_memory(why);
+	*origin = (struct shared){
+		.on_gpu = region->on_gpu || pointer.kind == RW_MEMORY_DEVICE,
+		.gpu = pointer.gpu,
+		.dmabuf_fd = -1,
+	};
+	if (buffer->dmabuf_fd >= 0) {
+		origin->dmabuf_fd = fcntl(buffer->dmabuf_fd, F_DUPFD_CLOEXEC, 0);
+		origin->dmabuf_base = dmabuf_base(region, buffer);
+		/* The next caller may have better luck. */
+		if (origin->dmabuf_fd < 0)
+			tree = NULL;
+	}
+	return claim_share(region, tree, origin, &region->origin) ? out_of_memory(why) : 0;
+}
+
+static int find_origin(struct rw_region *region, const struct rw_buffer *buffer, struct rw_why *why)
+{
+	int err = claim_share(region, &origins[region->family], NULL, &region->origin);
+
+	/* Part of a buffer that came as a dma-buf may come again without one. */
+	if (err == -ENOENT && region->family == CUDA) {
+		err = claim_share(region, &origins[CUDA_DMABUF], NULL, &region->origin);
+		if (!err)
+			region->family = CUDA_DMABUF;
+	}
+	if (err == -ENOENT)
+		return create_origin(region, buffer, why);
+	return err ? out_of_memory(why) : 0;
+}
+
+/* buffer is the caller's, or NULL once rw_region_get() has returned. */
+static int describe_pages(const struct rw_region *region, const struct rw_buffer *buffer,
+			  const struct rw_port *port, struct rw_pages *pages, struct rw_why *why)
+{
+	pages->start = region->start;
+	pages->size = region->end - region->start;
+	pages->on_gpu = region->on_gpu;
+	pages->dmabuf_fd = -1;
+	if (region->family < HOST_DMABUF || !port->nic->dmabuf)
+		return 0;
+
+	if (buffer && buffer->dmabuf_fd >= 0) {
+		pages->dmabuf_fd = buffer->dmabuf_fd;
+		pages->dmabuf_offset = region->start - dmabuf_base(region, buffer);
+	} else {
+		pages->dmabuf_fd = region->origin->dmabuf_fd;
+		pages->dmabuf_offset = region->start - region->origin->dmabuf_base;
+	}
+	if (pages->dmabuf_fd >= 0 || (port->nic->peer_memory && !port->data_direct))
+		return 0;
+	return rw_explain(why, -EMFILE,
+			  "Cannot register a dma-buf with %s, as no descriptor was free to keep it "
+			  "open. Raise ulimit -n.",
+			  port->name);
+}
+
+static int find_registration(struct rw_region *region, const struct rw_buffer *buffer,
+			     struct rw_port *port, bool strict, const struct shared **registration,
+			     struct rw_why *why)
+{
+	struct rw_pages pages = { .relaxed = !strict && rw_relaxed_ordering() };
+	int variant = (pages.relaxed ? RELAXED : 0) |
+		      (port->data_direct && region->family >= HOST_DMABUF ? DATA_DIRECT : 0);
+	struct rw_range **tree = &registrations[port->nic->index][region->family][variant];
+	int err = claim_share(region, tree, NULL, registration);
+	struct shared *fresh;
+
+	if (err != -ENOENT)
+		return err ? out_of_memory(why) : 0;
+	err = describe_pages(region, buffer, port, &pages, why);
+	if (err)
+		return err;
+	fresh = malloc(sizeof(*fresh));
+	if (!fresh)
+		return out_of_memory(why);
+	*fresh = (struct shared){ .on_gpu = region->on_gpu, .nic = port->nic, .dmabuf_fd = -1 };
+	err = rw_register(port, &pages, &fresh->mr, why);
+	if (err) {
+		free(fresh);
+		return err;
+	}
+	return claim_share(region, tree, fresh, registration) ? out_of_memory(why) : 0;
+}
+
+static int fill(struct rw_region *region, const struct rw_buffer *buffer,
+		struct rw_port *const *ports, unsigned port_count, struct rw_why *why)
+{
+	int err = find_origin(region, buffer, why);
+
+	if (err)
+		return err;
+	region->on_gpu = region->origin->on_gpu;
+	for (unsigned i = 0; i < port_count; i++) {
+		const struct shared *registration;
+
+		if (ports[i]->nic->dead)
+			continue;
+		err = find_registration(region, buffer, ports[i], false, &registration, why);
+		/* A NIC may die before its event is read. */
+		if (err && rw_nic_responds(ports[i]->nic))
+			return err;
+	}
+	return 0;
+}
+
+static int check(const struct rw_buffer *buffer, struct rw_why *why)
+{
+	uintptr_t address = (uintptr_t)buffer->data;
+	uintptr_t offset_in_page = buffer->dmabuf_offset % page_size();
+	uintptr_t end;
+
+	if (buffer->nccl_type != NCCL_PTR_HOST && buffer->nccl_type != NCCL_PTR_CUDA)
+		return rw_explain(why, -EINVAL, "Memory type %d is neither host (1) nor CUDA (2).",
+				  buffer->nccl_type);
+	if (__builtin_add_overflow(address, buffer->size, &end) || end > UINTPTR_MAX - page_size())
+		return rw_explain(why, -EINVAL,
+				  "A buffer of %zu bytes at %p passes the end of memory.",
+				  buffer->size, buffer->data);
+	if (buffer->dmabuf_fd >= 0 && offset_in_page && offset_in_page != address % page_size())
+		return rw_explain(
+			why, -EINVAL,
+			"The address %p and its dma-buf offset lie differently in their pages.",
+			buffer->data);
+	return 0;
+}
+
+int rw_region_get(const struct rw_buffer *buffer, struct rw_port *const *ports, unsigned port_count,
+		  struct rw_region **region, struct rw_why *why)
+{
+	uintptr_t address = (uintptr_t)buffer->data;
+	bool cuda = buffer->nccl_type == NCCL_PTR_CUDA;
+	struct rw_region *made;
+	int err = check(buffer, why);
+
+	if (err)
+		return err;
+	made = malloc(sizeof(*made));
+	if (!made)
+		return out_of_memory(why);
+	*made = (struct rw_region){
+		.start = address & ~(page_size() - 1),
+		.end = (address + buffer->size + page_size() - 1) & ~(page_size() - 1),
+		.family = (buffer->dmabuf_fd >= 0 ? HOST_DMABUF : HOST) + cuda,
+		.on_gpu = cuda,
+	};
+	err = buffer->size ? fill(made, buffer, ports, port_count, why) : 0;
+	if (err) {
+		rw_region_put(made);
+		return err;
+	}
+	*region = made;
+	return 0;
+}
+
+void rw_region_put(struct rw_region *region)
+{
+	struct claim *claim;
+
+	if (!region)
+		return;
+	pthread_mutex_lock(&lock);
+	for (claim = region->claims; claim; claim = claim->next) {
+		if (claim->tree)
+			rw_range_remove(claim->tree, &claim->range);
+		if (--claim->shared->claims)
+			claim->shared = NULL;
+	}
+	pthread_mutex_unlock(&lock);
+
+	while ((claim = region->claims)) {
+		region->claims = claim->next;
+		if (claim->shared)
+			destroy(claim->shared);
+		free(claim);
+	}
+	free(region);
+}
+
+int rw_region_keys(struct rw_region *region, struct rw_port *port, bool strict,
+		   struct rw_keys *keys, struct rw_why *why)
+{
+	const struct shared *registration;
+	int err;
+
+	if (!region->origin) {
+		*keys = (struct rw_keys){ 0, 0 };
+		return 0;
+	}
+	err = find_registration(region, NULL, port, strict, &registration, why);
+	if (!err)
+		*keys = (struct rw_keys){ registration->mr->lkey, registration->mr->rkey };
+	return err;
+}
+
+bool rw_region_on_gpu(const struct rw_region *region)
+{
+	return region->on_gpu;
+}
+
+rw_pci_id rw_region_gpu(const struct rw_region *region)
+{
+	return region->origin ? region->origin->gpu : RW_PCI_UNKNOWN;
+}
+
+int rw_region_cuda_flush(const struct rw_region *region, struct rw_why *why)
+{
+	return region->on_gpu ? rw_cuda_flush(why) : 0;
+}
+
+struct rw_region_stats rw_region_stats(void)
+{
+	struct rw_region_stats copy;
+
+	pthread_mutex_lock(&lock);
+	copy = stats;
+	pthread_mutex_unlock(&lock);
+	return copy;
+}
