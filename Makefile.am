@@ -34,6 +34,7 @@ include src/base/Makefile.inc
 include src/dl/Makefile.inc
 include src/device/Makefile.inc
 include src/memory/Makefile.inc
+include src/control/Makefile.inc
 
 if BUILD_TESTS
 endif

@@ -1,0 +1,78 @@
+/*
+ * Control links: one per peer process, this one included. A link delivers each message once and
+ * in order, however often its TCP connection breaks and is made again.
+ *
+ * Threading: the loop's lock is held for every call and callback, unless it says otherwise.
+ *            Callbacks come only from the service thread, never from inside a call.
+ * Ownership: a link lives while it is held, and while its peer may still use it.
+ */
+#ifndef RW_CONTROL_LINK_H
+#define RW_CONTROL_LINK_H
+
+#include "control/loop.h"
+
+#define RW_LINK_ADDRESS_BYTES 80
+#define RW_LINK_MAX_MESSAGE 4096
+
+/* Where a process listens, who it is, and the secret that admits a peer. Opaque and portable. */
+struct rw_link_address {
+	uint8_t bytes[RW_LINK_ADDRESS_BYTES];
+};
+
+struct rw_link;
+
+struct rw_link_handler {
+	/* The first may come on a link that the peer opened, whose user pointer is still NULL. */
+	void (*message)(struct rw_link *link, const uint8_t *data, size_t size);
+
+	/*
+	 * For good, after its last message: the process is known to be gone, cannot be understood,
+	 * or was never reached within the grace period. Only for a held link, which stays held.
+	 */
+	void (*lost)(struct rw_link *link, const struct rw_why *why);
+
+	/* Whether this host's address (16 bytes, IPv4-mapped if need be) is on an RDMA port. */
+	bool (*on_rdma_port)(const uint8_t *address);
+};
+
+/* Without the lock, while the loop runs. Stopping first sends what it can without waiting. */
+int rw_links_start(const struct rw_link_handler *handler, struct rw_why *why);
+void rw_links_stop(void);
+
+void rw_link_own_address(struct rw_link_address *address);
+
+/* Finds or starts the link, and holds it. Never blocks. -EINVAL: not an address of ours. */
+int rw_link_open(const struct rw_link_address *address, struct rw_link **link, struct rw_why *why);
+
+/* A held link is kept connected. One that nobody holds still delivers what was sent on it. */
+void rw_link_hold(struct rw_link *link);
+void rw_link_release(struct rw_link *link);
+
+/*
+ * Never blocks, and hands the bytes to the kernel before it returns if it can, so that they
+ * outlive the process. If they cannot be queued, the link is lost at both ends.
+ */
+void rw_link_send(struct rw_link *link, const void *data, size_t size);
+
+/*
+ * 0 while connected; else the rw_now() time when the peer's host was last heard, or first tried.
+ * A stopped process whose kernel still answers counts as connected.
+ */
+uint64_t rw_link_silent_since(const struct rw_link *link);
+
+/*
+ * Whether the peer's process is stopped: its host is there, but its service thread has left a ping
+ * unanswered for that long. Calling this is what sends the pings, so call it again and again.
+ */
+bool rw_link_peer_paused(struct rw_link *link, uint64_t limit);
+
+/* A hint that the route may just have failed: find out soon, and try the peer's other addresses. */
+void rw_link_doubt(struct rw_link *link);
+
+/* "node7 (192.0.2.7, pid 4242)", as far as known. Printable. */
+const char *rw_link_name(const struct rw_link *link);
+
+void rw_link_set_user(struct rw_link *link, void *user);
+void *rw_link_user(const struct rw_link *link);
+
+#endif

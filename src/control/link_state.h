@@ -1,0 +1,97 @@
+/*
+ * What the two halves of a link share: link.c numbers, delivers and keeps messages, and dial.c
+ * finds them a connection.
+ *
+ * Threading: the loop's lock is held.
+ */
+#ifndef RW_CONTROL_LINK_STATE_H
+#define RW_CONTROL_LINK_STATE_H
+
+#include "control/listener.h"
+#include "control/outbox.h"
+
+struct rw_dial {
+	struct rw_stream *stream; /* NULL between attempts */
+	struct rw_timer timer;    /* the next attempt, or this one's deadline */
+	uint64_t due;
+	uint64_t started;
+	bool greeted; /* connected, and the hello is sent */
+	bool crossed; /* a dial of the peer's was refused in favour of this one */
+	bool hurried; /* the next attempt follows this one at once */
+	unsigned attempts;
+	uint8_t denials; /* signs that the process is gone */
+	uint8_t target;  /* index of the endpoint being tried */
+	int home_error;  /* of the last attempt on endpoint 0 */
+	uint16_t proven; /* bit per endpoint: it is known to lead to the peer's host */
+};
+
+struct rw_link {
+	struct rw_identity peer;
+	uint8_t endpoint_count;
+	struct rw_endpoint endpoints[RW_MAX_ENDPOINTS]; /* the first is in its address */
+	char name[96];
+	void *user;
+	size_t holds;
+	struct rw_list node;
+
+	uint64_t serial;
+	uint64_t peer_serial; /* 0 until the first connection */
+	uint64_t peer_hello;  /* the highest serial of a hello from the peer */
+
+	struct rw_stream *stream; /* NULL while not connected */
+	uint64_t silent_since;    /* 0 while connected and not in doubt */
+	uint64_t quiet_until;     /* no reconnection is logged before this */
+	struct rw_dial dial;
+
+	struct rw_timer check; /* has the peer's kernel acknowledged checked_bytes? */
+	uint64_t checked_bytes;
+	bool pinged;
+
+	uint64_t asked_at; /* whether the peer's process runs */
+	bool unanswered;   /* no frame has come since */
+
+	struct rw_outbox outbox;
+	uint64_t sent, acknowledged, received;
+	size_t unacknowledged_bytes; /* received since the peer was last told */
+
+	struct rw_timer chore; /* delivers to this process, reports a loss, frees */
+	bool lost;
+	bool loss_reported;
+	struct rw_why *loss; /* NULL if there was no memory for it */
+};
+
+/* link.c */
+
+uint64_t rw_link_next_serial(void);
+struct rw_link *rw_link_find(uint64_t id);
+struct rw_link *rw_link_create(const struct rw_identity *peer);
+
+/* Carries on over that stream, from the peer's count of messages received. */
+void rw_link_attach(struct rw_link *link, struct rw_stream *stream, uint64_t received);
+
+/* For good. The link stays valid until the service thread next runs timers. */
+RW_PRINTF(2, 3) void rw_link_lose(struct rw_link *link, const char *format, ...);
+
+/* Takes back a doubt if the peer's kernel has caught up. Returns whether all is well. */
+bool rw_link_recheck(struct rw_link *link);
+
+/* dial.c */
+
+/* The first attempt. Fails if this host lacks a resource. */
+int rw_dial_first(struct rw_link *link, struct rw_why *why);
+
+/* Makes the next attempt soon, unless one is under way. */
+void rw_dial_soon(struct rw_link *link);
+
+/* The same, but one that may have begun before the route came back is cut short. */
+void rw_dial_hurry(struct rw_link *link);
+
+/* Whether the peer's own kernel has our hello, so that its process may only be stopped. */
+bool rw_dial_reached_host(const struct rw_dial *dial);
+
+/* Ends the attempt under way, and plans no other. */
+void rw_dial_stop(struct rw_link *link);
+
+rw_admit_fn rw_dial_admit;
+
+#endif

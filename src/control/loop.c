@@ -1,0 +1,298 @@
+#include "control/loop.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "control/descriptors.h"
+#include "control/thread.h"
+#include "control/timer_heap.h"
+#include "control/workers.h"
+
+/* Per round, so that neither kind starves the other, or a thread that waits for the lock. */
+#define MAX_EVENTS 64
+#define MAX_TIMERS 256
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static struct {
+	bool running;
+	bool stopping;
+	pthread_t thread;
+	int epoll_fd;
+	atomic_int wake_fd;
+	struct rw_watch wake;
+
+	struct epoll_event events[MAX_EVENTS]; /* being dispatched */
+	int event_count;
+	bool watch_removed;
+
+	struct rw_timer *timers;
+	uint64_t sleeps_until; /* 0 while awake, or already woken */
+	_Atomic(struct rw_signal *) signals;
+	void (*in_child)(void);
+} loop = { .epoll_fd = -1, .wake_fd = -1 };
+
+void rw_loop_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+void rw_loop_unlock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+static void wake(void)
+{
+	int fd = loop.wake_fd;
+
+	if (fd >= 0)
+		eventfd_write(fd, 1);
+}
+
+static void woken(struct rw_watch *watch, uint32_t events)
+{
+	eventfd_t count;
+
+	(void)events;
+	eventfd_read(watch->fd, &count);
+}
+
+static int control_watch(int operation, struct rw_watch *watch, uint32_t events)
+{
+	struct epoll_event event = { .events = events, .data.ptr = watch };
+
+	return epoll_ctl(loop.epoll_fd, operation, watch->fd, &event) ? -errno : 0;
+}
+
+int rw_watch_add(struct rw_watch *watch, uint32_t events)
+{
+	return control_watch(EPOLL_CTL_ADD, watch, events);
+}
+
+void rw_watch_change(struct rw_watch *watch, uint32_t events)
+{
+	control_watch(EPOLL_CTL_MOD, watch, events);
+}
+
+void rw_watch_remove(struct rw_watch *watch)
+{
+	control_watch(EPOLL_CTL_DEL, watch, 0);
+	loop.watch_removed = true;
+	for (int i = 0; i < loop.event_count; i++)
+		if (loop.events[i].data.ptr == watch)
+			loop.events[i].data.ptr = NULL;
+}
+
+void rw_timer_cancel(struct rw_timer *timer)
+{
+	if (timer->when)
+		rw_timer_heap_remove(&loop.timers, timer);
+	timer->when = 0;
+}
+
+void rw_timer_set(struct rw_timer *timer, uint64_t when)
+{
+	rw_timer_cancel(timer);
+	timer->when = RW_MAX(when, 1);
+	rw_timer_heap_insert(&loop.timers, timer);
+	if (timer->when < loop.sleeps_until) {
+		loop.sleeps_until = 0;
+		wake();
+	}
+}
+
+void rw_signal_raise(struct rw_signal *signal)
+{
+	struct rw_signal *first;
+
+	if (atomic_exchange(&signal->pending, true))
+		return;
+	first = loop.signals;
+	do
+		signal->next = first;
+	while (!atomic_compare_exchange_weak(&loop.signals, &first, signal));
+	if (!first)
+		wake();
+}
+
+static void take_signals(bool call)
+{
+	struct rw_signal *next = atomic_exchange(&loop.signals, NULL);
+
+	while (next) {
+		struct rw_signal *signal = next;
+
+		next = signal->next;
+		/* An exchange, so that the callback sees what a thread wrote before raising it
+		 * again. */
+		atomic_exchange(&signal->pending, false);
+		if (call)
+			signal->raised(signal);
+	}
+}
+
+static void run_timers(void)
+{
+	uint64_t now = rw_now();
+
+	for (int i = 0; i < MAX_TIMERS && loop.timers && loop.timers->when <= now; i++) {
+		struct rw_timer *timer = loop.timers;
+
+		rw_timer_cancel(timer);
+		timer->expired(timer);
+	}
+}
+
+static int timeout_ms(void)
+{
+	uint64_t now = rw_now();
+
+	if (!loop.timers)
+		return -1;
+	if (loop.timers->when <= now)
+		return 0;
+	return (int)RW_MIN((loop.timers->when - now - 1) / RW_MSEC + 1, INT_MAX);
+}
+
+static void wait_for_events(void)
+{
+	int timeout = timeout_ms();
+	int count;
+
+	loop.sleeps_until = loop.timers ? loop.timers->when : UINT64_MAX;
+	loop.watch_removed = false;
+	rw_loop_unlock();
+	count = epoll_wait(loop.epoll_fd, loop.events, MAX_EVENTS, timeout);
+	rw_loop_lock();
+	loop.sleeps_until = 0;
+
+	/* An event may point at a watch that was freed before we had the lock back. */
+	if (loop.watch_removed)
+		count = epoll_wait(loop.epoll_fd, loop.events, MAX_EVENTS, 0);
+	loop.event_count = count;
+}
+
+static void run_watches(void)
+{
+	for (int i = 0; i < loop.event_count; i++) {
+		struct rw_watch *watch = loop.events[i].data.ptr;
+
+		if (watch)
+			watch->ready(watch, loop.events[i].events);
+	}
+	loop.event_count = 0;
+}
+
+static void *service_main(void *unused)
+{
+	rw_loop_lock();
+	for (;;) {
+		take_signals(true);
+		run_timers();
+		if (loop.stopping && !rw_workers_busy())
+			break;
+		wait_for_events();
+		run_watches();
+	}
+	rw_loop_unlock();
+	return unused;
+}
+
+static void tear_down(void)
+{
+	int wake_fd = atomic_exchange(&loop.wake_fd, -1);
+
+	if (wake_fd >= 0)
+		close(wake_fd);
+	if (loop.epoll_fd >= 0)
+		close(loop.epoll_fd);
+	loop.epoll_fd = -1;
+	while (loop.timers)
+		rw_timer_cancel(loop.timers);
+	take_signals(false);
+	loop.running = loop.stopping = false;
+	loop.sleeps_until = 0;
+}
+
+/* The epoll set is shared with the parent, so it goes before anything could be taken out of it. */
+static void after_fork_in_child(void)
+{
+	tear_down();
+	if (loop.in_child)
+		loop.in_child();
+	rw_loop_unlock();
+}
+
+void rw_loop_on_fork(void (*in_child)(void))
+{
+	loop.in_child = in_child;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(rw_loop_lock, rw_loop_unlock, after_fork_in_child);
+}
+
+static int open_descriptors(void)
+{
+	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (loop.epoll_fd < 0)
+		return -errno;
+	loop.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (loop.wake_fd < 0)
+		return -errno;
+	loop.wake = (struct rw_watch){ .ready = woken, .fd = loop.wake_fd };
+	return rw_watch_add(&loop.wake, EPOLLIN);
+}
+
+int rw_loop_start(struct rw_why *why)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int err;
+
+	pthread_once(&once, watch_forks);
+	rw_loop_lock();
+	err = open_descriptors();
+	if (!err)
+		err = rw_workers_start(&lock);
+	if (err)
+		goto tear_down;
+	err = rw_thread_start(&loop.thread, "railweave", service_main, NULL);
+	if (err)
+		goto stop_workers;
+	loop.running = true;
+	rw_loop_unlock();
+	return 0;
+
+stop_workers:
+	rw_loop_unlock();
+	rw_workers_stop();
+	rw_loop_lock();
+tear_down:
+	tear_down();
+	rw_loop_unlock();
+	return rw_explain_descriptor(why, err, "start the service thread", 0);
+}
+
+void rw_loop_stop(void)
+{
+	bool running;
+
+	rw_loop_lock();
+	running = loop.stopping = loop.running;
+	wake();
+	rw_loop_unlock();
+	if (!running)
+		return;
+
+	pthread_join(loop.thread, NULL);
+	rw_workers_stop();
+	rw_loop_lock();
+	tear_down();
+	rw_loop_unlock();
+}

@@ -1,0 +1,73 @@
+/*
+ * The service thread: descriptors, timers, signals from other threads, and workers for slow calls.
+ *
+ * Threading: one lock guards the whole control plane. Every callback except rw_work.run is called
+ *            on the service thread with it held, and every function here needs it held, unless it
+ *            says otherwise. Nothing slow is done under it.
+ * Ownership: callers own the structures below, zeroed but for the callback. A callback may free
+ *            its own; after a remove or cancel, that callback is not called.
+ */
+#ifndef RW_CONTROL_LOOP_H
+#define RW_CONTROL_LOOP_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/list.h"
+#include "base/log.h"
+
+/* Without the lock. Stopping waits until no work is left, including what done() submits. */
+int rw_loop_start(struct rw_why *why);
+void rw_loop_stop(void);
+
+/* Usable whether or not the loop runs. */
+void rw_loop_lock(void);
+void rw_loop_unlock(void);
+
+/* Called in a forked child, which has no service thread, to close what it must not keep. */
+void rw_loop_on_fork(void (*in_child)(void));
+
+struct rw_watch {
+	void (*ready)(struct rw_watch *watch, uint32_t events);
+	int fd;
+};
+
+/* Level-triggered; events are EPOLLIN and EPOLLOUT. Removing one that was never added is fine. */
+int rw_watch_add(struct rw_watch *watch, uint32_t events);
+void rw_watch_change(struct rw_watch *watch, uint32_t events);
+void rw_watch_remove(struct rw_watch *watch);
+
+struct rw_timer {
+	void (*expired)(struct rw_timer *timer);
+	uint64_t when; /* 0 while not set */
+
+	struct rw_timer *child, *next, *prev; /* private */
+};
+
+/* Once, at or after that rw_now() time; moves a timer that is set. Cannot fail. */
+void rw_timer_set(struct rw_timer *timer, uint64_t when);
+void rw_timer_cancel(struct rw_timer *timer);
+
+/* Lives until the loop stops. */
+struct rw_signal {
+	void (*raised)(struct rw_signal *signal);
+
+	struct rw_signal *next; /* private */
+	atomic_bool pending;
+};
+
+/* Any thread, with or without any lock; never blocks. Raising it twice may call back once. */
+void rw_signal_raise(struct rw_signal *signal);
+
+struct rw_work {
+	void (*run)(struct rw_work *work); /* on a worker, without the lock; may block */
+	void (*done)(struct rw_work *work);
+
+	struct rw_list node; /* private */
+};
+
+/* Cannot fail. Work starts in order, and runs side by side. done() may submit it again. */
+void rw_work_submit(struct rw_work *work);
+
+#endif

@@ -1,0 +1,87 @@
+#include "control/outbox.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int make_room(struct rw_outbox *outbox, size_t size)
+{
+	size_t used = outbox->end - outbox->start;
+	size_t capacity = 2 * (used + size);
+	uint8_t *bytes;
+
+	if (used + size > RW_OUTBOX_LIMIT)
+		return -ENOBUFS;
+	if (outbox->end + size <= outbox->capacity)
+		return 0;
+	bytes = malloc(capacity);
+	if (!bytes)
+		return -ENOMEM;
+	if (used)
+		memcpy(bytes, outbox->bytes + outbox->start, used);
+	free(outbox->bytes);
+	*outbox = (struct rw_outbox){ bytes, capacity, 0, outbox->written - outbox->start, used };
+	return 0;
+}
+
+int rw_outbox_append(struct rw_outbox *outbox, const struct rw_frame *frame)
+{
+	int err = make_room(outbox, RW_FRAME_HEADER + frame->size);
+
+	if (err)
+		return err;
+	rw_frame_write(frame, outbox->bytes + outbox->end);
+	outbox->end += RW_FRAME_HEADER + frame->size;
+	return 0;
+}
+
+/* Its length; 0 unless it ends at or before that offset. */
+static size_t oldest(const struct rw_outbox *outbox, size_t end, struct rw_frame *frame)
+{
+	if (outbox->start == end)
+		return 0;
+	return (size_t)rw_frame_read(outbox->bytes + outbox->start, end - outbox->start,
+				     RW_MAX_FRAME, frame);
+}
+
+static void drop(struct rw_outbox *outbox, size_t length)
+{
+	outbox->start += length;
+	outbox->written = RW_MAX(outbox->written, outbox->start);
+	if (outbox->start == outbox->end)
+		rw_outbox_clear(outbox);
+}
+
+void rw_outbox_trim(struct rw_outbox *outbox, uint64_t acknowledged)
+{
+	struct rw_frame frame;
+	size_t length;
+
+	while ((length = oldest(outbox, outbox->written, &frame)) && frame.sent <= acknowledged)
+		drop(outbox, length);
+}
+
+void rw_outbox_rewind(struct rw_outbox *outbox, uint64_t acknowledged)
+{
+	outbox->written = outbox->end;
+	rw_outbox_trim(outbox, acknowledged);
+	outbox->written = outbox->start;
+}
+
+size_t rw_outbox_take(struct rw_outbox *outbox, uint8_t buffer[RW_LINK_MAX_MESSAGE])
+{
+	struct rw_frame frame;
+	size_t length = oldest(outbox, outbox->end, &frame);
+
+	if (!length)
+		return 0;
+	memcpy(buffer, frame.payload, frame.size);
+	drop(outbox, length);
+	return frame.size;
+}
+
+void rw_outbox_clear(struct rw_outbox *outbox)
+{
+	free(outbox->bytes);
+	*outbox = (struct rw_outbox){ 0 };
+}

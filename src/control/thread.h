@@ -1,0 +1,9 @@
+/* The plugin's own threads: named, and deaf to the signals of the host process. */
+#ifndef RW_CONTROL_THREAD_H
+#define RW_CONTROL_THREAD_H
+
+#include <pthread.h>
+
+int rw_thread_start(pthread_t *thread, const char *name, void *(*main)(void *), void *argument);
+
+#endif

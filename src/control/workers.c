@@ -1,0 +1,167 @@
+#include "control/workers.h"
+
+#include "base/clock.h"
+#include "control/loop.h"
+#include "control/thread.h"
+
+#define MAX_WORKERS 16
+#define IDLE_TIME RW_SEC
+
+struct worker {
+	pthread_t thread;
+	enum {
+		ABSENT,
+		LIVE,
+		ENDED
+	} state;
+};
+
+static struct {
+	pthread_mutex_t *lock;
+	pthread_cond_t wanted;
+	struct worker workers[MAX_WORKERS];
+	unsigned live;
+	unsigned allowed;  /* idle workers beyond this many end */
+	size_t unfinished; /* queued or running */
+	size_t unreported; /* submitted, and done() not called yet */
+	uint64_t last_submit;
+	struct rw_list queued;
+	struct rw_list finished;
+	struct rw_signal news;
+	struct rw_timer idle;
+} pool;
+
+static void run_next(void)
+{
+	struct rw_work *work = rw_container_of(rw_list_pop(&pool.queued), struct rw_work, node);
+
+	pthread_mutex_unlock(pool.lock);
+	work->run(work);
+	pthread_mutex_lock(pool.lock);
+	pool.unfinished--;
+	rw_list_append(&pool.finished, &work->node);
+	rw_signal_raise(&pool.news);
+}
+
+static void *worker_main(void *argument)
+{
+	struct worker *worker = argument;
+
+	pthread_mutex_lock(pool.lock);
+	for (;;) {
+		if (!rw_list_empty(&pool.queued))
+			run_next();
+		else if (pool.live > pool.allowed)
+			break;
+		else
+			pthread_cond_wait(&pool.wanted, pool.lock);
+	}
+	pool.live--;
+	worker->state = ENDED;
+	rw_signal_raise(&pool.news);
+	pthread_mutex_unlock(pool.lock);
+	return NULL;
+}
+
+/* These have let go of the lock for the last time, so joining them under it is quick. */
+static void join_ended(void)
+{
+	for (struct worker *worker = pool.workers; worker < pool.workers + MAX_WORKERS; worker++) {
+		if (worker->state == ENDED) {
+			pthread_join(worker->thread, NULL);
+			worker->state = ABSENT;
+		}
+	}
+}
+
+static int add_worker(void)
+{
+	struct worker *worker = pool.workers;
+	int err;
+
+	join_ended();
+	while (worker->state != ABSENT)
+		worker++;
+	err = rw_thread_start(&worker->thread, "railweave-work", worker_main, worker);
+	if (err)
+		return err;
+	worker->state = LIVE;
+	pool.live++;
+	pool.allowed = MAX_WORKERS;
+	return 0;
+}
+
+static void report_news(struct rw_signal *signal)
+{
+	struct rw_list *node;
+
+	(void)signal;
+	while ((node = rw_list_pop(&pool.finished))) {
+		struct rw_work *work = rw_container_of(node, struct rw_work, node);
+
+		pool.unreported--;
+		work->done(work);
+	}
+	join_ended();
+}
+
+static void end_idle_workers(struct rw_timer *timer)
+{
+	if (rw_now() < pool.last_submit + IDLE_TIME) {
+		rw_timer_set(timer, pool.last_submit + IDLE_TIME);
+		return;
+	}
+	pool.allowed = 1;
+	pthread_cond_broadcast(&pool.wanted);
+}
+
+void rw_work_submit(struct rw_work *work)
+{
+	rw_list_append(&pool.queued, &work->node);
+	pool.unfinished++;
+	pool.unreported++;
+
+	/* If no thread can be had, the work waits for one that exists. */
+	if (pool.unfinished > pool.live && pool.live < MAX_WORKERS)
+		(void)add_worker();
+	pthread_cond_signal(&pool.wanted);
+
+	pool.last_submit = rw_now();
+	if (pool.live > 1 && !pool.idle.when)
+		rw_timer_set(&pool.idle, pool.last_submit + IDLE_TIME);
+}
+
+int rw_workers_start(pthread_mutex_t *loop_lock)
+{
+	pool = (typeof(pool)){
+		.lock = loop_lock,
+		.wanted = PTHREAD_COND_INITIALIZER,
+		.queued = RW_LIST_INIT(pool.queued),
+		.finished = RW_LIST_INIT(pool.finished),
+		.news.raised = report_news,
+		.idle.expired = end_idle_workers,
+	};
+	return add_worker();
+}
+
+bool rw_workers_busy(void)
+{
+	return pool.unreported != 0;
+}
+
+void rw_workers_stop(void)
+{
+	pthread_t threads[MAX_WORKERS];
+	size_t count = 0;
+
+	pthread_mutex_lock(pool.lock);
+	for (size_t i = 0; i < MAX_WORKERS; i++)
+		if (pool.workers[i].state != ABSENT)
+			threads[count++] = pool.workers[i].thread;
+	pool.allowed = 0;
+	pthread_cond_broadcast(&pool.wanted);
+	pthread_mutex_unlock(pool.lock);
+
+	while (count)
+		pthread_join(threads[--count], NULL);
+}

@@ -1,0 +1,21 @@
+/*
+ * The threads behind rw_work_submit(). Only the loop calls these.
+ *
+ * Threading: the loop's lock is held, unless it says otherwise.
+ */
+#ifndef RW_CONTROL_WORKERS_H
+#define RW_CONTROL_WORKERS_H
+
+#include <pthread.h>
+#include <stdbool.h>
+
+/* Starts the first worker. */
+int rw_workers_start(pthread_mutex_t *loop_lock);
+
+/* Whether any work is still to be run, or to have its done() called. */
+bool rw_workers_busy(void);
+
+/* Without the lock, when no work is left and the service thread has ended. */
+void rw_workers_stop(void);
+
+#endif
