@@ -35,6 +35,8 @@ include src/dl/Makefile.inc
 include src/device/Makefile.inc
 include src/memory/Makefile.inc
 include src/control/Makefile.inc
+include src/transport/Makefile.inc
+include src/abi/Makefile.inc
 
 if BUILD_TESTS
 endif

@@ -1,0 +1,100 @@
+#include "transport/candidates.h"
+
+#include <stdlib.h>
+
+#include "base/settings.h"
+#include "transport/ports.h"
+#include "transport/route.h"
+
+static bool is_local_member(const struct rw_conn *conn, unsigned port)
+{
+	for (unsigned i = 0; i < conn->members; i++)
+		if (conn->device->ports[i]->index == port)
+			return true;
+	return false;
+}
+
+static bool is_remote_member(const struct rw_conn *conn, unsigned port)
+{
+	return memchr(conn->sender.remote_ports, (int)port, conn->sender.remote_members);
+}
+
+enum rw_rank rw_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote)
+{
+	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
+		const struct rw_pair *home = rw_home_pair(conn, i);
+
+		if (home->port->index == local && home->remote == remote)
+			return RW_RANK_HOME;
+	}
+	return is_local_member(conn, local) && is_remote_member(conn, remote) ? RW_RANK_MEMBERS
+									      : RW_RANK_BORROWED;
+}
+
+/* Distance comes first. Among equals each port has a different neighbour, to spread the load. */
+static int cost(unsigned distance, unsigned port, unsigned home, unsigned count)
+{
+	return (int)((distance + 1) * 2 * RW_MAX_PORTS + (port + count - home) % count);
+}
+
+/* Negative: it may not be used. */
+static int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
+{
+	const struct rw_port *home = conn->device->ports[0];
+
+	if (!rw_local_status(port)->up)
+		return -1;
+	if (is_local_member(conn, port))
+		return 0;
+	if (!borrow || rw_settings.borrow == RW_BORROW_NONE ||
+	    conn->sender.barred_local >> port & 1)
+		return -1;
+	return cost(rw_port_distance(home, rw_port_at(port)), port, home->index, rw_port_count());
+}
+
+static int remote_cost(const struct rw_conn *conn, unsigned port, bool borrow)
+{
+	const struct rw_peer *peer = conn->peer;
+	unsigned home = conn->sender.remote_ports[0];
+
+	if (!peer->ports[port].status.up)
+		return -1;
+	if (is_remote_member(conn, port))
+		return 0;
+	if (!borrow || !conn->sender.remote_lends || conn->sender.barred_remote >> port & 1)
+		return -1;
+	return cost(peer->ports[home].distances[port], port, home, peer->port_count);
+}
+
+static int compare(const void *a, const void *b)
+{
+	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+	return (first > second) - (first < second);
+}
+
+unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uint64_t **list)
+{
+	static uint64_t found[RW_MAX_CANDIDATES];
+	bool borrow = worst == RW_RANK_BORROWED;
+	unsigned count = 0;
+
+	for (unsigned local = 0; local < rw_port_count(); local++) {
+		const struct rw_port_status *status = rw_local_status(local);
+		int here = local_cost(conn, local, borrow);
+
+		for (unsigned remote = 0; here >= 0 && remote < conn->peer->port_count; remote++) {
+			const struct rw_port_status *other = &conn->peer->ports[remote].status;
+			int there = remote_cost(conn, remote, borrow);
+
+			if (there < 0 || rw_pair_rank(conn, local, remote) == RW_RANK_HOME ||
+			    !rw_ports_compatible(status, other))
+				continue;
+			found[count++] = (uint64_t)!rw_ports_share_subnet(status, other) << 48 |
+					 (uint64_t)(here + there) << 16 | local << 8 | remote;
+		}
+	}
+	qsort(found, count, sizeof(*found), compare);
+	*list = found;
+	return count;
+}
