@@ -37,6 +37,7 @@ include src/memory/Makefile.inc
 include src/control/Makefile.inc
 include src/transport/Makefile.inc
 include src/abi/Makefile.inc
+include src/sim/Makefile.inc
 
 if BUILD_TESTS
 endif

@@ -1,0 +1,375 @@
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "sim/sysfs/tree.h"
+
+#define SWITCH_BUS 8 /* the buses below are the NUMA nodes' roots */
+
+/* A folder being written. After an error it writes nothing more. */
+struct tree {
+	char top[PATH_MAX / 2], at[PATH_MAX / 4];
+	int err;
+};
+
+static SIM_PRINTF(2, 3) void go_to(struct tree *tree, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(tree->at, sizeof(tree->at), format, args);
+	va_end(args);
+}
+
+static void full_path(const struct tree *tree, const char *name, char path[PATH_MAX])
+{
+	snprintf(path, PATH_MAX, "%s/%s/%.255s", tree->top, tree->at, name);
+}
+
+static void make_parents(char *path)
+{
+	char *slash = strrchr(path, '/');
+
+	if (!slash || slash == path)
+		return;
+	*slash = '\0';
+	if (mkdir(path, 0700) && errno == ENOENT) {
+		make_parents(path);
+		mkdir(path, 0700);
+	}
+	*slash = '/';
+}
+
+static void put_bytes(struct tree *tree, const char *name, const void *bytes, size_t size)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	if (tree->err)
+		return;
+	full_path(tree, name, path);
+	fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	if (fd < 0) {
+		make_parents(path);
+		fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	}
+
+	/* Written over, then cut, so that a reader never finds it empty. */
+	if (fd < 0 || write(fd, bytes, size) != (ssize_t)size || ftruncate(fd, (off_t)size))
+		tree->err = errno ? -errno : -ENOSPC;
+	if (fd >= 0)
+		close(fd);
+}
+
+static SIM_PRINTF(3, 4) void put(struct tree *tree, const char *name, const char *format, ...)
+{
+	char text[256];
+	va_list args;
+	size_t size;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text) - 1, format, args);
+	va_end(args);
+	size = strlen(text);
+	text[size++] = '\n';
+	put_bytes(tree, name, text, size);
+}
+
+/* A relative link, as in the real one. The target is given from the top. */
+static void put_link(struct tree *tree, const char *name, const char *target)
+{
+	char path[PATH_MAX], relative[PATH_MAX];
+	size_t length = 0;
+
+	for (const char *at = tree->at; at; at = strchr(at + 1, '/'))
+		length += (size_t)sprintf(relative + length, "../");
+	snprintf(relative + length, sizeof(relative) - length, "%s", target);
+	full_path(tree, name, path);
+	make_parents(path);
+	if (!tree->err && symlink(relative, path) && errno != EEXIST)
+		tree->err = -errno;
+}
+
+static void function_path(const struct sim_function *function, unsigned levels,
+			  char out[SIM_PCI_PATH_MAX])
+{
+	int length = sprintf(out, "sys/devices/pci0000:%02x", function->pci->numa);
+	char text[SIM_PCI_TEXT];
+
+	for (unsigned i = 0; i < levels; i++)
+		length += sprintf(out + length, "/%s",
+				  sim_pci_text(i < SIM_BRIDGE_LEVELS ? function->bridges[i]
+								     : function->address,
+					       text));
+}
+
+/* A bridge's configuration space, with one extended capability: access control services. */
+static void put_bridge_config(struct tree *tree, bool acs)
+{
+	const uint8_t config[0x108] = {
+		[0x00] = 0x00,  0x10, 0x30, 0xc0, /* vendor and device */
+		[0x0a] = 0x04,  0x06,             /* class */
+		[0x0e] = 0x01,                    /* header type */
+		[0x100] = 0x0d, 0x00, 0x01, 0x00, 0x1f, 0x00, acs ? 0x1d : 0x00,
+	};
+
+	put_bytes(tree, "config", config, sizeof(config));
+}
+
+/*
+ * NCCL finds a device or a bridge as /sys/class/pci_bus/BUS/../../ADDRESS. Our bridges share bus
+ * numbers across switches, so every bus leads to one folder that links to them all.
+ */
+static void put_pci_bus(struct tree *tree, const char *address, const char *path)
+{
+	char bus[SIM_PCI_TEXT], target[SIM_PCI_PATH_MAX];
+
+	snprintf(bus, sizeof(bus), "%.*s", (int)(strrchr(address, ':') - address), address);
+	snprintf(target, sizeof(target), "sys/pci-buses/pci_bus/%s", bus);
+	go_to(tree, "sys/pci-buses");
+	put_link(tree, address, path);
+	go_to(tree, "%s", target);
+	put(tree, "cpuaffinity", "ffffffff");
+	go_to(tree, "sys/class/pci_bus");
+	put_link(tree, bus, target);
+}
+
+static void put_pci_node(struct tree *tree, const struct sim_function *function, unsigned level)
+{
+	bool bridge = level < SIM_BRIDGE_LEVELS;
+	const struct sim_pci *pci = function->pci;
+	char path[SIM_PCI_PATH_MAX], text[SIM_PCI_TEXT];
+
+	function_path(function, level + 1, path);
+	go_to(tree, "%s", path);
+	put(tree, "class", "0x%06x", bridge ? 0x060400 : function->class);
+	put(tree, "vendor", "0x%04x", bridge ? 0x1000 : function->vendor);
+	put(tree, "device", "0x%04x", bridge ? 0xc030 : function->part);
+	put(tree, "subsystem_vendor", "0x0000");
+	put(tree, "subsystem_device", "0x0000");
+	put_link(tree, "subsystem", "sys/bus/pci");
+	put(tree, "numa_node", "%u", pci->numa);
+	put(tree, "max_link_speed", "32.0 GT/s PCIe");
+	put(tree, "max_link_width", "16");
+	put(tree, "current_link_speed", "%u.0 GT/s PCIe", bridge ? 32 : pci->speed);
+	put(tree, "current_link_width", "%u", bridge ? 16 : pci->width);
+	if (bridge)
+		put_bridge_config(tree, pci->acs && level == SIM_BRIDGE_LEVELS - 1);
+	go_to(tree, "sys/bus/pci/devices");
+	put_link(tree, sim_pci_text(bridge ? function->bridges[level] : function->address, text),
+		 path);
+	put_pci_bus(tree, text, path);
+}
+
+static void put_functions(struct tree *tree, const struct sim_function *functions, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		unsigned shared = 0;
+
+		for (uint32_t k = 0; k < i; k++) {
+			while (shared < SIM_BRIDGE_LEVELS &&
+			       functions[k].bridges[shared] == functions[i].bridges[shared])
+				shared++;
+		}
+		for (unsigned level = shared; level <= SIM_BRIDGE_LEVELS; level++)
+			put_pci_node(tree, &functions[i], level);
+		go_to(tree, "sys/devices/system/node/node%u", functions[i].pci->numa);
+		put(tree, "cpumap", "ffffffff");
+	}
+}
+
+/* Bridges are numbered after the first function below them, so their addresses are unique. */
+static void add_function(struct sim_function *functions, uint32_t *count, struct sim_function added)
+{
+	uint32_t own = *count < 248 ? *count + 8 : *count - 248, group = own, card = own;
+
+	if (added.address == SIM_NONE)
+		return;
+	for (uint32_t i = 0; i < *count; i++) {
+		if (strcmp(functions[i].pci->label, added.pci->label) != 0)
+			continue;
+		group = functions[i].bridges[0] & 0xff;
+		if (functions[i].address >> 8 == added.address >> 8)
+			card = functions[i].bridges[2] & 0xff;
+	}
+	added.bridges[0] = added.pci->numa << 8 | group;
+	added.bridges[1] = SWITCH_BUS << 8 | group;
+	added.bridges[2] = (SWITCH_BUS + 1) << 8 | card;
+	functions[(*count)++] = added;
+}
+
+static uint32_t list_functions(const struct sim_spec *spec, const struct sim_host_spec *host,
+			       struct sim_function *functions)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; i < host->nic_count; i++) {
+		const struct sim_nic_spec *nic = &spec->nics[host->first_nic + i];
+		bool ib = spec->ports[nic->first_port].link == SIM_LINK_IB;
+		struct sim_function function = { .pci = &nic->pci,
+						 .nic = nic,
+						 .address = nic->pci.address,
+						 .vendor = nic->profile.vendor,
+						 .part = nic->profile.part,
+						 .class = ib ? 0x020700 : 0x020000 };
+
+		add_function(functions, &count, function);
+		function.address = nic->data_direct;
+		function.class = 0x080100;
+		add_function(functions, &count, function);
+	}
+	for (uint32_t i = 0; i < host->gpu_count; i++) {
+		const struct sim_pci *pci = &spec->gpus[host->first_gpu + i].pci;
+
+		add_function(functions, &count,
+			     (struct sim_function){ .pci = pci,
+						    .address = pci->address,
+						    .vendor = 0x10de,
+						    .part = 0x20b2,
+						    .class = 0x030200 });
+	}
+	return count;
+}
+
+static void put_gid(struct tree *tree, const struct sim_port_spec *port, uint32_t index)
+{
+	char type[32], netdev[32], path[PATH_MAX];
+
+	sprintf(type, "gid_attrs/types/%u", index);
+	sprintf(netdev, "gid_attrs/ndevs/%u", index);
+	for (const struct sim_gid *gid = port->gids; gid < port->gids + port->gid_count; gid++) {
+		if (gid->index != index)
+			continue;
+		put(tree, type, gid->type == SIM_GID_V2 ? "RoCE v2" : "IB/RoCE v1");
+		if (gid->netdev[0])
+			put(tree, netdev, "%s", gid->netdev);
+		return;
+	}
+	full_path(tree, type, path);
+	if (!unlink(path)) {
+		full_path(tree, netdev, path);
+		unlink(path);
+	}
+}
+
+static void put_port(struct tree *tree, const struct sim_spec *spec,
+		     const struct sim_port_spec *port)
+{
+	static const char *const states[] = { "4: ACTIVE", "1: DOWN", "2: INIT" };
+
+	go_to(tree, "sys/class/infiniband/%s/ports/%u", spec->nics[port->nic].name, port->number);
+	put(tree, "state", "%s", states[port->state]);
+	put(tree, "link_layer", port->link == SIM_LINK_IB ? "InfiniBand" : "Ethernet");
+	put(tree, "lid", "0x%x", port->lid);
+	for (uint32_t i = 0; i < port->gid_table; i++)
+		put_gid(tree, port, i);
+}
+
+static void put_netdev(struct tree *tree, const struct sim_port_spec *port)
+{
+	char members[256] = "";
+	int length = 0;
+
+	go_to(tree, "sys/class/net/%s", port->netdev);
+	put(tree, "mtu", "%u", port->mtu == 4096 ? 9000 : port->mtu + 476);
+	put(tree, "speed", "%" PRIu64, port->rate / 1000000 * port->bond);
+	if (port->bond == 1)
+		return;
+	for (uint32_t i = 0; i < port->bond; i++)
+		length += sprintf(members + length, "%s%sm%u", i ? " " : "", port->netdev, i);
+	put(tree, "bonding/slaves", "%s", members);
+	put(tree, "bonding/mode", "802.3ad 4");
+}
+
+static void put_nic(struct tree *tree, const struct sim_spec *spec, const struct sim_nic_spec *nic)
+{
+	go_to(tree, "sys/class/infiniband/%s", nic->name);
+	put(tree, "node_type", "1: CA");
+	put(tree, "board_id", "railweave-sim-%s", nic->profile.name);
+	for (uint32_t i = 0; i < nic->port_count; i++) {
+		const struct sim_port_spec *port = &spec->ports[nic->first_port + i];
+
+		put_port(tree, spec, port);
+		if (port->link != SIM_LINK_IB)
+			put_netdev(tree, port);
+	}
+}
+
+static void link_nics(struct tree *tree, const struct sim_function *functions, uint32_t count)
+{
+	for (const struct sim_function *function = functions; function < functions + count;
+	     function++) {
+		char path[SIM_PCI_PATH_MAX];
+
+		if (!function->nic || function->address != function->pci->address)
+			continue;
+		function_path(function, SIM_BRIDGE_LEVELS + 1, path);
+		go_to(tree, "sys/class/infiniband/%s", function->nic->name);
+		put_link(tree, "device", path);
+	}
+}
+
+static void put_hwloc(struct tree *tree, const struct sim_function *functions, uint32_t count)
+{
+	char *text = NULL;
+	size_t size = 0;
+	FILE *out = sim_must(open_memstream(&text, &size));
+
+	sim_write_hwloc(out, functions, count);
+	fclose(out);
+	go_to(tree, ".");
+	put_bytes(tree, &SIM_HWLOC_FILE[1], text, size);
+	free(text);
+}
+
+static int write_host(const char *folder, const struct sim_spec *spec, uint32_t index)
+{
+	const struct sim_host_spec *host = &spec->hosts[index];
+	struct sim_function *functions =
+		sim_zalloc(2 * host->nic_count + host->gpu_count, sizeof(*functions));
+	uint32_t count = list_functions(spec, host, functions);
+	struct tree tree = { .err = 0 };
+	char path[PATH_MAX], number[16];
+	size_t length;
+
+	snprintf(tree.top, sizeof(tree.top), "%s/hosts/%u", folder, index);
+	put_hwloc(&tree, functions, count);
+	put(&tree, "hostname", "%s", host->name);
+	if (host->peermem)
+		put(&tree, "sys/module/nvidia_peermem/version", "580.0");
+	put_functions(&tree, functions, count);
+	for (uint32_t i = 0; i < host->nic_count; i++)
+		put_nic(&tree, spec, &spec->nics[host->first_nic + i]);
+	link_nics(&tree, functions, count);
+	free(functions);
+
+	length = (size_t)snprintf(path, sizeof(path), "%s/hosts/%s", folder, host->name);
+	for (size_t i = length - strlen(host->name); i < length; i++)
+		path[i] = (char)tolower((unsigned char)path[i]);
+	sprintf(number, "%u", index);
+	return tree.err ? tree.err : symlink(number, path) ? -errno : 0;
+}
+
+int sim_sysfs_write(const char *folder, const struct sim_spec *spec)
+{
+	int err = 0;
+
+	for (uint32_t i = 0; i < spec->host_count && !err; i++)
+		err = write_host(folder, spec, i);
+	return err;
+}
+
+int sim_sysfs_update_port(const char *folder, const struct sim_spec *spec,
+			  const struct sim_port_spec *port)
+{
+	struct tree tree = { .err = 0 };
+
+	snprintf(tree.top, sizeof(tree.top), "%s/hosts/%u", folder, spec->nics[port->nic].host);
+	put_port(&tree, spec, port);
+	return tree.err;
+}
