@@ -38,6 +38,7 @@ include src/control/Makefile.inc
 include src/transport/Makefile.inc
 include src/abi/Makefile.inc
 include src/sim/Makefile.inc
+include src/cli/Makefile.inc
 
 if BUILD_TESTS
 endif

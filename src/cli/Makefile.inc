@@ -1,0 +1,32 @@
+CLI_CPPFLAGS = $(AM_CPPFLAGS) -DRW_BINDIR='"$(bindir)"' -DRW_LIBDIR='"$(libdir)"' \
+	-DRW_PKGLIBDIR='"$(pkglibdir)"' -DRW_PKGDATADIR='"$(pkgdatadir)"'
+
+# What the subcommands share. The tests link it too.
+noinst_LTLIBRARIES += src/cli/libcli.la
+src_cli_libcli_la_CPPFLAGS = $(CLI_CPPFLAGS)
+src_cli_libcli_la_LIBADD = -ljansson
+src_cli_libcli_la_SOURCES = \
+	src/cli/json.c src/cli/json.h \
+	src/cli/locate.c src/cli/locate.h \
+	src/cli/output.c src/cli/output.h \
+	src/cli/text.c src/cli/text.h
+
+# The driver for any plugin. Link it before libcli.la.
+noinst_LTLIBRARIES += src/cli/libnet.la
+src_cli_libnet_la_LIBADD = -lelf
+src_cli_libnet_la_SOURCES = \
+	src/cli/elf_symbol.c src/cli/elf_symbol.h \
+	src/cli/net.c src/cli/net.h \
+	src/cli/net_load.c
+
+bin_PROGRAMS += railweave
+railweave_CPPFLAGS = $(CLI_CPPFLAGS)
+railweave_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS)
+railweave_SOURCES = src/cli/main.c src/cli/commands.h
+
+railweave_SOURCES += src/cli/cmd_sim.c
+railweave_LDADD += src/sim/libhost.la
+EXTRA_railweave_DEPENDENCIES = $(SIM_LIBS)
+
+include src/cli/bench/Makefile.inc
+include src/cli/toolkit.inc

@@ -1,0 +1,32 @@
+/*
+ * Host or GPU memory. The CPU reads and writes `view`, which for GPU memory is a copy on the host.
+ *
+ * Errors: reported through failure.h.
+ */
+#ifndef RW_BENCH_BUFFER_H
+#define RW_BENCH_BUFFER_H
+
+#include "cli/net.h"
+
+struct rw_buffer {
+	char *data;
+	char *view;
+	size_t size;
+	bool on_gpu;
+};
+
+/* Takes whole pages, which are touched only on use. */
+int rw_buffer_create(size_t size, bool on_gpu, struct rw_buffer *buffer);
+
+/* A zeroed buffer is allowed. */
+void rw_buffer_destroy(struct rw_buffer *buffer);
+
+/* From the view to the data, and back. Free for host memory. */
+int rw_buffer_publish(const struct rw_buffer *buffer, size_t offset, size_t size);
+int rw_buffer_fetch(const struct rw_buffer *buffer, size_t offset, size_t size);
+
+/* Like NCCL, prefers dma-buf for GPU memory. ptr_support is the device's. */
+int rw_buffer_register(const struct rw_buffer *buffer, const struct rw_net *net, void *comm,
+		       int ptr_support, void **mr);
+
+#endif

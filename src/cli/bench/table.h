@@ -1,0 +1,34 @@
+/* The results of a sweep: tables after those of nccl-tests, or their JSON. Only rank 0 writes. */
+#ifndef RW_BENCH_TABLE_H
+#define RW_BENCH_TABLE_H
+
+#include "cli/bench/workload.h"
+
+#define RW_MAX_TRANSPORTS 2
+
+struct rw_table {
+	const struct rw_bench *bench;
+	const struct rw_workload *workload;
+	const struct rw_bench_transport *transports;
+	int columns;  /* one set for each transport */
+	json_t *rows; /* belongs to the report */
+	size_t row_count;
+	double bandwidth_sum[RW_MAX_TRANSPORTS];
+};
+
+/* The title, and what is being measured. */
+void rw_table_name_transports(const struct rw_bench *bench,
+			      const struct rw_bench_transport *transports, int count);
+
+/* The same, and each rank's host and device. All ranks call it together. */
+int rw_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *transports,
+		       int count);
+
+void rw_table_begin(struct rw_table *table);
+void rw_table_add_row(struct rw_table *table, size_t size, const struct rw_sample *samples);
+void rw_table_end(const struct rw_table *table);
+
+/* The last line. */
+void rw_table_conclude(const struct rw_bench *bench, uint64_t wrong);
+
+#endif

@@ -1,0 +1,156 @@
+#include "cli/bench/transport.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/bench/failure.h"
+#include "cli/text.h"
+
+void rw_bench_transport_name_nccl(struct rw_bench_transport *transport, int version,
+				  const char *name)
+{
+	snprintf(transport->label, sizeof(transport->label), "NCCL %d.%d.%d %s", version / 10000,
+		 version / 100 % 100, version % 100, name);
+	rw_text_make_printable(transport->label);
+
+	/* Otherwise NCCL does not say why a call failed. */
+	setenv("NCCL_DEBUG", "WARN", 0);
+}
+
+int rw_bench_transport_load(struct rw_bench_transport *transport, const char *which, int abi)
+{
+	struct rw_net *net = &transport->net;
+	struct rw_net_error error;
+	int err = rw_net_load(which, abi, net, &error);
+
+	if (err)
+		return rw_fail(err, "%s", error.text);
+	if (net->nccl_version)
+		rw_bench_transport_name_nccl(transport, net->nccl_version, net->name);
+	else
+		snprintf(transport->label, sizeof(transport->label), "%s",
+			 net->name ? net->name : which);
+	rw_text_make_printable(transport->label);
+	return 0;
+}
+
+int rw_bench_transport_start(struct rw_bench_transport *transport)
+{
+	nccl_result_t result = rw_net_init(&transport->net);
+
+	transport->initialised = !result;
+	if (!result)
+		result = rw_net_devices(&transport->net, &transport->device_count);
+	if (result || transport->device_count < 1)
+		return rw_fail(
+			-ENODEV,
+			"%s has no device to offer (%s). Run 'railweave doctor'; without RDMA "
+			"hardware, run this under 'railweave sim'.",
+			transport->label, result ? rw_net_result_name(result) : "none is usable");
+	return 0;
+}
+
+void rw_bench_transport_stop(struct rw_bench_transport *transport)
+{
+	if (transport->initialised)
+		rw_net_finalize(&transport->net);
+	transport->initialised = false;
+}
+
+/* A plugin may add to the name of the verbs device, as in "mlx5_0:1". */
+static bool is_named(const char *name, const char *word)
+{
+	const size_t length = strlen(word);
+
+	return name && length && !strncmp(name, word, length) && strchr(":/@", name[length]);
+}
+
+static int find_device(const struct rw_bench_transport *transport, const char *word, int *device)
+{
+	char known[512] = "";
+
+	if (!rw_parse_int(word, 0, transport->device_count - 1, device))
+		return 0;
+	for (int dev = 0; dev < transport->device_count; dev++) {
+		struct nccl_props_v12 props;
+		size_t used = strlen(known);
+		int err = rw_check_call("getProperties",
+					rw_net_properties(&transport->net, dev, &props));
+
+		if (err)
+			return err;
+		if (is_named(props.name, word)) {
+			*device = dev;
+			return 0;
+		}
+		snprintf(known + used, sizeof(known) - used, "%s%d %s", dev ? ", " : "", dev,
+			 props.name);
+	}
+	return rw_fail(-ENODEV, "%s has no device '%s'. It has: %s.", transport->label, word,
+		       known);
+}
+
+static int fuse_devices(struct rw_bench_transport *transport, char *words)
+{
+	int members[NCCL_MAX_MEMBERS_V12], count = 0;
+
+	for (char *word; (word = strsep(&words, "+"));) {
+		int err = count < NCCL_MAX_MEMBERS_V12
+				  ? find_device(transport, word, &members[count++])
+				  : rw_fail(-E2BIG, "at most %d ports can be fused.", count);
+
+		if (err)
+			return err;
+	}
+	if (count == 1) {
+		transport->device = members[0];
+		return 0;
+	}
+	if (!rw_net_can_fuse(&transport->net))
+		return rw_fail(-ENOTSUP, "%s cannot fuse ports at ABI v%d. Name one device.",
+			       transport->label, transport->net.abi);
+	return rw_check_call("makeVDevice",
+			     rw_net_fuse(&transport->net, members, count, &transport->device));
+}
+
+static int choose_from_list(struct rw_bench_transport *transport, const char *list, int turn)
+{
+	const char *entry = list;
+	char *words;
+	int err;
+
+	while (turn--) {
+		entry = strchr(entry, ',');
+		entry = entry ? entry + 1 : list;
+	}
+	words = strndup(entry, strcspn(entry, ","));
+	err = words ? fuse_devices(transport, words) : rw_fail(-ENOMEM, "out of memory.");
+	free(words);
+	return err;
+}
+
+int rw_bench_transport_choose(struct rw_bench_transport *transport, const char *list, int turn)
+{
+	int err;
+
+	transport->device = turn % transport->device_count;
+	err = list ? choose_from_list(transport, list, turn) : 0;
+	if (err)
+		return err;
+	return rw_check_call("getProperties", rw_net_properties(&transport->net, transport->device,
+								&transport->props));
+}
+
+struct rw_flow_spec rw_bench_transport_flow(const struct rw_bench_transport *transport,
+					    const struct rw_traffic *traffic, size_t largest,
+					    bool on_gpu)
+{
+	return (struct rw_flow_spec){
+		.net = &transport->net,
+		.traffic = rw_traffic_limit_group(traffic, transport->props.max_recvs),
+		.largest = largest,
+		.on_gpu = on_gpu,
+		.ptr_support = transport->props.ptr_support,
+	};
+}

@@ -1,0 +1,232 @@
+#include <getopt.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/doctor/check.h"
+#include "cli/output.h"
+#include "cli/text.h"
+
+#define FORMAT_VERSION 1
+#define LABEL_COLUMNS 11
+#define LEAST_TEXT_COLUMNS 30
+
+static const char help[] =
+	"Usage: railweave doctor [OPTION...]\n"
+	"\n"
+	"Checks whether NCCL will use Railweave on this host, and whether it will be fast:\n"
+	"settings, limits, GPUs, ports, a transfer from each port to itself, and the NCCL\n"
+	"library. Each finding names its fix. Run it as the job would run: as its user, in\n"
+	"its container, with its variables. It sends nothing to other hosts; for cables and\n"
+	"routes, use railweave bench allpairs.\n"
+	"\n"
+	"Options:\n"
+	"      --nccl PATH     the libnccl.so.2 that the job uses, or its folder\n"
+	"      --no-loopback   leave out the transfers, and so create no CUDA context\n"
+	"      --strict        count warnings as problems\n"
+	"      --timeout TIME  give up on a check that hangs for this long (default 60s)\n"
+	"      --json          print a report for programs\n"
+	"  -h, --help          show this text\n"
+	"\n"
+	"Exit status: 0 no problem, 1 a problem was found, 2 wrong usage.\n";
+
+static const struct part {
+	const char *name;
+	const char *title;
+	void (*run)(struct rw_check *check);
+} parts[] = {
+	{ "settings", "Settings", rw_check_settings },
+	{ "limits", "Limits", rw_check_limits },
+	{ "gpus", "GPUs", rw_check_gpus },
+	{ "cuda", "CUDA runtime", rw_check_cuda },
+	{ "ports", "Ports", rw_check_ports },
+	{ "loopback", "Loopback", rw_check_loopback },
+	{ "nccl", "NCCL", rw_check_nccl },
+	{ "plugin", "Plugin", rw_check_plugin },
+};
+
+struct doctor {
+	struct rw_doctor_options options;
+	bool help, json, strict;
+	json_t *facts, *findings;
+	unsigned counts[RW_SEVERITIES];
+};
+
+static int parse(int argc, char **argv, struct doctor *doctor)
+{
+	static const struct option known[] = {
+		{ "nccl", required_argument, NULL, 'N' },
+		{ "no-loopback", no_argument, NULL, 'L' },
+		{ "strict", no_argument, NULL, 'S' },
+		{ "timeout", required_argument, NULL, 'T' },
+		{ "json", no_argument, NULL, 'J' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
+		switch (option) {
+		case 'N':
+			doctor->options.nccl = optarg;
+			break;
+		case 'L':
+			doctor->options.loopback = false;
+			break;
+		case 'S':
+			doctor->strict = true;
+			break;
+		case 'T':
+			if (rw_parse_duration(optarg, &doctor->options.timeout) ||
+			    doctor->options.timeout < RW_SEC)
+				return rw_cli_usage_error("'%s' is not a time from 1s", optarg);
+			break;
+		case 'J':
+			doctor->json = true;
+			break;
+		case 'h':
+			doctor->help = true;
+			break;
+		default:
+			return rw_cli_option_error(option, argv);
+		}
+	}
+	if (optind < argc)
+		return rw_cli_usage_error("unexpected argument '%s'", argv[optind]);
+	return RW_EXIT_FINE;
+}
+
+static const char *text_at(const json_t *finding, const char *key)
+{
+	return json_string_value(json_object_get(finding, key));
+}
+
+static enum rw_severity severity_of(const json_t *finding)
+{
+	enum rw_severity severity = RW_SEVERITY_NOTE;
+
+	while (severity < RW_SEVERITY_PROBLEM &&
+	       strcmp(rw_severity_names[severity], text_at(finding, "severity")) != 0)
+		severity++;
+	return severity;
+}
+
+/* Only for a terminal: in a log a finding stays on one line, where grep finds it. */
+static void print_wrapped(const char *text)
+{
+	struct winsize size = { 0 };
+	size_t room = SIZE_MAX;
+
+	if (!ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) &&
+	    size.ws_col >= LABEL_COLUMNS + LEAST_TEXT_COLUMNS)
+		room = size.ws_col - LABEL_COLUMNS;
+	while (strlen(text) > room) {
+		const char *space = memrchr(text, ' ', room + 1);
+
+		if (!space)
+			break;
+		printf("%.*s\n%*s", (int)(space - text), text, LABEL_COLUMNS, "");
+		text = space + 1;
+	}
+	puts(text);
+}
+
+static void print_finding(const json_t *finding)
+{
+	static const enum rw_colour colours[RW_SEVERITIES] = { RW_DIM, RW_YELLOW, RW_RED };
+	const char *fix = text_at(finding, "fix");
+
+	printf("  %s%-*s%s", rw_colour(colours[severity_of(finding)]), LABEL_COLUMNS - 2,
+	       text_at(finding, "severity"), rw_colour(RW_PLAIN));
+	print_wrapped(text_at(finding, "text"));
+	printf("%*s", LABEL_COLUMNS, "fix  ");
+	if (!strncmp(fix, "export ", strlen("export "))) /* to be pasted */
+		puts(fix);
+	else
+		print_wrapped(fix);
+}
+
+static void print_part(const struct part *part, const struct rw_check *check)
+{
+	printf("%s%s%s\n", rw_colour(RW_BOLD), part->title, rw_colour(RW_PLAIN));
+	for (size_t i = 0; i < json_array_size(check->lines); i++)
+		printf("  %s\n", json_string_value(json_array_get(check->lines, i)));
+	for (size_t i = 0; i < json_array_size(check->findings); i++)
+		print_finding(json_array_get(check->findings, i));
+	putchar('\n');
+}
+
+static void run_part(struct doctor *doctor, const struct part *part)
+{
+	struct rw_check check = { .options = &doctor->options, .earlier = doctor->facts };
+
+	rw_check_run(&check, part->title, part->run);
+	if (!doctor->json)
+		print_part(part, &check);
+	for (size_t i = 0; i < json_array_size(check.findings); i++) {
+		json_t *finding = json_array_get(check.findings, i);
+
+		doctor->counts[severity_of(finding)]++;
+		json_object_set_new(finding, "check", json_string(part->name));
+		json_array_append(doctor->findings, finding);
+	}
+	json_object_set_new(doctor->facts, part->name, check.facts);
+	json_decref(check.lines);
+	json_decref(check.findings);
+}
+
+static void print_verdict(const struct doctor *doctor)
+{
+	unsigned problems = doctor->counts[RW_SEVERITY_PROBLEM];
+	unsigned warnings = doctor->counts[RW_SEVERITY_WARNING];
+	char host[RW_HOST_NAME_BYTES];
+
+	snprintf(host, sizeof(host), "%s", rw_host_name());
+	printf("%s%s: %u problem%s, %u warning%s.%s%s\n",
+	       rw_colour(problems   ? RW_RED
+			 : warnings ? RW_YELLOW
+				    : RW_GREEN),
+	       rw_text_make_printable(host), problems, problems == 1 ? "" : "s", warnings,
+	       warnings == 1 ? "" : "s", problems ? "" : " NCCL will use Railweave here.",
+	       rw_colour(RW_PLAIN));
+}
+
+static int print_report(const struct doctor *doctor)
+{
+	json_t *report = rw_json_report("doctor", FORMAT_VERSION);
+
+	json_object_set_new(report, "host", rw_json_text(rw_host_name()));
+	json_object_set_new(report, "problems", json_integer(doctor->counts[RW_SEVERITY_PROBLEM]));
+	json_object_set_new(report, "warnings", json_integer(doctor->counts[RW_SEVERITY_WARNING]));
+	json_object_set(report, "findings", doctor->findings);
+	json_object_set(report, "checks", doctor->facts);
+	return rw_json_print(report);
+}
+
+int rw_cmd_doctor(int argc, char **argv)
+{
+	struct doctor doctor = { .options = { .timeout = 60 * RW_SEC, .loopback = true } };
+	int status = parse(argc, argv, &doctor);
+
+	if (status)
+		return status;
+	if (doctor.help) {
+		fputs(help, stdout);
+		return RW_EXIT_FINE;
+	}
+	doctor.facts = json_object();
+	doctor.findings = json_array();
+	for (size_t i = 0; i < RW_ARRAY_SIZE(parts); i++)
+		run_part(&doctor, &parts[i]);
+	if (!doctor.json)
+		print_verdict(&doctor);
+	if ((doctor.json && print_report(&doctor)) || doctor.counts[RW_SEVERITY_PROBLEM] ||
+	    (doctor.strict && doctor.counts[RW_SEVERITY_WARNING]))
+		status = RW_EXIT_PROBLEM;
+	json_decref(doctor.facts);
+	json_decref(doctor.findings);
+	return status;
+}

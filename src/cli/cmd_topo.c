@@ -1,0 +1,234 @@
+#include <errno.h>
+#include <getopt.h>
+#include <locale.h>
+
+#include "base/settings.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/text.h"
+#include "cli/topo/reach.h"
+#include "cli/topo/tree.h"
+
+#define FORMAT_VERSION 1
+
+static const char help[] =
+	"Usage: railweave topo [OPTION...]\n"
+	"\n"
+	"Shows this host's GPUs, NVLinks and RDMA ports as a PCI tree, from hwloc and NVML.\n"
+	"Each GPU has its home port, the nearest, which NCCL will normally choose, and the\n"
+	"ports that it could borrow if that one failed, under the present settings.\n"
+	"\n"
+	"Options:\n"
+	"      --json  print a report for programs\n"
+	"  -h, --help  show this text\n"
+	"\n"
+	"Exit status: 0 fine, 1 no port is usable or a GPU fails, 2 wrong usage.\n";
+
+static const struct {
+	const char *word, *phrase;
+} distances[] = {
+	[RW_DISTANCE_CARD] = { "card", "on the same card" },
+	[RW_DISTANCE_SWITCH] = { "switch", "through a PCIe switch" },
+	[RW_DISTANCE_NUMA] = { "numa", "across a host bridge" },
+	[RW_DISTANCE_SYSTEM] = { "system", "on another NUMA node" },
+	[RW_DISTANCE_UNKNOWN] = { NULL, NULL },
+};
+
+struct topo {
+	bool json, problem;
+	struct hwloc_topology *topology;
+	struct rw_inventory inventory;
+	struct rw_reach reaches[RW_MAX_GPUS];
+	json_t *tree, *gpus, *ports, *skipped;
+};
+
+static void skip(struct topo *topo, const char *part, const struct rw_why *why, bool problem)
+{
+	json_object_set_new(topo->skipped, part, rw_json_text(why->text));
+	topo->problem |= problem;
+}
+
+static void find_gpus_without_nvml(struct topo *topo)
+{
+	rw_pci_id found[RW_MAX_GPUS];
+
+	topo->inventory.count = rw_tree_find_gpus(topo->topology, found, RW_MAX_GPUS);
+	for (unsigned i = 0; i < topo->inventory.count; i++)
+		topo->inventory.gpus[i] = (struct rw_gpu_info){ .index = i, .pci = found[i] };
+}
+
+static void survey(struct topo *topo)
+{
+	struct rw_why why;
+	int err;
+
+	rw_settings_load();
+	if (rw_ports_open(&why))
+		skip(topo, "ports", &why, true);
+	topo->topology = rw_topology_handle(&why);
+	if (!topo->topology)
+		skip(topo, "hwloc", &why, false);
+	err = rw_inventory_take(&topo->inventory, &why);
+	if (err) {
+		skip(topo, "nvml", &why, err == -EIO);
+		find_gpus_without_nvml(topo);
+	}
+	rw_reach_work_out(&topo->inventory, topo->reaches);
+}
+
+static json_t *names_of(uint64_t ports)
+{
+	json_t *names = json_array();
+
+	for (unsigned i = 0; i < rw_port_count(); i++) {
+		if (ports >> i & 1)
+			json_array_append_new(names, rw_json_text(rw_port_at(i)->name));
+	}
+	return names;
+}
+
+static void append_names(char *text, size_t size, const char *lead, uint64_t ports)
+{
+	for (unsigned i = 0; i < rw_port_count(); i++) {
+		if (ports >> i & 1) {
+			rw_append(text, size, "%s %s", lead, rw_port_at(i)->name);
+			lead = "";
+		}
+	}
+}
+
+static json_t *describe_reach(const struct rw_reach *reach)
+{
+	char text[1024] = "";
+
+	if (!reach->home)
+		return json_string("home port unknown");
+	rw_append(text, sizeof(text), "home %s, %s", reach->home->name,
+		  distances[reach->distance].phrase);
+	append_names(text, sizeof(text), "; may borrow", reach->borrowable & ~reach->without_ll128);
+	append_names(text, sizeof(text), "; may borrow, but not for LL128,", reach->without_ll128);
+	if (!reach->borrowable)
+		rw_append(text, sizeof(text), "; no port to borrow");
+	return rw_json_text(text);
+}
+
+static json_t *describe_gpu(const struct rw_gpu_info *gpu, const struct rw_reach *reach)
+{
+	char text[512] = "", pci[RW_PCI_TEXT_BYTES];
+	json_t *details = json_array();
+
+	rw_append(text, sizeof(text), "%s%s%s", rw_pci_text(gpu->pci, pci), *gpu->name ? ", " : "",
+		  gpu->name);
+	if (*gpu->failure)
+		rw_append(text, sizeof(text), ", FAILED (%s)", gpu->failure);
+	json_array_append_new(details, rw_json_text(text));
+	json_array_append_new(details, describe_reach(reach));
+	if (gpu->link_count)
+		json_array_append_new(details,
+				      json_string(rw_nvlinks_text(gpu, text, sizeof(text))));
+	return details;
+}
+
+static void add_gpu(struct topo *topo, const struct rw_gpu_info *gpu, const struct rw_reach *reach)
+{
+	json_t *facts = rw_gpu_json(gpu);
+
+	json_object_update_new(facts,
+			       json_pack("{s:o, s:s?, s:o, s:o}", "home",
+					 rw_json_text(reach->home ? reach->home->name : NULL),
+					 "home_distance", distances[reach->distance].word,
+					 "borrowable", names_of(reach->borrowable), "not_for_ll128",
+					 names_of(reach->without_ll128)));
+	json_array_append_new(topo->gpus, facts);
+	rw_tree_add(topo->tree, topo->topology, gpu->pci,
+		    json_pack("{s:s, s:o, s:o}", "kind", "gpu", "name",
+			      json_sprintf("GPU %u", gpu->index), "details",
+			      describe_gpu(gpu, reach)));
+	topo->problem |= *gpu->failure != '\0';
+}
+
+static void add_port(struct topo *topo, const struct rw_port *port)
+{
+	const char *link_layer = rw_link_layer_name(port->initial.link_layer);
+	const double speed = port->initial.speed / 1000.0;
+	char pci[RW_PCI_TEXT_BYTES];
+
+	json_array_append_new(topo->ports,
+			      json_pack("{s:o, s:o, s:s, s:f}", "name", rw_json_text(port->name),
+					"pci", rw_pci_json(port->pci), "link_layer", link_layer,
+					"gbit_per_second", speed));
+	rw_tree_add(topo->tree, topo->topology, port->pci,
+		    json_pack("{s:s, s:o, s:[o]}", "kind", "port", "name", rw_json_text(port->name),
+			      "details",
+			      json_sprintf("%s, %s, %g Gb/s", rw_pci_text(port->pci, pci),
+					   link_layer, speed)));
+}
+
+static void print_text(const struct topo *topo)
+{
+	const struct rw_left_out *port;
+	char line[2048];
+	const char *part;
+	json_t *reason;
+
+	setlocale(LC_CTYPE, "");
+	rw_tree_print(topo->tree);
+	for (unsigned i = 0; rw_port_count() && (port = rw_left_out_at(i)); i++) {
+		snprintf(line, sizeof(line), "Not used: %s %s.", port->name, port->reason);
+		puts(rw_text_make_printable(line));
+	}
+	json_object_foreach(topo->skipped, part, reason)
+	{
+		snprintf(line, sizeof(line), "Skipped %s: %s", part, json_string_value(reason));
+		puts(rw_text_make_printable(line));
+	}
+}
+
+static int show(struct topo *topo)
+{
+	json_t *report = rw_json_report("topo", FORMAT_VERSION);
+
+	json_object_set_new(report, "gpus", topo->gpus = json_array());
+	json_object_set_new(report, "ports", topo->ports = json_array());
+	json_object_set_new(report, "tree", topo->tree = rw_tree_create(rw_host_name()));
+	json_object_set_new(report, "skipped", topo->skipped = json_object());
+
+	survey(topo);
+	for (unsigned i = 0; i < topo->inventory.count; i++)
+		add_gpu(topo, &topo->inventory.gpus[i], &topo->reaches[i]);
+	for (unsigned i = 0; i < rw_port_count(); i++)
+		add_port(topo, rw_port_at(i));
+	if (topo->json) {
+		topo->problem |= rw_json_print(report) != 0;
+	} else {
+		print_text(topo);
+		json_decref(report);
+	}
+	rw_topology_unload();
+	rw_ports_close();
+	return topo->problem ? RW_EXIT_PROBLEM : RW_EXIT_FINE;
+}
+
+int rw_cmd_topo(int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "json", no_argument, NULL, 'J' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	static struct topo topo;
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
+		if (option == 'h') {
+			fputs(help, stdout);
+			return RW_EXIT_FINE;
+		}
+		if (option != 'J')
+			return rw_cli_option_error(option, argv);
+		topo.json = true;
+	}
+	if (optind < argc)
+		return rw_cli_usage_error("unexpected argument '%s'", argv[optind]);
+	return show(&topo);
+}

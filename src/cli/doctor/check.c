@@ -1,0 +1,165 @@
+#include "cli/doctor/check.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cli/output.h"
+#include "cli/text.h"
+
+#define TEXT_BYTES 4096
+
+const char *const rw_severity_names[RW_SEVERITIES] = { "note", "warning", "problem" };
+
+void rw_check_fact(struct rw_check *check, const char *name, json_t *value)
+{
+	json_object_set_new(check->facts, name, value);
+}
+
+json_t *rw_check_recall(const struct rw_check *check, const char *earlier, const char *name)
+{
+	return json_object_get(json_object_get(check->earlier, earlier), name);
+}
+
+static RW_PRINTF(1, 0) json_t *printable(const char *format, va_list args)
+{
+	char text[TEXT_BYTES];
+
+	vsnprintf(text, sizeof(text), format, args);
+	return json_string(rw_text_make_printable(text));
+}
+
+void rw_check_line(struct rw_check *check, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	json_array_append_new(check->lines, printable(format, args));
+	va_end(args);
+}
+
+void rw_check_find(struct rw_check *check, enum rw_severity severity, const char *id,
+		   const char *fix, const char *format, ...)
+{
+	char clean_fix[TEXT_BYTES];
+	va_list args;
+
+	snprintf(clean_fix, sizeof(clean_fix), "%s", fix);
+	va_start(args, format);
+	json_array_append_new(check->findings, json_pack("{s:s, s:s, s:o, s:s}", "severity",
+							 rw_severity_names[severity], "id", id,
+							 "text", printable(format, args), "fix",
+							 rw_text_make_printable(clean_fix)));
+	va_end(args);
+}
+
+void rw_check_skip(struct rw_check *check, const char *reason)
+{
+	rw_check_fact(check, "skipped", rw_json_text(reason));
+	rw_check_line(check, "Skipped. %s", reason);
+}
+
+/* JSON may start with white space, so that is the sign of life. */
+void rw_check_step(struct rw_check *check, const char *what)
+{
+	rw_progress("Checking %s", what);
+	if (write(check->pipe, " ", 1) != 1)
+		_exit(1);
+}
+
+static void run_in_child(struct rw_check *check, void (*run)(struct rw_check *check))
+{
+	json_t *result = json_pack("[o, o, o]", check->facts, check->lines, check->findings);
+	FILE *parent = fdopen(check->pipe, "w");
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	dup2(STDERR_FILENO, STDOUT_FILENO); /* a library's chatter must not reach the report */
+	run(check);
+	_exit(!parent || json_dumpf(result, parent, 0) || fflush(parent));
+}
+
+struct answer {
+	int pipe;
+	uint64_t timeout;
+	bool late;
+};
+
+static size_t read_answer(void *buffer, size_t size, void *context)
+{
+	struct answer *answer = context;
+	struct pollfd watched = { .fd = answer->pipe, .events = POLLIN };
+	ssize_t count;
+	int ready;
+
+	do
+		ready = poll(&watched, 1, (int)RW_MIN(answer->timeout / RW_MSEC, INT32_MAX));
+	while (ready < 0 && errno == EINTR);
+	answer->late = !ready;
+	count = ready > 0 ? read(answer->pipe, buffer, size) : 0;
+	return count > 0 ? (size_t)count : 0;
+}
+
+static void take_result(struct rw_check *check, json_t *result)
+{
+	json_object_update(check->facts, json_array_get(result, 0));
+	json_array_extend(check->lines, json_array_get(result, 1));
+	json_array_extend(check->findings, json_array_get(result, 2));
+	json_decref(result);
+}
+
+static void collect(struct rw_check *check, const char *title, pid_t child, int pipe)
+{
+	static const char fix[] = "Look in dmesg for a driver or device error, and in "
+				  "LD_LIBRARY_PATH for a library that does not match its driver.";
+	struct answer answer = { .pipe = pipe, .timeout = check->options->timeout };
+	json_t *result = json_load_callback(read_answer, &answer, JSON_DISABLE_EOF_CHECK, NULL);
+	int status = 0;
+
+	/* A child that is stuck in a driver may not even die. */
+	if (answer.late)
+		kill(child, SIGKILL);
+	waitpid(child, &status, answer.late ? WNOHANG : 0);
+
+	if (result)
+		take_result(check, result);
+	else if (answer.late)
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "check-hung", fix,
+			      "The check of %s hung for %g s, as a job would.", title,
+			      rw_seconds(answer.timeout));
+	else
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "check-crashed", fix,
+			      "The check of %s crashed (%s), as a job would.", title,
+			      WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+}
+
+void rw_check_run(struct rw_check *check, const char *title, void (*run)(struct rw_check *check))
+{
+	int ends[2] = { -1, -1 };
+	pid_t child;
+
+	check->facts = json_object();
+	check->lines = json_array();
+	check->findings = json_array();
+	fflush(stdout);
+	rw_progress("Checking %s", title);
+	child = pipe2(ends, O_CLOEXEC) ? -1 : fork();
+	check->pipe = ends[1];
+	if (!child)
+		run_in_child(check, run);
+	if (child < 0)
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "check-not-run",
+			      "Check ulimit -u and ulimit -n.", "Cannot start the check of %s: %s.",
+			      title, strerror(errno));
+	close(ends[1]);
+	if (child > 0)
+		collect(check, title, child, ends[0]);
+	close(ends[0]);
+	rw_progress_clear();
+}

@@ -1,0 +1,73 @@
+/*
+ * One part of doctor's report.
+ *
+ * Each check runs in a process of its own: a driver that hangs or crashes then costs one finding
+ * and not the report. So a check may change its environment, and need not release what it opens.
+ */
+#ifndef RW_CLI_DOCTOR_CHECK_H
+#define RW_CLI_DOCTOR_CHECK_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/compiler.h"
+#include "cli/json.h"
+
+enum rw_severity {
+	RW_SEVERITY_NOTE,    /* worth knowing; nothing is wrong */
+	RW_SEVERITY_WARNING, /* a job will run, but perhaps not as was meant */
+	RW_SEVERITY_PROBLEM, /* a job will fail, or will not use Railweave */
+	RW_SEVERITIES,
+};
+
+extern const char *const rw_severity_names[RW_SEVERITIES];
+
+struct rw_doctor_options {
+	const char *nccl; /* NULL: look for it */
+	uint64_t timeout;
+	bool loopback;
+};
+
+struct rw_check {
+	const struct rw_doctor_options *options;
+	const json_t *earlier; /* the facts of the checks before it, by their names */
+	json_t *facts;         /* an object, for programs */
+	json_t *lines;         /* the same, for people */
+	json_t *findings;
+	int pipe;
+};
+
+/* Takes the value. */
+void rw_check_fact(struct rw_check *check, const char *name, json_t *value);
+
+/* A fact of an earlier check; NULL if there is none. */
+json_t *rw_check_recall(const struct rw_check *check, const char *earlier, const char *name);
+
+void rw_check_line(struct rw_check *check, const char *format, ...) RW_PRINTF(2, 3);
+
+/* The id is for programs, and stays. Text and fix are whole sentences. */
+void rw_check_find(struct rw_check *check, enum rw_severity severity, const char *id,
+		   const char *fix, const char *format, ...) RW_PRINTF(5, 6);
+
+void rw_check_skip(struct rw_check *check, const char *reason);
+
+/* Shows progress, and gives the check its whole time again. */
+void rw_check_step(struct rw_check *check, const char *what);
+
+/* Runs it in a child. Afterwards facts, lines and findings belong to the caller. */
+void rw_check_run(struct rw_check *check, const char *title, void (*run)(struct rw_check *check));
+
+/* In the order in which they run. */
+void rw_check_settings(struct rw_check *check);
+void rw_check_limits(struct rw_check *check);
+void rw_check_gpus(struct rw_check *check);
+void rw_check_cuda(struct rw_check *check);
+void rw_check_ports(struct rw_check *check);
+void rw_check_loopback(struct rw_check *check);
+void rw_check_nccl(struct rw_check *check);
+void rw_check_plugin(struct rw_check *check);
+
+/* Turns the settings' notes from this index on into findings. Returns the next index. */
+unsigned rw_check_setting_notes(struct rw_check *check, unsigned first);
+
+#endif

@@ -1,0 +1,135 @@
+#include <errno.h>
+
+#include "cli/doctor/check.h"
+#include "cli/inventory.h"
+#include "dl/cuda.h"
+
+#define CUDA_INSUFFICIENT_DRIVER 35
+#define CUDA_NO_DEVICE 100
+
+static const char driver_fix[] = "Run nvidia-smi, and look in dmesg for Xid errors. The NVIDIA "
+				 "libraries on LD_LIBRARY_PATH must match the loaded driver.";
+
+/* With none up, the card simply has no bridge fitted. */
+static void check_links(struct rw_check *check, const struct rw_gpu_info *gpu)
+{
+	char down[128] = "", no_p2p[128] = "";
+	bool any_up = false;
+
+	for (const struct rw_nvlink *link = gpu->links; link < gpu->links + gpu->link_count;
+	     link++) {
+		any_up |= link->up;
+		if (!link->up)
+			rw_append(down, sizeof(down), " %u", link->number);
+		else if (!link->p2p)
+			rw_append(no_p2p, sizeof(no_p2p), " %u", link->number);
+	}
+	if (any_up && *down)
+		rw_check_find(
+			check, RW_SEVERITY_WARNING, "nvlink-down",
+			"Compare nvidia-smi nvlink --status with a healthy host of this kind.",
+			"GPU %u has NVLinks that are down:%s.", gpu->index, down);
+	if (*no_p2p)
+		rw_check_find(check, RW_SEVERITY_WARNING, "nvlink-no-p2p",
+			      "Check nvidia-smi topo -p2p n, and that the fabric manager runs.",
+			      "GPU %u has NVLinks that allow no P2P, which NCCL will not use:%s.",
+			      gpu->index, no_p2p);
+}
+
+static json_t *check_gpu(struct rw_check *check, const struct rw_gpu_info *gpu)
+{
+	json_t *facts = rw_gpu_json(gpu);
+	char pci[RW_PCI_TEXT_BYTES], links[256];
+
+	if (*gpu->failure) {
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "gpu-failed", driver_fix,
+			      "GPU %u does not answer (%s).", gpu->index, gpu->failure);
+		return facts;
+	}
+	rw_check_line(check, "GPU %u  %s  %s, compute capability %d.%d, %s", gpu->index,
+		      rw_pci_text(gpu->pci, pci), *gpu->name ? gpu->name : "unnamed", gpu->major,
+		      gpu->minor,
+		      json_is_true(json_object_get(facts, "needs_flush")) ? "needs a flush"
+									  : "needs no flush");
+	if (gpu->link_count)
+		rw_check_line(check, "       %s", rw_nvlinks_text(gpu, links, sizeof(links)));
+	check_links(check, gpu);
+	return facts;
+}
+
+void rw_check_gpus(struct rw_check *check)
+{
+	static struct rw_inventory inventory;
+	struct rw_why why;
+	json_t *gpus;
+	int err = rw_inventory_take(&inventory, &why);
+
+	if (err == -EIO)
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "nvml-failed", driver_fix, "%s",
+			      why.text);
+	else if (err)
+		rw_check_skip(check, why.text);
+	if (err)
+		return;
+
+	rw_check_fact(check, "driver", rw_json_text(*inventory.driver ? inventory.driver : NULL));
+	rw_check_line(check, "Driver %s, %u GPUs", *inventory.driver ? inventory.driver : "unknown",
+		      inventory.count);
+	gpus = json_array();
+	for (unsigned i = 0; i < inventory.count; i++)
+		json_array_append_new(gpus, check_gpu(check, &inventory.gpus[i]));
+	rw_check_fact(check, "gpus", gpus);
+}
+
+/* In CUDA's order. */
+static json_t *list_cuda_devices(int count)
+{
+	json_t *devices = json_array();
+
+	for (int i = 0; i < count; i++) {
+		char pci[32] = "";
+
+		rw_cudart.device_get_pci_bus_id(pci, sizeof(pci) - 1, i);
+		json_array_append_new(devices, rw_json_text(pci));
+	}
+	return devices;
+}
+
+static void report_cuda_error(struct rw_check *check, int error)
+{
+	const char *text =
+		rw_cudart.get_error_string ? rw_cudart.get_error_string(error) : "unknown";
+	bool gpus_exist = json_array_size(rw_check_recall(check, "gpus", "gpus"));
+
+	if (!gpus_exist && (error == CUDA_INSUFFICIENT_DRIVER || error == CUDA_NO_DEVICE))
+		rw_check_line(check, "It finds no GPU (%s).", text);
+	else
+		rw_check_find(
+			check, RW_SEVERITY_WARNING, "cuda-failed",
+			"Check CUDA_VISIBLE_DEVICES, and that the driver is new enough for the "
+			"libcudart on LD_LIBRARY_PATH.",
+			"The CUDA runtime does not start: %s (error %d).", text, error);
+}
+
+void rw_check_cuda(struct rw_check *check)
+{
+	int version = 0, count = 0, error = 0;
+	struct rw_why why;
+
+	if (rw_library_load(&rw_cudart_library, NULL, &why)) {
+		rw_check_skip(check, why.text);
+		return;
+	}
+	if (rw_cudart.runtime_get_version && !rw_cudart.runtime_get_version(&version)) {
+		rw_check_fact(check, "release",
+			      json_sprintf("%d.%d", version / 1000, version % 1000 / 10));
+		rw_check_line(check, "Release %d.%d", version / 1000, version % 1000 / 10);
+	}
+	if (rw_cudart.get_device_count)
+		error = rw_cudart.get_device_count(&count);
+	if (error)
+		report_cuda_error(check, error);
+	else
+		rw_check_line(check, "It sees %d GPUs.", count);
+	rw_check_fact(check, "devices", list_cuda_devices(error ? 0 : RW_MIN(count, RW_MAX_GPUS)));
+}

@@ -1,0 +1,223 @@
+/* A checked transfer from each port to itself, through the plugin as NCCL would load it. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "cli/bench/failure.h"
+#include "cli/bench/gpu.h"
+#include "cli/bench/probe.h"
+#include "cli/bench/warnings.h"
+#include "cli/doctor/check.h"
+
+#define LOG_PREFIX "NET/Railweave: "
+
+#define MESSAGE_BYTES (256 * RW_KIB)
+#define MESSAGES_IN_FLIGHT 2
+#define DURATION (20 * RW_MSEC)
+#define PATIENCE (10 * RW_SEC)
+
+/* NCCL registers this much for send and recv alone. */
+#define POOL_BYTES (64 * RW_MIB)
+
+struct trial {
+	struct rw_check *check;
+	struct rw_net net;
+	int device;
+	struct nccl_props_v12 props;
+	const char *port;
+	bool pool_tried;
+	char cause[1024];
+};
+
+/* The first warning, without the prefix and the host's name. */
+static const char *cause_of_failure(struct trial *trial, const char *otherwise)
+{
+	char line[sizeof(trial->cause)] = "";
+	const char *host_end;
+
+	rw_warnings_find(LOG_PREFIX, line, sizeof(line));
+	host_end = *line ? strstr(line + strlen(LOG_PREFIX), ": ") : NULL;
+	snprintf(trial->cause, sizeof(trial->cause), "%s", host_end ? host_end + 2 : otherwise);
+	return trial->cause;
+}
+
+static void try_pool(struct trial *trial, void *comm)
+{
+	struct rw_buffer pool;
+	void *mr = NULL;
+
+	trial->pool_tried = true;
+	if (rw_buffer_create(POOL_BYTES, false, &pool))
+		return;
+	if (rw_net_reg_mr(&trial->net, comm, pool.data, pool.size, NCCL_PTR_HOST, &mr))
+		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "cannot-register",
+			      "Run the job under ulimit -l unlimited.",
+			      "%s cannot register the 64 MiB that NCCL needs at least. %s",
+			      trial->port, cause_of_failure(trial, ""));
+	else
+		rw_net_dereg_mr(&trial->net, comm, mr);
+	rw_buffer_destroy(&pool);
+}
+
+/* The receiver runs on until it has all that the sender sent. */
+static void drive(struct rw_probe *sender, struct rw_probe *receiver)
+{
+	uint64_t moved_at = rw_now();
+
+	while (sender->stage != RW_PROBE_IDLE ||
+	       (sender->rate > 0 && receiver->flow.done < sender->flow.done)) {
+		int sent = rw_probe_progress(sender), received = rw_probe_progress(receiver);
+
+		if (sent < 0 || receiver->stage == RW_PROBE_IDLE ||
+		    rw_now() - moved_at > PATIENCE) {
+			sender->rate = 0;
+			return;
+		}
+		if (sent || received)
+			moved_at = rw_now();
+		else
+			sched_yield();
+	}
+}
+
+/* In Gbit/s; 0 after a failure, whose cause is then in the trial. */
+static double transfer(struct trial *trial, bool on_gpu)
+{
+	const struct rw_probe_spec spec = {
+		.flow = { .net = &trial->net,
+			  .traffic = rw_traffic_plain(MESSAGES_IN_FLIGHT),
+			  .largest = MESSAGE_BYTES,
+			  .on_gpu = on_gpu,
+			  .ptr_support = trial->props.ptr_support },
+		.device = trial->device,
+		.check = true,
+		.duration = DURATION,
+		.patience = PATIENCE,
+	};
+	struct rw_probe sender, receiver;
+	double rate;
+
+	rw_warnings_restart();
+	rw_probe_listen(&receiver, &spec);
+	rw_probe_connect(&sender, &spec, &receiver.invitation);
+	drive(&sender, &receiver);
+	rate = receiver.flow.wrong ? 0 : sender.rate;
+	cause_of_failure(trial, receiver.flow.wrong ? "Wrong data arrived." : "Nothing arrived.");
+	if (rate > 0 && !trial->pool_tried)
+		try_pool(trial, sender.flow.comm);
+	rw_probe_close(&sender);
+	rw_probe_close(&receiver);
+	return rate;
+}
+
+static double try_host_memory(struct trial *trial)
+{
+	double rate = transfer(trial, false);
+
+	if (rate <= 0)
+		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "loopback-failed",
+			      "Mend what the plugin names, or leave the port out with NCCL_IB_HCA.",
+			      "%s cannot send to itself. %s", trial->port, trial->cause);
+	return rate;
+}
+
+static double try_gpu_memory(struct trial *trial, int gpu)
+{
+	double rate = 0;
+
+	if (rw_gpu_select(gpu))
+		snprintf(trial->cause, sizeof(trial->cause), "%s", rw_failure_text());
+	else
+		rate = transfer(trial, true);
+	if (rate <= 0)
+		rw_check_find(
+			trial->check, RW_SEVERITY_PROBLEM, "gpu-loopback-failed",
+			"Turn off PCIe ACS or set the IOMMU to pass-through (iommu=pt). Until "
+			"then, NCCL_NET_GDR_LEVEL=0 copies through host memory.",
+			"%s moves host memory, but not that of CUDA device %d. %s", trial->port,
+			gpu, trial->cause);
+	return rate;
+}
+
+static json_t *try_device(struct trial *trial, const json_t *device)
+{
+	const json_t *gpu = json_object_get(device, "nearest_cuda_device");
+	double host_rate, gpu_rate = 0;
+	bool with_gpu;
+	char line[256] = "";
+
+	trial->port = json_string_value(json_object_get(device, "name"));
+	rw_check_step(trial->check, trial->port);
+	host_rate = try_host_memory(trial);
+	with_gpu = host_rate > 0 && json_is_integer(gpu) &&
+		   trial->props.ptr_support & (NCCL_PTR_CUDA | NCCL_PTR_DMABUF);
+	if (with_gpu) {
+		rw_check_step(trial->check, trial->port);
+		gpu_rate = try_gpu_memory(trial, (int)json_integer_value(gpu));
+	}
+
+	if (host_rate > 0)
+		rw_append(line, sizeof(line), "host memory %.3g Gb/s", host_rate);
+	if (gpu_rate > 0)
+		rw_append(line, sizeof(line), ", GPU memory %.3g Gb/s", gpu_rate);
+	rw_check_line(trial->check, "%s  %s", trial->port, *line ? line : "failed");
+	return json_pack("{s:s, s:f, s:o}", "port", trial->port, "host_gbit_per_second", host_rate,
+			 "gpu_gbit_per_second", with_gpu ? json_real(gpu_rate) : json_null());
+}
+
+/* Recovery would hide a bad port behind a good one, and take minutes over it. */
+static void fail_fast(void)
+{
+	setenv("NCCL_RAILWEAVE_BORROW", "none", 1);
+	setenv("NCCL_RAILWEAVE_GRACE_SECONDS", "3", 1);
+	setenv("NCCL_RAILWEAVE_COUNTERS", "off", 1);
+	setenv("NCCL_IB_TIMEOUT", "14", 1);
+}
+
+static bool start_plugin(struct trial *trial)
+{
+	struct rw_net_error error;
+
+	fail_fast();
+	if (rw_net_load(NULL, 0, &trial->net, &error)) {
+		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "plugin-missing",
+			      "Install the plugin that belongs to this command.", "%s", error.text);
+		return false;
+	}
+	trial->net.logger = rw_warnings_log;
+	rw_warnings_restart();
+	if (rw_net_init(&trial->net)) {
+		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "plugin-does-not-start",
+			      "Mend what the plugin names.", "The plugin does not start. %s",
+			      cause_of_failure(trial, ""));
+		return false;
+	}
+	return true;
+}
+
+void rw_check_loopback(struct rw_check *check)
+{
+	const json_t *devices = rw_check_recall(check, "ports", "used"), *device;
+	struct trial trial = { .check = check };
+	json_t *results;
+	size_t index;
+
+	if (!check->options->loopback || !json_array_size(devices)) {
+		rw_check_skip(check, check->options->loopback ? "There is no port to try."
+							      : "--no-loopback was given.");
+		return;
+	}
+	if (!start_plugin(&trial))
+		return;
+	results = json_array();
+	json_array_foreach(devices, index, device)
+	{
+		trial.device = (int)index;
+		if (!rw_net_properties(&trial.net, trial.device, &trial.props))
+			json_array_append_new(results, try_device(&trial, device));
+	}
+	rw_check_fact(check, "transfers", results);
+	rw_net_finalize(&trial.net);
+}

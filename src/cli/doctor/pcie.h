@@ -1,0 +1,22 @@
+/* What sysfs tells of the way from a NIC to the CPU. */
+#ifndef RW_CLI_DOCTOR_PCIE_H
+#define RW_CLI_DOCTOR_PCIE_H
+
+#include <stdbool.h>
+
+struct rw_pcie {
+	unsigned lanes, most_lanes; /* 0: unknown */
+	double rate, best_rate;     /* of a lane, in GT/s */
+
+	/* Only root may read a bridge's ACS state. */
+	bool acs_known;
+	char acs_bridge[32]; /* a switch port that sends peer traffic up to the CPU; or empty */
+};
+
+/* The folder is the device's real one in sysfs, under its bridges. */
+void rw_pcie_read(const char *folder, struct rw_pcie *pcie);
+
+/* In Mbit/s, before packet headers. */
+double rw_pcie_capacity(const struct rw_pcie *pcie);
+
+#endif

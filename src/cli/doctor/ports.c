@@ -1,0 +1,132 @@
+/* The ports that the plugin would use, and why it would leave out the others. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/settings.h"
+#include "cli/doctor/port_facts.h"
+#include "device/topology.h"
+
+static const struct left_out_kind {
+	const char *id;
+	enum rw_severity severity;
+	const char *fix;
+} kinds[] = {
+	[RW_LEFT_OUT_SETTING] = { "port-not-selected", RW_SEVERITY_NOTE, NULL },
+	[RW_LEFT_OUT_CANNOT_OPEN] = { "port-cannot-open", RW_SEVERITY_WARNING,
+				      "Give the job access to it, or leave it out with "
+				      "NCCL_IB_HCA." },
+	[RW_LEFT_OUT_DOWN] = { "port-down", RW_SEVERITY_WARNING,
+			       "Bring it up before the job starts, or leave it out with "
+			       "NCCL_IB_HCA." },
+	[RW_LEFT_OUT_NO_GID] = { "port-no-gid", RW_SEVERITY_NOTE,
+				 "If it is meant for this job, bring its interface up in this "
+				 "network namespace and give it an address." },
+	[RW_LEFT_OUT_LINK_LAYER] = { "port-link-layer", RW_SEVERITY_NOTE,
+				     "Nothing, if it is for storage or management." },
+	[RW_LEFT_OUT_LIMIT] = { "port-limit", RW_SEVERITY_WARNING,
+				"Name the ports that the job needs in NCCL_IB_HCA." },
+	[RW_LEFT_OUT_OTHER] = { "port-failed", RW_SEVERITY_WARNING,
+				"Reset or replace the NIC, or leave it out with NCCL_IB_HCA." },
+};
+
+static void report_left_out(struct rw_check *check)
+{
+	json_t *list = json_array();
+	const struct rw_left_out *port;
+
+	for (unsigned i = 0; (port = rw_left_out_at(i)); i++) {
+		const struct left_out_kind *kind = &kinds[port->kind];
+
+		json_array_append_new(list, json_pack("{s:o, s:s, s:o}", "name",
+						      rw_json_text(port->name), "id", kind->id,
+						      "reason", rw_json_text(port->reason)));
+		if (kind->fix)
+			rw_check_find(check, kind->severity, kind->id, kind->fix,
+				      "Not used: %s %s.", port->name, port->reason);
+		else
+			rw_check_line(check, "Not used: %s %s.", port->name, port->reason);
+	}
+	rw_check_fact(check, "left_out", list);
+}
+
+static void compare_ports(struct rw_check *check)
+{
+	const struct rw_port *fastest = rw_port_at(0), *port;
+
+	for (unsigned i = 1; (port = rw_port_at(i)); i++) {
+		if (port->initial.speed > fastest->initial.speed)
+			fastest = port;
+	}
+	for (unsigned i = 0; (port = rw_port_at(i)); i++) {
+		if (port->initial.link_layer != fastest->initial.link_layer)
+			rw_check_find(
+				check, RW_SEVERITY_WARNING, "link-layers-mixed",
+				"Name ports of one kind in NCCL_IB_HCA, the same on every host.",
+				"%s is %s and %s is %s, and the two cannot be paired.", port->name,
+				rw_link_layer_name(port->initial.link_layer), fastest->name,
+				rw_link_layer_name(fastest->initial.link_layer));
+		else if (port->initial.speed < fastest->initial.speed)
+			rw_check_find(check, RW_SEVERITY_WARNING, "port-slower",
+				      "Check its cable and switch port. If it is for storage or "
+				      "management, leave it out with NCCL_IB_HCA.",
+				      "%s runs at %g Gb/s, and %s at %g Gb/s.", port->name,
+				      port->initial.speed / 1000.0, fastest->name,
+				      fastest->initial.speed / 1000.0);
+	}
+}
+
+static void check_hwloc(struct rw_check *check, bool gpus_exist)
+{
+	struct rw_why why;
+	bool loaded = rw_topology_handle(&why);
+
+	rw_check_fact(check, "hwloc", json_boolean(loaded));
+	if (!loaded)
+		rw_check_find(check,
+			      gpus_exist && rw_port_count() > 1 ? RW_SEVERITY_WARNING
+								: RW_SEVERITY_NOTE,
+			      "no-hwloc", "Install hwloc 2 (libhwloc15, or hwloc-libs).",
+			      "PCI distances are unknown, so GPU memory cannot borrow another port "
+			      "when its own fails. %s",
+			      why.text);
+}
+
+static void report_no_port(struct rw_check *check, int err, const struct rw_why *why)
+{
+	rw_check_find(check, RW_SEVERITY_PROBLEM, "no-port",
+		      err == -ECANCELED ? "Unset NCCL_IB_DISABLE."
+					: "Mend the cause given. To try Railweave with no RDMA "
+					  "hardware, use railweave sim.",
+		      "%s Unless NCCL_NET=Railweave forbids it, NCCL will use sockets.",
+		      rw_left_out_count() ? "No RDMA port is usable." : why->text);
+}
+
+void rw_check_ports(struct rw_check *check)
+{
+	const bool gpus_exist = json_array_size(rw_check_recall(check, "gpus", "gpus")) ||
+				json_array_size(rw_check_recall(check, "cuda", "devices"));
+	const bool simulated = getenv("RAILWEAVE_SIM_DIR");
+	json_t *used = json_array();
+	unsigned earlier_notes = 0;
+	struct rw_why why;
+	int err;
+
+	rw_check_fact(check, "simulated", json_boolean(simulated));
+	if (simulated)
+		rw_check_line(check, "These ports are simulated, and so are the rates below.");
+	rw_settings_load();
+	while (rw_settings_note_at(earlier_notes))
+		earlier_notes++;
+	err = rw_ports_open(&why);
+	if (err)
+		report_no_port(check, err, &why);
+	else
+		check_hwloc(check, gpus_exist);
+	for (unsigned i = 0; i < rw_port_count(); i++)
+		json_array_append_new(used, rw_examine_port(check, rw_port_at(i), gpus_exist));
+	rw_check_fact(check, "used", used);
+	rw_check_fact(check, "peer_memory_module", rw_json_text(rw_peer_memory_module()));
+	compare_ports(check);
+	report_left_out(check);
+	rw_check_setting_notes(check, earlier_notes);
+}

@@ -1,0 +1,129 @@
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "cli/doctor/check.h"
+#include "cli/nccl_conf.h"
+#include "control/interface.h"
+
+static const char *origin_of(const char *variable)
+{
+	const char *file = rw_nccl_conf_origin(variable);
+
+	return file ? file : "the environment";
+}
+
+static void list_variables(struct rw_check *check)
+{
+	json_t *list = json_array();
+
+	for (char **entry = environ; *entry; entry++) {
+		const char *value = strchr(*entry, '=');
+		char name[128];
+
+		if (!value || strncmp(*entry, "NCCL_", strlen("NCCL_")) != 0)
+			continue;
+		snprintf(name, sizeof(name), "%.*s", (int)(value - *entry), *entry);
+		json_array_append_new(list, json_pack("{s:o, s:o, s:o}", "name", rw_json_text(name),
+						      "value", rw_json_text(value + 1), "file",
+						      rw_json_text(rw_nccl_conf_origin(name))));
+		if (rw_nccl_conf_origin(name))
+			rw_check_line(check, "%s  (from %s)", *entry, origin_of(name));
+		else
+			rw_check_line(check, "%s", *entry);
+	}
+	if (!json_array_size(list))
+		rw_check_line(check, "No NCCL_* variable is set.");
+	rw_check_fact(check, "variables", list);
+}
+
+unsigned rw_check_setting_notes(struct rw_check *check, unsigned first)
+{
+	static const char *const ids[] = {
+		[RW_NOTE_BAD_VALUE] = "setting-bad-value",
+		[RW_NOTE_UNKNOWN_NAME] = "setting-unknown",
+		[RW_NOTE_NOT_NEEDED] = "setting-not-needed",
+		[RW_NOTE_DOUBTFUL] = "setting-doubtful",
+	};
+	const struct rw_setting_note *note;
+	char fix[512];
+
+	for (; (note = rw_settings_note_at(first)); first++) {
+		bool harmless = note->kind == RW_NOTE_NOT_NEEDED;
+
+		snprintf(fix, sizeof(fix), "%s %s in %s.",
+			 harmless ? "Unless other jobs need it, remove" : "Correct or remove",
+			 note->name, origin_of(note->name));
+		rw_check_find(check, harmless ? RW_SEVERITY_NOTE : RW_SEVERITY_WARNING,
+			      ids[note->kind], fix, "%s", note->text);
+	}
+	return first;
+}
+
+static bool is_set_to(const char *variable, const char *const *values)
+{
+	const char *value = getenv(variable);
+
+	for (; value && *values; values++) {
+		if (!strcasecmp(value, *values))
+			return true;
+	}
+	return false;
+}
+
+static void doubt(struct rw_check *check, const char *variable, const char *effect)
+{
+	char fix[512];
+
+	snprintf(fix, sizeof(fix), "Unless that is meant, remove %s from %s.", variable,
+		 origin_of(variable));
+	rw_check_find(check, RW_SEVERITY_WARNING, "setting-doubtful", fix, "%s=%s %s.", variable,
+		      getenv(variable), effect);
+}
+
+/* Valid values that were often left behind by someone hunting a fault. */
+static void doubt_leftovers(struct rw_check *check)
+{
+	if (is_set_to("NCCL_NET_GDR_LEVEL", (const char *[]){ "0", "LOC", NULL }))
+		doubt(check, "NCCL_NET_GDR_LEVEL",
+		      "turns GPUDirect off, so all data is copied through host memory");
+	if (rw_settings.flush_disable)
+		doubt(check, "NCCL_GDR_FLUSH_DISABLE",
+		      "lets a GPU that needs the flush read data before it has landed");
+	if (!rw_settings.recovery)
+		doubt(check, "NCCL_RAILWEAVE_RECOVERY", "ends the job at the first link failure");
+}
+
+static void check_interface(struct rw_check *check)
+{
+	static const char fix[] =
+		"Set NCCL_SOCKET_IFNAME to an interface that every host can reach.";
+	const struct ifaddrs *chosen;
+	struct ifaddrs *all = NULL;
+	struct rw_why why;
+
+	getifaddrs(&all);
+	chosen = rw_interface_choose(all, &why);
+	rw_check_fact(check, "interface", rw_json_text(chosen ? chosen->ifa_name : NULL));
+	if (!chosen) {
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "no-interface", fix, "%s", why.text);
+		return;
+	}
+	rw_check_line(check, "Control links use %s.", chosen->ifa_name);
+	if (chosen->ifa_flags & IFF_LOOPBACK)
+		rw_check_find(
+			check, rw_settings.socket_ifname ? RW_SEVERITY_NOTE : RW_SEVERITY_WARNING,
+			"interface-local", fix, "No other host can reach %s.", chosen->ifa_name);
+}
+
+void rw_check_settings(struct rw_check *check)
+{
+	list_variables(check);
+	rw_settings_load();
+	rw_check_setting_notes(check, 0);
+	doubt_leftovers(check);
+	check_interface(check);
+}

@@ -1,0 +1,17 @@
+/* A summary for people, for programs and for Prometheus. */
+#ifndef RW_CLI_WATCH_RENDER_H
+#define RW_CLI_WATCH_RENDER_H
+
+#include <stdio.h>
+
+#include "cli/json.h"
+#include "cli/watch/summary.h"
+
+/* In at most that many lines, problems first; 0 prints every row. Returns 0 or -ENOMEM. */
+int rw_render_text(const struct rw_summary *summary, size_t lines, FILE *out);
+
+json_t *rw_render_json(const struct rw_summary *summary, const char *command);
+
+void rw_render_prometheus(const struct rw_summary *summary, bool with_peers, FILE *out);
+
+#endif
