@@ -39,6 +39,7 @@ include src/transport/Makefile.inc
 include src/abi/Makefile.inc
 include src/sim/Makefile.inc
 include src/cli/Makefile.inc
+include packaging/Makefile.inc
 
 if BUILD_TESTS
 endif
