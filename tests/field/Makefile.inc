@@ -1,0 +1,13 @@
+# Faults that operators meet, through the built plugin on the simulated fabric.
+check_PROGRAMS += tests/field/field_test
+TESTS += tests/field/field_test
+tests_field_field_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_field_field_test_CFLAGS = $(TEST_CFLAGS)
+tests_field_field_test_LDADD = $(HARNESS_LIBS)
+tests_field_field_test_SOURCES = \
+	tests/field/addresses.c \
+	tests/field/bare_image.c \
+	tests/field/devices.c \
+	tests/field/field.c tests/field/field.h \
+	tests/field/limits.c \
+	tests/field/settings.c

@@ -1,0 +1,31 @@
+# The harness of the black-box tests. A program that links HARNESS_LIBS also needs the plugin and
+# the simulated fabric to be built.
+check_LTLIBRARIES += tests/support/libharness.la
+tests_support_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS) \
+	-DRW_BUILT_PLUGIN='"$(abs_top_builddir)/src/abi/.libs/libnccl-net-railweave.so"'
+tests_support_libharness_la_CFLAGS = $(TEST_CFLAGS)
+tests_support_libharness_la_SOURCES = \
+	tests/support/census.c tests/support/census.h \
+	tests/support/check.c tests/support/check.h \
+	tests/support/end.c tests/support/harness.h \
+	tests/support/logs.c tests/support/logs.h \
+	tests/support/pattern.c tests/support/pattern.h \
+	tests/support/redirect.c tests/support/redirect.h \
+	tests/support/scene.c tests/support/scene.h tests/support/stage.h \
+	tests/support/side.c tests/support/side.h \
+	tests/support/stream.c tests/support/stream.h tests/support/stream_state.h \
+	tests/support/stream_recv.c tests/support/stream_send.c
+
+HARNESS_LIBS = tests/support/libharness.la tests/support/libfabric.la src/cli/libnet.la \
+	src/cli/libcli.la -lcmocka
+
+# How this build compiles and links, for build-mutant.
+check_DATA += tests/support/mutant.conf
+CLEANFILES += tests/support/mutant.conf
+EXTRA_DIST += tests/support/build-mutant
+
+tests/support/mutant.conf: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && printf '%s\n' \
+		'compile=($(CC) $(DEFS) -D_GNU_SOURCE -I"$(abs_top_builddir)" -I"$(abs_top_srcdir)/include"' \
+		'-I"$(abs_top_srcdir)/src" $(CPPFLAGS) $(AM_CFLAGS) $(CFLAGS))' \
+		'link=($(CC) $(AM_LDFLAGS) $(CFLAGS) $(LDFLAGS))' >$@

@@ -1,0 +1,15 @@
+/* All that a black-box test needs; scene.h has an example. Link $(HARNESS_LIBS). */
+#ifndef RW_TEST_HARNESS_H
+#define RW_TEST_HARNESS_H
+
+#include "support/census.h"
+#include "support/check.h"
+#include "support/fabric.h"
+#include "support/logs.h"
+#include "support/pattern.h"
+#include "support/redirect.h"
+#include "support/scene.h"
+#include "support/side.h"
+#include "support/stream.h"
+
+#endif
