@@ -1,0 +1,43 @@
+# The deterministic simulation. See docs/verification.md.
+# It has one real thread, so ThreadSanitizer has nothing to see.
+check_LTLIBRARIES += tests/determinism/libworld.la
+tests_determinism_libworld_la_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_determinism_libworld_la_CFLAGS = $(TEST_CFLAGS) -Wno-missing-field-initializers
+tests_determinism_libworld_la_SOURCES = \
+	tests/determinism/fake_memory.c \
+	tests/determinism/fake_system.c \
+	tests/determinism/fake_threads.c \
+	tests/determinism/fake_verbs.c \
+	tests/determinism/files.c tests/determinism/files.h \
+	tests/determinism/flow.c tests/determinism/flow.h tests/determinism/flow_data.c \
+	tests/determinism/image.c tests/determinism/image.h \
+	tests/determinism/job.c tests/determinism/job.h \
+	tests/determinism/observer.c tests/determinism/observer.h \
+	tests/determinism/process.c tests/determinism/process.h \
+	tests/determinism/tcp.c tests/determinism/tcp.h \
+	tests/determinism/world.c tests/determinism/world.h
+
+WORLD_LIBS = tests/determinism/libworld.la src/cli/libnet.la src/cli/libcli.la src/libcore.la
+
+check_PROGRAMS += tests/determinism/seeds
+tests_determinism_seeds_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_determinism_seeds_CFLAGS = $(TEST_CFLAGS)
+tests_determinism_seeds_LDADD = $(WORLD_LIBS)
+tests_determinism_seeds_SOURCES = tests/determinism/seeds.c \
+	tests/determinism/chaos.c tests/determinism/chaos.h tests/determinism/faults.c
+
+check_PROGRAMS += tests/determinism/scripts
+tests_determinism_scripts_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_determinism_scripts_CFLAGS = $(TEST_CFLAGS) -Wno-missing-field-initializers
+tests_determinism_scripts_LDADD = $(WORLD_LIBS) -lcmocka
+tests_determinism_scripts_SOURCES = tests/determinism/script.c tests/determinism/script.h \
+	tests/determinism/load.c tests/determinism/patience.c tests/determinism/stalls.c
+
+EXTRA_DIST += tests/determinism/check-mutants tests/determinism/check-scripts \
+	tests/determinism/check-seeds
+if !THREAD_SANITIZED
+TESTS += tests/determinism/check-scripts tests/determinism/check-seeds
+endif
+if !SANITIZED
+TESTS += tests/determinism/check-mutants
+endif

@@ -1,0 +1,36 @@
+/*
+ * A private copy of the plugin's file, loaded with some of its libc imports bound to fakes. Its
+ * code is unchanged, and nothing else in the test sees the fakes.
+ */
+#ifndef RW_DETERMINISM_IMAGE_H
+#define RW_DETERMINISM_IMAGE_H
+
+#include <stddef.h>
+
+/* Tables of these end with a NULL name. */
+struct fake {
+	const char *name;
+	void *function;
+};
+
+#define FAKE(name)                 \
+	{                          \
+#name, fake_##name \
+	}
+
+extern const struct fake thread_fakes[], memory_fakes[], system_fakes[], file_fakes[], tcp_fakes[],
+	verbs_fakes[];
+
+struct image {
+	const void *table; /* ncclNetPlugin_v12 */
+	char *data;
+	char *pristine;
+	size_t size;
+};
+
+void image_load(struct image *image, const char *path);
+
+/* Puts its variables back as they were when it was loaded. */
+void image_reset(const struct image *image);
+
+#endif

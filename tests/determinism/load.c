@@ -1,0 +1,192 @@
+/* Load that must not be taken for failure, a failure under load, and the cost of neither. */
+#include "determinism/script.h"
+
+static unsigned long warnings(void)
+{
+	return processes[0].warnings + processes[1].warnings + processes[2].warnings;
+}
+
+static void end_with_few_changes(const char *what, unsigned long most)
+{
+	script_end();
+	print_message("%s: %lu paths retired, %lu warnings\n", what, messages_seen[RW_MSG_FENCE],
+		      warnings());
+	assert_in_range(messages_seen[RW_MSG_FENCE], 0, most);
+}
+
+/* 64 connections into one slow port: each waits several times the stall threshold for its turn. */
+static void heavy_incast_changes_few_paths(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	uint64_t stall = 0;
+
+	script_begin(1, 2, "");
+	fabric_fault("rate h1:n0 50M");
+	fabric_fault("rate h1:n1 50M");
+	job.process_count = 3;
+	plan.least_size = plan.most_size = 128 * RW_KIB;
+	plan.receives = 20;
+	plan.depth = 4;
+	plan.pace = 0;
+	for (int i = 0; i < 64; i++) {
+		plan.ends[SENDER].process = i % 2 * 2;
+		job_add(&plan);
+	}
+	job_start();
+	job_finish();
+	for (int i = 0; i < 64; i++)
+		stall = RW_MAX(stall, job.flows[i]->longest_gap);
+	assert_true(stall > 500 * RW_MSEC);
+	end_with_few_changes("incast of 64", 64UL * 8);
+}
+
+/* Each 1 MiB chunk takes over twice the stall threshold. */
+static void gibibyte_on_a_slow_link_changes_few_paths(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	uint64_t start;
+
+#ifdef __SANITIZE_ADDRESS__
+	skip(); /* the same code runs in the other cases, on far less memory */
+#endif
+	script_begin(1, 2, "real_rate=20M");
+	start = world.now;
+	job.patience = 30 * RW_MINUTE;
+	plan.least_size = plan.most_size = RW_GIB;
+	plan.receives = plan.depth = 1;
+	job_add(&plan);
+	job_start();
+	end_with_few_changes("1 GiB at 20 Mbit/s", 8);
+	assert_true(world.now - start > 3 * GRACE);
+}
+
+static void peer_stopped_for_a_minute_changes_few_paths(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	script_begin(1, 2, "");
+	flow = job_add(&plan);
+	script_warm_up();
+	for (int stopped = 0; stopped < 2; stopped++) {
+		processes[stopped].stopped_until = world.now + RW_MINUTE;
+		world_run(RW_MINUTE + RW_SEC, NULL);
+		assert_in_range(take_stall(flow), RW_MINUTE - RW_SEC, RW_MINUTE + RW_SEC / 2);
+	}
+	end_with_few_changes("each end stopped for a minute", 2);
+	assert_int_equal(warnings(), 0);
+}
+
+static unsigned long control_messages(void)
+{
+	unsigned long count = 0;
+
+	for (int type = 0; type < RW_MSG_TYPES; type++)
+		count += messages_seen[type];
+	return count;
+}
+
+struct work {
+	double commands, messages, steps; /* for each connection */
+};
+
+static struct work run_herd(int size)
+{
+	struct flow_plan plan = steady_flow(2);
+	uint64_t commands, messages, steps, stall, failed_at;
+	struct flow *bystander;
+
+	script_begin(1, 3, "");
+	plan.ends[SENDER].proxy = plan.ends[RECEIVER].proxy = 1;
+	bystander = job_add(&plan);
+	plan = steady_flow(0);
+	plan.least_size = plan.most_size = 256;
+	plan.pace = 50 * RW_MSEC;
+	for (int i = 0; i < size; i++)
+		job_add(&plan);
+	script_warm_up();
+
+	world_run(200 * RW_MSEC, NULL);
+	take_stall(bystander);
+
+	commands = fabric_counters("*").commands;
+	messages = control_messages();
+	steps = processes[0].locks_taken + processes[1].locks_taken;
+	fabric_fault("down h0:n0");
+	world_run(100 * RW_USEC, NULL);
+	failed_at = world.now;
+	script_await_traffic();
+	commands = fabric_counters("*").commands - commands;
+	messages = control_messages() - messages;
+	steps = processes[0].locks_taken + processes[1].locks_taken - steps;
+	stall = take_stall(bystander);
+	print_message("herd of %d: all moved after %.2f s, with %.1f commands, %.1f messages and "
+		      "%.0f locks each; another port stalled %.1f ms\n",
+		      size, rw_seconds(world.now - failed_at), (double)commands / size,
+		      (double)messages / size, (double)steps / size, rw_seconds(stall) * 1000);
+	assert_in_range(stall, 0, 3 * bystander->plan.pace);
+	assert_in_range(processes[0].warnings, 1, 2);
+	script_end();
+	assert_in_range(messages_seen[RW_MSG_COUNT], size, 2 * size);
+	return (struct work){ (double)commands / size, (double)messages / size,
+			      (double)steps / size };
+}
+
+static void herd_of_2000_recovers_with_linear_work(void **state)
+{
+	struct work small = run_herd(250), large = run_herd(2000);
+
+	assert_true(large.commands < 1.25 * small.commands);
+	assert_true(large.messages < 1.25 * small.messages);
+	assert_true(large.steps < 1.25 * small.steps);
+}
+
+static void healthy_fabric_costs_nothing_extra(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	unsigned long wakeups[2];
+
+	script_begin(1, 4, "");
+	for (int i = 0; i < 8; i++)
+		job_add(&plan);
+	script_warm_up();
+	world_run(2 * RW_SEC, NULL);
+
+	/* A queue pair and a buffer for each connection, and control memory, on the home port
+	 * alone. */
+	for (int i = 0; i < 2; i++) {
+		struct rw_sim_counters host = fabric_counters(processes[i].name);
+
+		assert_int_equal(host.create_qp, 8);
+		assert_in_range(host.reg_mr, 8, 8 + 2);
+		assert_int_equal(host.reg_mr, fabric_counters(i ? "h1:n0" : "h0:n0").reg_mr);
+	}
+
+	for (int i = 0; i < 8; i++)
+		job.flows[i]->plan.pace = 2 * RW_MINUTE;
+	world_run(2 * RW_SEC, NULL);
+	for (int i = 0; i < 2; i++)
+		wakeups[i] = processes[i].wakeups;
+	world_run(RW_MINUTE, NULL);
+	for (int i = 0; i < 2; i++) {
+		wakeups[i] = processes[i].wakeups - wakeups[i];
+		print_message("idle h%d: %.1f wake-ups a second\n", i, (double)wakeups[i] / 60);
+		assert_in_range(wakeups[i], 0, 600);
+	}
+	assert_int_equal(network.connections, 1);
+	end_with_few_changes("healthy", 0);
+	assert_int_equal(warnings(), 0);
+}
+
+int load_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(heavy_incast_changes_few_paths),
+		cmocka_unit_test(gibibyte_on_a_slow_link_changes_few_paths),
+		cmocka_unit_test(peer_stopped_for_a_minute_changes_few_paths),
+		cmocka_unit_test(herd_of_2000_recovers_with_linear_work),
+		cmocka_unit_test(healthy_fabric_costs_nothing_extra),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,198 @@
+/* Field cases in which hours, or the default grace period, have to pass. */
+#include "determinism/script.h"
+
+#define HOUR (60 * RW_MINUTE)
+
+static void check_long_repair(const char *fault, const char *cure)
+{
+	struct flow_plan plan = steady_flow(2);
+	uint64_t attempts, sent, back;
+
+	script_begin(1, 2, "");
+	job.fused[0] = job.fused[1] = 2;
+	plan.least_size = plan.most_size = 256 * RW_KIB;
+	plan.pace = 10 * RW_SEC;
+	job_add(&plan);
+	script_warm_up();
+	fabric_fault("%s h0:n0", fault);
+	world_run(3 * HOUR, NULL);
+	assert_in_range(take_stall(job.flows[0]), 0, plan.pace + RW_SEC);
+	attempts = fabric_counters("h0:n0").create_qp;
+	assert_in_range(attempts, 1, 3 * 3600 / 2);
+	assert_int_equal(processes[0].warnings, 1);
+	assert_in_range(processes[0].lines + processes[1].lines, 1, 30);
+
+	job.flows[0]->plan.pace = 20 * RW_MSEC;
+	world_run(plan.pace + RW_SEC, NULL);
+	sent = fabric_counters("h0:n0").bytes_sent;
+	fabric_fault("%s h0:n0", cure);
+	for (back = world.now; fabric_counters("h0:n0").bytes_sent < sent + RW_MIB;) {
+		assert_true(world.now < back + 10 * RW_SEC);
+		world_run(10 * RW_MSEC, NULL);
+	}
+	print_message("%s for 3 h: %lu queue pairs tried, in use again after %.2f s\n", fault,
+		      attempts, rw_seconds(world.now - back));
+	script_end();
+	assert_warned(&processes[0], "works again after 10");
+}
+
+/* F6: one of two fused ports is out for hours. Retries back off, never stop, and stay quiet. */
+static void f6_port_is_used_within_10_s_of_a_long_repair(void **state)
+{
+	check_long_repair("down", "up");
+	check_long_repair("drop", "heal");
+}
+
+/* F23: the only path drops every packet. One error gives the first cause; flushes are counted. */
+static void f23_one_cause_gives_one_error(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	script_begin(1, 1, "");
+	plan.depth = MAX_DEPTH;
+	plan.pace = 0;
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("drop h0:n0");
+	assert_in_range(time_to_error(&flow->ends[SENDER]), GRACE, GRACE + RW_SEC);
+	assert_true(fabric_counters("*").flushed_completions >= 60);
+
+	assert_int_equal(processes[0].warnings, 2); /* that traffic waits, and the error */
+	assert_warned(&processes[0], "n0:1 (192.0.2.1/v2, port active)");
+	assert_warned(&processes[0], "192.0.2.2/v2");
+	assert_warned(&processes[0], "had carried data");
+	assert_warned(&processes[0], "QP ");
+	assert_warned(&processes[0], "status 12, vendor error 129");
+	job_finish();
+	assert_int_equal(processes[1].warnings, 1);
+	job_end();
+}
+
+/* h1 waits on posted receives, and h0 has stopped sending. */
+static struct flow *waiting_receiver(void)
+{
+	struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	script_begin(1, 2, "");
+	network.nics_with_ip = 2;
+	flow = job_add(&plan);
+	script_warm_up();
+	flow->ends[SENDER].resume_at = world.now + HOUR + RW_MINUTE;
+	world_run(17 * RW_SEC, NULL);
+	assert_true(flow->ends[RECEIVER].posted > flow->ends[RECEIVER].done);
+	return flow;
+}
+
+/* F24: a receiver that has nothing to send must still learn that its peer is dead. */
+static void f24_killed_peer_is_named_within_5_s(void **state)
+{
+	struct flow *flow = waiting_receiver();
+	uint64_t time;
+
+	job_kill(0);
+	time = time_to_error(&flow->ends[RECEIVER]);
+	print_message("killed peer: error after %.2f s\n", rw_seconds(time));
+	assert_in_range(time, 0, 5 * RW_SEC);
+	assert_warned(&processes[1], "h0 (203.0.113.1, pid 100)");
+	job_finish();
+	job_end();
+}
+
+/* The silence is dated from the last keepalive, up to 10 s before the cut. */
+static void f24_silent_peer_is_named_at_the_end_of_the_grace_period(void **state)
+{
+	struct flow *flow = waiting_receiver();
+	uint64_t time;
+
+	for (int nic = 0; nic < 2; nic++) {
+		fabric_fault("drop h0:n%d", nic);
+		network.down[0][nic] = 1;
+	}
+	network.down[0][MANAGEMENT] = 1;
+	time = time_to_error(&flow->ends[RECEIVER]);
+	print_message("silent peer: error after %.2f s\n", rw_seconds(time));
+	assert_in_range(time, GRACE - 10 * RW_SEC, GRACE + RW_SEC);
+	assert_warned(&processes[1], "h0 (203.0.113.1, pid 100)");
+	job_kill(0);
+	job_finish();
+	job_end();
+}
+
+static void f24_peer_that_sends_nothing_for_an_hour_is_no_error(void **state)
+{
+	struct flow *flow = waiting_receiver();
+
+	world_run(HOUR, NULL);
+	assert_true(take_stall(flow) > HOUR);
+	script_end();
+	assert_int_equal(processes[0].warnings + processes[1].warnings, 0);
+	assert_int_equal(messages_seen[RW_MSG_FENCE], 0);
+}
+
+static void time_for_which_the_peer_is_stopped_uses_no_grace(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	script_begin(1, 1, "");
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("down h0:n0");
+	processes[1].stopped_until = world.now + 4 * GRACE;
+	world_run(4 * GRACE + GRACE / 2, NULL);
+	assert_true(take_stall(flow) > 4 * GRACE);
+	fabric_fault("up h0:n0");
+	script_await_traffic();
+	script_end();
+}
+
+/* Each request for a path goes unanswered for most of a minute, while the receiver's RTR blocks. */
+static void peer_whose_verbs_are_slow_is_not_taken_for_a_stopped_one(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	world_begin(1);
+	job_begin("fabric 1\ncost resolve=50s\nhost h count=3\n nic n0 ip=198.18.{h}.1/24\n", "");
+	flow = job_add(&plan);
+	job_start();
+	assert_in_range(time_to_error(&flow->ends[SENDER]), GRACE, GRACE + 5 * RW_SEC);
+	assert_warned(&processes[0], "no pair of ports has worked");
+	job_finish();
+	job_end();
+}
+
+static void traffic_outlives_a_control_link_that_is_lost_for_an_hour(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+
+	script_begin(1, 1, "");
+	plan.pace = 5 * RW_MINUTE;
+	job_add(&plan);
+	script_warm_up();
+	network.down[0][MANAGEMENT] = 1;
+	world_run(HOUR, NULL);
+	assert_in_range(job.flows[0]->ends[RECEIVER].done, 12, 13);
+	network.down[0][MANAGEMENT] = 0;
+	job.patience = HOUR;
+	script_end();
+	assert_true(network.connections > 1);
+}
+
+int patience_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(f6_port_is_used_within_10_s_of_a_long_repair),
+		cmocka_unit_test(f23_one_cause_gives_one_error),
+		cmocka_unit_test(f24_killed_peer_is_named_within_5_s),
+		cmocka_unit_test(f24_silent_peer_is_named_at_the_end_of_the_grace_period),
+		cmocka_unit_test(f24_peer_that_sends_nothing_for_an_hour_is_no_error),
+		cmocka_unit_test(time_for_which_the_peer_is_stopped_uses_no_grace),
+		cmocka_unit_test(peer_whose_verbs_are_slow_is_not_taken_for_a_stopped_one),
+		cmocka_unit_test(traffic_outlives_a_control_link_that_is_lost_for_an_hour),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,160 @@
+#include "determinism/process.h"
+
+#include <malloc.h>
+#include <search.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "determinism/files.h"
+#include "determinism/image.h"
+#include "determinism/observer.h"
+
+struct process processes[MAX_PROCESSES];
+
+static struct image images[MAX_PROCESSES];
+static const struct process *entered;
+
+/* A killed process leaves libc's own blocks behind. The plugin's are checked here instead. */
+const char *__asan_default_options(void)
+{
+	return "detect_leaks=0:detect_stack_use_after_return=0";
+}
+
+static void logger(int level, unsigned long subsystems, const char *file, int line,
+		   const char *format, ...)
+{
+	struct process *process = task_process();
+	char text[sizeof(process->last_warning)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	process->lines++;
+	if (level == NCCL_LOG_WARN) {
+		process->warnings++;
+		memcpy(process->last_warning, text, sizeof(text));
+	}
+	world_trace("%s %s", level == NCCL_LOG_WARN ? "WARN" : "INFO", text);
+	observe_log(text);
+}
+
+static uint64_t fabric_now(void *unused)
+{
+	return world.now;
+}
+
+static void charge_command(void *unused, uint64_t duration)
+{
+	world_reach(AT_COMMAND);
+	task_sleep(duration);
+	task_maybe_preempt();
+}
+
+void processes_load(const char *plugin, const char *libibverbs)
+{
+	/* Keeps the heap, so that each seed does not fault it in again. */
+	mallopt(M_TRIM_THRESHOLD, 256 * RW_MIB);
+	mallopt(M_MMAP_THRESHOLD, 32 * RW_MIB);
+	if (!dlopen(libibverbs, RTLD_NOW) || !(world.sim = rw_sim_find()))
+		world_fail("cannot load the simulated fabric: %s", dlerror());
+	for (int i = 0; i < MAX_PROCESSES; i++)
+		image_load(&images[i], plugin);
+}
+
+void processes_begin(const char *fabric)
+{
+	static const struct rw_sim_hooks hooks = {
+		.now = fabric_now,
+		.charge = charge_command,
+		.async_ready = real_file_changed,
+	};
+
+	world_trace("fabric:\n%s", fabric);
+	if (world.sim->embed(fabric, world.seed, &hooks))
+		world_fail("the fabric was refused:\n%s", fabric);
+	entered = NULL;
+	for (int i = 0; i < MAX_PROCESSES; i++) {
+		struct process *process = &processes[i];
+
+		image_reset(&images[i]);
+		*process = (struct process){ .index = i, .name = { 'h', (char)('0' + i) } };
+		rw_net_from_table(images[i].table, 12, &process->net);
+		process->net.logger = logger;
+	}
+}
+
+void process_enter(const struct process *process)
+{
+	if (process != entered && world.sim->become(process->name, process->index))
+		world_fail("the fabric has no host %s", process->name);
+	entered = process;
+}
+
+static void take_back_everything(struct process *process)
+{
+	tasks_kill(process);
+	files_close_all(process);
+	tdestroy(process->blocks, free);
+	process->blocks = NULL;
+}
+
+void process_kill(struct process *process)
+{
+	process->killed = true;
+	world.sim->kill_process(process->index);
+	take_back_everything(process);
+}
+
+void processes_end(void)
+{
+	struct rw_sim_counters all = fabric_counters("*");
+
+	if (all.violations)
+		world_fail("%lu rules of the verbs interface were broken", all.violations);
+	if (all.queue_full)
+		world_fail("%lu posts found their queue full", all.queue_full);
+	world.sim->detach();
+	for (int i = 0; i < MAX_PROCESSES; i++)
+		take_back_everything(&processes[i]);
+}
+
+void process_check_leaks(const struct process *process)
+{
+	struct rw_sim_counters left = fabric_counters(process->name);
+
+	if (process->threads != 1 || process->descriptors)
+		world_fail("leak: %u threads and %u descriptors", process->threads - 1,
+			   process->descriptors);
+	if (left.live_qps || left.live_cqs || left.live_mrs || left.live_pds || left.live_contexts)
+		world_fail("leak: %lu QPs, %lu CQs, %lu MRs, %lu PDs and %lu contexts",
+			   left.live_qps, left.live_cqs, left.live_mrs, left.live_pds,
+			   left.live_contexts);
+	if (process->blocks)
+		world_fail("leak: memory, such as a block of about %zu bytes",
+			   malloc_usable_size(*(void **)process->blocks));
+}
+
+void fabric_fault(const char *format, ...)
+{
+	va_list arguments;
+	char text[256];
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	world_trace("FAULT %s", text);
+	if (world.sim->fault(text))
+		world_fail("the fault was refused: %s", text);
+}
+
+struct rw_sim_counters fabric_counters(const char *scope)
+{
+	struct rw_sim_counters counters;
+
+	if (world.sim->counters(scope, &counters))
+		world_fail("the fabric has no %s", scope);
+	return counters;
+}

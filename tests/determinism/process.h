@@ -1,0 +1,55 @@
+/* A simulated process: a copy of the plugin, alone on the host of the same index. */
+#ifndef RW_DETERMINISM_PROCESS_H
+#define RW_DETERMINISM_PROCESS_H
+
+#include "cli/net.h"
+#include "determinism/world.h"
+
+#define MAX_PROCESSES 3
+#define MAX_NICS 4
+
+struct process {
+	int index;
+	char name[4]; /* of its host too: h0, h1, h2 */
+	struct rw_net net;
+	uint64_t stopped_until;
+	unsigned allocations_until_failure; /* 0: none fails */
+	bool killed;
+	bool finalized;
+
+	/* What it holds. */
+	unsigned threads;
+	unsigned descriptors;
+	void *blocks; /* a tsearch() tree */
+
+	unsigned long wakeups; /* of its service thread */
+	unsigned long locks_taken;
+	unsigned warnings;
+	unsigned lines;
+	char last_warning[2048];
+};
+
+extern struct process processes[MAX_PROCESSES];
+
+/* Once. */
+void processes_load(const char *plugin, const char *libibverbs);
+
+/* After world_begin(): fresh processes on a fresh fabric. The end kills those that are left. */
+void processes_begin(const char *fabric);
+void processes_end(void);
+
+/* Makes the fabric take the calls that follow as this process's. */
+void process_enter(const struct process *process);
+
+/* Outside any task. */
+void process_kill(struct process *process);
+
+/* From its only task, after finalize. */
+void process_check_leaks(const struct process *process);
+
+RW_PRINTF(1, 2) void fabric_fault(const char *format, ...);
+
+/* The scope is "*", a host or a port. */
+struct rw_sim_counters fabric_counters(const char *scope);
+
+#endif

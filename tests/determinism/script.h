@@ -1,0 +1,45 @@
+/* What the scripted runs share. All their times are simulated, with 1 ms per control command. */
+#ifndef RW_DETERMINISM_SCRIPT_H
+#define RW_DETERMINISM_SCRIPT_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+
+#include "determinism/job.h"
+#include "determinism/observer.h"
+#include "determinism/tcp.h"
+
+#define GRACE (120 * RW_SEC)
+
+/* Three hosts with that many NICs, n0 and up, each with these options. Settings are the defaults.
+ */
+void script_begin(uint64_t seed, int nics, const char *nic_options);
+
+/* Endless 16 KiB messages from h0 to h1, two at a time, on that device. */
+struct flow_plan steady_flow(int dev);
+
+/* Runs until every flow has finished another receive. */
+void script_await_traffic(void);
+
+/* Starts the job, and runs it until every flow has moved data. */
+void script_warm_up(void);
+
+/* Every flow must be delivered whole. */
+void script_end(void);
+
+/* The longest wait between two receives since the last call, the present one included. */
+uint64_t take_stall(struct flow *flow);
+
+/* Runs until that end has had its error, and returns how long that took. */
+uint64_t time_to_error(const struct end *end);
+
+void assert_warned(const struct process *process, const char *text);
+
+int stall_tests(void);
+int load_tests(void);
+int patience_tests(void);
+
+#endif

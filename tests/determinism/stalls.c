@@ -1,0 +1,155 @@
+/* How long traffic stands still. Each case runs at several moments, and at both ends. */
+#include "determinism/script.h"
+
+#define TRIALS 12
+
+struct outage {
+	int nics;
+	const char *nic_options;
+	bool fused;
+	bool carries_control; /* there is no management network */
+	const char *fault;    /* with %d for the host */
+	const char *cure;
+	uint64_t address_delay; /* of the cure */
+};
+
+static struct flow *start_outage(const struct outage *outage, unsigned trial)
+{
+	struct flow_plan plan = steady_flow(outage->fused ? outage->nics : 0);
+	int host = (int)(trial % 2);
+	struct flow *flow;
+
+	script_begin(trial, outage->nics, outage->nic_options ? outage->nic_options : "");
+	job.longest_nap = 500 * RW_USEC;
+	job.fused[0] = job.fused[1] = outage->fused ? outage->nics : 0;
+	if (outage->carries_control) {
+		network.has_management = false;
+		network.nics_with_ip = outage->nics;
+	}
+	if (outage->fused) /* large enough to be striped */
+		plan.least_size = plan.most_size = 128 * RW_KIB;
+	flow = job_add(&plan);
+	script_warm_up();
+	world_run(draw_between(0, 110 * RW_MSEC), NULL);
+	fabric_fault(outage->fault, host);
+	network.down[host][0] = 1;
+	return flow;
+}
+
+static void report(const char *what, uint64_t worst, uint64_t bound)
+{
+	print_message("%s: %.1f ms\n", what, rw_seconds(worst) * 1000);
+	assert_in_range(worst, 1, bound);
+}
+
+static void check_failover(const char *what, struct outage outage, uint64_t bound)
+{
+	uint64_t worst = 0;
+
+	for (unsigned trial = 0; trial < TRIALS; trial++) {
+		struct flow *flow = start_outage(&outage, trial);
+		uint64_t stall;
+
+		world_run(bound + 50 * RW_MSEC, NULL);
+		stall = take_stall(flow);
+		world_trace("stall: %.6f s", rw_seconds(stall));
+		worst = RW_MAX(worst, stall);
+		script_end();
+		assert_true(messages_seen[RW_MSG_COUNT] > 0);
+	}
+	report(what, worst, bound);
+}
+
+static void check_return(const char *what, struct outage outage)
+{
+	uint64_t worst = 0;
+
+	for (unsigned trial = 0; trial < TRIALS; trial++) {
+		struct flow *flow = start_outage(&outage, trial);
+		const uint64_t lengths[] = { 300 * RW_MSEC, 3 * RW_SEC, 40 * RW_SEC };
+		uint64_t back;
+
+		job.longest_nap = 5 * RW_MSEC; /* counts against the plugin */
+		world_run(DRAW_FROM(lengths) + draw_between(0, RW_SEC), NULL);
+		assert_true(take_stall(flow) > 290 * RW_MSEC);
+		fabric_fault(outage.cure, trial % 2);
+		world_run(outage.address_delay, NULL);
+		network.down[trial % 2][0] = 0;
+		for (back = world.now; flow->last_done_at < back && world.now < back + GRACE;)
+			world_run(RW_MSEC, NULL);
+		world_trace("stall: %.6f s", rw_seconds(world.now - back));
+		worst = RW_MAX(worst, world.now - back);
+		script_end();
+	}
+	report(what, worst, 100 * RW_MSEC);
+}
+
+static void port_down_stalls_at_most_50_ms(void **state)
+{
+	struct outage outage = { .nics = 2, .fault = "down h%d:n0" };
+
+	check_failover("port down, borrowed port", outage, 50 * RW_MSEC);
+	outage.fused = true;
+	check_failover("port down, fused ports", outage, 50 * RW_MSEC);
+	outage = (struct outage){ 2, "profile=connectx-ib", .fault = "down h%d:n0" };
+	check_failover("port down, InfiniBand", outage, 50 * RW_MSEC);
+}
+
+static void port_down_under_the_control_link_stalls_at_most_50_ms(void **state)
+{
+	struct outage outage = { .nics = 2, .carries_control = true, .fault = "down h%d:n0" };
+
+	check_failover("port down under the control link", outage, 50 * RW_MSEC);
+}
+
+static void silent_loss_stalls_at_most_500_ms(void **state)
+{
+	struct outage outage = { .nics = 2, .fault = "drop h%d:n0" };
+
+	check_failover("silent loss, borrowed port", outage, 500 * RW_MSEC);
+	outage.fused = true;
+	check_failover("silent loss, fused ports", outage, 500 * RW_MSEC);
+}
+
+static void silent_loss_under_the_control_link_stalls_at_most_500_ms(void **state)
+{
+	struct outage outage = { .nics = 2, .carries_control = true, .fault = "drop h%d:n0" };
+
+	check_failover("silent loss under the control link", outage, 500 * RW_MSEC);
+}
+
+static void lone_port_is_used_within_100_ms_of_its_return(void **state)
+{
+	struct outage outage = { .nics = 1, .fault = "down h%d:n0", .cure = "up h%d:n0" };
+
+	check_return("lone port returns", outage);
+	outage.cure = "up h%d:n0 gid_delay=2s gid_shift=2";
+	outage.address_delay = 2 * RW_SEC;
+	check_return("its address returns later, at another index", outage);
+	outage = (struct outage){ 1, "profile=connectx-ib", .fault = "down h%d:n0",
+				  .cure = "up h%d:n0 lid=77" };
+	check_return("it returns with another LID", outage);
+}
+
+static void lone_port_under_the_control_link_is_used_within_100_ms_of_its_return(void **state)
+{
+	struct outage outage = { 1, .carries_control = true, .fault = "down h%d:n0",
+				 .cure = "up h%d:n0" };
+
+	check_return("lone port returns under the control link", outage);
+}
+
+int stall_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(port_down_stalls_at_most_50_ms),
+		cmocka_unit_test(port_down_under_the_control_link_stalls_at_most_50_ms),
+		cmocka_unit_test(silent_loss_stalls_at_most_500_ms),
+		cmocka_unit_test(silent_loss_under_the_control_link_stalls_at_most_500_ms),
+		cmocka_unit_test(lone_port_is_used_within_100_ms_of_its_return),
+		cmocka_unit_test(
+			lone_port_under_the_control_link_is_used_within_100_ms_of_its_return),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

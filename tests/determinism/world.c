@@ -1,0 +1,377 @@
+/* Fortified longjmp refuses to change stacks. */
+#undef _FORTIFY_SOURCE
+
+#include "determinism/world.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "control/timer_heap.h"
+#include "determinism/process.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define __sanitizer_start_switch_fiber(save, bottom, size) ((void)0)
+#define __sanitizer_finish_switch_fiber(save, bottom, size) ((void)0)
+#define __asan_unpoison_memory_region(start, size) ((void)0)
+#endif
+
+#define MAX_TASKS 96
+#define STACK_BYTES (256 * RW_KIB)
+#define GUARD_BYTES (64 * RW_KIB)
+#define START_TIME (1000 * RW_SEC)
+#define MAX_STEPS_PER_MSEC 2000000
+
+struct task {
+	enum {
+		FREE,
+		NEW,
+		STARTED,
+		ENDED
+	} state;
+	struct process *process;
+	void *(*main)(void *);
+	void *argument;
+	struct rw_timer wake;
+	const void *waits_for;
+	uint64_t yield_time;
+	jmp_buf context;
+	char *stack; /* kept from world to world */
+};
+
+struct world world;
+
+static struct task tasks[MAX_TASKS];
+static struct task *tasks_end = tasks;
+static struct task *current;
+static struct rw_timer *events;
+static uint64_t random_state;
+static void **allocations;
+
+static struct {
+	jmp_buf context;
+	const void *stack;
+	size_t stack_size;
+} scheduler;
+
+uint64_t mix(uint64_t value)
+{
+	value = (value ^ value >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	value = (value ^ value >> 29) * UINT64_C(0xd6e8feb86659fd93);
+	return value ^ value >> 32;
+}
+
+uint64_t draw(void)
+{
+	return mix(random_state += UINT64_C(0x9e3779b97f4a7c15));
+}
+
+uint64_t draw_between(uint64_t low, uint64_t high)
+{
+	return low + draw() % (high - low + 1);
+}
+
+uint64_t draw_scale(uint64_t low, uint64_t high)
+{
+	uint64_t floor = low << draw_between(0, 63 - __builtin_clzll(high / low));
+
+	return draw_between(floor, RW_MIN(2 * floor, high));
+}
+
+bool chance(unsigned percent)
+{
+	return draw() % 100 < percent;
+}
+
+static void print_line(const char *format, va_list arguments)
+{
+	printf("%12.6f ", rw_seconds(world.now - START_TIME));
+	if (current)
+		printf("%s/%-2d ", current->process->name, (int)(current - tasks));
+	vprintf(format, arguments);
+	putchar('\n');
+	fflush(stdout);
+}
+
+void world_trace(const char *format, ...)
+{
+	va_list arguments;
+
+	if (!world.verbose)
+		return;
+	va_start(arguments, format);
+	print_line(format, arguments);
+	va_end(arguments);
+}
+
+void world_fail(const char *format, ...)
+{
+	va_list arguments;
+
+	printf("FAIL seed %" PRIu64 ":", world.seed);
+	va_start(arguments, format);
+	print_line(format, arguments);
+	va_end(arguments);
+	_exit(WORLD_FAILED);
+}
+
+void world_reach(enum milestone milestone)
+{
+	if (world.milestone)
+		world.milestone(milestone);
+}
+
+void *world_alloc(size_t size)
+{
+	void **block = calloc(1, 2 * sizeof(void *) + size);
+
+	if (!block)
+		world_fail("the test is out of memory");
+	*block = allocations;
+	allocations = block;
+	return block + 2;
+}
+
+void event_cancel(struct rw_timer *event)
+{
+	if (event->when)
+		rw_timer_heap_remove(&events, event);
+	event->when = 0;
+}
+
+void event_set(struct rw_timer *event, uint64_t when)
+{
+	event_cancel(event);
+	event->when = when;
+	rw_timer_heap_insert(&events, event);
+}
+
+static void leave_task(void)
+{
+	struct task *self = current;
+	int saved_errno = errno;
+
+	if (!_setjmp(self->context)) {
+		__sanitizer_start_switch_fiber(NULL, scheduler.stack, scheduler.stack_size);
+		_longjmp(scheduler.context, 1);
+	}
+	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+	errno = saved_errno;
+}
+
+static void enter_task(void)
+{
+	__sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_size);
+	current->main(current->argument);
+	current->state = ENDED;
+	task_wake(current, true);
+	leave_task();
+}
+
+static _Noreturn void jump_to(struct task *task)
+{
+	static ucontext_t fresh;
+
+	__sanitizer_start_switch_fiber(NULL, task->stack, STACK_BYTES);
+	if (task->state == STARTED)
+		_longjmp(task->context, 1);
+	task->state = STARTED;
+	getcontext(&fresh);
+	fresh.uc_stack = (stack_t){ .ss_sp = task->stack, .ss_size = STACK_BYTES };
+	makecontext(&fresh, enter_task, 0);
+	setcontext(&fresh);
+	abort();
+}
+
+static void resume(struct rw_timer *wake)
+{
+	struct task *task = rw_container_of(wake, struct task, wake);
+
+	if (task->process->stopped_until > world.now) {
+		event_set(wake, task->process->stopped_until + draw_between(0, 100 * RW_USEC));
+		return;
+	}
+	world.digest = mix(world.digest + world.now * MAX_TASKS + (uint64_t)(task - tasks));
+	process_enter(task->process);
+	task->waits_for = NULL;
+	current = task;
+	if (!_setjmp(scheduler.context))
+		jump_to(current);
+	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+	current = NULL;
+}
+
+static char *make_stack(void)
+{
+	char *stack = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (stack == MAP_FAILED || mprotect(stack, GUARD_BYTES, PROT_NONE))
+		world_fail("the test cannot map a stack");
+	return stack + GUARD_BYTES;
+}
+
+/* As long as a kernel takes to get a thread running. */
+static void wake_soon(struct task *task)
+{
+	uint64_t when = world.now + draw_scale(RW_USEC, 32 * RW_USEC);
+
+	task->waits_for = NULL;
+	if (!task->wake.when || when < task->wake.when)
+		event_set(&task->wake, when);
+}
+
+struct task *task_start(struct process *process, void *(*main)(void *), void *argument)
+{
+	struct task *task = tasks;
+	char *stack;
+
+	while (task->state != FREE)
+		if (++task == tasks + MAX_TASKS)
+			world_fail("more than %d threads", MAX_TASKS);
+	tasks_end = RW_MAX(tasks_end, task + 1);
+	stack = task->stack ? task->stack : make_stack();
+	__asan_unpoison_memory_region(stack, STACK_BYTES);
+	*task = (struct task){
+		NEW, process, main, argument, .wake.expired = resume, .stack = stack
+	};
+	process->threads++;
+	wake_soon(task);
+	return task;
+}
+
+struct task *task_self(void)
+{
+	return current;
+}
+
+struct process *task_process(void)
+{
+	return current->process;
+}
+
+void task_join(struct task *task)
+{
+	while (task->state != ENDED)
+		task_wait(task, FOREVER);
+	task->state = FREE;
+	task->process->threads--;
+}
+
+void tasks_kill(const struct process *process)
+{
+	for (struct task *task = tasks; task < tasks_end; task++) {
+		if (task->state != FREE && task->process == process) {
+			event_cancel(&task->wake);
+			task->waits_for = NULL;
+			task->state = FREE;
+		}
+	}
+}
+
+void task_wait(const void *object, uint64_t until)
+{
+	current->waits_for = object;
+	current->yield_time = 0;
+	if (until != FOREVER)
+		event_set(&current->wake, until);
+	leave_task();
+}
+
+void task_sleep(uint64_t duration)
+{
+	task_wait(NULL, world.now + duration);
+}
+
+/* Ever longer, so that spinning on a lock through a long preemption stays cheap. */
+void task_yield(void)
+{
+	uint64_t time = RW_MIN(current->yield_time * 3 / 2 + RW_USEC, 10 * RW_MSEC);
+
+	task_sleep(time);
+	current->yield_time = time;
+}
+
+void task_maybe_preempt(void)
+{
+	if (world.preempt_percent && chance(world.preempt_percent))
+		task_sleep(draw_scale(100, world.longest_preemption));
+}
+
+void task_wake(const void *object, bool all)
+{
+	size_t count = (size_t)(tasks_end - tasks);
+	size_t first = all ? 0 : draw() % count;
+
+	for (size_t i = 0; i < count; i++) {
+		struct task *task = &tasks[(first + i) % count];
+
+		if (task->waits_for == object) {
+			wake_soon(task);
+			if (!all)
+				return;
+		}
+	}
+}
+
+static void advance_to(uint64_t time)
+{
+	static uint64_t millisecond, steps;
+
+	world.now = RW_MAX(world.now, time);
+	steps = world.now / RW_MSEC == millisecond ? steps + 1 : 0;
+	millisecond = world.now / RW_MSEC;
+	if (steps > MAX_STEPS_PER_MSEC)
+		world_fail("something spins without letting time pass");
+}
+
+bool world_run(uint64_t duration, const bool *flag)
+{
+	uint64_t end = world.now + duration;
+
+	while (!flag || !*flag) {
+		uint64_t fabric = world.sim->next_event();
+		struct rw_timer *event = events;
+		uint64_t next = RW_MIN(fabric, event ? event->when : FOREVER);
+
+		advance_to(RW_MIN(next, end));
+		if (next > end)
+			return false;
+		if (next == fabric) {
+			world.sim->run();
+		} else {
+			event_cancel(event);
+			event->expired(event);
+		}
+	}
+	return true;
+}
+
+void world_begin(uint64_t seed)
+{
+	world = (struct world){ seed, START_TIME, .verbose = world.verbose, .sim = world.sim };
+	random_state = mix(seed);
+}
+
+void world_end(void)
+{
+	events = NULL;
+	while (tasks_end > tasks) {
+		tasks_end--;
+		*tasks_end = (struct task){ .stack = tasks_end->stack };
+	}
+	while (allocations) {
+		void **block = allocations;
+
+		allocations = *block;
+		free(block);
+	}
+}
