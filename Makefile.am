@@ -51,6 +51,8 @@ include tests/contract/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/field/Makefile.inc
 include tests/fuzz/Makefile.inc
+include tests/softroce/Makefile.inc
+include tests/nccl/Makefile.inc
 include tests/model/Makefile.inc
 include tests/determinism/Makefile.inc
 endif

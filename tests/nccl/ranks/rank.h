@@ -1,0 +1,51 @@
+/* One rank of an ordinary NCCL program. Any failure prints its cause and ends the process. */
+#ifndef RW_RANKS_RANK_H
+#define RW_RANKS_RANK_H
+
+#include <cuda_runtime_api.h>
+#include <nccl.h>
+#include <pthread.h>
+#include <stdbool.h>
+
+/* In memory that all ranks share. */
+struct job {
+	pthread_barrier_t barrier;
+	ncclUniqueId id;
+	int ranks;
+	size_t max_bytes;
+	const char *stop_file;
+	bool stopping;
+};
+
+struct rank {
+	struct job *job;
+	int index;
+	unsigned round; /* part of every value, so that stale data is wrong data */
+	ncclComm_t comm;
+	cudaStream_t stream;
+};
+
+_Noreturn void rank_fail(const struct rank *rank, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* For CUDA and NCCL calls alike. */
+#define CHECK(rank, call) rank_check(rank, (int)(call), #call)
+void rank_check(const struct rank *rank, int result, const char *call);
+
+void rank_barrier(struct rank *rank);
+void rank_create_comm(struct rank *rank);
+void rank_destroy_comm(struct rank *rank);
+
+/* Waits for everything in the stream, watching for NCCL's asynchronous errors. */
+void rank_wait(struct rank *rank);
+
+struct step {
+	const char *name;
+	const char *help;
+	void (*run)(struct rank *rank);
+};
+
+/* Ends with a NULL name. */
+extern const struct step steps[];
+
+#endif

@@ -1,0 +1,109 @@
+/* The CUDA runtime's device queries. */
+#include "gpu.h"
+#include "runtime.h"
+
+#include <driver_types.h>
+#include <stdio.h>
+#include <string.h>
+
+/* What CUDA 11, 12 and 13 all have room for; the later fields of cudaDeviceProp differ. */
+#define COMMON_PROPERTY_BYTES 640
+
+static _Thread_local int current_device;
+
+STANDIN_API cudaGetDevice(int *device)
+{
+	*device = current_device;
+	return 0;
+}
+
+STANDIN_API cudaSetDevice(int device)
+{
+	if (device < 0 || device >= gpu_count())
+		return cudaErrorInvalidDevice;
+	current_device = device;
+	return 0;
+}
+
+STANDIN_API cudaGetDeviceCount(int *count)
+{
+	*count = gpu_count();
+	return 0;
+}
+
+STANDIN_API cudaDriverGetVersion(int *version)
+{
+	*version = 13000;
+	return 0;
+}
+STANDIN_ALIAS(cudaRuntimeGetVersion, cudaDriverGetVersion);
+
+__attribute__((visibility("default"))) const char *cudaGetErrorString(int error)
+{
+	return error ? "error in the CUDA stand-in" : "no error";
+}
+
+STANDIN_API cudaDeviceGetPCIBusId(char *id, int size, int device)
+{
+	snprintf(id, (size_t)size, "0000:%02x:00.0", GPU_FIRST_BUS + device);
+	return 0;
+}
+
+static int attribute_value(int attribute)
+{
+	switch (attribute) {
+	case cudaDevAttrComputeCapabilityMajor:
+		return GPU_CAPABILITY_MAJOR;
+	case cudaDevAttrComputeCapabilityMinor:
+		return GPU_CAPABILITY_MINOR;
+	case cudaDevAttrMaxSharedMemoryPerBlockOptin:
+		return 163 << 10;
+	case cudaDevAttrMultiProcessorCount:
+		return 108;
+	case cudaDevAttrGPUDirectRDMASupported:
+		return 1;
+	default:
+		return 0; /* no cuMem, dma-buf, NVLS or any other optional feature */
+	}
+}
+
+STANDIN_API cudaDeviceGetAttribute(int *value, int attribute)
+{
+	*value = attribute_value(attribute);
+	return 0;
+}
+
+STANDIN_API cudaGetDeviceProperties(struct cudaDeviceProp *properties, int device)
+{
+	memset(properties, 0, COMMON_PROPERTY_BYTES);
+	snprintf(properties->name, sizeof(properties->name), "CUDA stand-in");
+	properties->uuid.bytes[0] = (char)(1 + device);
+	properties->totalGlobalMem = GPU_MEMORY_BYTES;
+	return 0;
+}
+STANDIN_ALIAS(cudaGetDeviceProperties_v2, cudaGetDeviceProperties);
+
+STANDIN_API cudaDeviceCanAccessPeer(int *can)
+{
+	*can = 1;
+	return 0;
+}
+
+STANDIN_API cudaGetFuncBySymbol(const void **function, const void *symbol)
+{
+	*function = symbol;
+	return 0;
+}
+
+STANDIN_API cudaFuncGetAttributes(struct cudaFuncAttributes *attributes)
+{
+	attributes->sharedSizeBytes = 0;
+	attributes->localSizeBytes = 0;
+	return 0;
+}
+
+STANDIN_NO_OP(cudaDeviceEnablePeerAccess)
+STANDIN_NO_OP(cudaDeviceReset)
+STANDIN_NO_OP(cudaDeviceSetLimit)
+STANDIN_NO_OP(cudaFuncSetAttribute)
+STANDIN_NO_OP(cudaGetLastError)

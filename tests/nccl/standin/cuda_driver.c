@@ -1,0 +1,97 @@
+/* The CUDA driver, which NCCL reaches only through cudaGetDriverEntryPoint and its successor. */
+#include "kernel.h"
+#include "runtime.h"
+
+#include <cuda.h>
+#include <string.h>
+#include <unistd.h>
+
+static int not_supported(void)
+{
+	return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static int get_device(int *device, int ordinal)
+{
+	*device = ordinal;
+	return 0;
+}
+
+static int get_uuid(CUuuid *uuid, int device)
+{
+	const int unique[4] = { getpid(), device };
+
+	memcpy(uuid, unique, sizeof(unique));
+	return 0;
+}
+
+static int get_error_string(int error, const char **text)
+{
+	*text = "error in the CUDA stand-in";
+	return 0;
+}
+
+static int get_context(void **context)
+{
+	static char only_context;
+
+	*context = &only_context;
+	return 0;
+}
+
+static int get_pointer_attribute(int *value, int attribute)
+{
+	if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+		return not_supported();
+	return cudaGetDevice(value);
+}
+
+static int launch_kernel(const CUlaunchConfig *config, void *function, void **params, void **extra)
+{
+	/* `extra` is { BUFFER_POINTER, arguments, BUFFER_SIZE, &size, END }. */
+	if (!extra || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER)
+		standin_die("unknown style of kernel arguments");
+	stream_enqueue((struct marker *)config->hStream,
+		       launch_of_batches(extra[1], *(size_t *)extra[3]));
+	return 0;
+}
+
+static void *entry_point(const char *name)
+{
+	static const struct {
+		const char *name;
+		void *function;
+	} entries[] = {
+		{ "cuCtxGetCurrent", get_context },
+		{ "cuCtxGetDevice", cudaGetDevice },
+		{ "cuDeviceGet", get_device },
+		{ "cuDeviceGetAttribute", cudaDeviceGetAttribute }, /* numbered alike */
+		{ "cuDeviceGetUuid", get_uuid },
+		{ "cuGetErrorName", get_error_string },
+		{ "cuGetErrorString", get_error_string },
+		{ "cuLaunchKernelEx", launch_kernel },
+		{ "cuMemGetAddressRange", memory_range },
+		{ "cuPointerGetAttribute", get_pointer_attribute },
+	};
+
+	for (size_t i = 0; i < sizeof(entries) / sizeof(entries[0]); i++)
+		if (strcmp(name, entries[i].name) == 0)
+			return entries[i].function;
+	return not_supported;
+}
+
+STANDIN_API cudaGetDriverEntryPointByVersion(const char *name, void **function, int version,
+					     long flags, int *status)
+{
+	*function = entry_point(name);
+	if (status)
+		*status = 0;
+	return 0;
+}
+
+STANDIN_API cudaGetDriverEntryPoint(const char *name, void **function, long flags, int *status)
+{
+	/* CUDA 11 has no status argument, so that register holds garbage. */
+	return cudaGetDriverEntryPointByVersion(name, function, 0, flags,
+						standin_nccl_has_cuda12() ? status : NULL);
+}

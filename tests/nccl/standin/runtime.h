@@ -1,0 +1,33 @@
+/* What the parts of the CUDA runtime stand-in need from each other. All of it is thread-safe. */
+#ifndef RW_STANDIN_RUNTIME_H
+#define RW_STANDIN_RUNTIME_H
+
+#include "standin.h"
+
+/* Defines an entry point that has nothing to do. */
+#define STANDIN_NO_OP(name)    \
+	STANDIN_API name(void) \
+	{                      \
+		return 0;      \
+	}
+
+/* Gives an entry point of this file a second name. */
+#define STANDIN_ALIAS(name, target) \
+	__attribute__((visibility("default"), alias(#target))) __typeof__(target) name
+
+/* A stream or an event. */
+struct marker;
+struct launch;
+
+STANDIN_API cudaGetDevice(int *device);
+STANDIN_API cudaDeviceGetAttribute(int *value, int attribute);
+STANDIN_API cudaStreamSynchronize(struct marker *stream);
+
+/* Finds the allocation around `address`. Either output may be NULL. */
+int memory_range(char **base, size_t *size, const char *address);
+
+/* Takes ownership of `launch` and returns at once: NCCL gives its proxy the work only afterwards.
+ */
+void stream_enqueue(struct marker *stream, struct launch *launch);
+
+#endif
