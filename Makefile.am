@@ -55,4 +55,7 @@ include tests/softroce/Makefile.inc
 include tests/nccl/Makefile.inc
 include tests/model/Makefile.inc
 include tests/determinism/Makefile.inc
+include tests/acceptance/Makefile.inc
+include tests/toolkit/Makefile.inc
+include tests/bench/Makefile.inc
 endif

@@ -1,0 +1,42 @@
+/*
+ * A plugin that passes everything on to the one at the path in SPOILER_PLUGIN, and changes the last
+ * byte of each host message of at least SPOILER_FROM bytes before it is sent.
+ */
+#include <dlfcn.h>
+#include <stdlib.h>
+
+#include "nccl_net_abi.h"
+
+struct nccl_net_v11 ncclNetPlugin_v11;
+
+static nccl_isend_v10_t real_isend;
+static size_t smallest;
+
+static nccl_result_t isend(void *comm, void *data, size_t size, int tag, void *mr, void *phandle,
+			   void **request)
+{
+	nccl_result_t result;
+
+	if (size < smallest)
+		return real_isend(comm, data, size, tag, mr, phandle, request);
+	((char *)data)[size - 1]++;
+	result = real_isend(comm, data, size, tag, mr, phandle, request);
+	if (!*request)
+		((char *)data)[size - 1]--;
+	return result;
+}
+
+static __attribute__((constructor)) void wrap(void)
+{
+	const char *path = getenv("SPOILER_PLUGIN"), *from = getenv("SPOILER_FROM");
+	void *library = path ? dlopen(path, RTLD_NOW) : NULL;
+	const struct nccl_net_v11 *real = library ? dlsym(library, "ncclNetPlugin_v11") : NULL;
+
+	if (!real || !from)
+		abort();
+	smallest = strtoul(from, NULL, 10);
+	real_isend = real->isend;
+	ncclNetPlugin_v11 = *real;
+	ncclNetPlugin_v11.name = "Spoiler \xff\033[2J";
+	ncclNetPlugin_v11.isend = isend;
+}

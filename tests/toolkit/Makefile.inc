@@ -1,0 +1,33 @@
+# The counters, and doctor, topo, top and stats.
+TOOLKIT_UNIT_TESTS = tests/toolkit/counters_test tests/toolkit/pcie_test \
+	tests/toolkit/publish_test tests/toolkit/watch_test
+check_PROGRAMS += $(TOOLKIT_UNIT_TESTS)
+TESTS += $(TOOLKIT_UNIT_TESTS)
+
+tests_toolkit_counters_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_counters_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
+tests_toolkit_pcie_test_SOURCES = tests/toolkit/pcie_test.c src/cli/doctor/pcie.c
+tests_toolkit_pcie_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_pcie_test_LDADD = -lcmocka
+tests_toolkit_publish_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_toolkit_publish_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_publish_test_LDADD = tests/support/libfabric.la $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
+tests_toolkit_watch_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_watch_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
+
+check_LTLIBRARIES += tests/toolkit/mock.la tests/toolkit/mock-old.la tests/toolkit/stranger.la
+TOOLKIT_MOCK_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere
+tests_toolkit_mock_la_SOURCES = tests/toolkit/mocks/libraries.c
+tests_toolkit_mock_la_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_mock_la_LDFLAGS = $(TOOLKIT_MOCK_LDFLAGS)
+tests_toolkit_mock_old_la_SOURCES = tests/toolkit/mocks/libraries.c
+tests_toolkit_mock_old_la_CFLAGS = $(TEST_CFLAGS) -DWITHOUT_OPTIONAL_CALLS
+tests_toolkit_mock_old_la_LDFLAGS = $(TOOLKIT_MOCK_LDFLAGS)
+tests_toolkit_stranger_la_SOURCES = tests/toolkit/mocks/stranger.c
+tests_toolkit_stranger_la_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_stranger_la_LDFLAGS = $(TOOLKIT_MOCK_LDFLAGS)
+
+TOOLKIT_SHELL_TESTS = tests/toolkit/doctor_test tests/toolkit/libraries_test \
+	tests/toolkit/manual_test tests/toolkit/top_test
+TESTS += $(TOOLKIT_SHELL_TESTS)
+EXTRA_DIST += $(TOOLKIT_SHELL_TESTS) tests/toolkit/common.bash tests/toolkit/slow-port.fabric
