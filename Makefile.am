@@ -58,4 +58,5 @@ include tests/determinism/Makefile.inc
 include tests/acceptance/Makefile.inc
 include tests/toolkit/Makefile.inc
 include tests/bench/Makefile.inc
+include benchmarks/Makefile.inc
 endif

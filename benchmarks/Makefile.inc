@@ -1,0 +1,24 @@
+# The measurements in docs/performance.md.
+check_PROGRAMS += benchmarks/measure
+benchmarks_measure_LDADD = $(BENCH_LIBS)
+benchmarks_measure_SOURCES = \
+	benchmarks/connections.c \
+	benchmarks/fanout.c \
+	benchmarks/greeting.c benchmarks/greeting.h \
+	benchmarks/instructions.c \
+	benchmarks/measure.c \
+	benchmarks/rig.c benchmarks/rig.h \
+	benchmarks/sharing.c \
+	benchmarks/speed.c
+
+EXTRA_DIST += benchmarks/bed.py benchmarks/connections.py benchmarks/fabrics \
+	benchmarks/instructions.py benchmarks/plots.py benchmarks/report.py benchmarks/ruff.toml \
+	benchmarks/sharing.py benchmarks/softroce.py benchmarks/speed.py benchmarks/tables.py
+CLEANFILES += benchmarks/results/*
+
+.PHONY: bench-cpu bench-report
+bench-cpu: all-am benchmarks/measure
+	$(top_srcdir)/benchmarks/report.py --nccl installed instructions
+
+bench-report: all-am benchmarks/measure
+	$(top_srcdir)/benchmarks/report.py --write
