@@ -1,0 +1,34 @@
+# Sourced by quickstart and test: the Debian and Ubuntu packages that each needs.
+
+# shellcheck disable=SC2034
+build_packages=(gcc libc6-dev make autoconf automake libtool libibverbs-dev ibverbs-providers
+	libhwloc-dev libjansson-dev libelf-dev)
+
+# shellcheck disable=SC2034
+test_packages=(libcmocka-dev git patch perl g++ binutils clang clang-format clang-tidy libclang-rt-dev
+	shellcheck python3-venv gdb valgrind spin help2man jq prometheus tmux ibverbs-utils iproute2
+	nftables procps qemu-system-x86 busybox-static cpio kmod xz-utils zstd)
+
+# install_packages NAME...: those that are missing and that this release has.
+install_packages() {
+	local name missing=() known=() as_root=()
+
+	if ! command -v apt-get >/dev/null; then
+		echo "This is not Debian or Ubuntu, so install the equivalents of: $*" >&2
+		return
+	fi
+	for name; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}' "$name" 2>/dev/null) = installed ]] ||
+			missing+=("$name")
+	done
+	[[ ${#missing[@]} != 0 ]] || return 0
+
+	echo "Installing ${missing[*]}"
+	[[ $EUID = 0 ]] || as_root=(sudo)
+	"${as_root[@]}" apt-get update -qq
+	for name in "${missing[@]}"; do
+		if apt-cache show "$name" >/dev/null 2>&1; then known+=("$name"); fi
+	done
+	"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -y -qq --no-install-recommends "${known[@]}" >/dev/null
+}
