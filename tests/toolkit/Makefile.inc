@@ -15,7 +15,8 @@ tests_toolkit_publish_test_LDADD = tests/support/libfabric.la $(TOOLKIT_LIBS) $(
 tests_toolkit_watch_test_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_watch_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
 
-check_LTLIBRARIES += tests/toolkit/mock.la tests/toolkit/mock-old.la tests/toolkit/stranger.la
+check_LTLIBRARIES += tests/toolkit/mock.la tests/toolkit/mock-old.la tests/toolkit/stranger.la \
+	tests/toolkit/account.la
 TOOLKIT_MOCK_LDFLAGS = $(AM_LDFLAGS) -module -avoid-version -rpath /nowhere
 tests_toolkit_mock_la_SOURCES = tests/toolkit/mocks/libraries.c
 tests_toolkit_mock_la_CFLAGS = $(TEST_CFLAGS)
@@ -26,6 +27,9 @@ tests_toolkit_mock_old_la_LDFLAGS = $(TOOLKIT_MOCK_LDFLAGS)
 tests_toolkit_stranger_la_SOURCES = tests/toolkit/mocks/stranger.c
 tests_toolkit_stranger_la_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_stranger_la_LDFLAGS = $(TOOLKIT_MOCK_LDFLAGS)
+tests_toolkit_account_la_SOURCES = tests/toolkit/mocks/account.c
+tests_toolkit_account_la_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_account_la_LDFLAGS = $(TOOLKIT_MOCK_LDFLAGS)
 
 TOOLKIT_SHELL_TESTS = tests/toolkit/doctor_test tests/toolkit/libraries_test \
 	tests/toolkit/manual_test tests/toolkit/top_test

@@ -14,7 +14,7 @@ trap 'rm -rf "$work"' EXIT
 
 # The machine's own settings must not reach the cases.
 unset "${!NCCL_@}" VIRTUAL_ENV CONDA_PREFIX
-export HOME=$work NCCL_SOCKET_IFNAME=lo
+export HOME=$work NCCL_CONF_FILE=/dev/null NCCL_SOCKET_IFNAME=lo
 
 # fabric LINE...
 # Writes the fabric file for the commands below. The first line usually starts a host.

@@ -40,6 +40,18 @@ static void list_variables(struct rw_check *check)
 	rw_check_fact(check, "variables", list);
 }
 
+static void check_line_ends(struct rw_check *check)
+{
+	const char *file;
+
+	for (size_t i = 0; (file = rw_nccl_conf_with_carriage_returns(i)); i++)
+		rw_check_find(check, RW_SEVERITY_WARNING, "conf-line-ends",
+			      "Save it with Unix line ends.",
+			      "%s has carriage returns. NCCL takes them as part of a value, so "
+			      "names such as that in NCCL_NET_PLUGIN will not match.",
+			      file);
+}
+
 unsigned rw_check_setting_notes(struct rw_check *check, unsigned first)
 {
 	static const char *const ids[] = {
@@ -122,6 +134,7 @@ static void check_interface(struct rw_check *check)
 void rw_check_settings(struct rw_check *check)
 {
 	list_variables(check);
+	check_line_ends(check);
 	rw_settings_load();
 	rw_check_setting_notes(check, 0);
 	doubt_leftovers(check);
