@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "base/name_list.h"
 #include "base/settings.h"
@@ -17,6 +19,15 @@ bool rw_interface_has_address(const struct ifaddrs *interface)
 	if (family != AF_INET && family != AF_INET6)
 		return false;
 	return rw_settings.socket_family == AF_UNSPEC || rw_settings.socket_family == family;
+}
+
+bool rw_interface_is_ipoib(const struct ifaddrs *interface, int any_socket)
+{
+	struct ifreq request = { 0 };
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", interface->ifa_name);
+	return !ioctl(any_socket, SIOCGIFHWADDR, &request) &&
+	       request.ifr_hwaddr.sa_family == ARPHRD_INFINIBAND;
 }
 
 static bool is_usable(const struct ifaddrs *interface)

@@ -10,6 +10,9 @@
 /* Whether this is an IP address of the family that the settings ask for. */
 bool rw_interface_has_address(const struct ifaddrs *interface);
 
+/* By its link type, whatever it is called. */
+bool rw_interface_is_ipoib(const struct ifaddrs *interface, int any_socket);
+
 /* NULL, with the reason, if there is none. May resolve the name in NCCL_COMM_ID. */
 const struct ifaddrs *rw_interface_choose(const struct ifaddrs *all, struct rw_why *why);
 

@@ -264,7 +264,10 @@ static int listen_at_home(const struct ifaddrs *home, struct rw_why *why)
 	return 0;
 }
 
-/* One address per interface. A link-local one is of no use to a peer, which lacks its scope. */
+/*
+ * One address per interface. A link-local one is of no use to a peer, which lacks its scope. On
+ * RoCE an address is one of its port's GIDs; on InfiniBand only the interface's type tells.
+ */
 static void listen_on_rdma_ports(const struct ifaddrs *all, bool (*on_rdma_port)(const uint8_t *))
 {
 	const char *taken[RW_MAX_ENDPOINTS] = { rw_self.interface };
@@ -279,7 +282,9 @@ static void listen_on_rdma_ports(const struct ifaddrs *all, bool (*on_rdma_port)
 		for (size_t i = 0; i < count; i++)
 			usable = usable && strcmp(taken[i], all->ifa_name) != 0;
 		endpoint = rw_endpoint_from(all->ifa_addr);
-		if (usable && !rw_endpoint_is_link_local(&endpoint) && on_rdma_port(endpoint.ip) &&
+		if (usable && !rw_endpoint_is_link_local(&endpoint) &&
+		    (on_rdma_port(endpoint.ip) ||
+		     rw_interface_is_ipoib(all, listener.sockets[0].fd)) &&
 		    !listen_on(&endpoint)) {
 			rw_self.others[rw_self.other_count++] = endpoint;
 			taken[count++] = all->ifa_name;
@@ -320,7 +325,7 @@ int rw_listener_start(rw_admit_fn *admit, bool (*on_rdma_port)(const uint8_t *ad
 		err = listen_at_home(home, why);
 	if (!err) {
 		take_spare();
-		if (on_rdma_port)
+		if (on_rdma_port && !(home->ifa_flags & IFF_LOOPBACK))
 			listen_on_rdma_ports(all, on_rdma_port);
 		rw_info("control links use %s (%s, port %u), with %u addresses on RDMA ports in "
 			"reserve",

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -440,6 +441,8 @@ static int fake_getsockopt(int fd, int level, int name, struct tcp_info *info, s
 /* Only SIOCOUTQ is asked for. */
 static int fake_ioctl(int fd, unsigned long request, int *bytes)
 {
+	if (request == SIOCGIFHWADDR)
+		return -1; /* no interface here is IPoIB */
 	*bytes = (int)sock_of(fd)->unacknowledged;
 	return 0;
 }

@@ -2,16 +2,22 @@
  * Control links when the network fails, on the real kernel. Each test makes two private network
  * namespaces, joined by a management cable and by one that stands for the RDMA network.
  */
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <net/if_arp.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/settings.h"
 #include "unit/link_rig.h"
 
 #define SKIP 77
+#define TAP_DRIVER "/dev/net/tun"
 
 RW_PRINTF(1, 2) static void ip(const char *format, ...)
 {
@@ -67,7 +73,7 @@ static void move_to_other_host(void)
 	fclose(second);
 }
 
-static struct rig_peer *two_hosts(int family, int grace_seconds)
+static struct rig_peer *two_hosts_by(void (*move)(void), int family, int grace_seconds)
 {
 	struct rig_peer *peer;
 
@@ -75,9 +81,14 @@ static struct rig_peer *two_hosts(int family, int grace_seconds)
 	rw_settings.socket_ifname = "mgmt";
 	rw_settings.socket_family = family;
 	rw_settings.grace_seconds = grace_seconds;
-	peer = rig_spawn(move_to_other_host);
+	peer = rig_spawn(move);
 	rig_start();
 	return peer;
+}
+
+static struct rig_peer *two_hosts(int family, int grace_seconds)
+{
+	return two_hosts_by(move_to_other_host, family, grace_seconds);
 }
 
 static void link_works_over_ipv6(void **state)
@@ -104,6 +115,41 @@ static void link_moves_to_an_rdma_port_when_its_interface_fails(void **state)
 	rig_send(peer, RIG_DIE, 1);
 	rig_wait_for(peer->lost);
 	rig_assert_mentions(peer->why.text, "exited or was killed");
+}
+
+/* A tap device can be given any link type. It stays for as long as the process. */
+static void add_interface(const char *name, int type, const char *address)
+{
+	struct ifreq request = { .ifr_flags = IFF_TAP };
+	int fd = open(TAP_DRIVER, O_RDWR | O_CLOEXEC);
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	if (ioctl(fd, TUNSETIFF, &request) || ioctl(fd, TUNSETLINK, type))
+		_exit(1);
+	ip("address add %2$s dev %1$s label %1$s:0\nlink set %1$s up\n", name, address);
+}
+
+static void move_to_host_with_ipoib(void)
+{
+	move_to_other_host();
+	add_interface("port10", ARPHRD_ETHER, "203.0.113.1");
+	add_interface("port1", ARPHRD_INFINIBAND, "203.0.113.2");
+}
+
+/* Neither address is a GID. The second cable carries their packets, and no others. */
+static void link_moves_to_an_ipoib_interface(void **state)
+{
+	struct rig_peer *peer;
+
+	if (access(TAP_DRIVER, R_OK | W_OK) && !getenv("CI"))
+		skip();
+	peer = two_hosts_by(move_to_host_with_ipoib, AF_INET, 120);
+	rig_open(peer);
+	rig_converse(peer);
+	ip("route add 203.0.113.0/24 dev rail\nroute add unreachable 198.51.100.2\n"
+	   "link set mgmt down\n");
+	rig_converse(peer);
+	assert_int_equal(rig_lines_with("through 203.0.113.2"), 1);
 }
 
 static void idle_link_moves_when_doubted(void **state)
@@ -204,6 +250,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(link_works_over_ipv6),
 		TEST(link_moves_to_an_rdma_port_when_its_interface_fails),
+		TEST(link_moves_to_an_ipoib_interface),
 		TEST(idle_link_moves_when_doubted),
 		TEST(silence_is_dated_from_when_the_peer_was_last_heard),
 		TEST(mute_listener_on_an_unproven_address_is_no_sign_of_life),
