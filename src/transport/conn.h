@@ -39,7 +39,7 @@ struct rw_sender {
 	/* Driver. */
 	uint8_t matched; /* a bit for each buffer of the current offer that has its send */
 	bool warned_of_cut;
-	atomic_bool refused; /* a send found no offer; cleared when that is published */
+	_Atomic uint64_t refused_at; /* rw_send_position() when a send last found no offer */
 
 	/* Pool. */
 	bool measuring;
@@ -183,6 +183,12 @@ static RW_INLINE bool rw_conn_calm(struct rw_conn *conn)
 static RW_INLINE void rw_conn_disturb(struct rw_conn *conn)
 {
 	atomic_store_explicit(&conn->calm, false, memory_order_relaxed);
+}
+
+/* Never 0, and changes with every send that is taken. For the driver, or with the pool's lock. */
+static inline uint64_t rw_send_position(const struct rw_conn *conn)
+{
+	return (uint64_t)conn->seq << 32 | (uint64_t)conn->sender.matched << 1 | 1;
 }
 
 static RW_INLINE struct rw_offer *rw_conn_offer(const struct rw_conn *conn, uint32_t seq)

@@ -141,8 +141,8 @@ nccl_result_t rw_send_any(struct rw_conn *conn, void *data, size_t size, int tag
 	*request = NULL;
 	if (!result)
 		result = send_if_offered(conn, data, size, tag, mr, request);
-	if (!calm)
-		atomic_store_explicit(&conn->sender.refused, !result && !*request,
+	if (!calm && !*request)
+		atomic_store_explicit(&conn->sender.refused_at, rw_send_position(conn),
 				      memory_order_relaxed);
 	if (*request && !calm)
 		rw_request_started(*request, phandle, size);

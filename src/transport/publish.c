@@ -243,8 +243,8 @@ static unsigned describe_requests(const struct rw_conn *conn, struct rw_counters
 static void describe_waits(struct ledger *ledger, struct rw_conn *conn, bool moved,
 			   struct rw_counters_conn *record)
 {
-	record->waiting[RW_WAIT_OFFER] =
-		conn->is_sender && atomic_exchange(&conn->sender.refused, false);
+	record->waiting[RW_WAIT_OFFER] = conn->is_sender && !conn->error &&
+					 conn->sender.refused_at == rw_send_position(conn);
 	if (!describe_requests(conn, record) && !record->waiting[RW_WAIT_OFFER])
 		ledger->still_since = 0;
 	else if (moved || conn->seq != ledger->seq || !ledger->still_since)
