@@ -6,7 +6,7 @@
 #include "transport/ports.h"
 #include "transport/route.h"
 
-static bool is_local_member(const struct rw_conn *conn, unsigned port)
+bool rw_is_local_member(const struct rw_conn *conn, unsigned port)
 {
 	for (unsigned i = 0; i < conn->members; i++)
 		if (conn->device->ports[i]->index == port)
@@ -14,7 +14,7 @@ static bool is_local_member(const struct rw_conn *conn, unsigned port)
 	return false;
 }
 
-static bool is_remote_member(const struct rw_conn *conn, unsigned port)
+bool rw_is_remote_member(const struct rw_conn *conn, unsigned port)
 {
 	return memchr(conn->sender.remote_ports, (int)port, conn->sender.remote_members);
 }
@@ -27,8 +27,9 @@ enum rw_rank rw_pair_rank(const struct rw_conn *conn, unsigned local, unsigned r
 		if (home->port->index == local && home->remote == remote)
 			return RW_RANK_HOME;
 	}
-	return is_local_member(conn, local) && is_remote_member(conn, remote) ? RW_RANK_MEMBERS
-									      : RW_RANK_BORROWED;
+	return rw_is_local_member(conn, local) && rw_is_remote_member(conn, remote)
+		       ? RW_RANK_MEMBERS
+		       : RW_RANK_BORROWED;
 }
 
 /* Distance comes first. Among equals each port has a different neighbour, to spread the load. */
@@ -44,7 +45,7 @@ static int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
 
 	if (!rw_local_status(port)->up)
 		return -1;
-	if (is_local_member(conn, port))
+	if (rw_is_local_member(conn, port))
 		return 0;
 	if (!borrow || rw_settings.borrow == RW_BORROW_NONE ||
 	    conn->sender.barred_local >> port & 1)
@@ -59,7 +60,7 @@ static int remote_cost(const struct rw_conn *conn, unsigned port, bool borrow)
 
 	if (!peer->ports[port].status.up)
 		return -1;
-	if (is_remote_member(conn, port))
+	if (rw_is_remote_member(conn, port))
 		return 0;
 	if (!borrow || !conn->sender.remote_lends || conn->sender.barred_remote >> port & 1)
 		return -1;

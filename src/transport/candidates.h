@@ -12,6 +12,10 @@ enum rw_rank {
 	RW_RANK_BORROWED,
 };
 
+/* Whether the port belongs to the device that NCCL chose at that end. */
+bool rw_is_local_member(const struct rw_conn *conn, unsigned port);
+bool rw_is_remote_member(const struct rw_conn *conn, unsigned port);
+
 enum rw_rank rw_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote);
 
 /* A candidate is its place in the order, above its two port indexes. */

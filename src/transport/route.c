@@ -227,18 +227,73 @@ static bool port_is_taken(const struct rw_conn *conn, const struct rw_pair *pair
 	return false;
 }
 
-static unsigned count_stand_in_trials(const struct rw_conn *conn)
+static bool is_stand_in_trial(const struct rw_path *path)
+{
+	return is_trial(path) && rank_of(path) != RW_RANK_HOME;
+}
+
+static bool may_try_more(const struct rw_conn *conn)
 {
 	unsigned count = 0;
 
 	rw_for_each_path(path, conn)
-		count += is_trial(path) && rank_of(path) != RW_RANK_HOME;
-	return count;
+		count += is_stand_in_trial(path);
+	return count < MAX_STAND_IN_TRIALS;
+}
+
+/* Whether a stand-in is being tried through one of the pair's ports that NCCL chose. */
+static bool home_port_is_on_trial(const struct rw_conn *conn, const struct rw_pair *pair)
+{
+	bool local = rw_is_local_member(conn, pair->port->index);
+	bool remote = rw_is_remote_member(conn, pair->remote);
+
+	rw_for_each_path(path, conn)
+		if (is_stand_in_trial(path) && path->pair != pair &&
+		    ((local && path->port == pair->port) ||
+		     (remote && path->pair->remote == pair->remote)))
+			return true;
+	return false;
+}
+
+/*
+ * Only a few unproven pairs are tried at a time, and a dead one holds its place for seconds. So
+ * each has one turn in a round. In an outage the home ports at both ends may be dead, with all the
+ * best pairs, so they get one trial each before any gets a second.
+ */
+enum pass {
+	SPREAD,
+	REST_OF_ROUND,
+	NEW_ROUND,
+};
+
+static bool has_turn(const struct rw_conn *conn, const struct rw_pair *pair, enum pass pass)
+{
+	return pair->failed_at <= conn->sender.round_began && may_try_more(conn) &&
+	       !(pass == SPREAD && conn->established && home_port_is_on_trial(conn, pair));
+}
+
+static void supply_in_turn(struct review *review, const uint64_t *list, unsigned count,
+			   enum pass pass)
+{
+	struct rw_conn *conn = review->conn;
+
+	if (pass == NEW_ROUND)
+		conn->sender.round_began = review->now;
+	for (unsigned i = 0; i < count && !review->waiting; i++) {
+		struct rw_pair *pair =
+			rw_pair_get(conn->peer, rw_port_at(rw_candidate_local(list[i])),
+				    rw_candidate_remote(list[i]));
+
+		if (pair && !port_is_taken(conn, pair) &&
+		    (pair->proven || has_turn(conn, pair, pass)))
+			supply(review, pair, 1);
+	}
 }
 
 static void supply_stand_ins(struct review *review)
 {
 	struct rw_conn *conn = review->conn;
+	enum pass pass = SPREAD;
 	const uint64_t *list;
 	unsigned count;
 
@@ -246,15 +301,9 @@ static void supply_stand_ins(struct review *review)
 		conn->sender.barred_local = conn->sender.barred_remote = 0;
 	count = rw_candidates(conn, review->urgent ? RW_RANK_BORROWED : RW_RANK_MEMBERS, &list);
 
-	for (unsigned i = 0; i < count && !review->waiting; i++) {
-		struct rw_pair *pair =
-			rw_pair_get(conn->peer, rw_port_at(rw_candidate_local(list[i])),
-				    rw_candidate_remote(list[i]));
-
-		if (pair && !port_is_taken(conn, pair) &&
-		    (pair->proven || count_stand_in_trials(conn) < MAX_STAND_IN_TRIALS))
-			supply(review, pair, 1);
-	}
+	do
+		supply_in_turn(review, list, count, pass);
+	while (pass++ != NEW_ROUND && !review->waiting && may_try_more(conn));
 }
 
 static void report_outages(const struct review *review)
@@ -365,7 +414,9 @@ void rw_route_review(struct rw_conn *conn)
 	review.urgent = !rw_route_carrier(conn);
 	retire_unwanted(&review);
 	supply_home(&review);
-	if (!review.complete && !review.waiting && conn->recovery)
+	if (review.complete)
+		conn->sender.round_began = review.now;
+	else if (!review.waiting && conn->recovery)
 		supply_stand_ins(&review);
 	if (conn->recovery)
 		report_outages(&review);

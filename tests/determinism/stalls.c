@@ -7,6 +7,7 @@ struct outage {
 	int nics;
 	const char *nic_options;
 	bool fused;
+	bool whole_rail;      /* the fault is at both ends */
 	bool carries_control; /* there is no management network */
 	const char *fault;    /* with %d for the host */
 	const char *cure;
@@ -32,6 +33,8 @@ static struct flow *start_outage(const struct outage *outage, unsigned trial)
 	script_warm_up();
 	world_run(draw_between(0, 110 * RW_MSEC), NULL);
 	fabric_fault(outage->fault, host);
+	if (outage->whole_rail)
+		fabric_fault(outage->fault, !host);
 	network.down[host][0] = 1;
 	return flow;
 }
@@ -111,6 +114,15 @@ static void silent_loss_stalls_at_most_500_ms(void **state)
 	check_failover("silent loss, fused ports", outage, 500 * RW_MSEC);
 }
 
+/* The 14 pairs that keep one of the two home ports are all dead. */
+static void silent_loss_of_a_whole_rail_stalls_at_most_500_ms(void **state)
+{
+	struct outage outage = { 8, "profile=connectx-ib", .whole_rail = true,
+				 .fault = "drop h%d:n0" };
+
+	check_failover("silent loss of one rail in eight", outage, 500 * RW_MSEC);
+}
+
 static void silent_loss_under_the_control_link_stalls_at_most_500_ms(void **state)
 {
 	struct outage outage = { .nics = 2, .carries_control = true, .fault = "drop h%d:n0" };
@@ -145,6 +157,7 @@ int stall_tests(void)
 		cmocka_unit_test(port_down_stalls_at_most_50_ms),
 		cmocka_unit_test(port_down_under_the_control_link_stalls_at_most_50_ms),
 		cmocka_unit_test(silent_loss_stalls_at_most_500_ms),
+		cmocka_unit_test(silent_loss_of_a_whole_rail_stalls_at_most_500_ms),
 		cmocka_unit_test(silent_loss_under_the_control_link_stalls_at_most_500_ms),
 		cmocka_unit_test(lone_port_is_used_within_100_ms_of_its_return),
 		cmocka_unit_test(
