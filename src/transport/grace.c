@@ -21,20 +21,35 @@ uint64_t rw_grace(void)
 	return (uint64_t)rw_settings.grace_seconds * RW_SEC;
 }
 
+static struct {
+	uint64_t began, ended;
+} last_stop;
+
 uint64_t rw_running_time(void)
 {
 	static uint64_t last, total = 1;
-	uint64_t now = rw_now();
+	uint64_t now = rw_now(), ran = RW_MIN(now - last, RW_MIN(LONGEST_GAP, rw_grace() / 4));
 
-	total += RW_MIN(now - last, RW_MIN(LONGEST_GAP, rw_grace() / 4));
+	if (last + ran < now) {
+		last_stop.began = last + ran;
+		last_stop.ended = now;
+	}
+	total += ran;
 	last = now;
 	return total;
+}
+
+/* The link may learn only after a stop that it fell silent during it. */
+static uint64_t time_run_since(uint64_t since)
+{
+	return rw_now() - since - (RW_MAX(last_stop.ended, since) - RW_MAX(last_stop.began, since));
 }
 
 bool rw_needs_link(const struct rw_conn *conn)
 {
 	rw_for_each_path(path, conn)
-		if (path->state > RW_PATH_LIVE || path->failed || path->stalled)
+		if (path->state > RW_PATH_LIVE || path->failed || path->stalled ||
+		    (path->suspect && path->asked))
 			return true;
 	return !conn->established;
 }
@@ -96,7 +111,7 @@ bool rw_grace_allows_retry(struct rw_conn *conn)
 static void check_silence(struct rw_conn *conn)
 {
 	uint64_t since = rw_link_silent_since(conn->peer->link);
-	uint64_t waited = since ? RW_MIN(rw_now() - since, conn->quiet_for) : 0;
+	uint64_t waited = since ? RW_MIN(time_run_since(since), conn->quiet_for) : 0;
 
 	if (waited <= rw_grace() + (conn->remote_id ? 0 : LINK_ALLOWANCE))
 		return;

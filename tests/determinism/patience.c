@@ -181,6 +181,95 @@ static void traffic_outlives_a_control_link_that_is_lost_for_an_hour(void **stat
 	assert_true(network.connections > 1);
 }
 
+/* Only the pair that ranks last of 64 works, and only from that long into the outage. */
+static void check_last_pair(uint64_t repair_time)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+	uint64_t repaired;
+
+	script_begin(1, 8, "profile=connectx-ib");
+	flow = job_add(&plan);
+	script_warm_up();
+	for (int port = 0; port < 16; port++)
+		fabric_fault("drop h%d:n%d", port / 8, port % 8);
+	world_run(repair_time, NULL);
+	assert_true(take_stall(flow) >= repair_time - 10 * RW_MSEC);
+	fabric_fault("heal h0:n7");
+	fabric_fault("heal h1:n7");
+	repaired = world.now;
+	script_await_traffic();
+	print_message("the last pair of 64 is found after %.1f s\n",
+		      rw_seconds(world.now - repaired));
+	assert_in_range(world.now - repaired, 0, 35 * RW_SEC);
+	script_end();
+}
+
+static void dead_pairs_do_not_keep_a_worse_one_from_its_turn(void **state)
+{
+	check_last_pair(100 * RW_MSEC);
+	check_last_pair(70 * RW_SEC);
+}
+
+/* Returns whether the port carried the offers. If not, nothing needs the link. */
+static bool lose_idle_port_and_control_link(int nic)
+{
+	const struct flow_plan plan = steady_flow(2);
+	struct flow *flow;
+	uint64_t offered;
+
+	script_begin(1, 2, "");
+	job.fused[0] = job.fused[1] = 2;
+	job.longest_nap = 50 * RW_MSEC; /* a sender that calls less often counts as idle */
+	flow = job_add(&plan);
+	script_warm_up();
+	world_run(RW_SEC, NULL);
+	offered = fabric_counters(nic ? "h1:n1" : "h1:n0").bytes_sent;
+	world_run(RW_SEC, NULL);
+	if (fabric_counters(nic ? "h1:n1" : "h1:n0").bytes_sent == offered) {
+		script_end();
+		return false;
+	}
+
+	/* The sender uses up its offers, and the next are lost. */
+	flow->ends[RECEIVER].resume_at = world.now + 2 * RW_SEC;
+	world_run(RW_SEC, NULL);
+	fabric_fault("down h0:n%d", nic);
+	network.down[0][MANAGEMENT] = 1;
+	job.control_troubled = true;
+	assert_in_range(time_to_error(&flow->ends[SENDER]), GRACE - 10 * RW_SEC, GRACE + RW_SEC);
+	assert_warned(&processes[0], "on the control link and on a failed path");
+	job_finish();
+	job_end();
+	return true;
+}
+
+/* Its other path answers probes, but cannot bring the offers. */
+static void sender_that_cannot_fence_a_lost_port_gets_an_error(void **state)
+{
+	assert_true(lose_idle_port_and_control_link(0) || lose_idle_port_and_control_link(1));
+}
+
+static void own_stop_is_not_taken_for_silence_of_the_peer(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	script_begin(1, 1, "");
+	flow = job_add(&plan);
+	script_warm_up();
+	flow->ends[SENDER].resume_at = world.now + 5 * GRACE;
+	world_run(2 * GRACE, NULL);
+	processes[1].stopped_until = world.now + 2 * GRACE;
+	network.down[0][MANAGEMENT] = 1;
+	world_run(3 * GRACE, NULL);
+	script_await_traffic();
+	network.down[0][MANAGEMENT] = 0;
+	world_run(10 * RW_SEC, NULL);
+	script_end();
+	assert_true(network.connections > 1);
+}
+
 int patience_tests(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -192,6 +281,9 @@ int patience_tests(void)
 		cmocka_unit_test(time_for_which_the_peer_is_stopped_uses_no_grace),
 		cmocka_unit_test(peer_whose_verbs_are_slow_is_not_taken_for_a_stopped_one),
 		cmocka_unit_test(traffic_outlives_a_control_link_that_is_lost_for_an_hour),
+		cmocka_unit_test(dead_pairs_do_not_keep_a_worse_one_from_its_turn),
+		cmocka_unit_test(sender_that_cannot_fence_a_lost_port_gets_an_error),
+		cmocka_unit_test(own_stop_is_not_taken_for_silence_of_the_peer),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
