@@ -6,7 +6,9 @@
 #include "transport/ports.h"
 #include "transport/route.h"
 
-bool rw_is_local_member(const struct rw_conn *conn, unsigned port)
+#define MAX_STAND_IN_TRIALS 6
+
+static bool is_local_member(const struct rw_conn *conn, unsigned port)
 {
 	for (unsigned i = 0; i < conn->members; i++)
 		if (conn->device->ports[i]->index == port)
@@ -14,7 +16,7 @@ bool rw_is_local_member(const struct rw_conn *conn, unsigned port)
 	return false;
 }
 
-bool rw_is_remote_member(const struct rw_conn *conn, unsigned port)
+static bool is_remote_member(const struct rw_conn *conn, unsigned port)
 {
 	return memchr(conn->sender.remote_ports, (int)port, conn->sender.remote_members);
 }
@@ -27,9 +29,8 @@ enum rw_rank rw_pair_rank(const struct rw_conn *conn, unsigned local, unsigned r
 		if (home->port->index == local && home->remote == remote)
 			return RW_RANK_HOME;
 	}
-	return rw_is_local_member(conn, local) && rw_is_remote_member(conn, remote)
-		       ? RW_RANK_MEMBERS
-		       : RW_RANK_BORROWED;
+	return is_local_member(conn, local) && is_remote_member(conn, remote) ? RW_RANK_MEMBERS
+									      : RW_RANK_BORROWED;
 }
 
 /* Distance comes first. Among equals each port has a different neighbour, to spread the load. */
@@ -45,7 +46,7 @@ static int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
 
 	if (!rw_local_status(port)->up)
 		return -1;
-	if (rw_is_local_member(conn, port))
+	if (is_local_member(conn, port))
 		return 0;
 	if (!borrow || rw_settings.borrow == RW_BORROW_NONE ||
 	    conn->sender.barred_local >> port & 1)
@@ -60,7 +61,7 @@ static int remote_cost(const struct rw_conn *conn, unsigned port, bool borrow)
 
 	if (!peer->ports[port].status.up)
 		return -1;
-	if (rw_is_remote_member(conn, port))
+	if (is_remote_member(conn, port))
 		return 0;
 	if (!borrow || !conn->sender.remote_lends || conn->sender.barred_remote >> port & 1)
 		return -1;
@@ -98,4 +99,48 @@ unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uin
 	qsort(found, count, sizeof(*found), compare);
 	*list = found;
 	return count;
+}
+
+static bool is_stand_in_trial(const struct rw_path *path)
+{
+	return path->state < RW_PATH_LIVE &&
+	       rw_pair_rank(path->conn, path->port->index, path->pair->remote) != RW_RANK_HOME;
+}
+
+bool rw_may_try_more(const struct rw_conn *conn)
+{
+	unsigned count = 0;
+
+	rw_for_each_path(path, conn)
+		count += is_stand_in_trial(path);
+	return count < MAX_STAND_IN_TRIALS;
+}
+
+/*
+ * Whether another stand-in is being tried through one of the pair's ports that may be to blame.
+ * Both ports of a home pair may, unless one of them is known to be down.
+ */
+static bool suspect_is_on_trial(const struct rw_conn *conn, const struct rw_pair *pair)
+{
+	bool local = false, remote = false;
+
+	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
+		const struct rw_pair *home = rw_home_pair(conn, i);
+
+		local |= rw_pair_ports_up(home) && home->port == pair->port;
+		remote |= rw_pair_ports_up(home) && home->remote == pair->remote;
+	}
+	rw_for_each_path(path, conn)
+		if (is_stand_in_trial(path) && path->pair != pair &&
+		    ((local && path->port == pair->port) ||
+		     (remote && path->pair->remote == pair->remote)))
+			return true;
+	return false;
+}
+
+bool rw_has_turn(const struct rw_conn *conn, const struct rw_pair *pair, enum rw_pass pass)
+{
+	return (pair->prover || pair->tried_at <= conn->sender.round_began) &&
+	       rw_may_try_more(conn) &&
+	       !(pass == RW_PASS_SPREAD && conn->established && suspect_is_on_trial(conn, pair));
 }

@@ -12,10 +12,6 @@ enum rw_rank {
 	RW_RANK_BORROWED,
 };
 
-/* Whether the port belongs to the device that NCCL chose at that end. */
-bool rw_is_local_member(const struct rw_conn *conn, unsigned port);
-bool rw_is_remote_member(const struct rw_conn *conn, unsigned port);
-
 enum rw_rank rw_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote);
 
 /* A candidate is its place in the order, above its two port indexes. */
@@ -34,5 +30,19 @@ static inline unsigned rw_candidate_remote(uint64_t candidate)
  * by PCI distance. The list lasts until the next call.
  */
 unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uint64_t **list);
+
+/*
+ * Only a few unproven pairs are tried at a time, and a dead one holds its place for seconds. So
+ * each has one turn in a round. In an outage the home ports at both ends may be dead, with all the
+ * best pairs, so they get one trial each before any gets a second.
+ */
+enum rw_pass {
+	RW_PASS_SPREAD,
+	RW_PASS_REST_OF_ROUND,
+	RW_PASS_NEW_ROUND,
+};
+
+bool rw_has_turn(const struct rw_conn *conn, const struct rw_pair *pair, enum rw_pass pass);
+bool rw_may_try_more(const struct rw_conn *conn);
 
 #endif

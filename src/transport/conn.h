@@ -63,7 +63,7 @@ struct rw_sender {
 	uint32_t last_path_id;
 	uint64_t stuck_for;     /* time in use without a path, since data last moved */
 	uint64_t complained_at; /* the receiver, of a path */
-	uint64_t round_began;   /* a stand-in pair that has failed since has had its turn */
+	uint64_t round_began;   /* a stand-in pair that was tried since has had its turn */
 	uint64_t barred_local;  /* a bit for each port that this connection may not borrow */
 	uint64_t barred_remote;
 	uint64_t barred_until;

@@ -155,7 +155,7 @@ void rw_pair_proved(const struct rw_path *path)
 	}
 	pair->proven = true;
 	pair->ever_proven = true;
-	pair->proven_at = rw_now();
+	pair->proven_at = pair->worked_at = rw_now();
 	pair->addresses = 0;
 	pair->proven_local_gid = pair->local_gid = path->status.gids[path->gid];
 	pair->proven_remote_gid = pair->remote_gid = path->remote.gid;
@@ -171,6 +171,7 @@ void rw_pair_proof_abandoned(struct rw_pair *pair)
 void rw_pair_delivered(struct rw_pair *pair)
 {
 	pair->carried = true;
+	pair->worked_at = rw_now();
 	if (!pair->proven || !pair->outage_since)
 		return;
 

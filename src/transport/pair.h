@@ -28,6 +28,8 @@ struct rw_pair {
 	bool carried; /* data, ever */
 	struct rw_path *prover;
 	uint64_t proven_at;
+	uint64_t worked_at; /* last proven, or seen to deliver */
+	uint64_t tried_at;  /* when its last prover was made */
 	uint64_t failed_at;
 	unsigned failures;  /* since data was last delivered */
 	unsigned addresses; /* combinations of GIDs that have failed, from the proven one on */

@@ -18,7 +18,7 @@
 #define RECOVERY_HEAD_START (30 * RW_MSEC)
 #define STALL_HEAD_START (80 * RW_MSEC) /* it may be only congestion */
 #define FIRST_PROBE_HEAD_START (250 * RW_MSEC)
-#define MAX_STAND_IN_TRIALS 6
+#define PROOF_LIFE RW_SEC /* of a stand-in that carries nothing */
 
 /* Each queue pair of a bond is tied to one link, perhaps by a hash. */
 #define PATHS_PER_BOND_MEMBER 4
@@ -227,73 +227,41 @@ static bool port_is_taken(const struct rw_conn *conn, const struct rw_pair *pair
 	return false;
 }
 
-static bool is_stand_in_trial(const struct rw_path *path)
+/* An outage may have taken with it a stand-in that was proven in an earlier one. */
+static bool needs_no_probe(const struct review *review, const struct rw_pair *pair)
 {
-	return is_trial(path) && rank_of(path) != RW_RANK_HOME;
-}
-
-static bool may_try_more(const struct rw_conn *conn)
-{
-	unsigned count = 0;
-
-	rw_for_each_path(path, conn)
-		count += is_stand_in_trial(path);
-	return count < MAX_STAND_IN_TRIALS;
-}
-
-/* Whether a stand-in is being tried through one of the pair's ports that NCCL chose. */
-static bool home_port_is_on_trial(const struct rw_conn *conn, const struct rw_pair *pair)
-{
-	bool local = rw_is_local_member(conn, pair->port->index);
-	bool remote = rw_is_remote_member(conn, pair->remote);
-
-	rw_for_each_path(path, conn)
-		if (is_stand_in_trial(path) && path->pair != pair &&
-		    ((local && path->port == pair->port) ||
-		     (remote && path->pair->remote == pair->remote)))
-			return true;
-	return false;
-}
-
-/*
- * Only a few unproven pairs are tried at a time, and a dead one holds its place for seconds. So
- * each has one turn in a round. In an outage the home ports at both ends may be dead, with all the
- * best pairs, so they get one trial each before any gets a second.
- */
-enum pass {
-	SPREAD,
-	REST_OF_ROUND,
-	NEW_ROUND,
-};
-
-static bool has_turn(const struct rw_conn *conn, const struct rw_pair *pair, enum pass pass)
-{
-	return pair->failed_at <= conn->sender.round_began && may_try_more(conn) &&
-	       !(pass == SPREAD && conn->established && home_port_is_on_trial(conn, pair));
+	return pair->proven &&
+	       (!review->conn->established || review->now < pair->worked_at + PROOF_LIFE ||
+		count_on(review->conn, pair, RW_PATH_OPENING));
 }
 
 static void supply_in_turn(struct review *review, const uint64_t *list, unsigned count,
-			   enum pass pass)
+			   enum rw_pass pass)
 {
 	struct rw_conn *conn = review->conn;
 
-	if (pass == NEW_ROUND)
-		conn->sender.round_began = review->now;
+	if (pass == RW_PASS_NEW_ROUND)
+		conn->sender.round_began = rw_now();
 	for (unsigned i = 0; i < count && !review->waiting; i++) {
 		struct rw_pair *pair =
 			rw_pair_get(conn->peer, rw_port_at(rw_candidate_local(list[i])),
 				    rw_candidate_remote(list[i]));
 
-		if (pair && !port_is_taken(conn, pair) &&
-		    (pair->proven || has_turn(conn, pair, pass)))
-			supply(review, pair, 1);
+		if (!pair || port_is_taken(conn, pair))
+			continue;
+		if (!needs_no_probe(review, pair)) {
+			if (!rw_has_turn(conn, pair, pass))
+				continue;
+			pair->proven = false;
+		}
+		supply(review, pair, 1);
 	}
 }
 
 static void supply_stand_ins(struct review *review)
 {
 	struct rw_conn *conn = review->conn;
-	enum pass pass = SPREAD;
+	enum rw_pass pass = RW_PASS_SPREAD;
 	const uint64_t *list;
 	unsigned count;
 
@@ -303,7 +271,7 @@ static void supply_stand_ins(struct review *review)
 
 	do
 		supply_in_turn(review, list, count, pass);
-	while (pass++ != NEW_ROUND && !review->waiting && may_try_more(conn));
+	while (pass++ != RW_PASS_NEW_ROUND && !review->waiting && rw_may_try_more(conn));
 }
 
 static void report_outages(const struct review *review)

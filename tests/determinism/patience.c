@@ -208,7 +208,8 @@ static void check_last_pair(uint64_t repair_time)
 static void dead_pairs_do_not_keep_a_worse_one_from_its_turn(void **state)
 {
 	check_last_pair(100 * RW_MSEC);
-	check_last_pair(70 * RW_SEC);
+	for (int seconds = 10; seconds <= 90; seconds += 10)
+		check_last_pair(seconds * RW_SEC);
 }
 
 /* Returns whether the port carried the offers. If not, nothing needs the link. */

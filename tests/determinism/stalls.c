@@ -123,6 +123,48 @@ static void silent_loss_of_a_whole_rail_stalls_at_most_500_ms(void **state)
 	check_failover("silent loss of one rail in eight", outage, 500 * RW_MSEC);
 }
 
+/* Earlier outages have proven pairs through the home port, which now die with it. */
+static void old_proofs_do_not_lengthen_a_stall(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	script_begin(1, 8, "profile=connectx-ib");
+	job.longest_nap = 500 * RW_USEC;
+	flow = job_add(&plan);
+	script_warm_up();
+	for (int nic = 0; nic < 4; nic++) {
+		fabric_fault("down h1:n%d for=2s", nic);
+		world_run(300 * RW_MSEC, NULL);
+	}
+	assert_true(fabric_counters("h1:n4").bytes_received > RW_MIB);
+	world_run(10 * RW_SEC, NULL);
+	take_stall(flow);
+	fabric_fault("drop h0:n0");
+	fabric_fault("drop h1:n0");
+	world_run(5 * RW_SEC, NULL);
+	report("silent loss of a rail after other outages", take_stall(flow), 500 * RW_MSEC);
+	script_end();
+}
+
+/* n1 is nearest, but is on a storage network. The event shows that the far port is not to blame. */
+static void port_down_leaves_the_other_end_on_its_own_port(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+
+	world_begin(1);
+	job_begin("fabric 1\ncost command=1ms\ndefaults profile=connectx-ib\nswitch storage\n"
+		  "host h count=3\n nic n0\n nic n1 switch=storage\n nic n2\n",
+		  "");
+	job_add(&plan);
+	script_warm_up();
+	fabric_fault("down h0:n0");
+	world_run(RW_SEC, NULL);
+	assert_true(fabric_counters("h0:n2").bytes_sent > RW_MIB);
+	assert_int_equal(fabric_counters("h1:n1").bytes_received, 0);
+	script_end();
+}
+
 static void silent_loss_under_the_control_link_stalls_at_most_500_ms(void **state)
 {
 	struct outage outage = { .nics = 2, .carries_control = true, .fault = "drop h%d:n0" };
@@ -158,6 +200,8 @@ int stall_tests(void)
 		cmocka_unit_test(port_down_under_the_control_link_stalls_at_most_50_ms),
 		cmocka_unit_test(silent_loss_stalls_at_most_500_ms),
 		cmocka_unit_test(silent_loss_of_a_whole_rail_stalls_at_most_500_ms),
+		cmocka_unit_test(old_proofs_do_not_lengthen_a_stall),
+		cmocka_unit_test(port_down_leaves_the_other_end_on_its_own_port),
 		cmocka_unit_test(silent_loss_under_the_control_link_stalls_at_most_500_ms),
 		cmocka_unit_test(lone_port_is_used_within_100_ms_of_its_return),
 		cmocka_unit_test(
