@@ -8,6 +8,10 @@
 
 #define MAX_STAND_IN_TRIALS 6
 
+/* In the spread pass, through one of NCCL's ports. */
+#define TRIALS_PER_SUSPECT 1  /* nothing shows which end of the home pair is to blame */
+#define TRIALS_PER_SURVIVOR 2 /* the far end is down, but no other rail may lead to this one */
+
 static bool is_local_member(const struct rw_conn *conn, unsigned port)
 {
 	for (unsigned i = 0; i < conn->members; i++)
@@ -116,31 +120,33 @@ bool rw_may_try_more(const struct rw_conn *conn)
 	return count < MAX_STAND_IN_TRIALS;
 }
 
-/*
- * Whether another stand-in is being tried through one of the pair's ports that may be to blame.
- * Both ports of a home pair may, unless one of them is known to be down.
- */
-static bool suspect_is_on_trial(const struct rw_conn *conn, const struct rw_pair *pair)
+static bool home_port_has_its_trials(const struct rw_conn *conn, const struct rw_pair *pair)
 {
-	bool local = false, remote = false;
+	unsigned local = 0, remote = 0;
 
+	rw_for_each_path(path, conn) {
+		if (!is_stand_in_trial(path) || path->pair == pair)
+			continue;
+		local += path->port == pair->port;
+		remote += path->pair->remote == pair->remote;
+	}
 	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
 		const struct rw_pair *home = rw_home_pair(conn, i);
+		unsigned most = rw_pair_ports_up(home) ? TRIALS_PER_SUSPECT : TRIALS_PER_SURVIVOR;
 
-		local |= rw_pair_ports_up(home) && home->port == pair->port;
-		remote |= rw_pair_ports_up(home) && home->remote == pair->remote;
-	}
-	rw_for_each_path(path, conn)
-		if (is_stand_in_trial(path) && path->pair != pair &&
-		    ((local && path->port == pair->port) ||
-		     (remote && path->pair->remote == pair->remote)))
+		if ((home->port == pair->port && local >= most) ||
+		    (home->remote == pair->remote && remote >= most))
 			return true;
+	}
 	return false;
 }
 
 bool rw_has_turn(const struct rw_conn *conn, const struct rw_pair *pair, enum rw_pass pass)
 {
+	if (pass == RW_PASS_SPREAD && conn->established && home_port_has_its_trials(conn, pair))
+		return false;
+	if (pair->proven) /* its last trial was no waste of a turn */
+		return true;
 	return (pair->prover || pair->tried_at <= conn->sender.round_began) &&
-	       rw_may_try_more(conn) &&
-	       !(pass == RW_PASS_SPREAD && conn->established && suspect_is_on_trial(conn, pair));
+	       rw_may_try_more(conn);
 }

@@ -33,8 +33,8 @@ unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uin
 
 /*
  * Only a few unproven pairs are tried at a time, and a dead one holds its place for seconds. So
- * each has one turn in a round. In an outage the home ports at both ends may be dead, with all the
- * best pairs, so they get one trial each before any gets a second.
+ * each has one turn in a round. All the best pairs keep one home port, and in an outage they may
+ * all be dead, so the first pass tries few of them. A pair whose proof is merely old needs no turn.
  */
 enum rw_pass {
 	RW_PASS_SPREAD,

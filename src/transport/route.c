@@ -16,6 +16,7 @@
 
 /* The lead that an attempt on one pair has before the next pair is tried beside it. */
 #define RECOVERY_HEAD_START (30 * RW_MSEC)
+#define PROBE_HEAD_START (3 * RW_MSEC)  /* what is left of it once the probe is out */
 #define STALL_HEAD_START (80 * RW_MSEC) /* it may be only congestion */
 #define FIRST_PROBE_HEAD_START (250 * RW_MSEC)
 #define PROOF_LIFE RW_SEC /* of a stand-in that carries nothing */
@@ -167,6 +168,9 @@ static uint64_t head_start(const struct rw_conn *conn, const struct rw_pair *pai
 		return 0;
 	if (conn->established && pair->weight == RW_CAUSE_STALL)
 		return prover->opened_at + STALL_HEAD_START;
+	if (conn->established && prover->state == RW_PATH_OPEN)
+		return RW_MIN(prover->opened_at + RECOVERY_HEAD_START,
+			      prover->waiting_since + PROBE_HEAD_START);
 	if (conn->established)
 		return prover->opened_at + RECOVERY_HEAD_START;
 	return prover->state == RW_PATH_OPEN ? prover->waiting_since + FIRST_PROBE_HEAD_START
@@ -282,7 +286,8 @@ static void report_outages(const struct review *review)
 	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
 		struct rw_pair *pair = rw_home_pair(conn, i);
 
-		if (!review->urgent && !review->waiting && pair->prover && !pair->outage_since)
+		if (!review->urgent && !review->waiting && pair->prover && !pair->outage_since &&
+		    !count_on(conn, pair, RW_PATH_LIVE))
 			rw_pair_failed(pair, pair->prover->opened_at, RW_CAUSE_TRIAL, &unanswered);
 		if (!pair->outage_since || pair->proven)
 			continue;

@@ -31,7 +31,8 @@ tests_determinism_scripts_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_determinism_scripts_CFLAGS = $(TEST_CFLAGS) -Wno-missing-field-initializers
 tests_determinism_scripts_LDADD = $(WORLD_LIBS) -lcmocka
 tests_determinism_scripts_SOURCES = tests/determinism/script.c tests/determinism/script.h \
-	tests/determinism/load.c tests/determinism/patience.c tests/determinism/stalls.c
+	tests/determinism/choices.c tests/determinism/load.c tests/determinism/patience.c \
+	tests/determinism/stalls.c
 
 EXTRA_DIST += tests/determinism/check-mutants tests/determinism/check-scripts \
 	tests/determinism/check-seeds

@@ -22,6 +22,17 @@ void script_begin(uint64_t seed, int nics, const char *nic_options)
 	job_begin(fabric, "");
 }
 
+void script_begin_on_rails(uint64_t seed, int nics)
+{
+	char fabric[1024] = "fabric 1\ncost command=1ms\ndefaults profile=connectx-ib\n";
+
+	rw_append(fabric, sizeof(fabric), "switch rail count=%d\nhost h count=3\n", nics);
+	for (int n = 0; n < nics; n++)
+		rw_append(fabric, sizeof(fabric), " nic n%d switch=rail%d\n", n, n);
+	world_begin(seed);
+	job_begin(fabric, "");
+}
+
 struct flow_plan steady_flow(int dev)
 {
 	return (struct flow_plan){
@@ -98,5 +109,5 @@ int main(int argc, char **argv)
 	}
 	processes_load(argv[1], argv[2]);
 	cmocka_set_test_filter(argv[3]);
-	return (stall_tests() | load_tests() | patience_tests()) != 0;
+	return (stall_tests() | choice_tests() | load_tests() | patience_tests()) != 0;
 }

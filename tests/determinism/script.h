@@ -18,6 +18,9 @@
  */
 void script_begin(uint64_t seed, int nics, const char *nic_options);
 
+/* The same on InfiniBand, with a switch for each rail and no route between them. */
+void script_begin_on_rails(uint64_t seed, int nics);
+
 /* Endless 16 KiB messages from h0 to h1, two at a time, on that device. */
 struct flow_plan steady_flow(int dev);
 
@@ -39,6 +42,7 @@ uint64_t time_to_error(const struct end *end);
 void assert_warned(const struct process *process, const char *text);
 
 int stall_tests(void);
+int choice_tests(void);
 int load_tests(void);
 int patience_tests(void);
 

@@ -7,6 +7,7 @@ struct outage {
 	int nics;
 	const char *nic_options;
 	bool fused;
+	bool isolated;        /* no route joins the rails */
 	bool whole_rail;      /* the fault is at both ends */
 	bool carries_control; /* there is no management network */
 	const char *fault;    /* with %d for the host */
@@ -20,7 +21,10 @@ static struct flow *start_outage(const struct outage *outage, unsigned trial)
 	int host = (int)(trial % 2);
 	struct flow *flow;
 
-	script_begin(trial, outage->nics, outage->nic_options ? outage->nic_options : "");
+	if (outage->isolated)
+		script_begin_on_rails(trial, outage->nics);
+	else
+		script_begin(trial, outage->nics, outage->nic_options ? outage->nic_options : "");
 	job.longest_nap = 500 * RW_USEC;
 	job.fused[0] = job.fused[1] = outage->fused ? outage->nics : 0;
 	if (outage->carries_control) {
@@ -147,22 +151,12 @@ static void old_proofs_do_not_lengthen_a_stall(void **state)
 	script_end();
 }
 
-/* n1 is nearest, but is on a storage network. The event shows that the far port is not to blame. */
-static void port_down_leaves_the_other_end_on_its_own_port(void **state)
+/* The rails have one subnet prefix, so nothing shows that 56 of the 64 pairs cannot connect. */
+static void port_down_on_isolated_rails_stalls_at_most_50_ms(void **state)
 {
-	const struct flow_plan plan = steady_flow(0);
+	const struct outage outage = { .nics = 8, .isolated = true, .fault = "down h%d:n0" };
 
-	world_begin(1);
-	job_begin("fabric 1\ncost command=1ms\ndefaults profile=connectx-ib\nswitch storage\n"
-		  "host h count=3\n nic n0\n nic n1 switch=storage\n nic n2\n",
-		  "");
-	job_add(&plan);
-	script_warm_up();
-	fabric_fault("down h0:n0");
-	world_run(RW_SEC, NULL);
-	assert_true(fabric_counters("h0:n2").bytes_sent > RW_MIB);
-	assert_int_equal(fabric_counters("h1:n1").bytes_received, 0);
-	script_end();
+	check_failover("port down, isolated rails", outage, 50 * RW_MSEC);
 }
 
 static void silent_loss_under_the_control_link_stalls_at_most_500_ms(void **state)
@@ -201,7 +195,7 @@ int stall_tests(void)
 		cmocka_unit_test(silent_loss_stalls_at_most_500_ms),
 		cmocka_unit_test(silent_loss_of_a_whole_rail_stalls_at_most_500_ms),
 		cmocka_unit_test(old_proofs_do_not_lengthen_a_stall),
-		cmocka_unit_test(port_down_leaves_the_other_end_on_its_own_port),
+		cmocka_unit_test(port_down_on_isolated_rails_stalls_at_most_50_ms),
 		cmocka_unit_test(silent_loss_under_the_control_link_stalls_at_most_500_ms),
 		cmocka_unit_test(lone_port_is_used_within_100_ms_of_its_return),
 		cmocka_unit_test(

@@ -1,0 +1,110 @@
+/* Which pair of ports stands in for one that has failed. */
+#include "determinism/script.h"
+
+/* n1 is nearest, but is on a storage network. The event shows that the far port is not to blame. */
+static void port_down_leaves_the_other_end_on_its_own_port(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+
+	world_begin(1);
+	job_begin("fabric 1\ncost command=1ms\ndefaults profile=connectx-ib\nswitch storage\n"
+		  "host h count=3\n nic n0\n nic n1 switch=storage\n nic n2\n",
+		  "");
+	job_add(&plan);
+	script_warm_up();
+	fabric_fault("down h0:n0");
+	world_run(RW_SEC, NULL);
+	assert_true(fabric_counters("h0:n2").bytes_sent > RW_MIB);
+	assert_int_equal(fabric_counters("h1:n1").bytes_received, 0);
+	script_end();
+}
+
+static void pause_flow(struct flow *flow, uint64_t length)
+{
+	flow->ends[SENDER].resume_at = flow->ends[RECEIVER].resume_at = world.now + length;
+}
+
+/* One connection finds the stand-in and falls idle. The other was idle when the port failed. */
+static void connection_that_wakes_in_an_outage_takes_the_nearest_stand_in(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *finder, *sleeper;
+	uint64_t done;
+
+	script_begin(1, 8, "profile=connectx-ib");
+	finder = job_add(&plan);
+	sleeper = job_add(&plan);
+	script_warm_up();
+	pause_flow(sleeper, 4 * RW_SEC);
+	world_run(RW_SEC, NULL);
+	fabric_fault("down h0:n0");
+	world_run(RW_SEC, NULL);
+	assert_true(fabric_counters("h0:n1").bytes_sent > RW_MIB);
+	pause_flow(finder, 4 * RW_SEC);
+	done = sleeper->ends[RECEIVER].done;
+	world_run(3 * RW_SEC, NULL);
+	assert_true(sleeper->ends[RECEIVER].done > done + 100);
+	assert_int_equal(fabric_counters("h0:n2").bytes_sent, 0);
+	script_end();
+}
+
+static void connection_that_wakes_in_an_outage_does_not_repeat_a_long_search(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *finder, *sleeper;
+	uint64_t done;
+
+	script_begin(1, 8, "profile=connectx-ib");
+	finder = job_add(&plan);
+	sleeper = job_add(&plan);
+	script_warm_up();
+	pause_flow(sleeper, 33 * RW_SEC);
+	world_run(RW_SEC, NULL);
+	for (int port = 0; port < 14; port++)
+		fabric_fault("drop h%d:n%d", port / 7, port % 7);
+	world_run(30 * RW_SEC, NULL);
+	assert_true(fabric_counters("h0:n7").bytes_sent > RW_MIB);
+	assert_true(take_stall(finder) > 5 * RW_SEC);
+	pause_flow(finder, 4 * RW_SEC);
+	done = sleeper->ends[RECEIVER].done;
+	world_run(2 * RW_SEC + 600 * RW_MSEC, NULL);
+	assert_true(sleeper->ends[RECEIVER].done > done + 10);
+	script_end();
+}
+
+/* The stand-in is the home pair of a connection that waits for offers, so its proof is old. */
+static void probing_a_healthy_pair_again_is_no_outage(void **state)
+{
+	const struct flow_plan plans[] = { steady_flow(0), steady_flow(1) };
+
+	for (unsigned trial = 0; trial < 22; trial++) {
+		unsigned lines;
+
+		script_begin(trial, 2, "");
+		job_add(&plans[0]);
+		job_add(&plans[1]);
+		script_warm_up();
+		job.flows[1]->ends[RECEIVER].resume_at = world.now + 2 * RW_SEC;
+		world_run(1200 * RW_MSEC + trial * 5 * RW_MSEC, NULL);
+		fabric_fault("down h0:n0");
+		fabric_fault("down h1:n0");
+		world_run(2 * RW_MSEC, NULL);
+		lines = processes[0].lines;
+		world_run(RW_SEC, NULL);
+		assert_warned(&processes[0], "Traffic now uses n1:1 -> n1:1");
+		assert_int_equal(processes[0].lines, lines + 1);
+		script_end();
+	}
+}
+
+int choice_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(port_down_leaves_the_other_end_on_its_own_port),
+		cmocka_unit_test(connection_that_wakes_in_an_outage_takes_the_nearest_stand_in),
+		cmocka_unit_test(connection_that_wakes_in_an_outage_does_not_repeat_a_long_search),
+		cmocka_unit_test(probing_a_healthy_pair_again_is_no_outage),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
