@@ -7,6 +7,7 @@
 #include "transport/route.h"
 
 #define MAX_STAND_IN_TRIALS 6
+#define MAX_TRIALS_WITH_OLD_PROOFS 12
 
 /* In the spread pass, through one of NCCL's ports. */
 #define TRIALS_PER_SUSPECT 1  /* nothing shows which end of the home pair is to blame */
@@ -111,25 +112,36 @@ static bool is_stand_in_trial(const struct rw_path *path)
 	       rw_pair_rank(path->conn, path->port->index, path->pair->remote) != RW_RANK_HOME;
 }
 
-bool rw_may_try_more(const struct rw_conn *conn)
+static unsigned stand_in_trials(const struct rw_conn *conn)
 {
 	unsigned count = 0;
 
 	rw_for_each_path(path, conn)
 		count += is_stand_in_trial(path);
-	return count < MAX_STAND_IN_TRIALS;
+	return count;
+}
+
+bool rw_may_try_more(const struct rw_conn *conn)
+{
+	return stand_in_trials(conn) < MAX_STAND_IN_TRIALS;
+}
+
+/* By any connection with the peer, since each waits for the others' probes. */
+static bool is_on_trial(const struct rw_conn *conn, unsigned local, unsigned remote)
+{
+	const struct rw_pair *pair = rw_pair_find(conn->peer, local, remote);
+
+	return pair && pair->prover && rw_pair_rank(conn, local, remote) != RW_RANK_HOME;
 }
 
 static bool home_port_has_its_trials(const struct rw_conn *conn, const struct rw_pair *pair)
 {
 	unsigned local = 0, remote = 0;
 
-	rw_for_each_path(path, conn) {
-		if (!is_stand_in_trial(path) || path->pair == pair)
-			continue;
-		local += path->port == pair->port;
-		remote += path->pair->remote == pair->remote;
-	}
+	for (unsigned port = 0; port < conn->peer->port_count; port++)
+		local += port != pair->remote && is_on_trial(conn, pair->port->index, port);
+	for (unsigned port = 0; port < rw_port_count(); port++)
+		remote += port != pair->port->index && is_on_trial(conn, port, pair->remote);
 	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
 		const struct rw_pair *home = rw_home_pair(conn, i);
 		unsigned most = rw_pair_ports_up(home) ? TRIALS_PER_SUSPECT : TRIALS_PER_SURVIVOR;
@@ -146,7 +158,7 @@ bool rw_has_turn(const struct rw_conn *conn, const struct rw_pair *pair, enum rw
 	if (pass == RW_PASS_SPREAD && conn->established && home_port_has_its_trials(conn, pair))
 		return false;
 	if (pair->proven) /* its last trial was no waste of a turn */
-		return true;
+		return stand_in_trials(conn) < MAX_TRIALS_WITH_OLD_PROOFS;
 	return (pair->prover || pair->tried_at <= conn->sender.round_began) &&
 	       rw_may_try_more(conn);
 }

@@ -7,6 +7,7 @@ struct outage {
 	int nics;
 	const char *nic_options;
 	bool fused;
+	unsigned companions;  /* more connections between the same two ports */
 	bool isolated;        /* no route joins the rails */
 	bool whole_rail;      /* the fault is at both ends */
 	bool carries_control; /* there is no management network */
@@ -34,6 +35,8 @@ static struct flow *start_outage(const struct outage *outage, unsigned trial)
 	if (outage->fused) /* large enough to be striped */
 		plan.least_size = plan.most_size = 128 * RW_KIB;
 	flow = job_add(&plan);
+	for (unsigned i = 0; i < outage->companions; i++)
+		job_add(&plan);
 	script_warm_up();
 	world_run(draw_between(0, 110 * RW_MSEC), NULL);
 	fabric_fault(outage->fault, host);
@@ -54,11 +57,15 @@ static void check_failover(const char *what, struct outage outage, uint64_t boun
 	uint64_t worst = 0;
 
 	for (unsigned trial = 0; trial < TRIALS; trial++) {
-		struct flow *flow = start_outage(&outage, trial);
-		uint64_t stall;
+		uint64_t stall = 0;
 
+		start_outage(&outage, trial);
 		world_run(bound + 50 * RW_MSEC, NULL);
-		stall = take_stall(flow);
+		for (unsigned i = 0; i <= outage.companions; i++) {
+			uint64_t own = take_stall(job.flows[i]);
+
+			stall = RW_MAX(stall, own);
+		}
 		world_trace("stall: %.6f s", rw_seconds(stall));
 		worst = RW_MAX(worst, stall);
 		script_end();
@@ -159,6 +166,16 @@ static void port_down_on_isolated_rails_stalls_at_most_50_ms(void **state)
 	check_failover("port down, isolated rails", outage, 50 * RW_MSEC);
 }
 
+/* One search serves them all. The others then open their paths, which takes them past 50 ms. */
+static void connections_to_one_peer_share_the_search_for_a_rail(void **state)
+{
+	const struct outage outage = {
+		.nics = 8, .companions = 7, .isolated = true, .fault = "down h%d:n0"
+	};
+
+	check_failover("port down, isolated rails, eight connections", outage, 60 * RW_MSEC);
+}
+
 static void silent_loss_under_the_control_link_stalls_at_most_500_ms(void **state)
 {
 	struct outage outage = { .nics = 2, .carries_control = true, .fault = "drop h%d:n0" };
@@ -196,6 +213,7 @@ int stall_tests(void)
 		cmocka_unit_test(silent_loss_of_a_whole_rail_stalls_at_most_500_ms),
 		cmocka_unit_test(old_proofs_do_not_lengthen_a_stall),
 		cmocka_unit_test(port_down_on_isolated_rails_stalls_at_most_50_ms),
+		cmocka_unit_test(connections_to_one_peer_share_the_search_for_a_rail),
 		cmocka_unit_test(silent_loss_under_the_control_link_stalls_at_most_500_ms),
 		cmocka_unit_test(lone_port_is_used_within_100_ms_of_its_return),
 		cmocka_unit_test(
