@@ -186,7 +186,8 @@ static void connected(struct rw_path *path, int err)
 	rw_conn_lock(path->conn);
 	rw_path_probe(path, 128U << RW_MIN(path->qp.address.mtu, path->remote.mtu));
 	rw_conn_unlock(path->conn);
-	rw_peer_stir(path->conn->peer); /* its lead over the next pair now runs out sooner */
+	if (path->pair->prover == path) /* its lead over the next pair now runs out sooner */
+		rw_peer_stir(path->conn->peer);
 	await_probe(&path->timer);
 }
 
