@@ -157,13 +157,18 @@ static void retire_unwanted(struct review *review)
 	}
 }
 
+static bool has_trial_on(const struct rw_conn *conn, const struct rw_pair *pair)
+{
+	return count_on(conn, pair, RW_PATH_OPENING) > count_on(conn, pair, RW_PATH_LIVE);
+}
+
 /* Until when the pair's present attempt should be waited for, before a worse pair is tried. */
 static uint64_t head_start(const struct rw_conn *conn, const struct rw_pair *pair)
 {
 	const struct rw_path *prover = pair->prover;
 
 	if (pair->proven)
-		return count_on(conn, pair, RW_PATH_OPENING) ? UINT64_MAX : 0;
+		return has_trial_on(conn, pair) ? UINT64_MAX : 0;
 	if (!prover || pair->failures > (conn->established || pair->ever_proven))
 		return 0;
 	if (conn->established && pair->weight == RW_CAUSE_STALL)

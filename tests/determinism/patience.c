@@ -271,6 +271,38 @@ static void own_stop_is_not_taken_for_silence_of_the_peer(void **state)
 	assert_true(network.connections > 1);
 }
 
+static void await_message(unsigned type, uint64_t step)
+{
+	for (uint64_t start = world.now; !messages_seen[type]; world_run(step, NULL))
+		assert_true(world.now < start + RW_MINUTE);
+}
+
+/* At some moment the first path comes up, and the other two can no longer be opened. */
+static void port_lost_during_set_up_gives_an_error_without_recovery(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+
+	for (unsigned moment = 0; moment < 400; moment++) {
+		struct flow *flow;
+
+		world_begin(moment);
+		job_begin(
+			"fabric 1\ncost command=1ms\nhost h count=3\n nic n0 profile=connectx-ib\n",
+			"NCCL_RAILWEAVE_RECOVERY=0 NCCL_IB_QPS_PER_CONNECTION=3 "
+			"NCCL_RAILWEAVE_GRACE_SECONDS=2");
+		flow = job_add(&plan);
+		job_start();
+		await_message(RW_MSG_OPEN, RW_MSEC);
+		await_message(RW_MSG_OPENED, 10 * RW_USEC);
+		world_run(moment * 10 * RW_USEC, NULL);
+		fabric_fault("down h%u:n0", moment % 2);
+		flow_excuse(flow, world.now);
+		job_finish();
+		assert_true(flow->ends[SENDER].cut_short || flow->ends[RECEIVER].cut_short);
+		job_end();
+	}
+}
+
 int patience_tests(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -285,6 +317,7 @@ int patience_tests(void)
 		cmocka_unit_test(dead_pairs_do_not_keep_a_worse_one_from_its_turn),
 		cmocka_unit_test(sender_that_cannot_fence_a_lost_port_gets_an_error),
 		cmocka_unit_test(own_stop_is_not_taken_for_silence_of_the_peer),
+		cmocka_unit_test(port_lost_during_set_up_gives_an_error_without_recovery),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
