@@ -85,7 +85,7 @@ static void probing_a_healthy_pair_again_is_no_outage(void **state)
 		job_add(&plans[1]);
 		script_warm_up();
 		job.flows[1]->ends[RECEIVER].resume_at = world.now + 2 * RW_SEC;
-		world_run(1200 * RW_MSEC + trial * 5 * RW_MSEC, NULL);
+		world_run(1200 * RW_MSEC + 5 * RW_MSEC * trial, NULL);
 		fabric_fault("down h0:n0");
 		fabric_fault("down h1:n0");
 		world_run(2 * RW_MSEC, NULL);

@@ -294,7 +294,7 @@ static void port_lost_during_set_up_gives_an_error_without_recovery(void **state
 		job_start();
 		await_message(RW_MSG_OPEN, RW_MSEC);
 		await_message(RW_MSG_OPENED, 10 * RW_USEC);
-		world_run(moment * 10 * RW_USEC, NULL);
+		world_run(10 * RW_USEC * moment, NULL);
 		fabric_fault("down h%u:n0", moment % 2);
 		flow_excuse(flow, world.now);
 		job_finish();
