@@ -24,19 +24,26 @@ static void pause_flow(struct flow *flow, uint64_t length)
 	flow->ends[SENDER].resume_at = flow->ends[RECEIVER].resume_at = world.now + length;
 }
 
+/* Two connections on the first of eight ports, a second into the sleeper's pause. */
+static void begin_with_sleeper(struct flow **finder, struct flow **sleeper, uint64_t length)
+{
+	const struct flow_plan plan = steady_flow(0);
+
+	script_begin(1, 8, "profile=connectx-ib");
+	*finder = job_add(&plan);
+	*sleeper = job_add(&plan);
+	script_warm_up();
+	pause_flow(*sleeper, length);
+	world_run(RW_SEC, NULL);
+}
+
 /* One connection finds the stand-in and falls idle. The other was idle when the port failed. */
 static void connection_that_wakes_in_an_outage_takes_the_nearest_stand_in(void **state)
 {
-	const struct flow_plan plan = steady_flow(0);
 	struct flow *finder, *sleeper;
 	uint64_t done;
 
-	script_begin(1, 8, "profile=connectx-ib");
-	finder = job_add(&plan);
-	sleeper = job_add(&plan);
-	script_warm_up();
-	pause_flow(sleeper, 4 * RW_SEC);
-	world_run(RW_SEC, NULL);
+	begin_with_sleeper(&finder, &sleeper, 4 * RW_SEC);
 	fabric_fault("down h0:n0");
 	world_run(RW_SEC, NULL);
 	assert_true(fabric_counters("h0:n1").bytes_sent > RW_MIB);
@@ -50,16 +57,10 @@ static void connection_that_wakes_in_an_outage_takes_the_nearest_stand_in(void *
 
 static void connection_that_wakes_in_an_outage_does_not_repeat_a_long_search(void **state)
 {
-	const struct flow_plan plan = steady_flow(0);
 	struct flow *finder, *sleeper;
 	uint64_t done;
 
-	script_begin(1, 8, "profile=connectx-ib");
-	finder = job_add(&plan);
-	sleeper = job_add(&plan);
-	script_warm_up();
-	pause_flow(sleeper, 33 * RW_SEC);
-	world_run(RW_SEC, NULL);
+	begin_with_sleeper(&finder, &sleeper, 33 * RW_SEC);
 	for (int port = 0; port < 14; port++)
 		fabric_fault("drop h%d:n%d", port / 7, port % 7);
 	world_run(30 * RW_SEC, NULL);
