@@ -89,6 +89,33 @@ static void recovery_survives(struct rw_end *end)
 	rw_flow_close(&flow);
 }
 
+static bool release_last_spare(void *end)
+{
+	const uint64_t hold_and_both_faults = 3;
+
+	if (rw_sim_count(end, "*").faults_fired < hold_and_both_faults)
+		return false;
+	rw_fault(end, "heal %s", rw_case_of(end)->port);
+	return true;
+}
+
+/* The first spare to answer is kept, so the last one is held back until the other has failed. */
+static void recovery_survives_its_spare(struct rw_end *end)
+{
+	const struct rw_case *test = rw_case_of(end);
+	struct rw_flow flow;
+
+	rw_flow_open(end, &flow);
+	if (flow.side.sends)
+		rw_fault(end, "hold %s", test->port);
+	rw_fault_together(end, test->second_fault);
+	rw_flow_arm(&flow, test->fault);
+	rw_ok(rw_stream_run_until(flow.stream, release_last_spare, end));
+	rw_flow_until_used(&flow, test->port);
+	assert_int_equal(rw_sim_count(end, test->other_port).faults_fired, 1);
+	rw_flow_close(&flow);
+}
+
 static void cut(int fd, void *cuts)
 {
 	int listening = 0;
@@ -256,12 +283,12 @@ const struct rw_case rw_moment_cases[] = {
 	RW_CASE(a_flush_that_cannot_be_done_is_an_error, "the port stays down", RW_TWO_NICS,
 		RW_SHORT_RETRIES "NCCL_RAILWEAVE_GRACE_SECONDS=8", GPU, .fault = "down b:mlx5_0"),
 
-	RW_CASE(recovery_survives, "the spare fails under its probe", THREE_NICS,
+	RW_CASE(recovery_survives_its_spare, "failing under its probe", THREE_NICS,
 		.fault = "down a:mlx5_0", .second_fault = "down a:mlx5_1 after=1",
-		.port = "a:mlx5_2"),
-	RW_CASE(recovery_survives, "the spare fails under the resent data", THREE_NICS,
+		.other_port = "a:mlx5_1", .port = "a:mlx5_2"),
+	RW_CASE(recovery_survives_its_spare, "failing under the resent data", THREE_NICS,
 		.fault = "drop b:mlx5_0", .second_fault = "drop b:mlx5_1 what=acks after=20K",
-		.port = "b:mlx5_2"),
+		.other_port = "b:mlx5_1", .port = "b:mlx5_2"),
 	RW_CASE(recovery_survives, "the only port fails again at once", RW_ONE_NIC,
 		RW_SHORT_RETRIES, .fault = "down a:mlx5_0 for=400ms",
 		.second_fault = "down b:mlx5_0 after=180K for=400ms times=3", .port = "a:mlx5_0"),
