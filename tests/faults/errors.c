@@ -97,7 +97,7 @@ static void f23_one_cause_gives_one_error(struct rw_end *end)
 	rw_expect_lines(end->rank, NCCL_LOG_WARN, "", 1, test->number);
 	rw_expect_lines(0, NCCL_LOG_WARN, test->words, 1, test->number);
 	rw_expect_lines(0, NCCL_LOG_WARN, queue_pair, 1, test->number);
-	rw_expect_warnings(RW_ANY_END, "249", 0);
+	rw_expect_warnings(RW_ANY_END, "vendor error 249", 0); /* that of a flushed request */
 }
 
 static void with_recovery_off_a_failed_port_is_an_error(struct rw_end *end)
@@ -129,12 +129,12 @@ static void a_stall_shorter_than_the_threshold_is_waited_out(struct rw_end *end)
 	rw_flow_close(&flow);
 }
 
-#define F23_FACTS "retr|129|192.0.2.1|192.0.2.2|port active|carried"
+#define F23_FACTS "retr|vendor error 129|192.0.2.1|192.0.2.2|port active|carried"
 
 const struct rw_case rw_error_cases[] = {
 	RW_CASE(f22_unreachable_gpu_memory_is_explained_and_not_retried, "at the sender",
 		BROKEN_AT("gpu_access=broken", ""), .number = RW_GPU_PEERMEM,
-		.words = "protection|81"),
+		.words = "protection|vendor error 81"),
 	RW_CASE(f22_unreachable_gpu_memory_is_explained_and_not_retried, "at the receiver",
 		BROKEN_AT("", "gpu_access=broken"), .number = RW_GPU_DMABUF,
 		.words = "error (status"),
