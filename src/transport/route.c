@@ -77,6 +77,11 @@ static unsigned count_on(const struct rw_conn *conn, const struct rw_pair *pair,
 	return count;
 }
 
+static bool does_work_of(const struct rw_path *path, const struct rw_path *stand_in)
+{
+	return rank_of(stand_in) == RW_RANK_BORROWED || share_port(path->pair, stand_in->pair);
+}
+
 /* Whether a better path does the work of this stand-in. */
 static bool redundant(const struct rw_path *path)
 {
@@ -90,9 +95,22 @@ static bool redundant(const struct rw_path *path)
 		if (rank_of(other) > rank ||
 		    (rank_of(other) == rank && !is_trial(path) && other->id > path->id))
 			continue;
-		if (rank == RW_RANK_BORROWED || share_port(path->pair, other->pair))
+		if (does_work_of(other, path))
 			return true;
 	}
+	return false;
+}
+
+/* An attempt begun when there was no path must not cut short the wait before traffic returns. */
+static bool returns_too_soon(const struct rw_path *path)
+{
+	if (!path->conn->established || rank_of(path) != RW_RANK_HOME ||
+	    rw_now() >= path->pair->calm_at)
+		return false;
+	rw_for_each_path(other, path->conn)
+		if (rw_path_healthy(other) && rank_of(other) != RW_RANK_HOME &&
+		    does_work_of(path, other))
+			return true;
 	return false;
 }
 
@@ -100,7 +118,7 @@ bool rw_route_wants(const struct rw_path *path)
 {
 	const struct rw_conn *conn = path->conn;
 
-	return !redundant(path) &&
+	return !redundant(path) && !returns_too_soon(path) &&
 	       count_on(conn, path->pair, RW_PATH_JOINING) < conn->sender.paths_per_pair;
 }
 

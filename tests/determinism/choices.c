@@ -1,4 +1,6 @@
 /* Which pair of ports stands in for one that has failed. */
+#include <stdio.h>
+
 #include "determinism/script.h"
 
 /* n1 is nearest, but is on a storage network. The event shows that the far port is not to blame. */
@@ -98,6 +100,46 @@ static void probing_a_healthy_pair_again_is_no_outage(void **state)
 	}
 }
 
+/* Returns the share of receives that finish, while the home pair passes probes and loses offers. */
+static double share_despite_lost_offers(int command_ms, bool striped)
+{
+	struct flow_plan plan = steady_flow(0);
+	const uint64_t length = 2 * RW_MINUTE;
+	char fabric[128];
+	struct flow *flow;
+	uint64_t done;
+
+	snprintf(fabric, sizeof(fabric),
+		 "fabric 1\ncost command=%dms\nhost h count=3\n nic n{n} count=2\n", command_ms);
+	world_begin(1);
+	job_begin(fabric, striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
+	plan.pace = 20 * RW_MSEC;
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("drop h1:n0 dir=out what=data");
+	done = flow->ends[RECEIVER].done;
+	world_run(length, NULL);
+	done = flow->ends[RECEIVER].done - done;
+	assert_true(fabric_counters("h1:n0").packets_dropped);
+	fabric_fault("heal h1:n0");
+	script_end();
+	return (double)(done * plan.pace) / (double)length;
+}
+
+/* Slow commands let the home pair's attempt come up just after the stand-in's. */
+static void stand_in_is_kept_when_the_home_pair_answers_second(void **state)
+{
+	for (int striped = 0; striped < 2; striped++) {
+		for (int command_ms = 5; command_ms <= 20; command_ms *= 2) {
+			double share = share_despite_lost_offers(command_ms, striped);
+
+			print_message("lost offers, %d ms commands%s: %.0f%% of receives\n",
+				      command_ms, striped ? ", striped" : "", 100 * share);
+			assert_true(share > 0.5);
+		}
+	}
+}
+
 int choice_tests(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -105,6 +147,7 @@ int choice_tests(void)
 		cmocka_unit_test(connection_that_wakes_in_an_outage_takes_the_nearest_stand_in),
 		cmocka_unit_test(connection_that_wakes_in_an_outage_does_not_repeat_a_long_search),
 		cmocka_unit_test(probing_a_healthy_pair_again_is_no_outage),
+		cmocka_unit_test(stand_in_is_kept_when_the_home_pair_answers_second),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
