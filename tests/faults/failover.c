@@ -53,6 +53,11 @@ static void f7_a_neighbouring_port_takes_over(struct rw_end *end)
 	rw_flow_close(&flow);
 }
 
+static bool spare_has_carried_data(void *end)
+{
+	return rw_port_bytes(end, "b:mlx5_1") > RW_PROBE_BYTES;
+}
+
 /* A probe cannot find this fault, so the spare port may be missed. The wait must still end. */
 static void lost_offers_end_in_a_failover_or_an_error(struct rw_end *end)
 {
@@ -60,10 +65,10 @@ static void lost_offers_end_in_a_failover_or_an_error(struct rw_end *end)
 
 	rw_flow_open(end, &flow);
 	rw_flow_arm(&flow, "drop b:mlx5_0 dir=out what=data");
-	if (rw_stream_run(flow.stream, 24))
+	if (rw_stream_run_until(flow.stream, spare_has_carried_data, end))
 		rw_expect_warnings(end->rank, RW_GIVING_UP, 1);
 	else
-		assert_true(rw_port_bytes(end, "b:mlx5_1") > RW_PROBE_BYTES);
+		assert_true(spare_has_carried_data(end));
 	rw_flow_close(&flow);
 }
 
