@@ -301,6 +301,13 @@ static void supply_stand_ins(struct review *review)
 	while (pass++ != RW_PASS_NEW_ROUND && !review->waiting && rw_may_try_more(conn));
 }
 
+/* It works again, but the traffic has another path and does not return yet. */
+static bool is_held_off(const struct review *review, const struct rw_pair *pair)
+{
+	return !review->urgent && review->now < pair->calm_at &&
+	       !count_on(review->conn, pair, RW_PATH_OPENING);
+}
+
 static void report_outages(const struct review *review)
 {
 	static const struct rw_why unanswered = { "a full-size probe got no answer" };
@@ -312,7 +319,7 @@ static void report_outages(const struct review *review)
 		if (!review->urgent && !review->waiting && pair->prover && !pair->outage_since &&
 		    !count_on(conn, pair, RW_PATH_LIVE))
 			rw_pair_failed(pair, pair->prover->opened_at, RW_CAUSE_TRIAL, &unanswered);
-		if (!pair->outage_since || pair->proven)
+		if (!pair->outage_since || (pair->proven && !is_held_off(review, pair)))
 			continue;
 		if (!review->urgent)
 			rw_report_detour(pair, conn);
