@@ -100,6 +100,18 @@ static void probing_a_healthy_pair_again_is_no_outage(void **state)
 	}
 }
 
+static void assert_traffic_returns_home(void)
+{
+	uint64_t home, spare;
+
+	world_run(15 * RW_SEC, NULL);
+	home = fabric_counters("h1:n0").bytes_received;
+	spare = fabric_counters("h1:n1").bytes_received;
+	world_run(2 * RW_SEC, NULL);
+	assert_true(fabric_counters("h1:n0").bytes_received > home + RW_MIB);
+	assert_int_equal(fabric_counters("h1:n1").bytes_received, spare);
+}
+
 /* Returns the share of receives that finish, while the home pair passes probes and loses offers. */
 static double share_despite_lost_offers(int command_ms, bool striped)
 {
@@ -122,6 +134,7 @@ static double share_despite_lost_offers(int command_ms, bool striped)
 	done = flow->ends[RECEIVER].done - done;
 	assert_true(fabric_counters("h1:n0").packets_dropped);
 	fabric_fault("heal h1:n0");
+	assert_traffic_returns_home();
 	script_end();
 	return (double)(done * plan.pace) / (double)length;
 }

@@ -69,6 +69,7 @@ static void lost_offers_end_in_a_failover_or_an_error(struct rw_end *end)
 		rw_expect_warnings(end->rank, RW_GIVING_UP, 1);
 	else
 		assert_true(spare_has_carried_data(end));
+	assert_int_equal(rw_sim_count(end, "b:mlx5_0").faults_fired, 1);
 	rw_flow_close(&flow);
 }
 
