@@ -10,7 +10,10 @@
 #include "transport/ports.h"
 #include "transport/scheduler.h"
 
-/* Each visit with evidence moves a path's score by one, so that its mark does not flicker. */
+/*
+ * Each visit with evidence moves a path's score by one. A path is marked slow when its score gets
+ * this high, and stays so until it is back at zero, so that the mark does not flicker.
+ */
 #define SLOW_SCORE 5
 #define HIGHEST_SCORE 15
 #define SAMPLE_CHUNKS 8
@@ -26,7 +29,8 @@ struct tally {
 	uint64_t bytes;
 	uint32_t chunks;     /* receiver */
 	uint16_t slow_ticks; /* sender */
-	uint16_t score;
+	uint8_t score;
+	bool marked;
 };
 
 /* How much of a connection is in the counters already. */
@@ -144,16 +148,21 @@ static void score(struct tally *tally, bool slow)
 		tally->score++;
 	else if (!slow && tally->score)
 		tally->score--;
+	tally->marked = tally->score >= SLOW_SCORE || (tally->marked && tally->score);
 }
 
-/* With the pool's lock. The watchdog has compared each path's rate with its siblings'. */
+/*
+ * With the pool's lock, ahead of the count. The watchdog has compared each path's rate with its
+ * siblings'. A pause in the traffic is no evidence either way.
+ */
 static void score_by_rate(struct ledger *ledger, const struct rw_conn *conn)
 {
 	rw_for_each_path(path, conn) {
 		struct tally *tally = &ledger->paths[path->slot];
 		const bool slow = conn->sender.measuring && path->slow_ticks;
 
-		if (!slow || (uint16_t)path->slow_ticks != tally->slow_ticks)
+		if (slow ? (uint16_t)path->slow_ticks != tally->slow_ticks
+			 : path->bytes != tally->bytes)
 			score(tally, slow);
 		tally->slow_ticks = (uint16_t)path->slow_ticks;
 	}
@@ -198,11 +207,6 @@ static void score_by_share(struct ledger *ledger, const struct rw_conn *conn)
 	}
 }
 
-static bool is_slow(const struct ledger *ledger, const struct rw_path *path)
-{
-	return ledger->paths[path->slot].score >= SLOW_SCORE;
-}
-
 static bool is_borrowed(const struct rw_path *path)
 {
 	return path->lane >= path->conn->members;
@@ -217,7 +221,7 @@ static void describe_path(const struct ledger *ledger, const struct rw_path *pat
 	record->rate = measured ? (uint64_t)RW_MIN(rw_path_rate(path) * 8 * RW_SEC, 1e18) : 0;
 	record->flags = (uint8_t)((path->suspect ? RW_PATH_FLAG_SUSPECT : 0) |
 				  (is_borrowed(path) ? RW_PATH_FLAG_BORROWED : 0) |
-				  (is_slow(ledger, path) ? RW_PATH_FLAG_SLOW : 0));
+				  (ledger->paths[path->slot].marked ? RW_PATH_FLAG_SLOW : 0));
 	snprintf(record->remote_port, sizeof(record->remote_port), "%.*s",
 		 (int)sizeof(record->remote_port) - 1, path->remote_name);
 }
