@@ -23,6 +23,9 @@
 #define PATIENCE_WITH_A_DEAD_PORT (300 * RW_MSEC)
 #define TRIES_IF_SLOW 3
 
+/* A port is blamed on the evidence of all its pairs. A pair has only its own, so it needs more. */
+#define TRIES_TO_BLAME_A_PAIR 8
+
 struct run {
 	struct rw_bench *bench;
 	struct rw_bench_transport transport;
@@ -46,6 +49,8 @@ static bool is_due(const struct run *run, struct pair pair)
 
 	if (pair.from == RW_NO_PORT || pair.to == RW_NO_PORT)
 		return false;
+	if (run->pass >= TRIES_IF_SLOW)
+		return rw_matrix_pair_is_slow(matrix, pair.from, pair.to);
 	rate = *rw_matrix_rate(matrix, pair.from, pair.to);
 
 	/* Failures take long, and a pair that has failed in both directions has had two tries. */
@@ -326,7 +331,7 @@ static int measure_all(struct run *run)
 	if (!run->senders)
 		return -ENOMEM;
 	run->receivers = run->senders + run->survey.width;
-	for (; !err && run->pass < TRIES_IF_SLOW; run->pass++) {
+	for (; !err && run->pass < TRIES_TO_BLAME_A_PAIR; run->pass++) {
 		err = run_pass(run);
 
 		/* Later passes have the fabric to themselves, and would raise the bar. */

@@ -36,7 +36,7 @@ struct search {
 	const struct rw_matrix *matrix;
 	void (*found)(const struct rw_outlier *outlier, void *argument);
 	void *argument;
-	bool *dead, *slow; /* by port */
+	bool *dead; /* by port */
 };
 
 /* `reason` is a port whose failure the plugin may have explained, or NULL. */
@@ -144,13 +144,27 @@ static float best_rate(const struct rw_matrix *matrix, int port, bool sending)
 	return best;
 }
 
+static bool port_is_slow(const struct rw_matrix *matrix, int port)
+{
+	const float worse = RW_MIN(best_rate(matrix, port, true), best_rate(matrix, port, false));
+
+	return worse > 0 && worse < RW_SLOW_PORT * matrix->typical;
+}
+
+bool rw_matrix_pair_is_slow(const struct rw_matrix *matrix, int from, int to)
+{
+	const float rate = *rw_matrix_rate(matrix, from, to);
+
+	return rate > 0 && rate < RW_SLOW_PAIR * matrix->typical && !port_is_slow(matrix, from) &&
+	       !port_is_slow(matrix, to);
+}
+
 static void judge_port(const struct search *search, int index)
 {
 	const struct rw_matrix *matrix = search->matrix;
 	const struct rw_matrix_port *port = &matrix->ports[index];
 	const float sends = best_rate(matrix, index, true),
 		    receives = best_rate(matrix, index, false);
-	const float worse = RW_MIN(sends, receives);
 
 	if (port->corrupt)
 		report(search, problem("wrong-data", port, RW_NO_PORT), NULL,
@@ -158,14 +172,13 @@ static void judge_port(const struct search *search, int index)
 		       "and "
 		       "PCIe errors.",
 		       port->host, port->name);
-	search->dead[index] = worse == RW_UNREACHABLE;
-	search->slow[index] = worse > 0 && worse < RW_SLOW_PORT * matrix->typical;
+	search->dead[index] = RW_MIN(sends, receives) == RW_UNREACHABLE;
 	if (search->dead[index])
 		report(search, problem("dead-port", port, RW_NO_PORT), port,
 		       "%s %s is dead: it is up, but %s. Check its cable and its switch port.",
 		       port->host, port->name,
 		       sends > 0 ? "no port reaches it" : "reaches no port");
-	if (search->slow[index])
+	if (port_is_slow(matrix, index))
 		report(search, problem("slow-port", port, RW_NO_PORT), NULL,
 		       "%s %s is slow: at best it sends %.3g and receives %.3g Gbit/s, where %.3g "
 		       "is "
@@ -255,8 +268,7 @@ static void judge_pair(const struct search *search, int from, int to)
 		       "and partitions between them.",
 		       sender->host, sender->name, both_ways ? "and" : "cannot send to",
 		       receiver->host, receiver->name, both_ways ? " cannot reach each other" : "");
-	if (rate > 0 && rate < RW_SLOW_PAIR * matrix->typical && !search->slow[from] &&
-	    !search->slow[to])
+	if (rw_matrix_pair_is_slow(matrix, from, to))
 		report(search, problem("slow-pair", sender, to), NULL,
 		       "%s %s to %s %s is slow: %.3g Gbit/s, where %.3g is typical, though both do "
 		       "well "
@@ -302,11 +314,10 @@ int rw_matrix_find_outliers(const struct rw_matrix *matrix,
 			    void (*found)(const struct rw_outlier *outlier, void *argument),
 			    void *argument)
 {
-	bool *marks = rw_allocate(2 * (size_t)matrix->count, sizeof(*marks));
-	const struct search search = { matrix, found, argument, marks,
-				       marks ? marks + matrix->count : NULL };
+	bool *dead = rw_allocate((size_t)matrix->count, sizeof(*dead));
+	const struct search search = { matrix, found, argument, dead };
 
-	if (!marks)
+	if (!dead)
 		return -ENOMEM;
 	find_missing_ports(&search);
 	if (matrix->typical > 0) {
@@ -317,6 +328,6 @@ int rw_matrix_find_outliers(const struct rw_matrix *matrix,
 		report(&search, problem("no-connection", NULL, RW_NO_PORT), matrix->ports,
 		       "No two ports reach each other. Run 'railweave doctor' on each host.");
 	}
-	free(marks);
+	free(dead);
 	return 0;
 }

@@ -51,6 +51,9 @@ struct rw_outlier {
 /* Sets `typical` to the median rate of the pairs that connect; 0 if none does. 0 or -ENOMEM. */
 int rw_matrix_set_typical(struct rw_matrix *matrix);
 
+/* Whether the pair is slow though neither of its ports is. */
+bool rw_matrix_pair_is_slow(const struct rw_matrix *matrix, int from, int to);
+
 /*
  * Explains the matrix with the fewest causes: ports first, then the pairs that those leave over.
  * Calls `found` for each. 0 or -ENOMEM.
