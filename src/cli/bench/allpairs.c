@@ -33,6 +33,7 @@ struct run {
 	struct rw_probe *senders, *receivers; /* by local port; one allocation */
 	char first_warning[RW_WARNING_BYTES];
 	bool saw_failure;
+	bool *slow_ports; /* once they have had their tries */
 
 	/* The round: a port sends to the host `shift` places on, to the port `twist` places on. */
 	int pass, shift, twist;
@@ -49,8 +50,8 @@ static bool is_due(const struct run *run, struct pair pair)
 
 	if (pair.from == RW_NO_PORT || pair.to == RW_NO_PORT)
 		return false;
-	if (run->pass >= TRIES_IF_SLOW)
-		return rw_matrix_pair_is_slow(matrix, pair.from, pair.to);
+	if (run->slow_ports)
+		return rw_matrix_pair_is_slow(matrix, run->slow_ports, pair.from, pair.to);
 	rate = *rw_matrix_rate(matrix, pair.from, pair.to);
 
 	/* Failures take long, and a pair that has failed in both directions has had two tries. */
@@ -337,7 +338,12 @@ static int measure_all(struct run *run)
 		/* Later passes have the fabric to themselves, and would raise the bar. */
 		if (!err && !(run->survey.matrix.typical > 0))
 			err = rw_matrix_set_typical(&run->survey.matrix);
+		if (!err && run->pass + 1 == TRIES_IF_SLOW) {
+			run->slow_ports = rw_matrix_find_slow_ports(&run->survey.matrix);
+			err = run->slow_ports ? 0 : -ENOMEM;
+		}
 	}
+	free(run->slow_ports);
 	free(run->senders);
 	return err ? err : conclude(run);
 }

@@ -36,7 +36,7 @@ struct search {
 	const struct rw_matrix *matrix;
 	void (*found)(const struct rw_outlier *outlier, void *argument);
 	void *argument;
-	bool *dead; /* by port */
+	bool *dead, *slow; /* by port */
 };
 
 /* `reason` is a port whose failure the plugin may have explained, or NULL. */
@@ -144,19 +144,27 @@ static float best_rate(const struct rw_matrix *matrix, int port, bool sending)
 	return best;
 }
 
-static bool port_is_slow(const struct rw_matrix *matrix, int port)
+bool *rw_matrix_find_slow_ports(const struct rw_matrix *matrix)
 {
-	const float worse = RW_MIN(best_rate(matrix, port, true), best_rate(matrix, port, false));
+	bool *slow = rw_allocate((size_t)matrix->count, sizeof(*slow));
 
-	return worse > 0 && worse < RW_SLOW_PORT * matrix->typical;
+	for (int port = 0; slow && port < matrix->count; port++) {
+		const float sends = best_rate(matrix, port, true),
+			    receives = best_rate(matrix, port, false);
+		const float worse = RW_MIN(sends, receives);
+
+		slow[port] = worse > 0 && worse < RW_SLOW_PORT * matrix->typical;
+	}
+	return slow;
 }
 
-bool rw_matrix_pair_is_slow(const struct rw_matrix *matrix, int from, int to)
+bool rw_matrix_pair_is_slow(const struct rw_matrix *matrix, const bool *slow_ports, int from,
+			    int to)
 {
 	const float rate = *rw_matrix_rate(matrix, from, to);
 
-	return rate > 0 && rate < RW_SLOW_PAIR * matrix->typical && !port_is_slow(matrix, from) &&
-	       !port_is_slow(matrix, to);
+	return rate > 0 && rate < RW_SLOW_PAIR * matrix->typical && !slow_ports[from] &&
+	       !slow_ports[to];
 }
 
 static void judge_port(const struct search *search, int index)
@@ -178,7 +186,7 @@ static void judge_port(const struct search *search, int index)
 		       "%s %s is dead: it is up, but %s. Check its cable and its switch port.",
 		       port->host, port->name,
 		       sends > 0 ? "no port reaches it" : "reaches no port");
-	if (port_is_slow(matrix, index))
+	if (search->slow[index])
 		report(search, problem("slow-port", port, RW_NO_PORT), NULL,
 		       "%s %s is slow: at best it sends %.3g and receives %.3g Gbit/s, where %.3g "
 		       "is "
@@ -268,7 +276,7 @@ static void judge_pair(const struct search *search, int from, int to)
 		       "and partitions between them.",
 		       sender->host, sender->name, both_ways ? "and" : "cannot send to",
 		       receiver->host, receiver->name, both_ways ? " cannot reach each other" : "");
-	if (rw_matrix_pair_is_slow(matrix, from, to))
+	if (rw_matrix_pair_is_slow(matrix, search->slow, from, to))
 		report(search, problem("slow-pair", sender, to), NULL,
 		       "%s %s to %s %s is slow: %.3g Gbit/s, where %.3g is typical, though both do "
 		       "well "
@@ -315,10 +323,13 @@ int rw_matrix_find_outliers(const struct rw_matrix *matrix,
 			    void *argument)
 {
 	bool *dead = rw_allocate((size_t)matrix->count, sizeof(*dead));
-	const struct search search = { matrix, found, argument, dead };
+	bool *slow = dead ? rw_matrix_find_slow_ports(matrix) : NULL;
+	const struct search search = { matrix, found, argument, dead, slow };
 
-	if (!dead)
+	if (!slow) {
+		free(dead);
 		return -ENOMEM;
+	}
 	find_missing_ports(&search);
 	if (matrix->typical > 0) {
 		for (int port = 0; port < matrix->count; port++)
@@ -328,6 +339,7 @@ int rw_matrix_find_outliers(const struct rw_matrix *matrix,
 		report(&search, problem("no-connection", NULL, RW_NO_PORT), matrix->ports,
 		       "No two ports reach each other. Run 'railweave doctor' on each host.");
 	}
+	free(slow);
 	free(dead);
 	return 0;
 }

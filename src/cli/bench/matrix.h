@@ -51,8 +51,12 @@ struct rw_outlier {
 /* Sets `typical` to the median rate of the pairs that connect; 0 if none does. 0 or -ENOMEM. */
 int rw_matrix_set_typical(struct rw_matrix *matrix);
 
+/* A flag for each port, which the caller frees. NULL without memory. */
+bool *rw_matrix_find_slow_ports(const struct rw_matrix *matrix);
+
 /* Whether the pair is slow though neither of its ports is. */
-bool rw_matrix_pair_is_slow(const struct rw_matrix *matrix, int from, int to);
+bool rw_matrix_pair_is_slow(const struct rw_matrix *matrix, const bool *slow_ports, int from,
+			    int to);
 
 /*
  * Explains the matrix with the fewest causes: ports first, then the pairs that those leave over.
