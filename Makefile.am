@@ -25,11 +25,10 @@ EXTRA_DIST = README.md .clang-format .clang-tidy docs scripts
 src_libcore_la_SOURCES =
 
 # The sanitizers of GCC 12 misjudge the size of a loaded library's thread-local storage, and crash.
-# TSan lingers at each exit, for a second by default, and every case has processes of its own.
 AM_TESTS_ENVIRONMENT = export RW_SRCDIR='$(abs_top_srcdir)' RW_BUILDDIR='$(abs_top_builddir)' \
 	RW_SANITIZER='$(SANITIZER)' NCCL_SOCKET_IFNAME=lo \
 	ASAN_OPTIONS="intercept_tls_get_addr=0:$$ASAN_OPTIONS" \
-	TSAN_OPTIONS="intercept_tls_get_addr=0:atexit_sleep_ms=100:$$TSAN_OPTIONS";
+	TSAN_OPTIONS="intercept_tls_get_addr=0:$$TSAN_OPTIONS";
 
 include src/base/Makefile.inc
 include src/dl/Makefile.inc
