@@ -1,5 +1,6 @@
 /*
  * Runs a range of seeds. A child does the work, so that one seed's failure or crash ends only it.
+ * The digest that it prints at the end is the same for two builds only if all their runs are.
  *
  *	seeds [-v] [-r] [-t] [-k FAILURES] PLUGIN LIBIBVERBS FIRST COUNT
  *
@@ -24,6 +25,7 @@
 
 struct progress {
 	uint64_t seed;
+	uint64_t digest;
 	struct tally tally;
 };
 
@@ -37,6 +39,7 @@ static _Noreturn void run_seeds(struct progress *progress, uint64_t end, bool tw
 		digest = chaos_run(progress->seed);
 		if (twice && chaos_run(progress->seed) != digest)
 			world_fail("the second run differs from the first");
+		progress->digest = mix(progress->digest ^ digest);
 		tally_add(&progress->tally);
 	}
 	exit(0);
@@ -90,7 +93,7 @@ int main(int argc, char **argv)
 	}
 	if (report)
 		tally_print(&progress->tally);
-	printf("%" PRIu64 " seeds from %" PRIu64 ": %lu failed\n", progress->seed - first, first,
-	       failures);
+	printf("%" PRIu64 " seeds from %" PRIu64 ": %lu failed; digest %016" PRIx64 "\n",
+	       progress->seed - first, first, failures, progress->digest);
 	return failures != 0;
 }
