@@ -39,6 +39,11 @@ AC_ARG_ENABLE([werror],
 AS_IF([test "x$enable_werror" = xyes], [WERROR=-Werror])
 AC_SUBST([WERROR])
 
+AC_ARG_ENABLE([assertions],
+	[AS_HELP_STRING([--enable-assertions], [abort on a broken invariant; for tests, never for jobs])])
+AS_IF([test "x$enable_assertions" = xyes],
+	[AC_DEFINE([RW_ASSERTIONS], [1], [Define to check rw_assert().])])
+
 AC_ARG_ENABLE([sanitizer],
 	[AS_HELP_STRING([--enable-sanitizer=LIST], [build with -fsanitize=LIST])],
 	[SANITIZER=$enableval

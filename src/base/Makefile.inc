@@ -1,7 +1,9 @@
 src_libcore_la_SOURCES += \
+	src/base/assert.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/compiler.h \
 	src/base/list.h \
+	src/base/locking.h \
 	src/base/spin.c src/base/spin.h \
 	src/base/table.c src/base/table.h
 
