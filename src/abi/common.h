@@ -2,7 +2,7 @@
 #ifndef RW_ABI_COMMON_H
 #define RW_ABI_COMMON_H
 
-#include "transport/transport.h"
+#include "transport/net/transport.h"
 
 #define RW_ABI_NAME "Railweave"
 

@@ -1,40 +1,40 @@
 src_libcore_la_SOURCES += \
-	src/transport/accept.c \
-	src/transport/admission.c \
-	src/transport/candidates.c src/transport/candidates.h \
-	src/transport/completion.c src/transport/completion.h \
-	src/transport/conn.c src/transport/conn.h \
-	src/transport/connect.c src/transport/connect.h \
-	src/transport/context.c src/transport/context.h \
-	src/transport/dispatch.c src/transport/dispatch.h \
-	src/transport/ending.c src/transport/ending.h \
-	src/transport/fence.c src/transport/fence.h \
-	src/transport/flush.c src/transport/flush.h \
-	src/transport/flusher.c src/transport/flusher.h \
-	src/transport/grace.c src/transport/grace.h \
-	src/transport/handle.h \
-	src/transport/job.c \
-	src/transport/lane.c src/transport/lane.h \
-	src/transport/matching.c \
-	src/transport/message.c src/transport/message.h \
-	src/transport/mr.c src/transport/mr.h \
-	src/transport/offer.h \
-	src/transport/opening.h \
-	src/transport/outage.c src/transport/outage.h \
-	src/transport/pair.c src/transport/pair.h \
-	src/transport/path.c src/transport/path.h \
-	src/transport/peer.c src/transport/peer.h \
-	src/transport/pool.c src/transport/pool.h \
-	src/transport/ports.c src/transport/ports.h \
-	src/transport/progress.c src/transport/progress.h \
-	src/transport/publish.c src/transport/publish.h \
-	src/transport/receiver.c src/transport/receiver.h \
-	src/transport/report.c src/transport/report.h \
-	src/transport/request.h \
-	src/transport/route.c src/transport/route.h \
-	src/transport/scheduler.c src/transport/scheduler.h \
-	src/transport/sender.c src/transport/sender.h \
-	src/transport/straight.c \
-	src/transport/transport.h \
-	src/transport/trial.c \
-	src/transport/watchdog.c src/transport/watchdog.h
+	src/transport/net/accept.c \
+	src/transport/path/admission.c \
+	src/transport/recovery/candidates.c src/transport/recovery/candidates.h \
+	src/transport/queue/completion.c src/transport/queue/completion.h \
+	src/transport/path/conn.c src/transport/path/conn.h \
+	src/transport/net/connect.c src/transport/net/connect.h \
+	src/transport/net/context.c src/transport/net/context.h \
+	src/transport/path/dispatch.c src/transport/path/dispatch.h \
+	src/transport/path/ending.c src/transport/path/ending.h \
+	src/transport/path/fence.c src/transport/path/fence.h \
+	src/transport/net/deliver.c src/transport/net/deliver.h \
+	src/transport/queue/loopback.c src/transport/queue/loopback.h \
+	src/transport/recovery/grace.c src/transport/recovery/grace.h \
+	src/transport/net/handle.h \
+	src/transport/path/job.c \
+	src/transport/path/keys.c src/transport/path/keys.h \
+	src/transport/net/matching.c \
+	src/transport/path/message.c src/transport/path/message.h \
+	src/transport/net/mr.c src/transport/net/mr.h \
+	src/transport/net/offer.h \
+	src/transport/path/opening.h \
+	src/transport/recovery/health.c src/transport/recovery/health.h \
+	src/transport/recovery/port_pair.c src/transport/recovery/port_pair.h \
+	src/transport/path/path.c src/transport/path/path.h \
+	src/transport/path/peer.c src/transport/path/peer.h \
+	src/transport/queue/pool.c src/transport/queue/pool.h \
+	src/transport/path/ports.c src/transport/path/ports.h \
+	src/transport/net/progress.c src/transport/net/progress.h \
+	src/transport/recovery/publish.c src/transport/recovery/publish.h \
+	src/transport/net/receiver.c src/transport/net/receiver.h \
+	src/transport/recovery/report.c src/transport/recovery/report.h \
+	src/transport/net/request.h \
+	src/transport/recovery/planner.c src/transport/recovery/planner.h \
+	src/transport/path/scheduler.c src/transport/path/scheduler.h \
+	src/transport/net/sender.c src/transport/net/sender.h \
+	src/transport/net/straight.c \
+	src/transport/net/transport.h \
+	src/transport/path/trial.c \
+	src/transport/recovery/watchdog.c src/transport/recovery/watchdog.h

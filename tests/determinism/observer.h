@@ -6,7 +6,7 @@
 #define RW_DETERMINISM_OBSERVER_H
 
 #include "control/frame.h"
-#include "transport/message.h"
+#include "transport/path/message.h"
 
 #define MAX_STATES 128
 

@@ -21,4 +21,4 @@ fuzz_fabric = $(filter %.c,$(SIM_ENGINE_SOURCES))
 
 FUZZ_TARGETS += control
 EXTRA_DIST += tests/fuzz/control.dict
-fuzz_control = src/control/frame.c src/control/wire.c src/transport/message.c
+fuzz_control = src/control/frame.c src/control/wire.c src/transport/path/message.c

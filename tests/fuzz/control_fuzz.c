@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "control/frame.h"
-#include "transport/message.h"
+#include "transport/path/message.h"
 
 /* The decoder's file refers to it. */
 void rw_link_send(struct rw_link *link, const void *data, size_t size)

@@ -1,7 +1,7 @@
 /* What travels by RDMA besides the payload: offers, credits and immediates. */
 #include <stdlib.h>
 
-#include "transport/receiver.h"
+#include "transport/net/receiver.h"
 #include "unit/unit.h"
 
 #define ROUNDS 20000

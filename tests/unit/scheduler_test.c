@@ -1,7 +1,7 @@
 /* How messages are cut and spread over paths of known rates. */
 #include <stdlib.h>
 
-#include "transport/scheduler.h"
+#include "transport/path/scheduler.h"
 #include "unit/unit.h"
 
 #define MAX_PATHS 4

@@ -1,0 +1,163 @@
+#include "transport/net/context.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "base/settings.h"
+#include "config.h"
+#include "transport/net/connect.h"
+#include "transport/path/dispatch.h"
+#include "transport/path/ports.h"
+#include "transport/recovery/publish.h"
+#include "transport/recovery/watchdog.h"
+
+struct rw_process rw_process;
+
+static pthread_mutex_t lifetime = PTHREAD_MUTEX_INITIALIZER;
+static unsigned contexts;
+
+static int start_service(struct rw_why *why)
+{
+	int err = rw_loop_start(why);
+
+	if (err)
+		return err;
+	rw_loop_lock();
+	err = rw_ports_watch(why);
+	rw_loop_unlock();
+	if (err)
+		goto stop_loop;
+	err = rw_links_start(&rw_dispatcher, why);
+	if (err)
+		goto unwatch_ports;
+	return 0;
+
+unwatch_ports:
+	rw_loop_lock();
+	rw_ports_unwatch();
+	rw_loop_unlock();
+stop_loop:
+	rw_loop_stop();
+	return err;
+}
+
+/* Work in progress may hold a peer for a while yet, but its link goes now. */
+static void stop_service(void)
+{
+	rw_loop_lock();
+	rw_watchdog_stop();
+	rw_ports_unwatch();
+	rw_list_for_each(node, &rw_peers)
+		rw_peer_drop_link(rw_container_of(node, struct rw_peer, node));
+	rw_loop_unlock();
+	rw_links_stop();
+	rw_loop_stop();
+}
+
+static int start(const struct rw_host *host, struct rw_why *why)
+{
+	int err;
+
+	rw_process = (struct rw_process){ host->profiler, host->hints_protocol, 0 };
+	rw_settings_load();
+	err = rw_ports_open(why);
+	if (err)
+		return err;
+	err = rw_devices_open_for(host->abi_version, why);
+	if (err)
+		goto close_ports;
+	err = start_service(why);
+	if (err)
+		goto close_devices;
+
+	rw_publish_start();
+	rw_info("version " PACKAGE_VERSION ", interface v%d, %d devices, recovery %s",
+		host->abi_version, rw_device_count(), rw_settings.recovery ? "on" : "off");
+	return 0;
+
+close_devices:
+	rw_devices_close();
+close_ports:
+	rw_ports_close();
+	return err;
+}
+
+static void reclaim(const struct rw_context *context)
+{
+	rw_listeners_reclaim(context);
+	rw_conns_reclaim(context);
+}
+
+static void stop(void)
+{
+	reclaim(NULL);
+	stop_service();
+	rw_publish_stop();
+	rw_topology_unload();
+	rw_devices_close();
+	rw_ports_close();
+}
+
+nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
+			      struct rw_context **out)
+{
+	struct rw_context *context = malloc(sizeof(*context));
+	struct rw_why why = { RW_NO_MEMORY };
+	int err = context ? 0 : -ENOMEM;
+
+	pthread_mutex_lock(&lifetime);
+	rw_log_set(host->logger);
+	if (!err && !contexts)
+		err = start(host, &why);
+	contexts += !err;
+	pthread_mutex_unlock(&lifetime);
+
+	if (err) {
+		rw_log(err == -ECANCELED ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
+		       "not in use: %s NCCL may fall back to another network, such as sockets, "
+		       "unless NCCL_NET=Railweave is set.",
+		       why.text);
+		free(context);
+		return NCCL_SYSTEM_ERROR;
+	}
+	*context = (struct rw_context){ traffic_class, traffic_class, rw_random() | 1 };
+	*out = context;
+	return NCCL_SUCCESS;
+}
+
+nccl_result_t rw_context_close(void *context)
+{
+	if (!context)
+		return NCCL_SUCCESS; /* some releases finalize after a failed init */
+
+	pthread_mutex_lock(&lifetime);
+	if (--contexts)
+		reclaim(context);
+	else
+		stop();
+	pthread_mutex_unlock(&lifetime);
+	free(context);
+	return NCCL_SUCCESS;
+}
+
+int rw_context_traffic_class(const struct rw_context *context)
+{
+	return context ? context->traffic_class : NCCL_UNDEFINED;
+}
+
+const struct rw_device *rw_find_device(int dev)
+{
+	const struct rw_device *device = rw_device_at(dev);
+
+	if (!device)
+		rw_warn("device %d does not exist; there are %d.", dev, rw_device_count());
+	return device;
+}
+
+const struct rw_device *rw_context_device(const struct rw_context *context, int dev)
+{
+	if (!context)
+		rw_warn("called before a successful init.");
+	return context ? rw_find_device(dev) : NULL;
+}

@@ -1,0 +1,115 @@
+/*
+ * The control messages between the two ends of a connection. The link delivers each once, in order.
+ *
+ *	sender			receiver
+ *	CONNECT		->
+ *			<-	PORT..., ACCEPT
+ *	OPEN		->				for each path
+ *			<-	OPENED or REFUSED
+ *	USE or DROP	->				after the probe, if the pair needs one
+ *			<-	KEYS or REFUSED		only if the receiver borrows the port
+ *	TAKEN		->				connect has returned it
+ *			<-	SUSPECT
+ *	QUERY		->				is anyone there to count?
+ *			<-	ANSWER
+ *	FENCE		->
+ *			<-	COUNT
+ *	CLOSE or FAIL	<->	CLOSE or FAIL
+ */
+#ifndef RW_TRANSPORT_PATH_MESSAGE_H
+#define RW_TRANSPORT_PATH_MESSAGE_H
+
+#include "control/link.h"
+#include "control/wire.h"
+#include "transport/path/path.h"
+
+#define RW_MAX_SERVICE_LEVEL 15
+
+enum rw_message_type {
+	RW_MSG_PORT,
+	RW_MSG_CONNECT,
+	RW_MSG_ACCEPT,
+	RW_MSG_OPEN,
+	RW_MSG_OPENED,
+	RW_MSG_REFUSED,
+	RW_MSG_DROP,
+	RW_MSG_USE,
+	RW_MSG_KEYS,
+	RW_MSG_SUSPECT,
+	RW_MSG_QUERY,
+	RW_MSG_ANSWER,
+	RW_MSG_FENCE,
+	RW_MSG_COUNT,
+	RW_MSG_CLOSE,
+	RW_MSG_FAIL,
+	RW_MSG_TAKEN,
+	RW_MSG_TYPES,
+};
+
+struct rw_remote_port {
+	char name[RW_PORT_NAME_BYTES];
+	struct rw_port_status status;
+	bool dead;
+	uint8_t bond_members;
+	uint8_t distances[RW_MAX_PORTS]; /* enum rw_distance, to that process's other ports */
+};
+
+struct rw_message {
+	uint8_t type;
+	uint64_t conn; /* the recipient's id for it; in CONNECT, for its listener */
+	uint32_t path;
+	uint8_t slot;
+	union {
+		struct {
+			uint8_t index;
+			uint8_t last_index;
+			struct rw_remote_port about;
+		} port;
+		struct {
+			uint64_t conn;
+			uint64_t seed;
+			uint8_t service_level;
+			uint8_t traffic_class;
+			bool recovery;
+			bool wants_ports;
+		} connect;
+		struct {
+			uint64_t conn;
+			bool recovery;
+			bool lends;
+			uint8_t members;
+			uint8_t ports[RW_MAX_MEMBERS];
+		} accept;
+		struct {
+			struct rw_qp_address qp;
+			uint64_t address; /* OPEN: of the ring. OPENED: of the probes' target */
+			uint32_t key;
+			uint8_t port; /* the rest is for OPEN: the receiver's port and address */
+			uint8_t gid[16];
+			uint8_t risk;
+			char port_name[RW_PORT_NAME_BYTES]; /* the sender's */
+		} open;
+		struct {
+			uint8_t lane;
+			struct rw_early_keys early;
+		} keys;
+		uint32_t chunks; /* FENCE: posted. COUNT: arrived */
+		struct {
+			uint32_t paths[RW_MAX_PATHS];  /* ids, by slot */
+			uint32_t chunks[RW_MAX_PATHS]; /* that are known to have arrived */
+		} close;
+		struct {
+			bool hard; /* REFUSED: not the fabric's doing. SUSPECT: the queue pair
+				      failed */
+			struct rw_why why;
+		} trouble;
+	};
+};
+
+/* Reads or writes one. What is read has been checked for range, but not against any state. */
+bool rw_message_code(struct rw_wire *wire, struct rw_message *message);
+
+/* With the loop's lock. */
+void rw_message_send(struct rw_link *link, struct rw_message *message);
+
+#endif

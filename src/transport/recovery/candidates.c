@@ -1,0 +1,165 @@
+#include "transport/recovery/candidates.h"
+
+#include <stdlib.h>
+
+#include "base/settings.h"
+#include "transport/path/ports.h"
+#include "transport/recovery/planner.h"
+
+#define MAX_ALTERNATE_TRIALS 6
+#define MAX_TRIALS_WITH_OLD_PROOFS 12
+
+/* In the spread pass, through one of NCCL's ports. */
+#define TRIALS_PER_SUSPECT 1  /* nothing shows which end of the home pair is to blame */
+#define TRIALS_PER_SURVIVOR 2 /* the far end is down, but no other rail may lead to this one */
+
+static bool is_local_member(const struct rw_conn *conn, unsigned port)
+{
+	for (unsigned i = 0; i < conn->members; i++)
+		if (conn->device->ports[i]->index == port)
+			return true;
+	return false;
+}
+
+static bool is_remote_member(const struct rw_conn *conn, unsigned port)
+{
+	return memchr(conn->sender.remote_ports, (int)port, conn->sender.remote_members);
+}
+
+enum rw_rank rw_port_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote)
+{
+	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
+		const struct rw_port_pair *home = rw_home_pair(conn, i);
+
+		if (home->port->index == local && home->remote == remote)
+			return RW_RANK_HOME;
+	}
+	return is_local_member(conn, local) && is_remote_member(conn, remote) ? RW_RANK_MEMBERS
+									      : RW_RANK_BORROWED;
+}
+
+/* Distance comes first. Among equals each port has a different neighbour, to spread the load. */
+static int cost(unsigned distance, unsigned port, unsigned home, unsigned count)
+{
+	return (int)((distance + 1) * 2 * RW_MAX_PORTS + (port + count - home) % count);
+}
+
+/* Negative: it may not be used. */
+static int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
+{
+	const struct rw_port *home = conn->device->ports[0];
+
+	if (!rw_local_status(port)->up)
+		return -1;
+	if (is_local_member(conn, port))
+		return 0;
+	if (!borrow || rw_settings.borrow == RW_BORROW_NONE ||
+	    conn->sender.denied_local >> port & 1)
+		return -1;
+	return cost(rw_port_distance(home, rw_port_at(port)), port, home->index, rw_port_count());
+}
+
+static int remote_cost(const struct rw_conn *conn, unsigned port, bool borrow)
+{
+	const struct rw_peer *peer = conn->peer;
+	unsigned home = conn->sender.remote_ports[0];
+
+	if (!peer->ports[port].status.up)
+		return -1;
+	if (is_remote_member(conn, port))
+		return 0;
+	if (!borrow || !conn->sender.remote_lends || conn->sender.denied_remote >> port & 1)
+		return -1;
+	return cost(peer->ports[home].distances[port], port, home, peer->port_count);
+}
+
+static int compare(const void *a, const void *b)
+{
+	uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
+
+	return (first > second) - (first < second);
+}
+
+unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uint64_t **list)
+{
+	static uint64_t found[RW_MAX_CANDIDATES];
+	bool borrow = worst == RW_RANK_BORROWED;
+	unsigned count = 0;
+
+	for (unsigned local = 0; local < rw_port_count(); local++) {
+		const struct rw_port_status *status = rw_local_status(local);
+		int here = local_cost(conn, local, borrow);
+
+		for (unsigned remote = 0; here >= 0 && remote < conn->peer->port_count; remote++) {
+			const struct rw_port_status *other = &conn->peer->ports[remote].status;
+			int there = remote_cost(conn, remote, borrow);
+
+			if (there < 0 || rw_port_pair_rank(conn, local, remote) == RW_RANK_HOME ||
+			    !rw_ports_compatible(status, other))
+				continue;
+			found[count++] = (uint64_t)!rw_ports_share_subnet(status, other) << 48 |
+					 (uint64_t)(here + there) << 16 | local << 8 | remote;
+		}
+	}
+	qsort(found, count, sizeof(*found), compare);
+	*list = found;
+	return count;
+}
+
+static bool is_alternate_trial(const struct rw_path *path)
+{
+	return path->state < RW_PATH_LIVE &&
+	       rw_port_pair_rank(path->conn, path->port->index, path->pair->remote) != RW_RANK_HOME;
+}
+
+static unsigned alternate_trials(const struct rw_conn *conn)
+{
+	unsigned count = 0;
+
+	rw_for_each_path(path, conn)
+		count += is_alternate_trial(path);
+	return count;
+}
+
+bool rw_may_try_more(const struct rw_conn *conn)
+{
+	return alternate_trials(conn) < MAX_ALTERNATE_TRIALS;
+}
+
+/* By any connection with the peer, since each waits for the others' probes. */
+static bool is_on_trial(const struct rw_conn *conn, unsigned local, unsigned remote)
+{
+	const struct rw_port_pair *pair = rw_port_pair_find(conn->peer, local, remote);
+
+	return pair && pair->prover && rw_port_pair_rank(conn, local, remote) != RW_RANK_HOME;
+}
+
+static bool home_port_has_its_trials(const struct rw_conn *conn, const struct rw_port_pair *pair)
+{
+	unsigned local = 0, remote = 0;
+
+	for (unsigned port = 0; port < conn->peer->port_count; port++)
+		local += port != pair->remote && is_on_trial(conn, pair->port->index, port);
+	for (unsigned port = 0; port < rw_port_count(); port++)
+		remote += port != pair->port->index && is_on_trial(conn, port, pair->remote);
+	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
+		const struct rw_port_pair *home = rw_home_pair(conn, i);
+		unsigned most =
+			rw_port_pair_ports_up(home) ? TRIALS_PER_SUSPECT : TRIALS_PER_SURVIVOR;
+
+		if ((home->port == pair->port && local >= most) ||
+		    (home->remote == pair->remote && remote >= most))
+			return true;
+	}
+	return false;
+}
+
+bool rw_has_turn(const struct rw_conn *conn, const struct rw_port_pair *pair, enum rw_pass pass)
+{
+	if (pass == RW_PASS_SPREAD && conn->established && home_port_has_its_trials(conn, pair))
+		return false;
+	if (pair->proven) /* its last trial was no waste of a turn */
+		return alternate_trials(conn) < MAX_TRIALS_WITH_OLD_PROOFS;
+	return (pair->prover || pair->tried_at <= conn->sender.round_began) &&
+	       rw_may_try_more(conn);
+}

@@ -1,0 +1,48 @@
+/* The port pairs that could stand in for a connection's home pairs. With the loop's lock. */
+#ifndef RW_TRANSPORT_RECOVERY_CANDIDATES_H
+#define RW_TRANSPORT_RECOVERY_CANDIDATES_H
+
+#include "transport/recovery/port_pair.h"
+
+#define RW_MAX_CANDIDATES (RW_MAX_PORTS * RW_MAX_PORTS)
+
+enum rw_rank {
+	RW_RANK_HOME,
+	RW_RANK_MEMBERS, /* another pairing of the two devices' own ports */
+	RW_RANK_BORROWED,
+};
+
+enum rw_rank rw_port_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote);
+
+/* A candidate is its place in the order, above its two port indexes. */
+static inline unsigned rw_candidate_local(uint64_t candidate)
+{
+	return (uint8_t)(candidate >> 8);
+}
+
+static inline unsigned rw_candidate_remote(uint64_t candidate)
+{
+	return (uint8_t)candidate;
+}
+
+/*
+ * Those whose ports are up and may be used, best first: pairs that share a subnet, then the nearest
+ * by PCI distance. The list lasts until the next call.
+ */
+unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uint64_t **list);
+
+/*
+ * Only a few unproven pairs are tried at a time, and a dead one holds its place for seconds. So
+ * each has one turn in a round. All the best pairs keep one home port, and in an outage they may
+ * all be dead, so the first pass tries few of them. A pair whose proof is merely old needs no turn.
+ */
+enum rw_pass {
+	RW_PASS_SPREAD,
+	RW_PASS_REST_OF_ROUND,
+	RW_PASS_NEW_ROUND,
+};
+
+bool rw_has_turn(const struct rw_conn *conn, const struct rw_port_pair *pair, enum rw_pass pass);
+bool rw_may_try_more(const struct rw_conn *conn);
+
+#endif

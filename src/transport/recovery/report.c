@@ -1,0 +1,239 @@
+#include "transport/recovery/report.h"
+
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "base/settings.h"
+#include "transport/net/context.h"
+#include "transport/path/ending.h"
+#include "transport/path/ports.h"
+#include "transport/path/scheduler.h"
+#include "transport/queue/completion.h"
+#include "transport/recovery/planner.h"
+
+void rw_describe_port_loss(struct rw_why *why, const char *side, const char *port, bool up,
+			   bool dead)
+{
+	const char *state = up ? "has a new address" : "is down";
+
+	rw_why_write(why, "%s port %s %s", side, port,
+		     dead ? "raised IBV_EVENT_DEVICE_FATAL" : state);
+}
+
+void rw_describe_stall(struct rw_why *why, const struct rw_path *path, uint64_t length)
+{
+	rw_why_write(why, "nothing was acknowledged on QP %u for %.1f s", path->qp.address.qpn,
+		     rw_seconds(length));
+}
+
+void rw_describe_fault(struct rw_why *why, const struct rw_path *path, const struct rw_fault *fault)
+{
+	uint32_t qpn = path->qp.address.qpn;
+
+	if (path->port->nic->dead)
+		rw_why_write(why, "%s raised IBV_EVENT_DEVICE_FATAL", path->port->name);
+	else if (fault->status != IBV_WC_SUCCESS)
+		rw_why_write(
+			why,
+			"QP %u failed: %s (status %d, vendor error %u; %u more requests flushed)",
+			qpn, rw_wc_status_text(fault->status), fault->status, fault->vendor_error,
+			fault->flushes);
+	else if (path->berth.cq->broken)
+		rw_why_write(why, "the completion queue of QP %u failed", qpn);
+	else
+		rw_why_write(why, "QP %u refused a request (%s)", qpn, rw_errno_text(fault->err));
+}
+
+bool rw_describe_unusable(struct rw_why *why, const struct rw_port_pair *pair)
+{
+	const struct rw_port_status *here = rw_local_status(pair->port->index);
+	const struct rw_remote_port *remote = rw_port_pair_remote(pair);
+	const struct rw_port_status *there = &remote->status;
+	char gids[2][RW_GID_TEXT_BYTES];
+
+	if (!here->up)
+		rw_describe_port_loss(why, "local", pair->port->name, false, pair->port->nic->dead);
+	else if (!there->up)
+		rw_describe_port_loss(why, "remote", remote->name, false, remote->dead);
+	else if (here->link_layer != there->link_layer)
+		rw_why_write(why, "local port %s is %s, but remote port %s is %s", pair->port->name,
+			     rw_link_layer_name(here->link_layer), remote->name,
+			     rw_link_layer_name(there->link_layer));
+	else if (!rw_ports_compatible(here, there))
+		rw_why_write(why,
+			     "local port %s (%s, RoCE v%u) and remote port %s (%s, RoCE v%u) "
+			     "differ in address family or RoCE version",
+			     pair->port->name, rw_gid_text(&here->gids[0], gids[0]),
+			     here->gids[0].roce_version, remote->name,
+			     rw_gid_text(&there->gids[0], gids[1]), there->gids[0].roce_version);
+	else
+		return false;
+	return true;
+}
+
+/* The usual start of a line, and its arguments. */
+#define PAIR "%s -> %s on %s"
+#define PAIR_OF(pair) \
+	(pair)->port->name, rw_port_pair_remote(pair)->name, rw_link_name((pair)->peer->link)
+
+static int cause_length(const struct rw_why *cause)
+{
+	size_t length = strlen(cause->text);
+
+	return (int)length - (length && cause->text[length - 1] == '.');
+}
+
+/* For "%.*s". */
+#define CAUSE_OF(pair) cause_length(&(pair)->cause), (pair)->cause.text
+
+/* A stall, and the first new path has not yet had the time to show otherwise. */
+static bool may_be_congestion(const struct rw_port_pair *pair)
+{
+	return pair->weight == RW_CAUSE_STALL && pair->failures <= 1 &&
+	       (pair->proven ||
+		rw_now() - pair->failed_at < (uint64_t)rw_settings.stall_ms * RW_MSEC);
+}
+
+void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn)
+{
+	const struct rw_path *active = rw_active_path(conn);
+
+	if (!pair->outage_since || pair->detour_logged || !active || active->pair == pair)
+		return;
+	if (may_be_congestion(pair) && active->lane < conn->members &&
+	    active->remote_lane < conn->sender.remote_members)
+		return;
+	rw_log(pair->outage_logged ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
+	       PAIR " %s: %.*s. Traffic now uses %s -> %s.", PAIR_OF(pair),
+	       pair->ever_proven ? "failed" : "does not connect", CAUSE_OF(pair),
+	       active->port->name, active->remote_name);
+	pair->outage_logged = true;
+	pair->detour_logged = true;
+}
+
+void rw_report_no_path(struct rw_port_pair *pair, const struct rw_conn *conn)
+{
+	const struct rw_why *bar = conn->sender.denial;
+
+	if (pair->outage_logged)
+		return;
+	rw_warn(PAIR
+		" failed: %.*s. No other pair of ports works; traffic waits for up to %d s.%s%s",
+		PAIR_OF(pair), CAUSE_OF(pair), rw_settings.grace_seconds, bar ? " " : "",
+		bar ? bar->text : "");
+	pair->outage_logged = true;
+}
+
+/* A short stall is no news: it may have been congestion. */
+void rw_report_outage_over(const struct rw_port_pair *pair)
+{
+	double length = rw_seconds(pair->proven_at - RW_MIN(pair->outage_since, pair->proven_at));
+
+	if (pair->outage_logged)
+		rw_warn(PAIR " works again after %.1f s.", PAIR_OF(pair), length);
+	else
+		rw_log(pair->weight > RW_CAUSE_STALL ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__,
+		       __LINE__, PAIR " works again after %.1f s: %.*s.", PAIR_OF(pair), length,
+		       CAUSE_OF(pair));
+}
+
+void rw_report_mtu(const struct rw_path *path)
+{
+	unsigned here = 128U << path->qp.address.mtu, there = 128U << path->remote.mtu;
+	uint64_t port = UINT64_C(1) << path->port->index;
+
+	if (here == there || rw_process.mtu_warned & port)
+		return;
+	rw_process.mtu_warned |= port;
+	rw_warn(PAIR ": the MTU is %u here and %u there, so %u is used. Set the same MTU on both "
+		     "ports for full speed.",
+		PAIR_OF(path->pair), here, there, RW_MIN(here, there));
+}
+
+void rw_report_slow(struct rw_path *path)
+{
+	double megabits;
+
+	if (path->pair->slowness_logged)
+		return;
+	path->pair->slowness_logged = true;
+	rw_conn_lock(path->conn);
+	megabits = rw_path_rate(path) * 8000;
+	rw_conn_unlock(path->conn);
+	rw_warn(PAIR " is slow: it delivers %.0f Mbit/s where the ports report %u, far less than "
+		     "the connection's other ports, and now gets less traffic. Check its cable, "
+		     "its PCIe link and the switch.",
+		PAIR_OF(path->pair), megabits, path->speed);
+}
+
+static const char *remedy(const struct rw_fault *fault, bool gpu_memory)
+{
+	if (rw_status_is_outage(fault->status))
+		return "Recovery is off (NCCL_RAILWEAVE_RECOVERY=0 at one end or both). Check the "
+		       "link and the peer.";
+	if (gpu_memory)
+		return "The buffer is GPU memory, which the NIC cannot reach: PCIe ACS or the "
+		       "IOMMU is the likely cause. Check with NCCL_NET_GDR_LEVEL=0.";
+	if (fault->status >= IBV_WC_REM_INV_REQ_ERR)
+		return "The peer's NIC refused the buffer. If that is GPU memory, PCIe ACS or the "
+		       "IOMMU there is the likely cause; check with NCCL_NET_GDR_LEVEL=0. Else it "
+		       "was freed, or lies outside its registration.";
+	return "The buffer was freed, or lies outside its registration.";
+}
+
+void rw_fail_by_fault(struct rw_path *path, const struct rw_fault *fault, const struct rw_why *why)
+{
+	char gids[2][RW_GID_TEXT_BYTES];
+	bool carried;
+
+	rw_conn_lock(path->conn);
+	carried = path->conn->is_sender ? path->completed : path->arrived;
+	rw_conn_unlock(path->conn);
+	rw_conn_fail(path->conn, fault->status ? NCCL_REMOTE_ERROR : NCCL_SYSTEM_ERROR,
+		     "between %s (%s, port %s) and %s (%s), on a path that %s carried data, %s. %s",
+		     path->port->name, rw_gid_text(&path->qp.address.gid, gids[0]),
+		     rw_local_status(path->port->index)->up ? "active" : "down", path->remote_name,
+		     rw_gid_text(&path->remote.gid, gids[1]), carried ? "had" : "never", why->text,
+		     remedy(fault, fault->on_gpu));
+}
+
+static const struct rw_port_pair *worst_home_pair(const struct rw_conn *conn)
+{
+	const struct rw_port_pair *worst = rw_home_pair(conn, 0);
+
+	for (unsigned i = 1; i < rw_home_pair_count(conn); i++) {
+		const struct rw_port_pair *pair = rw_home_pair(conn, i);
+
+		if (pair->outage_since && (!worst->outage_since || pair->weight > worst->weight))
+			worst = pair;
+	}
+	return worst;
+}
+
+void rw_fail_without_path(struct rw_conn *conn, uint64_t waited)
+{
+	static const struct rw_why unanswered = { "the peer does not answer requests for a path" };
+	const struct rw_port_pair *pair = worst_home_pair(conn);
+	const struct rw_port_status *here = rw_local_status(pair->port->index);
+	const struct rw_remote_port *remote = rw_port_pair_remote(pair);
+	const struct rw_why *cause = pair->outage_since ? &pair->cause : &unanswered;
+	struct rw_why advice = { "Check the cables and switches." };
+	char gids[2][RW_GID_TEXT_BYTES];
+
+	if (conn->sender.denial)
+		advice = *conn->sender.denial;
+	else if (!pair->carried && rw_port_pair_ports_up(pair))
+		rw_port_advice(pair->port, &advice);
+	if (rw_settings.borrow == RW_BORROW_NONE || !conn->sender.remote_lends)
+		rw_explain_more(&advice,
+				" No other port was tried where NCCL_RAILWEAVE_BORROW is none.");
+
+	rw_conn_fail(conn, NCCL_REMOTE_ERROR,
+		     "no pair of ports has worked for %.1f s (NCCL_RAILWEAVE_GRACE_SECONDS). %s "
+		     "(%s, port %s) -> %s (%s, port %s) %s carried data: %.*s. %s",
+		     rw_seconds(waited), pair->port->name, rw_gid_text(&here->gids[0], gids[0]),
+		     here->up ? "active" : "down", remote->name,
+		     rw_gid_text(&remote->status.gids[0], gids[1]),
+		     remote->status.up ? "active" : "down", pair->carried ? "had" : "never",
+		     cause_length(cause), cause->text, advice.text);
+}
