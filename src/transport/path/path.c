@@ -75,6 +75,7 @@ int rw_path_make_qp(struct rw_path *path)
 		.recv_depth = conn->is_sender ? 0 : RW_RECV_DEPTH,
 		.status = &path->status,
 		.gid = &path->status.gids[path->gid],
+		.remote_read = !conn->is_sender,
 	};
 	int err;
 
@@ -188,6 +189,8 @@ void rw_path_probe(struct rw_path *path, uint32_t bytes)
 		.send_flags = IBV_SEND_SIGNALED,
 		.wr.rdma = { path->probe_address, path->probe_key },
 	};
+	struct ibv_sge back = { sge.addr, path->conn->stride, sge.lkey };
+	struct ibv_send_wr read = wr;
 	int err;
 
 	if (path->probing || path->fault.happened)
@@ -196,6 +199,15 @@ void rw_path_probe(struct rw_path *path, uint32_t bytes)
 		path->signalled = ++path->posted;
 	path->probing = true;
 	wr.wr_id = rw_wr_id(path->berth.owner, path->posted, RW_WR_PROBE);
+	if (path->conn->is_sender) {
+		read.wr_id = wr.wr_id;
+		read.sg_list = &back;
+		read.num_sge = 1;
+		read.opcode = IBV_WR_RDMA_READ;
+		wr.wr_id = rw_wr_id(path->berth.owner, 0, RW_WR_BODY);
+		wr.send_flags = 0;
+		wr.next = &read;
+	}
 	err = ibv_post_send(path->qp.qp, &wr, &bad);
 	if (err)
 		rw_path_refused(path, err);
