@@ -101,24 +101,11 @@ static bool redundant(const struct rw_path *path)
 	return false;
 }
 
-/* An attempt begun when there was no path must not cut short the wait before traffic returns. */
-static bool returns_too_soon(const struct rw_path *path)
-{
-	if (!path->conn->established || rank_of(path) != RW_RANK_HOME ||
-	    rw_now() >= path->pair->calm_at)
-		return false;
-	rw_for_each_path(other, path->conn)
-		if (rw_path_healthy(other) && rank_of(other) != RW_RANK_HOME &&
-		    does_work_of(path, other))
-			return true;
-	return false;
-}
-
 bool rw_planner_wants(const struct rw_path *path)
 {
 	const struct rw_conn *conn = path->conn;
 
-	return !redundant(path) && !returns_too_soon(path) &&
+	return !redundant(path) &&
 	       count_on(conn, path->pair, RW_PATH_JOINING) < conn->sender.paths_per_pair;
 }
 
