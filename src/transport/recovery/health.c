@@ -239,14 +239,6 @@ static void sender_path_failed(struct rw_path *path, const struct rw_why *why)
 		rw_fence(path);
 }
 
-/* Offers take one path at a time, so its siblings cannot show that they lose them too. */
-static void suspect_siblings(const struct rw_path *of)
-{
-	rw_for_each_path(path, of->conn)
-		if (path->pair == of->pair && rw_path_healthy(path))
-			suspect(path, false);
-}
-
 /* An idle sender would not notice that they are dead too, and the receiver would try each in turn.
  */
 static void probe_healthy_paths(struct rw_conn *conn)
@@ -271,8 +263,7 @@ void rw_on_suspect(struct rw_path *path, const struct rw_message *message)
 		return;
 	rw_why_write(&why, "the receiver reports: %s", message->trouble.why.text);
 	suspect(path, !message->trouble.hard);
-	if (path->pair->failures)
-		suspect_siblings(path); /* first, or the answer to a probe would clear them */
+
 	probe_healthy_paths(conn);
 	if (!message->trouble.hard) {
 		uint64_t age =
