@@ -147,7 +147,7 @@ struct rw_path {
 	uint32_t progress;       /* as the watchdog last saw it */
 	uint32_t progress_when_suspected;
 	uint64_t stall_timeout_when_suspected; /* paths that stall together raise it only once */
-	uint64_t suspected_at;
+
 	uint64_t progress_at; /* 0: nothing was outstanding */
 	uint64_t complain_at; /* receiver: when to tell of the stall again */
 	uint32_t sent;        /* receiver: chunks, as the sender says when it fences or closes */

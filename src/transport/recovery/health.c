@@ -61,7 +61,7 @@ static void suspect(struct rw_path *path, bool stalled)
 	rw_poll_conn_all(conn);
 	path->suspect = true;
 	path->stalled = stalled;
-	path->suspected_at = rw_now();
+
 	path->stall_timeout_when_suspected = conn->stall_timeout;
 	path->progress_when_suspected = rw_path_progress(path);
 	conn->unsettled = true;

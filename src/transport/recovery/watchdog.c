@@ -19,8 +19,6 @@
 /* While the control link is down, a probe this often shows that the peer is still there. */
 #define SIGN_OF_LIFE_GAP (500 * RW_MSEC)
 
-#define REPLACEMENT_TIME (500 * RW_MSEC)
-
 /* Slow: under half as efficient as a sibling on another port, for this many visits in a row. */
 #define SLOW_TICKS 5
 #define SLOW_SAMPLE_BYTES (4 * (uint64_t)RW_SMALLEST_PIECE)
@@ -116,11 +114,8 @@ static bool deserves_probe(const struct visit *visit, const struct rw_path *path
 	if (path->posted != path->completed && visit->signs.has_work && conn->recovery)
 		return true;
 
-	/* A new path is better, as this one may have offers to retransmit; but that needs the peer.
-	 */
 	if (path->suspect && path->pair)
-		return rw_port_pair_ports_up(path->pair) &&
-		       visit->now > path->suspected_at + REPLACEMENT_TIME;
+		return rw_port_pair_ports_up(path->pair);
 	return visit->link_down && conn->quiet_for > SIGN_OF_LIFE_GAP && !rw_needs_link(conn);
 }
 
