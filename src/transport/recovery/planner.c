@@ -16,8 +16,8 @@
 
 /* The lead that an attempt on one pair has before the next pair is tried beside it. */
 #define RECOVERY_STAGGER (30 * RW_MSEC)
-#define PROBE_STAGGER (3 * RW_MSEC)  /* what is left of it once the probe is out */
-#define STALL_STAGGER (80 * RW_MSEC) /* it may be only congestion */
+#define PROBE_STAGGER (3 * RW_MSEC) /* what is left of it once the probe is out */
+
 #define FIRST_PROBE_STAGGER (250 * RW_MSEC)
 #define PROOF_LIFE RW_SEC /* of a stand-in that carries nothing */
 
@@ -176,8 +176,7 @@ static uint64_t stagger(const struct rw_conn *conn, const struct rw_port_pair *p
 		return has_trial_on(conn, pair) ? UINT64_MAX : 0;
 	if (!prover || pair->failures > (conn->established || pair->ever_proven))
 		return 0;
-	if (conn->established && pair->weight == RW_CAUSE_STALL)
-		return prover->opened_at + STALL_STAGGER;
+
 	if (conn->established && prover->state == RW_PATH_OPEN)
 		return RW_MIN(prover->opened_at + RECOVERY_STAGGER,
 			      prover->waiting_since + PROBE_STAGGER);
