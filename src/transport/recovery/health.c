@@ -193,9 +193,7 @@ static void tell_sender(struct rw_path *path, bool failed, const struct rw_why *
 
 uint64_t rw_stall_timeout(const struct rw_path *path)
 {
-	uint64_t of_pair = path->pair ? rw_port_pair_stall_timeout(path->pair) : 0;
-
-	return RW_MAX(path->conn->stall_timeout, of_pair);
+	return path->conn->stall_timeout;
 }
 
 static bool has_chunks_in_flight(struct rw_path *path)

@@ -17,7 +17,6 @@
 #define FLAP_MEMORY (60 * RW_SEC)
 
 #define MAX_DOUBLINGS 20U
-#define MAX_STALL_TIMEOUT_DOUBLINGS 4U
 
 struct rw_port_pair *rw_port_pair_get(struct rw_peer *peer, struct rw_port *port, unsigned remote)
 {
@@ -130,30 +129,12 @@ uint64_t rw_port_pair_next_try(const struct rw_port_pair *pair, bool urgent)
 	return when;
 }
 
-static unsigned recent_false_alarms(const struct rw_port_pair *pair)
-{
-	return rw_now() - pair->false_alarm_at < FLAP_MEMORY ? pair->false_alarms : 0;
-}
-
-/* A single one may have been a real failure of one route through the fabric. */
-uint64_t rw_port_pair_stall_timeout(const struct rw_port_pair *pair)
-{
-	unsigned alarms = pair->false_alarms > 1 ? recent_false_alarms(pair) : 0;
-
-	return (uint64_t)rw_settings.stall_ms * RW_MSEC
-	       << (alarms ? RW_MIN(alarms - 1, MAX_STALL_TIMEOUT_DOUBLINGS) : 0);
-}
-
 void rw_port_pair_proved(const struct rw_path *path)
 {
 	struct rw_port_pair *pair = path->pair;
 
 	if (pair->proven)
 		return;
-	if (pair->outage_since && pair->weight == RW_CAUSE_STALL && pair->failures == 1) {
-		pair->false_alarms = recent_false_alarms(pair) + 1;
-		pair->false_alarm_at = rw_now();
-	}
 	pair->proven = true;
 	pair->ever_proven = true;
 	pair->proven_at = pair->worked_at = rw_now();

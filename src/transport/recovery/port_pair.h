@@ -38,8 +38,7 @@ struct rw_port_pair {
 	struct rw_gid local_gid; /* of its newest path */
 	struct rw_gid remote_gid;
 	unsigned flaps;
-	unsigned false_alarms; /* lately: stalls after which the first new path came up */
-	uint64_t false_alarm_at;
+
 	uint64_t calm_at; /* traffic that has another path does not return before this */
 
 	uint64_t outage_since; /* 0: none */
@@ -79,9 +78,6 @@ void rw_port_pair_addresses(const struct rw_port_pair *pair, uint8_t *local, uin
  * urgent: the connection has no other.
  */
 uint64_t rw_port_pair_next_try(const struct rw_port_pair *pair, bool urgent);
-
-/* How long a path on it may stall: longer while false alarms keep coming. */
-uint64_t rw_port_pair_stall_timeout(const struct rw_port_pair *pair);
 
 /* The path's pair works, with the path's addresses. */
 void rw_port_pair_proved(const struct rw_path *path);
