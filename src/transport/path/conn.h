@@ -61,10 +61,10 @@ struct rw_sender {
 	bool awaits_load;       /* as may_grow, until the service thread has acted on it */
 	bool settled_early;     /* a queue pair may still be reading sends that are done */
 	uint32_t last_path_id;
-	uint64_t stuck_for;     /* time in use without a path, since data last moved */
-	uint64_t complained_at; /* the receiver, of a path */
-	uint64_t round_began;   /* a stand-in pair that was tried since has had its turn */
-	uint64_t denied_local;  /* a bit for each port that this connection may not borrow */
+	uint64_t stuck_for; /* time in use without a path, since data last moved */
+
+	uint64_t round_began;  /* a stand-in pair that was tried since has had its turn */
+	uint64_t denied_local; /* a bit for each port that this connection may not borrow */
 	uint64_t denied_remote;
 	uint64_t denied_until;
 	struct rw_why *denial;

@@ -68,10 +68,9 @@ static void account_for_paths(struct rw_conn *conn, const struct rw_signs *signs
 {
 	struct rw_sender *sender = &conn->sender;
 	const struct rw_path *active = rw_active_path(conn);
-	bool complaining =
-		sender->complained_at && rw_now() < sender->complained_at + rw_grace() / 2 + RW_SEC;
-	bool lasted = active && !complaining &&
-		      rw_now() > active->waiting_since + 2 * rw_stall_timeout(active) + RW_SEC;
+
+	bool lasted =
+		active && rw_now() > active->waiting_since + 2 * rw_stall_timeout(active) + RW_SEC;
 	bool stuck = active ? sender->stuck_for && (signs->awaited || !lasted) : conn->remote_id;
 
 	if (signs->delivering || (lasted && !signs->has_work))

@@ -256,7 +256,6 @@ void rw_on_suspect(struct rw_path *path, const struct rw_message *message)
 	if (path->state != RW_PATH_LIVE)
 		return;
 
-	conn->sender.complained_at = rw_now();
 	if (!rw_grace_allows_retry(conn) || (path->suspect && !message->trouble.hard))
 		return;
 	rw_why_write(&why, "the receiver reports: %s", message->trouble.why.text);
