@@ -243,8 +243,6 @@ void rw_on_count(struct rw_path *path, const struct rw_message *message)
 	err = apply_count(path, message->chunks);
 	rw_sender_pump(conn);
 	rw_conn_unlock(conn);
-	if (message->chunks != completed)
-		rw_grace_note_count(path);
 
 	if (err == -ERANGE)
 		rw_conn_fail(

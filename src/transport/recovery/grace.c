@@ -88,13 +88,6 @@ void rw_grace_note_deliveries(struct rw_conn *conn)
 	rw_conn_unlock(conn);
 }
 
-void rw_grace_note_count(const struct rw_path *path)
-{
-	struct rw_sender *sender = &path->conn->sender;
-
-	sender->stuck_for = RW_MIN(sender->stuck_for, rw_now() - path->opened_at);
-}
-
 bool rw_grace_allows_retry(struct rw_conn *conn)
 {
 	struct rw_sender *sender = &conn->sender;

@@ -29,9 +29,6 @@ void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs);
 /* Starts a sender's period afresh if data has moved since the watchdog's last visit. */
 void rw_grace_note_deliveries(struct rw_conn *conn);
 
-/* Chunks that were never acknowledged did arrive, at some time since the path was opened. */
-void rw_grace_note_count(const struct rw_path *path);
-
 /*
  * For a sender whose chunks or offers did not get through. Paths that pass their probes and lose
  * the real thing always leave one that looks healthy, so each loss starts the period and checks it.
