@@ -176,13 +176,12 @@ void rw_on_answer(struct rw_path *path, const struct rw_message *message)
 		rw_fence(path);
 }
 
-/* A sound path first; then one on another port than a path that lost offers; then the newest. */
-static uint64_t offer_merit(const struct rw_path *path, const struct rw_path *old)
+/* A sound path first; then the newest. */
+static uint64_t offer_merit(const struct rw_path *path)
 {
 	bool sound = !path->suspect && rw_local_status(path->port->index)->up;
-	bool elsewhere = (old->suspect || old->failed) && path->port != old->port;
 
-	return (uint64_t)sound << 33 | (uint64_t)elsewhere << 32 | path->id;
+	return (uint64_t)sound << 33 | path->id;
 }
 
 static struct rw_path *next_offer_path(const struct rw_path *old)
@@ -191,7 +190,7 @@ static struct rw_path *next_offer_path(const struct rw_path *old)
 
 	rw_for_each_path(path, old->conn)
 		if (path->state == RW_PATH_LIVE && !path->fault.happened &&
-		    (!best || offer_merit(path, old) > offer_merit(best, old)))
+		    (!best || offer_merit(path) > offer_merit(best)))
 			best = path;
 	return best;
 }
