@@ -13,7 +13,7 @@ static struct {
 } risks[RW_RISKS] = {
 	[RW_RISK_NONE] = { UINT32_MAX, 0, RW_LIST_INIT(risks[RW_RISK_NONE].waiting) },
 	[RW_RISK_UNPROVEN] = { 12, 0, RW_LIST_INIT(risks[RW_RISK_UNPROVEN].waiting) },
-	[RW_RISK_FAILING] = { 4, 0, RW_LIST_INIT(risks[RW_RISK_FAILING].waiting) },
+
 };
 
 static bool has_room(unsigned risk)

@@ -34,7 +34,7 @@ enum rw_path_state {
 enum rw_risk {
 	RW_RISK_NONE,
 	RW_RISK_UNPROVEN,
-	RW_RISK_FAILING,
+
 	RW_RISKS,
 };
 

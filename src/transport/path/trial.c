@@ -278,7 +278,7 @@ bool rw_trial_start(struct rw_conn *conn, struct rw_port_pair *pair)
 	if (!pair->proven) {
 		pair->prover = path;
 		pair->tried_at = rw_now();
-		path->risk = pair->failures > 1 ? RW_RISK_FAILING : RW_RISK_UNPROVEN;
+		path->risk = RW_RISK_UNPROVEN;
 	}
 	rw_path_run(path, rw_path_make_qp, created);
 	return true;
