@@ -54,6 +54,7 @@ include tests/fuzz/Makefile.inc
 include tests/softroce/Makefile.inc
 include tests/nccl/Makefile.inc
 include tests/model/Makefile.inc
+include tests/lint/Makefile.inc
 include tests/determinism/Makefile.inc
 include tests/acceptance/Makefile.inc
 include tests/toolkit/Makefile.inc
