@@ -12,6 +12,7 @@ src_libcore_la_SOURCES += \
 	src/base/name_list.c src/base/name_list.h \
 	src/base/random.c src/base/random.h \
 	src/base/settings.c src/base/settings.h \
+	src/base/settings_load.c \
 	src/base/settings_names.c \
 	src/base/settings_parse.c \
 	src/base/settings_table.c src/base/settings_table.h

@@ -1,16 +1,11 @@
+/* The values of the settings, and the notes on them. */
 #include "base/settings.h"
 
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/settings_table.h"
-
-#define DEFAULT_GRACE_SECONDS 120
 
 struct rw_settings rw_settings;
 
@@ -49,38 +44,12 @@ const struct rw_setting_note *rw_settings_note_at(unsigned index)
 	return note;
 }
 
+void rw_settings_forget_notes(void)
+{
+	note_count = 0;
+}
+
 double rw_retry_budget_seconds(void)
 {
 	return rw_timeout_seconds(rw_settings.timeout) * (rw_settings.retry_count + 1);
-}
-
-static void drop_range_of_another_family(void)
-{
-	int *family = &rw_settings.address_range.family;
-
-	if (!*family || !rw_settings.address_family || *family == rw_settings.address_family)
-		return;
-	*family = AF_UNSPEC;
-	rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_IB_ADDR_RANGE",
-			 "NCCL_IB_ADDR_RANGE is ignored, as NCCL_IB_ADDR_FAMILY names the other "
-			 "family. Unset one of them.");
-}
-
-void rw_settings_load(void)
-{
-	const char *hca = getenv("NCCL_IB_HCA");
-	const struct rw_setting *setting;
-
-	note_count = 0;
-	rw_setting_forget_strings();
-	for (size_t i = 0; (setting = rw_setting_at(i)); i++)
-		rw_setting_parse(setting, getenv(setting->name));
-	for (char **variable = environ; variable && *variable; variable++)
-		rw_setting_check_name(*variable);
-
-	drop_range_of_another_family();
-	rw_settings.hca_tidied = hca && strpbrk(hca, " \t\r\n\"'\xef");
-	if (rw_settings.grace_seconds < 0)
-		rw_settings.grace_seconds =
-			(int)RW_MAX(DEFAULT_GRACE_SECONDS, 2 * rw_retry_budget_seconds() + 1);
 }

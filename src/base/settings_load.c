@@ -1,0 +1,40 @@
+/* Fills rw_settings from the environment, and settles what depends on more than one variable. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/settings_table.h"
+
+#define DEFAULT_GRACE_SECONDS 120
+
+static void drop_range_of_another_family(void)
+{
+	int *family = &rw_settings.address_range.family;
+
+	if (!*family || !rw_settings.address_family || *family == rw_settings.address_family)
+		return;
+	*family = AF_UNSPEC;
+	rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_IB_ADDR_RANGE",
+			 "NCCL_IB_ADDR_RANGE is ignored, as NCCL_IB_ADDR_FAMILY names the other "
+			 "family. Unset one of them.");
+}
+
+void rw_settings_load(void)
+{
+	const char *hca = getenv("NCCL_IB_HCA");
+	const struct rw_setting *setting;
+
+	rw_settings_forget_notes();
+	rw_setting_forget_strings();
+	for (size_t i = 0; (setting = rw_setting_at(i)); i++)
+		rw_setting_parse(setting, getenv(setting->name));
+	for (char **variable = environ; variable && *variable; variable++)
+		rw_setting_check_name(*variable);
+
+	drop_range_of_another_family();
+	rw_settings.hca_tidied = hca && strpbrk(hca, " \t\r\n\"'\xef");
+	if (rw_settings.grace_seconds < 0)
+		rw_settings.grace_seconds =
+			(int)RW_MAX(DEFAULT_GRACE_SECONDS, 2 * rw_retry_budget_seconds() + 1);
+}
