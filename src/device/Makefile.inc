@@ -13,6 +13,7 @@ src_libcore_la_SOURCES += \
 	src/device/pkey.c \
 	src/device/port.c src/device/port.h \
 	src/device/port_list.c \
+	src/device/port_read.c \
 	src/device/qp.c src/device/qp.h \
 	src/device/sysfs.c \
 	src/device/topology.c src/device/topology.h

@@ -14,7 +14,7 @@ int rw_nic_open(struct ibv_device *device, struct rw_nic **nic);
 int rw_nic_prepare(struct rw_nic *nic);
 void rw_nic_close(struct rw_nic *nic);
 
-/* port.c */
+/* port_read.c */
 struct rw_port_facts {
 	enum ibv_port_state state;
 	int gid_slots;
@@ -23,6 +23,8 @@ struct rw_port_facts {
 
 /* Fills in all of status but the addresses, and leaves it down. */
 int rw_port_read(struct rw_port *port, struct rw_port_status *status, struct rw_port_facts *facts);
+
+/* port.c */
 unsigned rw_port_count_bond_members(struct rw_port *port);
 
 enum rw_port_warning {
