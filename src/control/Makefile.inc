@@ -6,8 +6,9 @@ src_libcore_la_SOURCES += \
 	src/control/interface.c src/control/interface.h \
 	src/control/link.c src/control/link.h src/control/link_state.h \
 	src/control/listener.c src/control/listener.h \
-	src/control/loop.c src/control/loop.h \
+	src/control/loop.c src/control/loop.h src/control/loop_internal.h \
 	src/control/outbox.c src/control/outbox.h \
+	src/control/service.c \
 	src/control/stream.c src/control/stream.h \
 	src/control/thread.c src/control/thread.h \
 	src/control/timer_heap.c src/control/timer_heap.h \

@@ -1,3 +1,4 @@
+/* The lock of the control plane, and its sources of events: descriptors, timers and signals. */
 #include "control/loop.h"
 
 #include <errno.h>
@@ -7,10 +8,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "control/descriptors.h"
-#include "control/thread.h"
+#include "control/loop_internal.h"
 #include "control/timer_heap.h"
-#include "control/workers.h"
 
 /* Per round, so that neither kind starves the other, or a thread that waits for the lock. */
 #define MAX_EVENTS 64
@@ -19,9 +18,6 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
-	bool running;
-	bool stopping;
-	pthread_t thread;
 	int epoll_fd;
 	atomic_int wake_fd;
 	struct rw_watch wake;
@@ -33,7 +29,6 @@ static struct {
 	struct rw_timer *timers;
 	uint64_t sleeps_until; /* 0 while awake, or already woken */
 	_Atomic(struct rw_signal *) signals;
-	void (*in_child)(void);
 } loop = { .epoll_fd = -1, .wake_fd = -1 };
 
 void rw_loop_lock(void)
@@ -46,7 +41,12 @@ void rw_loop_unlock(void)
 	pthread_mutex_unlock(&lock);
 }
 
-static void wake(void)
+void rw_loop_wait_on(pthread_cond_t *condition)
+{
+	pthread_cond_wait(condition, &lock);
+}
+
+void rw_loop_wake(void)
 {
 	int fd = loop.wake_fd;
 
@@ -102,7 +102,7 @@ void rw_timer_set(struct rw_timer *timer, uint64_t when)
 	rw_timer_heap_insert(&loop.timers, timer);
 	if (timer->when < loop.sleeps_until) {
 		loop.sleeps_until = 0;
-		wake();
+		rw_loop_wake();
 	}
 }
 
@@ -117,7 +117,7 @@ void rw_signal_raise(struct rw_signal *signal)
 		signal->next = first;
 	while (!atomic_compare_exchange_weak(&loop.signals, &first, signal));
 	if (!first)
-		wake();
+		rw_loop_wake();
 }
 
 static void take_signals(bool call)
@@ -188,57 +188,19 @@ static void run_watches(void)
 	loop.event_count = 0;
 }
 
-static void *service_main(void *unused)
+void rw_loop_run_due(void)
 {
-	rw_loop_lock();
-	for (;;) {
-		take_signals(true);
-		run_timers();
-		if (loop.stopping && !rw_workers_busy())
-			break;
-		wait_for_events();
-		run_watches();
-	}
-	rw_loop_unlock();
-	return unused;
+	take_signals(true);
+	run_timers();
 }
 
-static void tear_down(void)
+void rw_loop_poll(void)
 {
-	int wake_fd = atomic_exchange(&loop.wake_fd, -1);
-
-	if (wake_fd >= 0)
-		close(wake_fd);
-	if (loop.epoll_fd >= 0)
-		close(loop.epoll_fd);
-	loop.epoll_fd = -1;
-	while (loop.timers)
-		rw_timer_cancel(loop.timers);
-	take_signals(false);
-	loop.running = loop.stopping = false;
-	loop.sleeps_until = 0;
+	wait_for_events();
+	run_watches();
 }
 
-/* The epoll set is shared with the parent, so it goes before anything could be taken out of it. */
-static void after_fork_in_child(void)
-{
-	tear_down();
-	if (loop.in_child)
-		loop.in_child();
-	rw_loop_unlock();
-}
-
-void rw_loop_on_fork(void (*in_child)(void))
-{
-	loop.in_child = in_child;
-}
-
-static void watch_forks(void)
-{
-	pthread_atfork(rw_loop_lock, rw_loop_unlock, after_fork_in_child);
-}
-
-static int open_descriptors(void)
+int rw_loop_open(void)
 {
 	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (loop.epoll_fd < 0)
@@ -250,49 +212,17 @@ static int open_descriptors(void)
 	return rw_watch_add(&loop.wake, EPOLLIN);
 }
 
-int rw_loop_start(struct rw_why *why)
+void rw_loop_close(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	int err;
+	int wake_fd = atomic_exchange(&loop.wake_fd, -1);
 
-	pthread_once(&once, watch_forks);
-	rw_loop_lock();
-	err = open_descriptors();
-	if (!err)
-		err = rw_workers_start(&lock);
-	if (err)
-		goto tear_down;
-	err = rw_thread_start(&loop.thread, "railweave", service_main, NULL);
-	if (err)
-		goto stop_workers;
-	loop.running = true;
-	rw_loop_unlock();
-	return 0;
-
-stop_workers:
-	rw_loop_unlock();
-	rw_workers_stop();
-	rw_loop_lock();
-tear_down:
-	tear_down();
-	rw_loop_unlock();
-	return rw_explain_descriptor(why, err, "start the service thread", 0);
-}
-
-void rw_loop_stop(void)
-{
-	bool running;
-
-	rw_loop_lock();
-	running = loop.stopping = loop.running;
-	wake();
-	rw_loop_unlock();
-	if (!running)
-		return;
-
-	pthread_join(loop.thread, NULL);
-	rw_workers_stop();
-	rw_loop_lock();
-	tear_down();
-	rw_loop_unlock();
+	if (wake_fd >= 0)
+		close(wake_fd);
+	if (loop.epoll_fd >= 0)
+		close(loop.epoll_fd);
+	loop.epoll_fd = -1;
+	while (loop.timers)
+		rw_timer_cancel(loop.timers);
+	take_signals(false);
+	loop.sleeps_until = 0;
 }

@@ -1,7 +1,7 @@
 #include "control/workers.h"
 
 #include "base/clock.h"
-#include "control/loop.h"
+#include "control/loop_internal.h"
 #include "control/thread.h"
 
 #define MAX_WORKERS 16
@@ -17,7 +17,6 @@ struct worker {
 };
 
 static struct {
-	pthread_mutex_t *lock;
 	pthread_cond_t wanted;
 	struct worker workers[MAX_WORKERS];
 	unsigned live;
@@ -35,9 +34,9 @@ static void run_next(void)
 {
 	struct rw_work *work = rw_container_of(rw_list_pop(&pool.queued), struct rw_work, node);
 
-	pthread_mutex_unlock(pool.lock);
+	rw_loop_unlock();
 	work->run(work);
-	pthread_mutex_lock(pool.lock);
+	rw_loop_lock();
 	pool.unfinished--;
 	rw_list_append(&pool.finished, &work->node);
 	rw_signal_raise(&pool.news);
@@ -47,19 +46,19 @@ static void *worker_main(void *argument)
 {
 	struct worker *worker = argument;
 
-	pthread_mutex_lock(pool.lock);
+	rw_loop_lock();
 	for (;;) {
 		if (!rw_list_empty(&pool.queued))
 			run_next();
 		else if (pool.live > pool.allowed)
 			break;
 		else
-			pthread_cond_wait(&pool.wanted, pool.lock);
+			rw_loop_wait_on(&pool.wanted);
 	}
 	pool.live--;
 	worker->state = ENDED;
 	rw_signal_raise(&pool.news);
-	pthread_mutex_unlock(pool.lock);
+	rw_loop_unlock();
 	return NULL;
 }
 
@@ -131,10 +130,9 @@ void rw_work_submit(struct rw_work *work)
 		rw_timer_set(&pool.idle, pool.last_submit + IDLE_TIME);
 }
 
-int rw_workers_start(pthread_mutex_t *loop_lock)
+int rw_workers_start(void)
 {
 	pool = (typeof(pool)){
-		.lock = loop_lock,
 		.wanted = PTHREAD_COND_INITIALIZER,
 		.queued = RW_LIST_INIT(pool.queued),
 		.finished = RW_LIST_INIT(pool.finished),
@@ -154,13 +152,13 @@ void rw_workers_stop(void)
 	pthread_t threads[MAX_WORKERS];
 	size_t count = 0;
 
-	pthread_mutex_lock(pool.lock);
+	rw_loop_lock();
 	for (size_t i = 0; i < MAX_WORKERS; i++)
 		if (pool.workers[i].state != ABSENT)
 			threads[count++] = pool.workers[i].thread;
 	pool.allowed = 0;
 	pthread_cond_broadcast(&pool.wanted);
-	pthread_mutex_unlock(pool.lock);
+	rw_loop_unlock();
 
 	while (count)
 		pthread_join(threads[--count], NULL);

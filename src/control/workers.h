@@ -1,16 +1,15 @@
 /*
- * The threads behind rw_work_submit(). Only the loop calls these.
+ * The threads behind rw_work_submit(). Only service.c calls these.
  *
  * Threading: the loop's lock is held, unless it says otherwise.
  */
 #ifndef RW_CONTROL_WORKERS_H
 #define RW_CONTROL_WORKERS_H
 
-#include <pthread.h>
 #include <stdbool.h>
 
 /* Starts the first worker. */
-int rw_workers_start(pthread_mutex_t *loop_lock);
+int rw_workers_start(void);
 
 /* Whether any work is still to be run, or to have its done() called. */
 bool rw_workers_busy(void);

@@ -1,0 +1,99 @@
+/* The service thread: starts and stops the loop and its workers, and turns the loop. */
+#include "control/descriptors.h"
+#include "control/loop_internal.h"
+#include "control/thread.h"
+#include "control/workers.h"
+
+static struct {
+	bool running;
+	bool stopping;
+	void (*in_child)(void);
+} service;
+
+/* Only the thread that starts and stops the loop uses this. */
+static pthread_t service_thread;
+
+static void *service_main(void *unused)
+{
+	rw_loop_lock();
+	for (;;) {
+		rw_loop_run_due();
+		if (service.stopping && !rw_workers_busy())
+			break;
+		rw_loop_poll();
+	}
+	rw_loop_unlock();
+	return unused;
+}
+
+static void tear_down(void)
+{
+	rw_loop_close();
+	service.running = service.stopping = false;
+}
+
+/* The epoll set is shared with the parent, so it goes before anything could be taken out of it. */
+static void after_fork_in_child(void)
+{
+	tear_down();
+	if (service.in_child)
+		service.in_child();
+	rw_loop_unlock();
+}
+
+void rw_loop_on_fork(void (*in_child)(void))
+{
+	service.in_child = in_child;
+}
+
+static void watch_forks(void)
+{
+	pthread_atfork(rw_loop_lock, rw_loop_unlock, after_fork_in_child);
+}
+
+int rw_loop_start(struct rw_why *why)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int err;
+
+	pthread_once(&once, watch_forks);
+	rw_loop_lock();
+	err = rw_loop_open();
+	if (!err)
+		err = rw_workers_start();
+	if (err)
+		goto tear_down;
+	err = rw_thread_start(&service_thread, "railweave", service_main, NULL);
+	if (err)
+		goto stop_workers;
+	service.running = true;
+	rw_loop_unlock();
+	return 0;
+
+stop_workers:
+	rw_loop_unlock();
+	rw_workers_stop();
+	rw_loop_lock();
+tear_down:
+	tear_down();
+	rw_loop_unlock();
+	return rw_explain_descriptor(why, err, "start the service thread", 0);
+}
+
+void rw_loop_stop(void)
+{
+	bool running;
+
+	rw_loop_lock();
+	running = service.stopping = service.running;
+	rw_loop_wake();
+	rw_loop_unlock();
+	if (!running)
+		return;
+
+	pthread_join(service_thread, NULL);
+	rw_workers_stop();
+	rw_loop_lock();
+	tear_down();
+	rw_loop_unlock();
+}
