@@ -1,10 +1,12 @@
 src_libcore_la_SOURCES += \
+	src/control/delivery.c src/control/delivery.h \
 	src/control/descriptors.c src/control/descriptors.h \
-	src/control/dial.c \
+	src/control/dial.c src/control/dial.h \
 	src/control/endpoint.c src/control/endpoint.h \
 	src/control/frame.c src/control/frame.h \
 	src/control/interface.c src/control/interface.h \
-	src/control/link.c src/control/link.h src/control/link_state.h \
+	src/control/link.c src/control/link.h \
+	src/control/link_state.c src/control/link_state.h \
 	src/control/listener.c src/control/listener.h \
 	src/control/loop.c src/control/loop.h src/control/loop_internal.h \
 	src/control/outbox.c src/control/outbox.h \

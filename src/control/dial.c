@@ -1,9 +1,12 @@
 /*
- * Makes a link's connection, from either end, and decides when the peer is gone.
+ * Makes a link's connection, from either end, replaces it when it fails, and decides when the peer
+ * is gone.
  *
  * A link has one attempt under way at a time, and tries the peer's endpoints in turn. When both
  * ends dial at once, the connection of the one with the lower id is kept.
  */
+#include "control/dial.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,8 +14,8 @@
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/settings.h"
+#include "control/delivery.h"
 #include "control/descriptors.h"
-#include "control/link_state.h"
 
 #define MIN_INTERVAL (20 * RW_MSEC)
 #define MAX_PAUSE RW_SEC
@@ -46,18 +49,57 @@ static void discount_own_stop(struct rw_link *link)
 		link->silent_since = rw_now();
 }
 
-static void end_attempt(struct rw_dial *dial)
+/* The connection stays until a better one is made, since it may only be slow. */
+static void check_connection(struct rw_timer *timer)
 {
-	rw_stream_close(&dial->stream);
-	rw_timer_cancel(&dial->timer);
-	dial->greeted = dial->crossed = false;
+	struct rw_link *link = rw_container_of(timer, struct rw_link, check);
+
+	if (rw_link_recheck(link))
+		return;
+	link->silent_since = rw_stream_last_heard(link->stream);
+	rw_dial_soon(link);
 }
 
-void rw_dial_stop(struct rw_link *link)
+static void stream_writable(struct rw_stream *stream)
 {
-	end_attempt(&link->dial);
-	link->dial.attempts = 0;
-	link->dial.denials = 0;
+	rw_link_flush(stream->owner);
+}
+
+/* Even a link that nobody holds is dialled again, to learn whether it can be forgotten. */
+static void stream_ended(struct rw_stream *stream, int err)
+{
+	struct rw_link *link = stream->owner;
+
+	if (err == -EPROTO) {
+		rw_link_lose_to_nonsense(link);
+		return;
+	}
+	link->silent_since = rw_stream_last_heard(stream);
+	rw_timer_cancel(&link->check);
+	rw_stream_close(&link->stream);
+	rw_dial_soon(link);
+}
+
+/* Carries on over that stream, from the peer's count of messages received. */
+static void attach(struct rw_link *link, struct rw_stream *stream, uint64_t received)
+{
+	static const struct rw_stream_handler handler = {
+		.max_frame = RW_MAX_FRAME,
+		.frame = rw_link_frame_arrived,
+		.writable = stream_writable,
+		.ended = stream_ended,
+	};
+
+	rw_stream_close(&link->stream);
+	stream->handler = &handler;
+	stream->owner = link;
+	link->stream = stream;
+	link->silent_since = 0;
+	link->pinged = false;
+	link->unanswered = false;
+	rw_timer_cancel(&link->check);
+	link->check.expired = check_connection;
+	rw_link_resume(link, received);
 }
 
 static void greet(struct rw_link *link, struct rw_stream *stream, enum rw_frame_kind kind)
@@ -202,7 +244,7 @@ static void attempt_failed(struct rw_link *link, int err)
 	if (dial->greeted && target_is_proven(dial) && link->silent_since &&
 	    rw_now() - dial->started > LONG_WAIT)
 		link->silent_since = RW_MAX(link->silent_since, rw_stream_last_heard(dial->stream));
-	end_attempt(dial);
+	rw_dial_end_attempt(dial);
 	if (!dial->target)
 		dial->home_error = err;
 	if (!link->silent_since) {
@@ -252,7 +294,7 @@ static void answered(struct rw_stream *stream, const struct rw_frame *frame)
 		learn_from(link, stream, &hello);
 		link->dial.stream = NULL;
 		rw_dial_stop(link);
-		rw_link_attach(link, stream, frame->received);
+		attach(link, stream, frame->received);
 	}
 }
 
@@ -383,6 +425,6 @@ bool rw_dial_admit(struct rw_stream *stream, const struct rw_hello *hello, uint6
 	learn_from(link, stream, hello);
 	rw_dial_stop(link);
 	greet(link, stream, RW_FRAME_WELCOME);
-	rw_link_attach(link, stream, received);
+	attach(link, stream, received);
 	return true;
 }

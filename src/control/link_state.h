@@ -1,6 +1,6 @@
 /*
- * What the two halves of a link share: link.c numbers, delivers and keeps messages, and dial.c
- * finds them a connection.
+ * The state of a link, and its life from creation to loss. On top of this, delivery.c carries its
+ * messages, dial.c finds them a connection, and link.c is what users call.
  *
  * Threading: the loop's lock is held.
  */
@@ -60,38 +60,34 @@ struct rw_link {
 	struct rw_why *loss; /* NULL if there was no memory for it */
 };
 
-/* link.c */
+void rw_links_set_handler(const struct rw_link_handler *handler);
+
+/* Loses every link, without a call to the handler, and frees none. */
+void rw_links_shut(void);
 
 uint64_t rw_link_next_serial(void);
-struct rw_link *rw_link_find(uint64_t id);
-struct rw_link *rw_link_create(const struct rw_identity *peer);
 
-/* Carries on over that stream, from the peer's count of messages received. */
-void rw_link_attach(struct rw_link *link, struct rw_stream *stream, uint64_t received);
+/* NULL if there is no memory. */
+struct rw_link *rw_link_create(const struct rw_identity *peer);
+void rw_link_destroy(struct rw_link *link);
+
+/* Among the links that are not lost. */
+struct rw_link *rw_link_find(uint64_t id);
+
+/* Among all links; NULL if there is none. */
+struct rw_link *rw_link_oldest(void);
+
+bool rw_link_is_self(const struct rw_link *link);
+
+/* Counts the next message, and gives it to the handler. */
+void rw_link_deliver(struct rw_link *link, const uint8_t *data, size_t size);
 
 /* For good. The link stays valid until the service thread next runs timers. */
 RW_PRINTF(2, 3) void rw_link_lose(struct rw_link *link, const char *format, ...);
+void rw_link_lose_to_nonsense(struct rw_link *link);
 
-/* Takes back a doubt if the peer's kernel has caught up. Returns whether all is well. */
-bool rw_link_recheck(struct rw_link *link);
-
-/* dial.c */
-
-/* The first attempt. Fails if this host lacks a resource. */
-int rw_dial_first(struct rw_link *link, struct rw_why *why);
-
-/* Makes the next attempt soon, unless one is under way. */
-void rw_dial_soon(struct rw_link *link);
-
-/* The same, but one that may have begun before the route came back is cut short. */
-void rw_dial_hurry(struct rw_link *link);
-
-/* Whether the peer's own kernel has our hello, so that its process may only be stopped. */
-bool rw_dial_reached_host(const struct rw_dial *dial);
-
-/* Ends the attempt under way, and plans no other. */
+/* Both end the attempt under way and plan no other. Stopping also forgets the earlier attempts. */
+void rw_dial_end_attempt(struct rw_dial *dial);
 void rw_dial_stop(struct rw_link *link);
-
-rw_admit_fn rw_dial_admit;
 
 #endif
