@@ -61,13 +61,20 @@ struct rw_signal {
 void rw_signal_raise(struct rw_signal *signal);
 
 struct rw_work {
-	void (*run)(struct rw_work *work); /* on a worker, without the lock; may block */
+	void (*run)(struct rw_work *work); /* on a worker, without the lock; may be slow */
 	void (*done)(struct rw_work *work);
+
+	/* run() can hang for seconds, as connecting a QP over an unproven port pair does. */
+	bool may_block;
 
 	struct rw_list node; /* private */
 };
 
-/* Cannot fail. Work starts in order, and runs side by side. done() may submit it again. */
+/*
+ * Cannot fail. Work runs side by side, on up to 16 workers, and done() may submit it again.
+ * Work that may block takes at most 12 of them, and starts only while no other work waits.
+ * Each of the two kinds starts in order.
+ */
 void rw_work_submit(struct rw_work *work);
 
 #endif

@@ -5,6 +5,7 @@
 #include "control/thread.h"
 
 #define MAX_WORKERS 16
+#define MAX_BLOCKING 12 /* the other workers are kept for work that does not block */
 #define IDLE_TIME RW_SEC
 
 struct worker {
@@ -16,28 +17,50 @@ struct worker {
 	} state;
 };
 
+struct work_queue {
+	struct rw_list waiting;
+	size_t unfinished; /* waiting or running */
+	unsigned running;
+};
+
 static struct {
 	pthread_cond_t wanted;
 	struct worker workers[MAX_WORKERS];
 	unsigned live;
 	unsigned allowed;  /* idle workers beyond this many end */
-	size_t unfinished; /* queued or running */
 	size_t unreported; /* submitted, and done() not called yet */
 	uint64_t last_submit;
-	struct rw_list queued;
+	struct work_queue prompt, blocking;
 	struct rw_list finished;
 	struct rw_signal news;
 	struct rw_timer idle;
 } pool;
 
-static void run_next(void)
+/* NULL if no work may start now. */
+static struct work_queue *next_queue(void)
 {
-	struct rw_work *work = rw_container_of(rw_list_pop(&pool.queued), struct rw_work, node);
+	if (!rw_list_empty(&pool.prompt.waiting))
+		return &pool.prompt;
+	if (!rw_list_empty(&pool.blocking.waiting) && pool.blocking.running < MAX_BLOCKING)
+		return &pool.blocking;
+	return NULL;
+}
 
+static size_t workers_wanted(void)
+{
+	return pool.prompt.unfinished + RW_MIN(pool.blocking.unfinished, MAX_BLOCKING);
+}
+
+static void run_next(struct work_queue *queue)
+{
+	struct rw_work *work = rw_container_of(rw_list_pop(&queue->waiting), struct rw_work, node);
+
+	queue->running++;
 	rw_loop_unlock();
 	work->run(work);
 	rw_loop_lock();
-	pool.unfinished--;
+	queue->running--;
+	queue->unfinished--;
 	rw_list_append(&pool.finished, &work->node);
 	rw_signal_raise(&pool.news);
 }
@@ -48,8 +71,10 @@ static void *worker_main(void *argument)
 
 	rw_loop_lock();
 	for (;;) {
-		if (!rw_list_empty(&pool.queued))
-			run_next();
+		struct work_queue *queue = next_queue();
+
+		if (queue)
+			run_next(queue);
 		else if (pool.live > pool.allowed)
 			break;
 		else
@@ -116,12 +141,14 @@ static void end_idle_workers(struct rw_timer *timer)
 
 void rw_work_submit(struct rw_work *work)
 {
-	rw_list_append(&pool.queued, &work->node);
-	pool.unfinished++;
+	struct work_queue *queue = work->may_block ? &pool.blocking : &pool.prompt;
+
+	rw_list_append(&queue->waiting, &work->node);
+	queue->unfinished++;
 	pool.unreported++;
 
 	/* If no thread can be had, the work waits for one that exists. */
-	if (pool.unfinished > pool.live && pool.live < MAX_WORKERS)
+	if (workers_wanted() > pool.live && pool.live < MAX_WORKERS)
 		(void)add_worker();
 	pthread_cond_signal(&pool.wanted);
 
@@ -134,7 +161,8 @@ int rw_workers_start(void)
 {
 	pool = (typeof(pool)){
 		.wanted = PTHREAD_COND_INITIALIZER,
-		.queued = RW_LIST_INIT(pool.queued),
+		.prompt.waiting = RW_LIST_INIT(pool.prompt.waiting),
+		.blocking.waiting = RW_LIST_INIT(pool.blocking.waiting),
 		.finished = RW_LIST_INIT(pool.finished),
 		.news.raised = report_news,
 		.idle.expired = end_idle_workers,
