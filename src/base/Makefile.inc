@@ -4,6 +4,7 @@ src_libcore_la_SOURCES += \
 	src/base/compiler.h \
 	src/base/list.h \
 	src/base/locking.h \
+	src/base/mutex.h \
 	src/base/spin.c src/base/spin.h \
 	src/base/table.c src/base/table.h
 

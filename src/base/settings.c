@@ -1,17 +1,17 @@
 /* The values of the settings, and the notes on them. */
 #include "base/settings.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "base/mutex.h"
 #include "base/settings_table.h"
 
 struct rw_settings rw_settings;
 
-static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct rw_setting_note notes[RW_MAX_NOTES];
-static unsigned note_count;
+static struct rw_mutex notes_lock = RW_MUTEX_INIT;
+static struct rw_setting_note notes[RW_MAX_NOTES] RW_GUARDED_BY(notes_lock);
+static unsigned note_count RW_GUARDED_BY(notes_lock);
 
 void rw_settings_note(enum rw_note_kind kind, const char *name, const char *format, ...)
 {
@@ -28,23 +28,23 @@ void rw_settings_note(enum rw_note_kind kind, const char *name, const char *form
 	else
 		rw_warn("%s", note.text);
 
-	pthread_mutex_lock(&notes_lock);
+	rw_mutex_lock(&notes_lock);
 	if (note_count < RW_MAX_NOTES)
 		notes[note_count++] = note;
-	pthread_mutex_unlock(&notes_lock);
+	rw_mutex_unlock(&notes_lock);
 }
 
 const struct rw_setting_note *rw_settings_note_at(unsigned index)
 {
 	const struct rw_setting_note *note;
 
-	pthread_mutex_lock(&notes_lock);
+	rw_mutex_lock(&notes_lock);
 	note = index < note_count ? &notes[index] : NULL;
-	pthread_mutex_unlock(&notes_lock);
+	rw_mutex_unlock(&notes_lock);
 	return note;
 }
 
-void rw_settings_forget_notes(void)
+RW_UNCHECKED_LOCKING void rw_settings_forget_notes(void)
 {
 	note_count = 0;
 }

@@ -62,7 +62,7 @@ void rw_setting_parse(const struct rw_setting *setting, const char *text);
 /* Frees the room of every string that was parsed. */
 void rw_setting_forget_strings(void);
 
-/* Only while the settings are being loaded. */
+/* Only while no other thread uses the notes. */
 void rw_settings_forget_notes(void);
 
 /* Notes a variable, given as "NAME=value", that seems meant for us but is not in the table. */

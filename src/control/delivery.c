@@ -68,7 +68,7 @@ void rw_link_send_frame(struct rw_link *link, enum rw_frame_kind kind, const voi
 	rw_link_flush(link);
 }
 
-static bool note_acknowledged(struct rw_link *link, uint64_t count)
+static RW_LOOP_LOCKED bool note_acknowledged(struct rw_link *link, uint64_t count)
 {
 	if (count > link->sent) {
 		rw_link_lose_to_nonsense(link);

@@ -33,9 +33,9 @@
 #define PEER_IS_FULL (-EUSERS)
 #define PEER_IS_DIALLING (-EALREADY)
 
-static void timer_expired(struct rw_timer *timer);
+static RW_LOOP_LOCKED void timer_expired(struct rw_timer *timer);
 
-static void wake_at(struct rw_link *link, uint64_t when)
+static RW_LOOP_LOCKED void wake_at(struct rw_link *link, uint64_t when)
 {
 	link->dial.due = when;
 	link->dial.timer.expired = timer_expired;
@@ -43,14 +43,14 @@ static void wake_at(struct rw_link *link, uint64_t when)
 }
 
 /* The timer is long overdue only if this process was stopped, which says nothing of the peer. */
-static void discount_own_stop(struct rw_link *link)
+static RW_LOOP_LOCKED void discount_own_stop(struct rw_link *link)
 {
 	if (link->silent_since && rw_now() > link->dial.due + LONG_WAIT)
 		link->silent_since = rw_now();
 }
 
 /* The connection stays until a better one is made, since it may only be slow. */
-static void check_connection(struct rw_timer *timer)
+static RW_LOOP_LOCKED void check_connection(struct rw_timer *timer)
 {
 	struct rw_link *link = rw_container_of(timer, struct rw_link, check);
 
@@ -60,13 +60,13 @@ static void check_connection(struct rw_timer *timer)
 	rw_dial_soon(link);
 }
 
-static void stream_writable(struct rw_stream *stream)
+static RW_LOOP_LOCKED void stream_writable(struct rw_stream *stream)
 {
 	rw_link_flush(stream->owner);
 }
 
 /* Even a link that nobody holds is dialled again, to learn whether it can be forgotten. */
-static void stream_ended(struct rw_stream *stream, int err)
+static RW_LOOP_LOCKED void stream_ended(struct rw_stream *stream, int err)
 {
 	struct rw_link *link = stream->owner;
 
@@ -81,7 +81,7 @@ static void stream_ended(struct rw_stream *stream, int err)
 }
 
 /* Carries on over that stream, from the peer's count of messages received. */
-static void attach(struct rw_link *link, struct rw_stream *stream, uint64_t received)
+static RW_LOOP_LOCKED void attach(struct rw_link *link, struct rw_stream *stream, uint64_t received)
 {
 	static const struct rw_stream_handler handler = {
 		.max_frame = RW_MAX_FRAME,
@@ -102,7 +102,8 @@ static void attach(struct rw_link *link, struct rw_stream *stream, uint64_t rece
 	rw_link_resume(link, received);
 }
 
-static void greet(struct rw_link *link, struct rw_stream *stream, enum rw_frame_kind kind)
+static RW_LOOP_LOCKED void greet(struct rw_link *link, struct rw_stream *stream,
+				 enum rw_frame_kind kind)
 {
 	struct rw_hello hello = {
 		.to_id = link->peer.id,
@@ -121,8 +122,8 @@ static void greet(struct rw_link *link, struct rw_stream *stream, enum rw_frame_
 	rw_stream_greet(stream, &frame);
 }
 
-static void learn_from(struct rw_link *link, const struct rw_stream *stream,
-		       const struct rw_hello *hello)
+static RW_LOOP_LOCKED void learn_from(struct rw_link *link, const struct rw_stream *stream,
+				      const struct rw_hello *hello)
 {
 	if (link->peer_serial && link->holds && rw_now() >= link->quiet_until) {
 		rw_info("the control link to %s is back, through %s", link->name,
@@ -144,7 +145,7 @@ static void learn_from(struct rw_link *link, const struct rw_stream *stream,
 }
 
 /* The grace period, unless the user has set NCCL's own retries for a first connection. */
-static uint64_t patience(const struct rw_link *link)
+static RW_LOOP_LOCKED uint64_t patience(const struct rw_link *link)
 {
 	uint64_t count = (uint64_t)RW_MIN(RW_MAX(rw_settings.socket_retry_count, 0), 10000);
 	uint64_t sleep = (uint64_t)RW_MIN(RW_MAX(rw_settings.socket_retry_sleep_ms, 0), 100000);
@@ -154,7 +155,7 @@ static uint64_t patience(const struct rw_link *link)
 	return count * (count + 1) / 2 * sleep * RW_MSEC;
 }
 
-static void lose_unreached(struct rw_link *link)
+static RW_LOOP_LOCKED void lose_unreached(struct rw_link *link)
 {
 	const char *remedy = "Check the route and any firewall, or choose another interface with "
 			     "NCCL_SOCKET_IFNAME.";
@@ -177,7 +178,7 @@ static void lose_unreached(struct rw_link *link)
 		     link->dial.attempts, rw_seconds(rw_now() - link->silent_since), remedy);
 }
 
-static void lose_gone(struct rw_link *link)
+static RW_LOOP_LOCKED void lose_gone(struct rw_link *link)
 {
 	const struct rw_endpoint *endpoint = &link->endpoints[link->dial.target];
 
@@ -188,7 +189,7 @@ static void lose_gone(struct rw_link *link)
 		     link->peer_serial ? "" : "; if it is running, look for a firewall");
 }
 
-static void lose_forgotten(struct rw_link *link)
+static RW_LOOP_LOCKED void lose_forgotten(struct rw_link *link)
 {
 	rw_link_lose(link, "%s has given up its control link to this process. Its log says why.",
 		     link->name);
@@ -200,7 +201,7 @@ static bool target_is_proven(const struct rw_dial *dial)
 	return !dial->target || (dial->proven >> dial->target & 1);
 }
 
-static bool hello_was_taken(const struct rw_dial *dial)
+static RW_LOOP_LOCKED bool hello_was_taken(const struct rw_dial *dial)
 {
 	return dial->greeted && rw_stream_acknowledged(dial->stream) == dial->stream->written;
 }
@@ -211,7 +212,7 @@ bool rw_dial_reached_host(const struct rw_dial *dial)
 }
 
 /* Whether anything is still to be gained. If not, the link rests until it is used or dialled. */
-static bool worth_dialling(struct rw_link *link)
+static RW_LOOP_LOCKED bool worth_dialling(struct rw_link *link)
 {
 	bool patient = rw_now() - link->silent_since < patience(link);
 
@@ -223,7 +224,7 @@ static bool worth_dialling(struct rw_link *link)
 }
 
 /* The other endpoints are tried at once. Rounds are spaced ever wider, and never in step. */
-static uint64_t next_pause(const struct rw_link *link)
+static RW_LOOP_LOCKED uint64_t next_pause(const struct rw_link *link)
 {
 	uint64_t pause = MIN_INTERVAL * RW_DIV_UP(link->dial.attempts, link->endpoint_count);
 
@@ -233,7 +234,7 @@ static uint64_t next_pause(const struct rw_link *link)
 	return pause / 2 + rw_random() % (pause / 2 + 1);
 }
 
-static void attempt_failed(struct rw_link *link, int err)
+static RW_LOOP_LOCKED void attempt_failed(struct rw_link *link, int err)
 {
 	struct rw_dial *dial = &link->dial;
 	bool denied = (err == -ECONNREFUSED || err == -EPROTO) && target_is_proven(dial);
@@ -265,7 +266,7 @@ static void attempt_failed(struct rw_link *link, int err)
 	}
 }
 
-static void refused(struct rw_link *link, uint8_t refusal)
+static RW_LOOP_LOCKED void refused(struct rw_link *link, uint8_t refusal)
 {
 	if (refusal == RW_REFUSED_FORGOTTEN)
 		lose_forgotten(link);
@@ -277,7 +278,7 @@ static void refused(struct rw_link *link, uint8_t refusal)
 		attempt_failed(link, -ECONNREFUSED); /* another process has the port now */
 }
 
-static void answered(struct rw_stream *stream, const struct rw_frame *frame)
+static RW_LOOP_LOCKED void answered(struct rw_stream *stream, const struct rw_frame *frame)
 {
 	struct rw_link *link = stream->owner;
 	struct rw_hello hello;
@@ -298,7 +299,7 @@ static void answered(struct rw_stream *stream, const struct rw_frame *frame)
 	}
 }
 
-static void connected(struct rw_stream *stream)
+static RW_LOOP_LOCKED void connected(struct rw_stream *stream)
 {
 	struct rw_link *link = stream->owner;
 
@@ -306,12 +307,12 @@ static void connected(struct rw_stream *stream)
 	greet(link, stream, RW_FRAME_HELLO);
 }
 
-static void disconnected(struct rw_stream *stream, int err)
+static RW_LOOP_LOCKED void disconnected(struct rw_stream *stream, int err)
 {
 	attempt_failed(stream->owner, err);
 }
 
-static int attempt(struct rw_link *link)
+static RW_LOOP_LOCKED int attempt(struct rw_link *link)
 {
 	static const struct rw_stream_handler handler = {
 		.max_frame = RW_MAX_HELLO,
@@ -331,7 +332,7 @@ static int attempt(struct rw_link *link)
 			      &dial->stream);
 }
 
-static void timer_expired(struct rw_timer *timer)
+static RW_LOOP_LOCKED void timer_expired(struct rw_timer *timer)
 {
 	struct rw_link *link = rw_container_of(timer, struct rw_link, dial.timer);
 	struct rw_dial *dial = &link->dial;
@@ -391,7 +392,7 @@ void rw_dial_hurry(struct rw_link *link)
 }
 
 /* A second dial of the peer's shows that ours has not got through, and is let in. */
-static bool keeps_own_dial(struct rw_link *link)
+static RW_LOOP_LOCKED bool keeps_own_dial(struct rw_link *link)
 {
 	if (!link->dial.greeted || link->dial.crossed || link->peer.id < rw_self.identity.id)
 		return false;

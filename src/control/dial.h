@@ -9,17 +9,17 @@
 #include "control/link_state.h"
 
 /* The first attempt. Fails if this host lacks a resource. */
-int rw_dial_first(struct rw_link *link, struct rw_why *why);
+RW_LOOP_LOCKED int rw_dial_first(struct rw_link *link, struct rw_why *why);
 
 /* Makes the next attempt soon, unless one is under way. */
-void rw_dial_soon(struct rw_link *link);
+RW_LOOP_LOCKED void rw_dial_soon(struct rw_link *link);
 
 /* The same, but one that may have begun before the route came back is cut short. */
-void rw_dial_hurry(struct rw_link *link);
+RW_LOOP_LOCKED void rw_dial_hurry(struct rw_link *link);
 
 /* Whether the peer's own kernel has our hello, so that its process may only be stopped. */
-bool rw_dial_reached_host(const struct rw_dial *dial);
+RW_LOOP_LOCKED bool rw_dial_reached_host(const struct rw_dial *dial);
 
-rw_admit_fn rw_dial_admit;
+RW_LOOP_LOCKED rw_admit_fn rw_dial_admit;
 
 #endif

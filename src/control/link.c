@@ -37,7 +37,8 @@ void rw_link_doubt(struct rw_link *link)
 	}
 }
 
-static int start_link(const struct rw_identity *peer, struct rw_link **out, struct rw_why *why)
+static RW_LOOP_LOCKED int start_link(const struct rw_identity *peer, struct rw_link **out,
+				     struct rw_why *why)
 {
 	struct rw_link *link = rw_link_create(peer);
 	int err;
@@ -135,7 +136,7 @@ void rw_link_own_address(struct rw_link_address *address)
 }
 
 /* The links stay, as the child may still close the connections that hold them. */
-static void close_in_child(void)
+static RW_LOOP_LOCKED void close_in_child(void)
 {
 	rw_listener_stop();
 	rw_links_shut();

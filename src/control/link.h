@@ -36,43 +36,44 @@ struct rw_link_handler {
 };
 
 /* Without the lock, while the loop runs. Stopping first sends what it can without waiting. */
-int rw_links_start(const struct rw_link_handler *handler, struct rw_why *why);
-void rw_links_stop(void);
+RW_LOOP_UNLOCKED int rw_links_start(const struct rw_link_handler *handler, struct rw_why *why);
+RW_LOOP_UNLOCKED void rw_links_stop(void);
 
-void rw_link_own_address(struct rw_link_address *address);
+RW_LOOP_LOCKED void rw_link_own_address(struct rw_link_address *address);
 
 /* Finds or starts the link, and holds it. Never blocks. -EINVAL: not an address of ours. */
-int rw_link_open(const struct rw_link_address *address, struct rw_link **link, struct rw_why *why);
+RW_LOOP_LOCKED int rw_link_open(const struct rw_link_address *address, struct rw_link **link,
+				struct rw_why *why);
 
 /* A held link is kept connected. One that nobody holds still delivers what was sent on it. */
-void rw_link_hold(struct rw_link *link);
-void rw_link_release(struct rw_link *link);
+RW_LOOP_LOCKED void rw_link_hold(struct rw_link *link);
+RW_LOOP_LOCKED void rw_link_release(struct rw_link *link);
 
 /*
  * Never blocks, and hands the bytes to the kernel before it returns if it can, so that they
  * outlive the process. If they cannot be queued, the link is lost at both ends.
  */
-void rw_link_send(struct rw_link *link, const void *data, size_t size);
+RW_LOOP_LOCKED void rw_link_send(struct rw_link *link, const void *data, size_t size);
 
 /*
  * 0 while connected; else the rw_now() time when the peer's host was last heard, or first tried.
  * A stopped process whose kernel still answers counts as connected.
  */
-uint64_t rw_link_silent_since(const struct rw_link *link);
+RW_LOOP_LOCKED uint64_t rw_link_silent_since(const struct rw_link *link);
 
 /*
  * Whether the peer's process is stopped: its host is there, but its service thread has left a ping
  * unanswered for that long. Calling this is what sends the pings, so call it again and again.
  */
-bool rw_link_peer_paused(struct rw_link *link, uint64_t limit);
+RW_LOOP_LOCKED bool rw_link_peer_paused(struct rw_link *link, uint64_t limit);
 
 /* A hint that the route may just have failed: find out soon, and try the peer's other addresses. */
-void rw_link_doubt(struct rw_link *link);
+RW_LOOP_LOCKED void rw_link_doubt(struct rw_link *link);
 
-/* "node7 (192.0.2.7, pid 4242)", as far as known. Printable. */
+/* "node7 (192.0.2.7, pid 4242)", as far as known. Printable and constant; needs no lock. */
 const char *rw_link_name(const struct rw_link *link);
 
-void rw_link_set_user(struct rw_link *link, void *user);
-void *rw_link_user(const struct rw_link *link);
+RW_LOOP_LOCKED void rw_link_set_user(struct rw_link *link, void *user);
+RW_LOOP_LOCKED void *rw_link_user(const struct rw_link *link);
 
 #endif

@@ -12,7 +12,7 @@ static struct {
 	void *by_id; /* a tsearch() tree of those not lost */
 	struct rw_list all;
 	uint64_t serial;
-} links = { .all = RW_LIST_INIT(links.all) };
+} links RW_LOOP_GUARDED = { .all = RW_LIST_INIT(links.all) };
 
 _Static_assert(offsetof(struct rw_link, peer.id) == 0, "a link is its own key");
 
@@ -66,7 +66,7 @@ void rw_dial_stop(struct rw_link *link)
 	link->dial.denials = 0;
 }
 
-static void shut(struct rw_link *link)
+static RW_LOOP_LOCKED void shut(struct rw_link *link)
 {
 	if (link->lost)
 		return;
@@ -126,7 +126,7 @@ void rw_link_deliver(struct rw_link *link, const uint8_t *data, size_t size)
 }
 
 /* Not what the handler sends meanwhile, or a conversation with ourselves could keep the thread. */
-static void deliver_to_self(struct rw_link *link)
+static RW_LOOP_LOCKED void deliver_to_self(struct rw_link *link)
 {
 	uint8_t message[RW_LINK_MAX_MESSAGE];
 
@@ -137,7 +137,7 @@ static void deliver_to_self(struct rw_link *link)
 	}
 }
 
-static void do_chore(struct rw_timer *timer)
+static RW_LOOP_LOCKED void do_chore(struct rw_timer *timer)
 {
 	static const struct rw_why no_memory = { "the control link is lost: out of memory." };
 	struct rw_link *link = rw_container_of(timer, struct rw_link, chore);

@@ -27,67 +27,71 @@ struct rw_dial {
 
 struct rw_link {
 	struct rw_identity peer;
-	uint8_t endpoint_count;
-	struct rw_endpoint endpoints[RW_MAX_ENDPOINTS]; /* the first is in its address */
+	uint8_t endpoint_count RW_LOOP_GUARDED;
+	/* The first endpoint is the one in the peer's address. */
+	struct rw_endpoint endpoints[RW_MAX_ENDPOINTS] RW_LOOP_GUARDED;
 	char name[96];
-	void *user;
-	size_t holds;
-	struct rw_list node;
+	void *user RW_LOOP_GUARDED;
+	size_t holds RW_LOOP_GUARDED;
+	struct rw_list node RW_LOOP_GUARDED;
 
 	uint64_t serial;
-	uint64_t peer_serial; /* 0 until the first connection */
-	uint64_t peer_hello;  /* the highest serial of a hello from the peer */
+	uint64_t peer_serial RW_LOOP_GUARDED; /* 0 until the first connection */
+	uint64_t peer_hello RW_LOOP_GUARDED;  /* the highest serial of a hello from the peer */
 
-	struct rw_stream *stream; /* NULL while not connected */
-	uint64_t silent_since;    /* 0 while connected and not in doubt */
-	uint64_t quiet_until;     /* no reconnection is logged before this */
-	struct rw_dial dial;
+	struct rw_stream *stream RW_LOOP_GUARDED; /* NULL while not connected */
+	uint64_t silent_since RW_LOOP_GUARDED;    /* 0 while connected and not in doubt */
+	uint64_t quiet_until RW_LOOP_GUARDED;     /* no reconnection is logged before this */
+	struct rw_dial dial RW_LOOP_GUARDED;
 
-	struct rw_timer check; /* has the peer's kernel acknowledged checked_bytes? */
-	uint64_t checked_bytes;
-	bool pinged;
+	/* Has the peer's kernel acknowledged checked_bytes? */
+	struct rw_timer check RW_LOOP_GUARDED;
+	uint64_t checked_bytes RW_LOOP_GUARDED;
+	bool pinged RW_LOOP_GUARDED;
 
-	uint64_t asked_at; /* whether the peer's process runs */
-	bool unanswered;   /* no frame has come since */
+	uint64_t asked_at RW_LOOP_GUARDED; /* whether the peer's process runs */
+	bool unanswered RW_LOOP_GUARDED;   /* no frame has come since */
 
-	struct rw_outbox outbox;
-	uint64_t sent, acknowledged, received;
-	size_t unacknowledged_bytes; /* received since the peer was last told */
+	struct rw_outbox outbox RW_LOOP_GUARDED;
+	uint64_t sent RW_LOOP_GUARDED;
+	uint64_t acknowledged RW_LOOP_GUARDED;
+	uint64_t received RW_LOOP_GUARDED;
+	size_t unacknowledged_bytes RW_LOOP_GUARDED; /* received since the peer was last told */
 
-	struct rw_timer chore; /* delivers to this process, reports a loss, frees */
-	bool lost;
-	bool loss_reported;
-	struct rw_why *loss; /* NULL if there was no memory for it */
+	struct rw_timer chore RW_LOOP_GUARDED; /* delivers to this process, reports a loss, frees */
+	bool lost RW_LOOP_GUARDED;
+	bool loss_reported RW_LOOP_GUARDED;
+	struct rw_why *loss RW_LOOP_GUARDED; /* NULL if there was no memory for it */
 };
 
-void rw_links_set_handler(const struct rw_link_handler *handler);
+RW_LOOP_LOCKED void rw_links_set_handler(const struct rw_link_handler *handler);
 
 /* Loses every link, without a call to the handler, and frees none. */
-void rw_links_shut(void);
+RW_LOOP_LOCKED void rw_links_shut(void);
 
-uint64_t rw_link_next_serial(void);
+RW_LOOP_LOCKED uint64_t rw_link_next_serial(void);
 
 /* NULL if there is no memory. */
-struct rw_link *rw_link_create(const struct rw_identity *peer);
-void rw_link_destroy(struct rw_link *link);
+RW_LOOP_LOCKED struct rw_link *rw_link_create(const struct rw_identity *peer);
+RW_LOOP_LOCKED void rw_link_destroy(struct rw_link *link);
 
 /* Among the links that are not lost. */
-struct rw_link *rw_link_find(uint64_t id);
+RW_LOOP_LOCKED struct rw_link *rw_link_find(uint64_t id);
 
 /* Among all links; NULL if there is none. */
-struct rw_link *rw_link_oldest(void);
+RW_LOOP_LOCKED struct rw_link *rw_link_oldest(void);
 
-bool rw_link_is_self(const struct rw_link *link);
+RW_LOOP_LOCKED bool rw_link_is_self(const struct rw_link *link);
 
 /* Counts the next message, and gives it to the handler. */
-void rw_link_deliver(struct rw_link *link, const uint8_t *data, size_t size);
+RW_LOOP_LOCKED void rw_link_deliver(struct rw_link *link, const uint8_t *data, size_t size);
 
 /* For good. The link stays valid until the service thread next runs timers. */
-RW_PRINTF(2, 3) void rw_link_lose(struct rw_link *link, const char *format, ...);
-void rw_link_lose_to_nonsense(struct rw_link *link);
+RW_LOOP_LOCKED RW_PRINTF(2, 3) void rw_link_lose(struct rw_link *link, const char *format, ...);
+RW_LOOP_LOCKED void rw_link_lose_to_nonsense(struct rw_link *link);
 
 /* Both end the attempt under way and plan no other. Stopping also forgets the earlier attempts. */
-void rw_dial_end_attempt(struct rw_dial *dial);
-void rw_dial_stop(struct rw_link *link);
+RW_LOOP_LOCKED void rw_dial_end_attempt(struct rw_dial *dial);
+RW_LOOP_LOCKED void rw_dial_stop(struct rw_link *link);
 
 #endif

@@ -42,7 +42,7 @@ static struct {
 	struct rw_list callers; /* oldest first */
 	size_t caller_count;
 	struct log_limit strangers, shortages;
-} listener = { .spare = -1, .callers = RW_LIST_INIT(listener.callers) };
+} listener RW_LOOP_GUARDED = { .spare = -1, .callers = RW_LIST_INIT(listener.callers) };
 
 static bool may_log(struct log_limit *limit)
 {
@@ -55,7 +55,7 @@ static bool may_log(struct log_limit *limit)
 	return true;
 }
 
-static void forget_caller(struct caller *caller)
+static RW_LOOP_LOCKED void forget_caller(struct caller *caller)
 {
 	rw_stream_close(&caller->stream);
 	rw_timer_cancel(&caller->timeout);
@@ -64,7 +64,7 @@ static void forget_caller(struct caller *caller)
 	free(caller);
 }
 
-static void turn_away(struct caller *caller, const char *reason)
+static RW_LOOP_LOCKED void turn_away(struct caller *caller, const char *reason)
 {
 	if (may_log(&listener.strangers))
 		rw_info("dropped a connection from %s to the control port: %s. %lu so far; at most "
@@ -83,7 +83,7 @@ bool rw_hello_is_for_us(const struct rw_hello *hello)
 		 (hello->to_secret[1] ^ self->secret[1]));
 }
 
-static void caller_spoke(struct rw_stream *stream, const struct rw_frame *frame)
+static RW_LOOP_LOCKED void caller_spoke(struct rw_stream *stream, const struct rw_frame *frame)
 {
 	struct caller *caller = stream->owner;
 	enum rw_refusal refusal;
@@ -107,12 +107,12 @@ static void caller_spoke(struct rw_stream *stream, const struct rw_frame *frame)
 	}
 }
 
-static void caller_left(struct rw_stream *stream, int err)
+static RW_LOOP_LOCKED void caller_left(struct rw_stream *stream, int err)
 {
 	turn_away(stream->owner, err == -EPROTO ? "it is not Railweave" : "it left without a word");
 }
 
-static void caller_timed_out(struct rw_timer *timer)
+static RW_LOOP_LOCKED void caller_timed_out(struct rw_timer *timer)
 {
 	turn_away(rw_container_of(timer, struct caller, timeout), "it said nothing");
 }
@@ -123,13 +123,13 @@ static const struct rw_stream_handler caller_handler = {
 	.ended = caller_left,
 };
 
-static void refuse_for_now(int fd)
+static RW_LOOP_LOCKED void refuse_for_now(int fd)
 {
 	rw_socket_refuse(fd, RW_REFUSED_FULL);
 	rw_socket_close(fd);
 }
 
-static void add_caller(int fd, const struct rw_endpoint *remote)
+static RW_LOOP_LOCKED void add_caller(int fd, const struct rw_endpoint *remote)
 {
 	struct caller *caller = calloc(1, sizeof(*caller));
 
@@ -148,26 +148,26 @@ static void add_caller(int fd, const struct rw_endpoint *remote)
 			  "it said nothing, and others are waiting");
 }
 
-static void set_accepting(uint32_t events)
+static RW_LOOP_LOCKED void set_accepting(uint32_t events)
 {
 	for (size_t i = 0; i < listener.socket_count; i++)
 		rw_watch_change(&listener.sockets[i], events);
 }
 
-static void take_spare(void)
+static RW_LOOP_LOCKED void take_spare(void)
 {
 	if (listener.spare < 0)
 		listener.spare = rw_socket_open(AF_UNIX);
 }
 
-static void drop_spare(void)
+static RW_LOOP_LOCKED void drop_spare(void)
 {
 	if (listener.spare >= 0)
 		rw_socket_close(listener.spare);
 	listener.spare = -1;
 }
 
-static void resume_accepting(struct rw_timer *timer)
+static RW_LOOP_LOCKED void resume_accepting(struct rw_timer *timer)
 {
 	(void)timer;
 	take_spare();
@@ -175,7 +175,7 @@ static void resume_accepting(struct rw_timer *timer)
 }
 
 /* Left in the backlog, callers would take us for a stopped process and wait for ever. */
-static void shed_callers(int socket, int err)
+static RW_LOOP_LOCKED void shed_callers(int socket, int err)
 {
 	struct rw_endpoint remote;
 	struct rw_why why;
@@ -198,7 +198,7 @@ static void shed_callers(int socket, int err)
 	rw_timer_set(&listener.pause, rw_now() + ACCEPT_PAUSE);
 }
 
-static void accept_callers(struct rw_watch *watch, uint32_t events)
+static RW_LOOP_LOCKED void accept_callers(struct rw_watch *watch, uint32_t events)
 {
 	(void)events;
 	for (int i = 0; i < ACCEPT_BATCH; i++) {
@@ -217,7 +217,7 @@ static void accept_callers(struct rw_watch *watch, uint32_t events)
 }
 
 /* Fills in the port. */
-static int listen_on(struct rw_endpoint *endpoint)
+static RW_LOOP_LOCKED int listen_on(struct rw_endpoint *endpoint)
 {
 	struct rw_watch *watch = &listener.sockets[listener.socket_count];
 	union rw_sockaddr address;
@@ -242,7 +242,7 @@ static int listen_on(struct rw_endpoint *endpoint)
 	return 0;
 }
 
-static int listen_at_home(const struct ifaddrs *home, struct rw_why *why)
+static RW_LOOP_LOCKED int listen_at_home(const struct ifaddrs *home, struct rw_why *why)
 {
 	struct rw_endpoint *endpoint = &rw_self.identity.endpoint;
 	int err;
@@ -268,7 +268,8 @@ static int listen_at_home(const struct ifaddrs *home, struct rw_why *why)
  * One address per interface. A link-local one is of no use to a peer, which lacks its scope. On
  * RoCE an address is one of its port's GIDs; on InfiniBand only the interface's type tells.
  */
-static void listen_on_rdma_ports(const struct ifaddrs *all, bool (*on_rdma_port)(const uint8_t *))
+static RW_LOOP_LOCKED void listen_on_rdma_ports(const struct ifaddrs *all,
+						bool (*on_rdma_port)(const uint8_t *))
 {
 	const char *taken[RW_MAX_ENDPOINTS] = { rw_self.interface };
 	size_t count = 1;
@@ -292,7 +293,7 @@ static void listen_on_rdma_ports(const struct ifaddrs *all, bool (*on_rdma_port)
 	}
 }
 
-static void choose_identity(void)
+static RW_LOOP_LOCKED void choose_identity(void)
 {
 	struct rw_identity *identity = &rw_self.identity;
 

@@ -28,9 +28,10 @@ typedef bool rw_admit_fn(struct rw_stream *stream, const struct rw_hello *hello,
 			 enum rw_refusal *refusal);
 
 /* Without the lock. */
-int rw_listener_start(rw_admit_fn *admit, bool (*on_rdma_port)(const uint8_t *address),
-		      struct rw_why *why);
-void rw_listener_stop(void);
+RW_LOOP_UNLOCKED int rw_listener_start(rw_admit_fn *admit,
+				       bool (*on_rdma_port)(const uint8_t *address),
+				       struct rw_why *why);
+RW_LOOP_LOCKED void rw_listener_stop(void);
 
 /* Whether the hello names this process and its secret. */
 bool rw_hello_is_for_us(const struct rw_hello *hello);

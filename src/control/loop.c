@@ -18,25 +18,26 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
-	int epoll_fd;
+	int epoll_fd; /* constant while the service thread runs */
 	atomic_int wake_fd;
-	struct rw_watch wake;
+	struct rw_watch wake RW_LOOP_GUARDED;
 
-	struct epoll_event events[MAX_EVENTS]; /* being dispatched */
-	int event_count;
-	bool watch_removed;
+	/* Being dispatched. The service thread fills them unlocked, while the count is 0. */
+	struct epoll_event events[MAX_EVENTS];
+	int event_count RW_LOOP_GUARDED;
+	bool watch_removed RW_LOOP_GUARDED;
 
-	struct rw_timer *timers;
-	uint64_t sleeps_until; /* 0 while awake, or already woken */
+	struct rw_timer *timers RW_LOOP_GUARDED;
+	uint64_t sleeps_until RW_LOOP_GUARDED; /* 0 while awake, or already woken */
 	_Atomic(struct rw_signal *) signals;
 } loop = { .epoll_fd = -1, .wake_fd = -1 };
 
-void rw_loop_lock(void)
+RW_UNCHECKED_LOCKING void rw_loop_lock(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-void rw_loop_unlock(void)
+RW_UNCHECKED_LOCKING void rw_loop_unlock(void)
 {
 	pthread_mutex_unlock(&lock);
 }
@@ -54,7 +55,7 @@ void rw_loop_wake(void)
 		eventfd_write(fd, 1);
 }
 
-static void woken(struct rw_watch *watch, uint32_t events)
+static RW_LOOP_LOCKED void woken(struct rw_watch *watch, uint32_t events)
 {
 	eventfd_t count;
 
@@ -62,7 +63,7 @@ static void woken(struct rw_watch *watch, uint32_t events)
 	eventfd_read(watch->fd, &count);
 }
 
-static int control_watch(int operation, struct rw_watch *watch, uint32_t events)
+static RW_LOOP_LOCKED int control_watch(int operation, struct rw_watch *watch, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = watch };
 
@@ -120,7 +121,7 @@ void rw_signal_raise(struct rw_signal *signal)
 		rw_loop_wake();
 }
 
-static void take_signals(bool call)
+static RW_LOOP_LOCKED void take_signals(bool call)
 {
 	struct rw_signal *next = atomic_exchange(&loop.signals, NULL);
 
@@ -136,7 +137,7 @@ static void take_signals(bool call)
 	}
 }
 
-static void run_timers(void)
+static RW_LOOP_LOCKED void run_timers(void)
 {
 	uint64_t now = rw_now();
 
@@ -148,7 +149,7 @@ static void run_timers(void)
 	}
 }
 
-static int timeout_ms(void)
+static RW_LOOP_LOCKED int timeout_ms(void)
 {
 	uint64_t now = rw_now();
 
@@ -159,7 +160,7 @@ static int timeout_ms(void)
 	return (int)RW_MIN((loop.timers->when - now - 1) / RW_MSEC + 1, INT_MAX);
 }
 
-static void wait_for_events(void)
+static RW_LOOP_LOCKED void wait_for_events(void)
 {
 	int timeout = timeout_ms();
 	int count;
@@ -177,7 +178,7 @@ static void wait_for_events(void)
 	loop.event_count = count;
 }
 
-static void run_watches(void)
+static RW_LOOP_LOCKED void run_watches(void)
 {
 	for (int i = 0; i < loop.event_count; i++) {
 		struct rw_watch *watch = loop.events[i].data.ptr;

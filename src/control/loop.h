@@ -3,7 +3,8 @@
  *
  * Threading: one lock guards the whole control plane. Every callback except rw_work.run is called
  *            on the service thread with it held, and every function here needs it held, unless it
- *            says otherwise. Nothing slow is done under it.
+ *            says otherwise. Nothing slow is done under it. The compiler does not follow a call
+ *            through a pointer, so mark each such callback RW_LOOP_LOCKED.
  * Ownership: callers own the structures below, zeroed but for the callback. A callback may free
  *            its own; after a remove or cancel, that callback is not called.
  */
@@ -15,18 +16,21 @@
 #include <stdint.h>
 
 #include "base/list.h"
+#include "base/locking.h"
 #include "base/log.h"
 
+#define RW_LOOP_UNLOCKED RW_EXCLUDES(rw_loop_capability)
+
 /* Without the lock. Stopping waits until no work is left, including what done() submits. */
-int rw_loop_start(struct rw_why *why);
-void rw_loop_stop(void);
+RW_LOOP_UNLOCKED int rw_loop_start(struct rw_why *why);
+RW_LOOP_UNLOCKED void rw_loop_stop(void);
 
 /* Usable whether or not the loop runs. */
-void rw_loop_lock(void);
-void rw_loop_unlock(void);
+RW_ACQUIRES(rw_loop_capability) void rw_loop_lock(void);
+RW_RELEASES(rw_loop_capability) void rw_loop_unlock(void);
 
 /* Called in a forked child, which has no service thread, to close what it must not keep. */
-void rw_loop_on_fork(void (*in_child)(void));
+RW_LOOP_LOCKED void rw_loop_on_fork(void (*in_child)(void));
 
 struct rw_watch {
 	void (*ready)(struct rw_watch *watch, uint32_t events);
@@ -34,9 +38,9 @@ struct rw_watch {
 };
 
 /* Level-triggered; events are EPOLLIN and EPOLLOUT. Removing one that was never added is fine. */
-int rw_watch_add(struct rw_watch *watch, uint32_t events);
-void rw_watch_change(struct rw_watch *watch, uint32_t events);
-void rw_watch_remove(struct rw_watch *watch);
+RW_LOOP_LOCKED int rw_watch_add(struct rw_watch *watch, uint32_t events);
+RW_LOOP_LOCKED void rw_watch_change(struct rw_watch *watch, uint32_t events);
+RW_LOOP_LOCKED void rw_watch_remove(struct rw_watch *watch);
 
 struct rw_timer {
 	void (*expired)(struct rw_timer *timer);
@@ -46,8 +50,8 @@ struct rw_timer {
 };
 
 /* Once, at or after that rw_now() time; moves a timer that is set. Cannot fail. */
-void rw_timer_set(struct rw_timer *timer, uint64_t when);
-void rw_timer_cancel(struct rw_timer *timer);
+RW_LOOP_LOCKED void rw_timer_set(struct rw_timer *timer, uint64_t when);
+RW_LOOP_LOCKED void rw_timer_cancel(struct rw_timer *timer);
 
 /* Lives until the loop stops. */
 struct rw_signal {
@@ -75,6 +79,6 @@ struct rw_work {
  * Work that may block takes at most 12 of them, and starts only while no other work waits.
  * Each of the two kinds starts in order.
  */
-void rw_work_submit(struct rw_work *work);
+RW_LOOP_LOCKED void rw_work_submit(struct rw_work *work);
 
 #endif

@@ -11,19 +11,19 @@
 #include "control/loop.h"
 
 /* Close the loop even if opening failed. Closing drops timers and signals without calling them. */
-int rw_loop_open(void);
-void rw_loop_close(void);
+RW_LOOP_LOCKED int rw_loop_open(void);
+RW_LOOP_LOCKED void rw_loop_close(void);
 
 /* Calls the signals that were raised, then the timers that have expired. */
-void rw_loop_run_due(void);
+RW_LOOP_LOCKED void rw_loop_run_due(void);
 
 /* Sleeps, without the lock, until there is something to do. Then calls the ready watches. */
-void rw_loop_poll(void);
+RW_LOOP_LOCKED void rw_loop_poll(void);
 
 /* Ends that sleep. Any thread, with or without the lock. */
 void rw_loop_wake(void);
 
 /* pthread_cond_wait() with the loop's lock. */
-void rw_loop_wait_on(pthread_cond_t *condition);
+RW_LOOP_LOCKED void rw_loop_wait_on(pthread_cond_t *condition);
 
 #endif

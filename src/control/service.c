@@ -8,7 +8,7 @@ static struct {
 	bool running;
 	bool stopping;
 	void (*in_child)(void);
-} service;
+} service RW_LOOP_GUARDED;
 
 /* Only the thread that starts and stops the loop uses this. */
 static pthread_t service_thread;
@@ -26,14 +26,14 @@ static void *service_main(void *unused)
 	return unused;
 }
 
-static void tear_down(void)
+static RW_LOOP_LOCKED void tear_down(void)
 {
 	rw_loop_close();
 	service.running = service.stopping = false;
 }
 
 /* The epoll set is shared with the parent, so it goes before anything could be taken out of it. */
-static void after_fork_in_child(void)
+static RW_RELEASES(rw_loop_capability) void after_fork_in_child(void)
 {
 	tear_down();
 	if (service.in_child)

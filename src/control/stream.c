@@ -15,13 +15,13 @@
 #define KEEPALIVE_PROBES 3
 #define MAX_DISCARDS 64
 
-static size_t socket_count;
+static size_t socket_count RW_LOOP_GUARDED;
 
 /* Shared, so that an idle stream holds no buffer. */
-static uint8_t input[4 * RW_MAX_FRAME];
+static uint8_t input[4 * RW_MAX_FRAME] RW_LOOP_GUARDED;
 
 /* The stream whose callbacks are being called; NULL once one of them has closed it. */
-static struct rw_stream *serving;
+static struct rw_stream *serving RW_LOOP_GUARDED;
 
 static void set_option(int fd, int level, int name, int value)
 {
@@ -79,14 +79,14 @@ static void watch_liveness(int fd)
 	set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (idle + KEEPALIVE_PROBES * interval) * 1000);
 }
 
-static void set_blocked(struct rw_stream *stream, bool blocked)
+static RW_LOOP_LOCKED void set_blocked(struct rw_stream *stream, bool blocked)
 {
 	if (stream->blocked != blocked)
 		rw_watch_change(&stream->watch, blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
 	stream->blocked = blocked;
 }
 
-static int keep_partial(struct rw_stream *stream, const uint8_t *data, size_t size)
+static RW_LOOP_LOCKED int keep_partial(struct rw_stream *stream, const uint8_t *data, size_t size)
 {
 	free(stream->partial);
 	stream->partial = size ? malloc(size) : NULL;
@@ -96,7 +96,7 @@ static int keep_partial(struct rw_stream *stream, const uint8_t *data, size_t si
 	return stream->partial_size == size ? 0 : -ENOMEM;
 }
 
-static int deliver_frames(struct rw_stream *stream, size_t size)
+static RW_LOOP_LOCKED int deliver_frames(struct rw_stream *stream, size_t size)
 {
 	size_t used = 0;
 
@@ -116,7 +116,7 @@ static int deliver_frames(struct rw_stream *stream, size_t size)
 }
 
 /* A failed write ends the stream only once all that arrived before it has been read. */
-static int receive(struct rw_stream *stream)
+static RW_LOOP_LOCKED int receive(struct rw_stream *stream)
 {
 	size_t kept = stream->partial_size;
 	ssize_t size = recv(stream->watch.fd, input + kept, sizeof(input) - kept, 0);
@@ -133,7 +133,7 @@ static int receive(struct rw_stream *stream)
 	return errno == EAGAIN || errno == EINTR ? 0 : -errno;
 }
 
-static void stream_ready(struct rw_watch *watch, uint32_t events)
+static RW_LOOP_LOCKED void stream_ready(struct rw_watch *watch, uint32_t events)
 {
 	struct rw_stream *stream = rw_container_of(watch, struct rw_stream, watch);
 	int err = 0;

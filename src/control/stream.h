@@ -41,37 +41,38 @@ struct rw_stream {
 };
 
 /* A socket with NCCL's buffer sizes, or -errno. Close it with rw_socket_close(). */
-int rw_socket_open(int family);
-int rw_socket_accept(int listener, struct rw_endpoint *remote);
-void rw_socket_close(int fd);
-size_t rw_socket_count(void);
+RW_LOOP_LOCKED int rw_socket_open(int family);
+RW_LOOP_LOCKED int rw_socket_accept(int listener, struct rw_endpoint *remote);
+RW_LOOP_LOCKED void rw_socket_close(int fd);
+RW_LOOP_LOCKED size_t rw_socket_count(void);
 
 /* Fails only if this host lacks a resource; the network's verdict comes through the handler. */
-int rw_stream_dial(const struct rw_endpoint *remote, unsigned scope,
-		   const struct rw_stream_handler *handler, void *owner, struct rw_stream **stream);
+RW_LOOP_LOCKED int rw_stream_dial(const struct rw_endpoint *remote, unsigned scope,
+				  const struct rw_stream_handler *handler, void *owner,
+				  struct rw_stream **stream);
 
 /* Takes over an accepted socket, unless it fails. */
-int rw_stream_adopt(int fd, const struct rw_endpoint *remote,
-		    const struct rw_stream_handler *handler, void *owner,
-		    struct rw_stream **stream);
+RW_LOOP_LOCKED int rw_stream_adopt(int fd, const struct rw_endpoint *remote,
+				   const struct rw_stream_handler *handler, void *owner,
+				   struct rw_stream **stream);
 
 /* Sets *stream to NULL, which is also allowed. */
-void rw_stream_close(struct rw_stream **stream);
+RW_LOOP_LOCKED void rw_stream_close(struct rw_stream **stream);
 
 /* Discards what has arrived, which would make a close reset the connection and drop its output. */
-void rw_stream_discard_input(struct rw_stream *stream);
+RW_LOOP_LOCKED void rw_stream_discard_input(struct rw_stream *stream);
 
 /* How much the kernel took. If not all, writable() or ended() follows. */
-size_t rw_stream_write(struct rw_stream *stream, const uint8_t *data, size_t size);
+RW_LOOP_LOCKED size_t rw_stream_write(struct rw_stream *stream, const uint8_t *data, size_t size);
 
 /* The first frame on a connection, which always fits. */
-void rw_stream_greet(struct rw_stream *stream, const struct rw_frame *frame);
-void rw_socket_refuse(int fd, enum rw_refusal refusal);
+RW_LOOP_LOCKED void rw_stream_greet(struct rw_stream *stream, const struct rw_frame *frame);
+RW_LOOP_LOCKED void rw_socket_refuse(int fd, enum rw_refusal refusal);
 
 /* How many of the bytes written the peer's kernel has acknowledged. */
-uint64_t rw_stream_acknowledged(const struct rw_stream *stream);
+RW_LOOP_LOCKED uint64_t rw_stream_acknowledged(const struct rw_stream *stream);
 
 /* When the peer's kernel was last heard. */
-uint64_t rw_stream_last_heard(const struct rw_stream *stream);
+RW_LOOP_LOCKED uint64_t rw_stream_last_heard(const struct rw_stream *stream);
 
 #endif

@@ -34,10 +34,10 @@ static struct {
 	struct rw_list finished;
 	struct rw_signal news;
 	struct rw_timer idle;
-} pool;
+} pool RW_LOOP_GUARDED;
 
 /* NULL if no work may start now. */
-static struct work_queue *next_queue(void)
+static RW_LOOP_LOCKED struct work_queue *next_queue(void)
 {
 	if (!rw_list_empty(&pool.prompt.waiting))
 		return &pool.prompt;
@@ -46,12 +46,12 @@ static struct work_queue *next_queue(void)
 	return NULL;
 }
 
-static size_t workers_wanted(void)
+static RW_LOOP_LOCKED size_t workers_wanted(void)
 {
 	return pool.prompt.unfinished + RW_MIN(pool.blocking.unfinished, MAX_BLOCKING);
 }
 
-static void run_next(struct work_queue *queue)
+static RW_LOOP_LOCKED void run_next(struct work_queue *queue)
 {
 	struct rw_work *work = rw_container_of(rw_list_pop(&queue->waiting), struct rw_work, node);
 
@@ -88,7 +88,7 @@ static void *worker_main(void *argument)
 }
 
 /* These have let go of the lock for the last time, so joining them under it is quick. */
-static void join_ended(void)
+static RW_LOOP_LOCKED void join_ended(void)
 {
 	for (struct worker *worker = pool.workers; worker < pool.workers + MAX_WORKERS; worker++) {
 		if (worker->state == ENDED) {
@@ -98,7 +98,7 @@ static void join_ended(void)
 	}
 }
 
-static int add_worker(void)
+static RW_LOOP_LOCKED int add_worker(void)
 {
 	struct worker *worker = pool.workers;
 	int err;
@@ -115,7 +115,7 @@ static int add_worker(void)
 	return 0;
 }
 
-static void report_news(struct rw_signal *signal)
+static RW_LOOP_LOCKED void report_news(struct rw_signal *signal)
 {
 	struct rw_list *node;
 
@@ -129,7 +129,7 @@ static void report_news(struct rw_signal *signal)
 	join_ended();
 }
 
-static void end_idle_workers(struct rw_timer *timer)
+static RW_LOOP_LOCKED void end_idle_workers(struct rw_timer *timer)
 {
 	if (rw_now() < pool.last_submit + IDLE_TIME) {
 		rw_timer_set(timer, pool.last_submit + IDLE_TIME);

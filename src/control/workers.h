@@ -8,13 +8,15 @@
 
 #include <stdbool.h>
 
+#include "control/loop.h"
+
 /* Starts the first worker. */
-int rw_workers_start(void);
+RW_LOOP_LOCKED int rw_workers_start(void);
 
 /* Whether any work is still to be run, or to have its done() called. */
-bool rw_workers_busy(void);
+RW_LOOP_LOCKED bool rw_workers_busy(void);
 
 /* Without the lock, when no work is left and the service thread has ended. */
-void rw_workers_stop(void);
+RW_LOOP_UNLOCKED void rw_workers_stop(void);
 
 #endif

@@ -1,10 +1,10 @@
 #include "device/device.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "device/internal.h"
 
@@ -14,7 +14,7 @@
 #define FUSED_PLANE 0x4000
 #define MAX_PLANES 13 /* "undefined" is the first */
 
-static pthread_mutex_t fusing = PTHREAD_MUTEX_INITIALIZER;
+static struct rw_mutex fusing = RW_MUTEX_INIT;
 static struct rw_device *devices[MAX_DEVICES];
 static atomic_int device_count; /* raised once the device is complete */
 static char port_names[RW_MAX_PORTS][RW_DEVICE_NAME_BYTES];
@@ -230,7 +230,7 @@ static int add_member(struct rw_device *draft, int index, struct rw_why *why)
 	return 0;
 }
 
-static int fuse(const int *members, int count, struct rw_why *why)
+static RW_REQUIRES(fusing) int fuse(const int *members, int count, struct rw_why *why)
 {
 	struct rw_device draft = { .port_count = 0 };
 
@@ -257,11 +257,11 @@ int rw_device_fuse(const int *members, int count, int *index)
 		rw_info("Devices are not fused, as NCCL_IB_MERGE_NICS=0.");
 		return -EPERM;
 	}
-	pthread_mutex_lock(&fusing);
+	rw_mutex_lock(&fusing);
 	err = fuse(members, count, &why);
 	if (!err)
 		*index = device_count - 1;
-	pthread_mutex_unlock(&fusing);
+	rw_mutex_unlock(&fusing);
 
 	if (err)
 		rw_warn("Cannot fuse devices: %s.", why.text);

@@ -2,11 +2,12 @@
 
 #include <errno.h>
 
+#include "base/mutex.h"
 #include "dl/hwloc.h"
 
-static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+static struct rw_mutex loading = RW_MUTEX_INIT;
 static _Atomic(hwloc_topology_t) topology; /* read-only once it is set */
-static bool tried;
+static bool tried RW_GUARDED_BY(loading);
 static struct rw_why failure;
 
 static int configure(hwloc_topology_t fresh)
@@ -26,7 +27,7 @@ static int configure(hwloc_topology_t fresh)
 						 HWLOC_TYPE_FILTER_KEEP_ALL);
 }
 
-static int discover(struct rw_why *why)
+static RW_REQUIRES(loading) int discover(struct rw_why *why)
 {
 	hwloc_topology_t fresh;
 	int err = rw_library_load(&rw_hwloc_library, NULL, why);
@@ -50,15 +51,15 @@ static int discover(struct rw_why *why)
 
 void rw_topology_load(void)
 {
-	pthread_mutex_lock(&loading);
+	rw_mutex_lock(&loading);
 	if (!tried && discover(&failure))
 		rw_info("PCI distances are unknown, so GPU memory cannot use borrowed ports. %s",
 			failure.text);
 	tried = true;
-	pthread_mutex_unlock(&loading);
+	rw_mutex_unlock(&loading);
 }
 
-void rw_topology_unload(void)
+RW_UNCHECKED_LOCKING void rw_topology_unload(void)
 {
 	if (topology)
 		rw_hwloc.topology_destroy(topology);

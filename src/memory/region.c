@@ -11,13 +11,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/mutex.h"
 #include "memory/pointer.h"
 #include "memory/range_tree.h"
 #include "memory/registration.h"
+
+/* Guards the trees, the counts and each region's claims. Never held across a verb or CUDA call. */
+static struct rw_mutex lock = RW_MUTEX_INIT;
 
 /* How the caller described the memory. */
 enum family {
@@ -36,7 +39,7 @@ enum {
 };
 
 struct shared {
-	unsigned claims;
+	unsigned claims RW_GUARDED_BY(lock);
 	bool on_gpu;
 
 	/* A registration */
@@ -65,18 +68,16 @@ struct rw_region {
 	struct claim *claims;
 };
 
-/* Guards the trees, the counts and each region's claims. Never held across a verb or CUDA call. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct rw_range *origins[FAMILIES];
-static struct rw_range *registrations[RW_MAX_PORTS][FAMILIES][VARIANTS];
-static struct rw_region_stats stats;
+static struct rw_range *origins[FAMILIES] RW_GUARDED_BY(lock);
+static struct rw_range *registrations[RW_MAX_PORTS][FAMILIES][VARIANTS] RW_GUARDED_BY(lock);
+static struct rw_region_stats stats RW_GUARDED_BY(lock);
 
 static int out_of_memory(struct rw_why *why)
 {
 	return rw_explain(why, -ENOMEM, "Out of memory while registering a buffer.");
 }
 
-static void destroy(struct shared *shared)
+static RW_EXCLUDES(lock) void destroy(struct shared *shared)
 {
 	if (shared->mr)
 		rw_deregister(shared->nic, shared->mr, shared->on_gpu);
@@ -85,7 +86,8 @@ static void destroy(struct shared *shared)
 	free(shared);
 }
 
-static struct shared *own_share(const struct rw_region *region, struct rw_range **tree)
+static RW_REQUIRES(lock) struct shared *own_share(const struct rw_region *region,
+						  struct rw_range **tree)
 {
 	for (const struct claim *claim = region->claims; claim; claim = claim->next)
 		if (claim->tree == tree)
@@ -93,7 +95,8 @@ static struct shared *own_share(const struct rw_region *region, struct rw_range 
 	return NULL;
 }
 
-static struct shared *covering_share(const struct rw_region *region, struct rw_range **tree)
+static RW_REQUIRES(lock) struct shared *covering_share(const struct rw_region *region,
+						       struct rw_range **tree)
 {
 	struct rw_range *cover =
 		rw_range_find_cover(*tree, region->start, region->end, &stats.steps);
@@ -103,8 +106,8 @@ static struct shared *covering_share(const struct rw_region *region, struct rw_r
 }
 
 /* A claim without a tree is held, but offered to nobody. */
-static void file_claim(struct rw_region *region, struct claim *claim, struct rw_range **tree,
-		       struct shared *shared)
+static RW_REQUIRES(lock) void file_claim(struct rw_region *region, struct claim *claim,
+					 struct rw_range **tree, struct shared *shared)
 {
 	*claim = (struct claim){
 		.range = { .start = region->start, .end = region->end },
@@ -122,14 +125,14 @@ static void file_claim(struct rw_region *region, struct claim *claim, struct rw_
  * Gives the region's share in a tree, claiming one that covers it if need be, or else fresh.
  * fresh may be NULL; it is destroyed unless it is taken. -ENOENT: there is nothing to claim.
  */
-static int claim_share(struct rw_region *region, struct rw_range **tree, struct shared *fresh,
-		       const struct shared **share)
+static RW_EXCLUDES(lock) int claim_share(struct rw_region *region, struct rw_range **tree,
+					 struct shared *fresh, const struct shared **share)
 {
 	struct claim *claim = malloc(sizeof(*claim));
 	int err = claim ? -ENOENT : -ENOMEM;
 	struct shared *found;
 
-	pthread_mutex_lock(&lock);
+	rw_mutex_lock(&lock);
 	found = tree ? own_share(region, tree) : NULL;
 	if (!found && claim) {
 		found = tree ? covering_share(region, tree) : NULL;
@@ -139,7 +142,7 @@ static int claim_share(struct rw_region *region, struct rw_range **tree, struct 
 			claim = NULL;
 		}
 	}
-	pthread_mutex_unlock(&lock);
+	rw_mutex_unlock(&lock);
 
 	free(claim);
 	if (fresh && found != fresh)
@@ -159,8 +162,8 @@ static uintptr_t dmabuf_base(const struct rw_region *region, const struct rw_buf
 	return region->start - (buffer->dmabuf_offset & ~(page_size() - 1));
 }
 
-static int create_origin(struct rw_region *region, const struct rw_buffer *buffer,
-			 struct rw_why *why)
+static RW_EXCLUDES(lock) int create_origin(struct rw_region *region, const struct rw_buffer *buffer,
+					   struct rw_why *why)
 {
 	struct rw_pointer pointer = rw_pointer_classify(buffer->data, region->on_gpu);
 	struct rw_range **tree = &origins[region->family];
@@ -232,9 +235,10 @@ static int describe_pages(const struct rw_region *region, const struct rw_buffer
 			  port->name);
 }
 
-static int find_registration(struct rw_region *region, const struct rw_buffer *buffer,
-			     struct rw_port *port, bool strict, const struct shared **registration,
-			     struct rw_why *why)
+static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
+					       const struct rw_buffer *buffer, struct rw_port *port,
+					       bool strict, const struct shared **registration,
+					       struct rw_why *why)
 {
 	struct rw_pages pages = { .relaxed = !strict && rw_relaxed_ordering() };
 	int variant = (pages.relaxed ? RELAXED : 0) |
@@ -336,14 +340,14 @@ void rw_region_put(struct rw_region *region)
 
 	if (!region)
 		return;
-	pthread_mutex_lock(&lock);
+	rw_mutex_lock(&lock);
 	for (claim = region->claims; claim; claim = claim->next) {
 		if (claim->tree)
 			rw_range_remove(claim->tree, &claim->range);
 		if (--claim->shared->claims)
 			claim->shared = NULL;
 	}
-	pthread_mutex_unlock(&lock);
+	rw_mutex_unlock(&lock);
 
 	while ((claim = region->claims)) {
 		region->claims = claim->next;
@@ -389,8 +393,8 @@ struct rw_region_stats rw_region_stats(void)
 {
 	struct rw_region_stats copy;
 
-	pthread_mutex_lock(&lock);
+	rw_mutex_lock(&lock);
 	copy = stats;
-	pthread_mutex_unlock(&lock);
+	rw_mutex_unlock(&lock);
 	return copy;
 }
