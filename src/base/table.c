@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
+
 #define FIRST_SIZE 64
 
 static int grow(struct rw_table *table)
@@ -35,6 +37,7 @@ int rw_table_add(struct rw_table *table, void *object, uint64_t *id)
 
 void rw_table_remove(struct rw_table *table, uint64_t id)
 {
+	rw_assert(rw_table_find(table, id));
 	table->entries[(uint32_t)id] = (struct rw_table_entry){ .next_free = table->first_free };
 	table->first_free = (uint32_t)id;
 	table->count--;

@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/settings.h"
@@ -90,6 +91,7 @@ static RW_LOOP_LOCKED void attach(struct rw_link *link, struct rw_stream *stream
 		.ended = stream_ended,
 	};
 
+	rw_assert(!link->lost && !link->dial.stream);
 	rw_stream_close(&link->stream);
 	stream->handler = &handler;
 	stream->owner = link;
@@ -324,6 +326,7 @@ static RW_LOOP_LOCKED int attempt(struct rw_link *link)
 	/* A first connection has nowhere else to try, so it starts with the longest wait. */
 	unsigned round = link->peer_serial ? dial->attempts / link->endpoint_count : 3;
 
+	rw_assert(!dial->stream && dial->target < link->endpoint_count);
 	dial->attempts++;
 	dial->hurried = false;
 	dial->started = rw_now();

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "control/delivery.h"
 #include "control/dial.h"
@@ -92,6 +93,7 @@ void rw_link_hold(struct rw_link *link)
 
 void rw_link_release(struct rw_link *link)
 {
+	rw_assert(link->holds);
 	if (!--link->holds && link->lost)
 		rw_timer_set(&link->chore, rw_now());
 }

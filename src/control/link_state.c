@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 
 static struct {
@@ -121,6 +122,7 @@ void rw_link_lose_to_nonsense(struct rw_link *link)
 
 void rw_link_deliver(struct rw_link *link, const uint8_t *data, size_t size)
 {
+	rw_assert(!link->lost);
 	link->received++;
 	links.handler->message(link, data, size);
 }

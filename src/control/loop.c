@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "control/loop_internal.h"
 #include "control/timer_heap.h"
@@ -98,6 +99,7 @@ void rw_timer_cancel(struct rw_timer *timer)
 
 void rw_timer_set(struct rw_timer *timer, uint64_t when)
 {
+	rw_assert(timer->expired);
 	rw_timer_cancel(timer);
 	timer->when = RW_MAX(when, 1);
 	rw_timer_heap_insert(&loop.timers, timer);

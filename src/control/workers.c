@@ -1,5 +1,6 @@
 #include "control/workers.h"
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "control/loop_internal.h"
 #include "control/thread.h"
@@ -103,6 +104,7 @@ static RW_LOOP_LOCKED int add_worker(void)
 	struct worker *worker = pool.workers;
 	int err;
 
+	rw_assert(pool.live < MAX_WORKERS);
 	join_ended();
 	while (worker->state != ABSENT)
 		worker++;
@@ -143,6 +145,7 @@ void rw_work_submit(struct rw_work *work)
 {
 	struct work_queue *queue = work->may_block ? &pool.blocking : &pool.prompt;
 
+	rw_assert(work->run && work->done);
 	rw_list_append(&queue->waiting, &work->node);
 	queue->unfinished++;
 	pool.unreported++;
@@ -181,6 +184,7 @@ void rw_workers_stop(void)
 	size_t count = 0;
 
 	rw_loop_lock();
+	rw_assert(!rw_workers_busy());
 	for (size_t i = 0; i < MAX_WORKERS; i++)
 		if (pool.workers[i].state != ABSENT)
 			threads[count++] = pool.workers[i].thread;

@@ -14,6 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/mutex.h"
 #include "memory/pointer.h"
 #include "memory/range_tree.h"
@@ -342,6 +343,7 @@ void rw_region_put(struct rw_region *region)
 		return;
 	rw_mutex_lock(&lock);
 	for (claim = region->claims; claim; claim = claim->next) {
+		rw_assert(claim->shared->claims);
 		if (claim->tree)
 			rw_range_remove(claim->tree, &claim->range);
 		if (--claim->shared->claims)
