@@ -1,18 +1,22 @@
 /*
- * Makes a link's connection, from either end, and decides when the peer is gone.
+ * Makes a link's connection, from either end, replaces it when it fails, and decides when the peer
+ * is gone.
  *
  * A link has one attempt under way at a time, and tries the peer's endpoints in turn. When both
  * ends dial at once, the connection of the one with the lower id is kept.
  */
+#include "control/dial.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/settings.h"
+#include "control/delivery.h"
 #include "control/descriptors.h"
-#include "control/link_state.h"
 
 #define MIN_INTERVAL (20 * RW_MSEC)
 #define MAX_PAUSE RW_SEC
@@ -30,9 +34,9 @@
 #define PEER_IS_FULL (-EUSERS)
 #define PEER_IS_DIALLING (-EALREADY)
 
-static void timer_expired(struct rw_timer *timer);
+static RW_LOOP_LOCKED void timer_expired(struct rw_timer *timer);
 
-static void wake_at(struct rw_link *link, uint64_t when)
+static RW_LOOP_LOCKED void wake_at(struct rw_link *link, uint64_t when)
 {
 	link->dial.due = when;
 	link->dial.timer.expired = timer_expired;
@@ -40,27 +44,68 @@ static void wake_at(struct rw_link *link, uint64_t when)
 }
 
 /* The timer is long overdue only if this process was stopped, which says nothing of the peer. */
-static void discount_own_stop(struct rw_link *link)
+static RW_LOOP_LOCKED void discount_own_stop(struct rw_link *link)
 {
 	if (link->silent_since && rw_now() > link->dial.due + LONG_WAIT)
 		link->silent_since = rw_now();
 }
 
-static void end_attempt(struct rw_dial *dial)
+/* The connection stays until a better one is made, since it may only be slow. */
+static RW_LOOP_LOCKED void check_connection(struct rw_timer *timer)
 {
-	rw_stream_close(&dial->stream);
-	rw_timer_cancel(&dial->timer);
-	dial->greeted = dial->crossed = false;
+	struct rw_link *link = rw_container_of(timer, struct rw_link, check);
+
+	if (rw_link_recheck(link))
+		return;
+	link->silent_since = rw_stream_last_heard(link->stream);
+	rw_dial_soon(link);
 }
 
-void rw_dial_stop(struct rw_link *link)
+static RW_LOOP_LOCKED void stream_writable(struct rw_stream *stream)
 {
-	end_attempt(&link->dial);
-	link->dial.attempts = 0;
-	link->dial.denials = 0;
+	rw_link_flush(stream->owner);
 }
 
-static void greet(struct rw_link *link, struct rw_stream *stream, enum rw_frame_kind kind)
+/* Even a link that nobody holds is dialled again, to learn whether it can be forgotten. */
+static RW_LOOP_LOCKED void stream_ended(struct rw_stream *stream, int err)
+{
+	struct rw_link *link = stream->owner;
+
+	if (err == -EPROTO) {
+		rw_link_lose_to_nonsense(link);
+		return;
+	}
+	link->silent_since = rw_stream_last_heard(stream);
+	rw_timer_cancel(&link->check);
+	rw_stream_close(&link->stream);
+	rw_dial_soon(link);
+}
+
+/* Carries on over that stream, from the peer's count of messages received. */
+static RW_LOOP_LOCKED void attach(struct rw_link *link, struct rw_stream *stream, uint64_t received)
+{
+	static const struct rw_stream_handler handler = {
+		.max_frame = RW_MAX_FRAME,
+		.frame = rw_link_frame_arrived,
+		.writable = stream_writable,
+		.ended = stream_ended,
+	};
+
+	rw_assert(!link->lost && !link->dial.stream);
+	rw_stream_close(&link->stream);
+	stream->handler = &handler;
+	stream->owner = link;
+	link->stream = stream;
+	link->silent_since = 0;
+	link->pinged = false;
+	link->unanswered = false;
+	rw_timer_cancel(&link->check);
+	link->check.expired = check_connection;
+	rw_link_resume(link, received);
+}
+
+static RW_LOOP_LOCKED void greet(struct rw_link *link, struct rw_stream *stream,
+				 enum rw_frame_kind kind)
 {
 	struct rw_hello hello = {
 		.to_id = link->peer.id,
@@ -79,8 +124,8 @@ static void greet(struct rw_link *link, struct rw_stream *stream, enum rw_frame_
 	rw_stream_greet(stream, &frame);
 }
 
-static void learn_from(struct rw_link *link, const struct rw_stream *stream,
-		       const struct rw_hello *hello)
+static RW_LOOP_LOCKED void learn_from(struct rw_link *link, const struct rw_stream *stream,
+				      const struct rw_hello *hello)
 {
 	if (link->peer_serial && link->holds && rw_now() >= link->quiet_until) {
 		rw_info("the control link to %s is back, through %s", link->name,
@@ -102,7 +147,7 @@ static void learn_from(struct rw_link *link, const struct rw_stream *stream,
 }
 
 /* The grace period, unless the user has set NCCL's own retries for a first connection. */
-static uint64_t patience(const struct rw_link *link)
+static RW_LOOP_LOCKED uint64_t patience(const struct rw_link *link)
 {
 	uint64_t count = (uint64_t)RW_MIN(RW_MAX(rw_settings.socket_retry_count, 0), 10000);
 	uint64_t sleep = (uint64_t)RW_MIN(RW_MAX(rw_settings.socket_retry_sleep_ms, 0), 100000);
@@ -112,7 +157,7 @@ static uint64_t patience(const struct rw_link *link)
 	return count * (count + 1) / 2 * sleep * RW_MSEC;
 }
 
-static void lose_unreached(struct rw_link *link)
+static RW_LOOP_LOCKED void lose_unreached(struct rw_link *link)
 {
 	const char *remedy = "Check the route and any firewall, or choose another interface with "
 			     "NCCL_SOCKET_IFNAME.";
@@ -135,7 +180,7 @@ static void lose_unreached(struct rw_link *link)
 		     link->dial.attempts, rw_seconds(rw_now() - link->silent_since), remedy);
 }
 
-static void lose_gone(struct rw_link *link)
+static RW_LOOP_LOCKED void lose_gone(struct rw_link *link)
 {
 	const struct rw_endpoint *endpoint = &link->endpoints[link->dial.target];
 
@@ -146,7 +191,7 @@ static void lose_gone(struct rw_link *link)
 		     link->peer_serial ? "" : "; if it is running, look for a firewall");
 }
 
-static void lose_forgotten(struct rw_link *link)
+static RW_LOOP_LOCKED void lose_forgotten(struct rw_link *link)
 {
 	rw_link_lose(link, "%s has given up its control link to this process. Its log says why.",
 		     link->name);
@@ -158,7 +203,7 @@ static bool target_is_proven(const struct rw_dial *dial)
 	return !dial->target || (dial->proven >> dial->target & 1);
 }
 
-static bool hello_was_taken(const struct rw_dial *dial)
+static RW_LOOP_LOCKED bool hello_was_taken(const struct rw_dial *dial)
 {
 	return dial->greeted && rw_stream_acknowledged(dial->stream) == dial->stream->written;
 }
@@ -169,7 +214,7 @@ bool rw_dial_reached_host(const struct rw_dial *dial)
 }
 
 /* Whether anything is still to be gained. If not, the link rests until it is used or dialled. */
-static bool worth_dialling(struct rw_link *link)
+static RW_LOOP_LOCKED bool worth_dialling(struct rw_link *link)
 {
 	bool patient = rw_now() - link->silent_since < patience(link);
 
@@ -181,7 +226,7 @@ static bool worth_dialling(struct rw_link *link)
 }
 
 /* The other endpoints are tried at once. Rounds are spaced ever wider, and never in step. */
-static uint64_t next_pause(const struct rw_link *link)
+static RW_LOOP_LOCKED uint64_t next_pause(const struct rw_link *link)
 {
 	uint64_t pause = MIN_INTERVAL * RW_DIV_UP(link->dial.attempts, link->endpoint_count);
 
@@ -191,7 +236,7 @@ static uint64_t next_pause(const struct rw_link *link)
 	return pause / 2 + rw_random() % (pause / 2 + 1);
 }
 
-static void attempt_failed(struct rw_link *link, int err)
+static RW_LOOP_LOCKED void attempt_failed(struct rw_link *link, int err)
 {
 	struct rw_dial *dial = &link->dial;
 	bool denied = (err == -ECONNREFUSED || err == -EPROTO) && target_is_proven(dial);
@@ -202,7 +247,7 @@ static void attempt_failed(struct rw_link *link, int err)
 	if (dial->greeted && target_is_proven(dial) && link->silent_since &&
 	    rw_now() - dial->started > LONG_WAIT)
 		link->silent_since = RW_MAX(link->silent_since, rw_stream_last_heard(dial->stream));
-	end_attempt(dial);
+	rw_dial_end_attempt(dial);
 	if (!dial->target)
 		dial->home_error = err;
 	if (!link->silent_since) {
@@ -223,7 +268,7 @@ static void attempt_failed(struct rw_link *link, int err)
 	}
 }
 
-static void refused(struct rw_link *link, uint8_t refusal)
+static RW_LOOP_LOCKED void refused(struct rw_link *link, uint8_t refusal)
 {
 	if (refusal == RW_REFUSED_FORGOTTEN)
 		lose_forgotten(link);
@@ -235,7 +280,7 @@ static void refused(struct rw_link *link, uint8_t refusal)
 		attempt_failed(link, -ECONNREFUSED); /* another process has the port now */
 }
 
-static void answered(struct rw_stream *stream, const struct rw_frame *frame)
+static RW_LOOP_LOCKED void answered(struct rw_stream *stream, const struct rw_frame *frame)
 {
 	struct rw_link *link = stream->owner;
 	struct rw_hello hello;
@@ -252,11 +297,11 @@ static void answered(struct rw_stream *stream, const struct rw_frame *frame)
 		learn_from(link, stream, &hello);
 		link->dial.stream = NULL;
 		rw_dial_stop(link);
-		rw_link_attach(link, stream, frame->received);
+		attach(link, stream, frame->received);
 	}
 }
 
-static void connected(struct rw_stream *stream)
+static RW_LOOP_LOCKED void connected(struct rw_stream *stream)
 {
 	struct rw_link *link = stream->owner;
 
@@ -264,12 +309,12 @@ static void connected(struct rw_stream *stream)
 	greet(link, stream, RW_FRAME_HELLO);
 }
 
-static void disconnected(struct rw_stream *stream, int err)
+static RW_LOOP_LOCKED void disconnected(struct rw_stream *stream, int err)
 {
 	attempt_failed(stream->owner, err);
 }
 
-static int attempt(struct rw_link *link)
+static RW_LOOP_LOCKED int attempt(struct rw_link *link)
 {
 	static const struct rw_stream_handler handler = {
 		.max_frame = RW_MAX_HELLO,
@@ -281,6 +326,7 @@ static int attempt(struct rw_link *link)
 	/* A first connection has nowhere else to try, so it starts with the longest wait. */
 	unsigned round = link->peer_serial ? dial->attempts / link->endpoint_count : 3;
 
+	rw_assert(!dial->stream && dial->target < link->endpoint_count);
 	dial->attempts++;
 	dial->hurried = false;
 	dial->started = rw_now();
@@ -289,7 +335,7 @@ static int attempt(struct rw_link *link)
 			      &dial->stream);
 }
 
-static void timer_expired(struct rw_timer *timer)
+static RW_LOOP_LOCKED void timer_expired(struct rw_timer *timer)
 {
 	struct rw_link *link = rw_container_of(timer, struct rw_link, dial.timer);
 	struct rw_dial *dial = &link->dial;
@@ -349,7 +395,7 @@ void rw_dial_hurry(struct rw_link *link)
 }
 
 /* A second dial of the peer's shows that ours has not got through, and is let in. */
-static bool keeps_own_dial(struct rw_link *link)
+static RW_LOOP_LOCKED bool keeps_own_dial(struct rw_link *link)
 {
 	if (!link->dial.greeted || link->dial.crossed || link->peer.id < rw_self.identity.id)
 		return false;
@@ -383,6 +429,6 @@ bool rw_dial_admit(struct rw_stream *stream, const struct rw_hello *hello, uint6
 	learn_from(link, stream, hello);
 	rw_dial_stop(link);
 	greet(link, stream, RW_FRAME_WELCOME);
-	rw_link_attach(link, stream, received);
+	attach(link, stream, received);
 	return true;
 }

@@ -1,3 +1,4 @@
+/* The lock of the control plane, and its sources of events: descriptors, timers and signals. */
 #include "control/loop.h"
 
 #include <errno.h>
@@ -6,11 +7,10 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/assert.h"
 #include "base/clock.h"
-#include "control/descriptors.h"
-#include "control/thread.h"
+#include "control/loop_internal.h"
 #include "control/timer_heap.h"
-#include "control/workers.h"
 
 /* Per round, so that neither kind starves the other, or a thread that waits for the lock. */
 #define MAX_EVENTS 64
@@ -19,34 +19,36 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static struct {
-	bool running;
-	bool stopping;
-	pthread_t thread;
-	int epoll_fd;
+	int epoll_fd; /* constant while the service thread runs */
 	atomic_int wake_fd;
-	struct rw_watch wake;
+	struct rw_watch wake RW_LOOP_GUARDED;
 
-	struct epoll_event events[MAX_EVENTS]; /* being dispatched */
-	int event_count;
-	bool watch_removed;
+	/* Being dispatched. The service thread fills them unlocked, while the count is 0. */
+	struct epoll_event events[MAX_EVENTS];
+	int event_count RW_LOOP_GUARDED;
+	bool watch_removed RW_LOOP_GUARDED;
 
-	struct rw_timer *timers;
-	uint64_t sleeps_until; /* 0 while awake, or already woken */
+	struct rw_timer *timers RW_LOOP_GUARDED;
+	uint64_t sleeps_until RW_LOOP_GUARDED; /* 0 while awake, or already woken */
 	_Atomic(struct rw_signal *) signals;
-	void (*in_child)(void);
 } loop = { .epoll_fd = -1, .wake_fd = -1 };
 
-void rw_loop_lock(void)
+RW_UNCHECKED_LOCKING void rw_loop_lock(void)
 {
 	pthread_mutex_lock(&lock);
 }
 
-void rw_loop_unlock(void)
+RW_UNCHECKED_LOCKING void rw_loop_unlock(void)
 {
 	pthread_mutex_unlock(&lock);
 }
 
-static void wake(void)
+void rw_loop_wait_on(pthread_cond_t *condition)
+{
+	pthread_cond_wait(condition, &lock);
+}
+
+void rw_loop_wake(void)
 {
 	int fd = loop.wake_fd;
 
@@ -54,7 +56,7 @@ static void wake(void)
 		eventfd_write(fd, 1);
 }
 
-static void woken(struct rw_watch *watch, uint32_t events)
+static RW_LOOP_LOCKED void woken(struct rw_watch *watch, uint32_t events)
 {
 	eventfd_t count;
 
@@ -62,7 +64,7 @@ static void woken(struct rw_watch *watch, uint32_t events)
 	eventfd_read(watch->fd, &count);
 }
 
-static int control_watch(int operation, struct rw_watch *watch, uint32_t events)
+static RW_LOOP_LOCKED int control_watch(int operation, struct rw_watch *watch, uint32_t events)
 {
 	struct epoll_event event = { .events = events, .data.ptr = watch };
 
@@ -97,12 +99,13 @@ void rw_timer_cancel(struct rw_timer *timer)
 
 void rw_timer_set(struct rw_timer *timer, uint64_t when)
 {
+	rw_assert(timer->expired);
 	rw_timer_cancel(timer);
 	timer->when = RW_MAX(when, 1);
 	rw_timer_heap_insert(&loop.timers, timer);
 	if (timer->when < loop.sleeps_until) {
 		loop.sleeps_until = 0;
-		wake();
+		rw_loop_wake();
 	}
 }
 
@@ -117,10 +120,10 @@ void rw_signal_raise(struct rw_signal *signal)
 		signal->next = first;
 	while (!atomic_compare_exchange_weak(&loop.signals, &first, signal));
 	if (!first)
-		wake();
+		rw_loop_wake();
 }
 
-static void take_signals(bool call)
+static RW_LOOP_LOCKED void take_signals(bool call)
 {
 	struct rw_signal *next = atomic_exchange(&loop.signals, NULL);
 
@@ -136,7 +139,7 @@ static void take_signals(bool call)
 	}
 }
 
-static void run_timers(void)
+static RW_LOOP_LOCKED void run_timers(void)
 {
 	uint64_t now = rw_now();
 
@@ -148,7 +151,7 @@ static void run_timers(void)
 	}
 }
 
-static int timeout_ms(void)
+static RW_LOOP_LOCKED int timeout_ms(void)
 {
 	uint64_t now = rw_now();
 
@@ -159,7 +162,7 @@ static int timeout_ms(void)
 	return (int)RW_MIN((loop.timers->when - now - 1) / RW_MSEC + 1, INT_MAX);
 }
 
-static void wait_for_events(void)
+static RW_LOOP_LOCKED void wait_for_events(void)
 {
 	int timeout = timeout_ms();
 	int count;
@@ -177,7 +180,7 @@ static void wait_for_events(void)
 	loop.event_count = count;
 }
 
-static void run_watches(void)
+static RW_LOOP_LOCKED void run_watches(void)
 {
 	for (int i = 0; i < loop.event_count; i++) {
 		struct rw_watch *watch = loop.events[i].data.ptr;
@@ -188,57 +191,19 @@ static void run_watches(void)
 	loop.event_count = 0;
 }
 
-static void *service_main(void *unused)
+void rw_loop_run_due(void)
 {
-	rw_loop_lock();
-	for (;;) {
-		take_signals(true);
-		run_timers();
-		if (loop.stopping && !rw_workers_busy())
-			break;
-		wait_for_events();
-		run_watches();
-	}
-	rw_loop_unlock();
-	return unused;
+	take_signals(true);
+	run_timers();
 }
 
-static void tear_down(void)
+void rw_loop_poll(void)
 {
-	int wake_fd = atomic_exchange(&loop.wake_fd, -1);
-
-	if (wake_fd >= 0)
-		close(wake_fd);
-	if (loop.epoll_fd >= 0)
-		close(loop.epoll_fd);
-	loop.epoll_fd = -1;
-	while (loop.timers)
-		rw_timer_cancel(loop.timers);
-	take_signals(false);
-	loop.running = loop.stopping = false;
-	loop.sleeps_until = 0;
+	wait_for_events();
+	run_watches();
 }
 
-/* The epoll set is shared with the parent, so it goes before anything could be taken out of it. */
-static void after_fork_in_child(void)
-{
-	tear_down();
-	if (loop.in_child)
-		loop.in_child();
-	rw_loop_unlock();
-}
-
-void rw_loop_on_fork(void (*in_child)(void))
-{
-	loop.in_child = in_child;
-}
-
-static void watch_forks(void)
-{
-	pthread_atfork(rw_loop_lock, rw_loop_unlock, after_fork_in_child);
-}
-
-static int open_descriptors(void)
+int rw_loop_open(void)
 {
 	loop.epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (loop.epoll_fd < 0)
@@ -250,49 +215,17 @@ static int open_descriptors(void)
 	return rw_watch_add(&loop.wake, EPOLLIN);
 }
 
-int rw_loop_start(struct rw_why *why)
+void rw_loop_close(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	int err;
+	int wake_fd = atomic_exchange(&loop.wake_fd, -1);
 
-	pthread_once(&once, watch_forks);
-	rw_loop_lock();
-	err = open_descriptors();
-	if (!err)
-		err = rw_workers_start(&lock);
-	if (err)
-		goto tear_down;
-	err = rw_thread_start(&loop.thread, "railweave", service_main, NULL);
-	if (err)
-		goto stop_workers;
-	loop.running = true;
-	rw_loop_unlock();
-	return 0;
-
-stop_workers:
-	rw_loop_unlock();
-	rw_workers_stop();
-	rw_loop_lock();
-tear_down:
-	tear_down();
-	rw_loop_unlock();
-	return rw_explain_descriptor(why, err, "start the service thread", 0);
-}
-
-void rw_loop_stop(void)
-{
-	bool running;
-
-	rw_loop_lock();
-	running = loop.stopping = loop.running;
-	wake();
-	rw_loop_unlock();
-	if (!running)
-		return;
-
-	pthread_join(loop.thread, NULL);
-	rw_workers_stop();
-	rw_loop_lock();
-	tear_down();
-	rw_loop_unlock();
+	if (wake_fd >= 0)
+		close(wake_fd);
+	if (loop.epoll_fd >= 0)
+		close(loop.epoll_fd);
+	loop.epoll_fd = -1;
+	while (loop.timers)
+		rw_timer_cancel(loop.timers);
+	take_signals(false);
+	loop.sleeps_until = 0;
 }

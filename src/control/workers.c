@@ -1,10 +1,12 @@
 #include "control/workers.h"
 
+#include "base/assert.h"
 #include "base/clock.h"
-#include "control/loop.h"
+#include "control/loop_internal.h"
 #include "control/thread.h"
 
 #define MAX_WORKERS 16
+#define MAX_BLOCKING 12 /* the other workers are kept for work that does not block */
 #define IDLE_TIME RW_SEC
 
 struct worker {
@@ -16,29 +18,50 @@ struct worker {
 	} state;
 };
 
+struct work_queue {
+	struct rw_list waiting;
+	size_t unfinished; /* waiting or running */
+	unsigned running;
+};
+
 static struct {
-	pthread_mutex_t *lock;
 	pthread_cond_t wanted;
 	struct worker workers[MAX_WORKERS];
 	unsigned live;
 	unsigned allowed;  /* idle workers beyond this many end */
-	size_t unfinished; /* queued or running */
 	size_t unreported; /* submitted, and done() not called yet */
 	uint64_t last_submit;
-	struct rw_list queued;
+	struct work_queue prompt, blocking;
 	struct rw_list finished;
 	struct rw_signal news;
 	struct rw_timer idle;
-} pool;
+} pool RW_LOOP_GUARDED;
 
-static void run_next(void)
+/* NULL if no work may start now. */
+static RW_LOOP_LOCKED struct work_queue *next_queue(void)
 {
-	struct rw_work *work = rw_container_of(rw_list_pop(&pool.queued), struct rw_work, node);
+	if (!rw_list_empty(&pool.prompt.waiting))
+		return &pool.prompt;
+	if (!rw_list_empty(&pool.blocking.waiting) && pool.blocking.running < MAX_BLOCKING)
+		return &pool.blocking;
+	return NULL;
+}
 
-	pthread_mutex_unlock(pool.lock);
+static RW_LOOP_LOCKED size_t workers_wanted(void)
+{
+	return pool.prompt.unfinished + RW_MIN(pool.blocking.unfinished, MAX_BLOCKING);
+}
+
+static RW_LOOP_LOCKED void run_next(struct work_queue *queue)
+{
+	struct rw_work *work = rw_container_of(rw_list_pop(&queue->waiting), struct rw_work, node);
+
+	queue->running++;
+	rw_loop_unlock();
 	work->run(work);
-	pthread_mutex_lock(pool.lock);
-	pool.unfinished--;
+	rw_loop_lock();
+	queue->running--;
+	queue->unfinished--;
 	rw_list_append(&pool.finished, &work->node);
 	rw_signal_raise(&pool.news);
 }
@@ -47,24 +70,26 @@ static void *worker_main(void *argument)
 {
 	struct worker *worker = argument;
 
-	pthread_mutex_lock(pool.lock);
+	rw_loop_lock();
 	for (;;) {
-		if (!rw_list_empty(&pool.queued))
-			run_next();
+		struct work_queue *queue = next_queue();
+
+		if (queue)
+			run_next(queue);
 		else if (pool.live > pool.allowed)
 			break;
 		else
-			pthread_cond_wait(&pool.wanted, pool.lock);
+			rw_loop_wait_on(&pool.wanted);
 	}
 	pool.live--;
 	worker->state = ENDED;
 	rw_signal_raise(&pool.news);
-	pthread_mutex_unlock(pool.lock);
+	rw_loop_unlock();
 	return NULL;
 }
 
 /* These have let go of the lock for the last time, so joining them under it is quick. */
-static void join_ended(void)
+static RW_LOOP_LOCKED void join_ended(void)
 {
 	for (struct worker *worker = pool.workers; worker < pool.workers + MAX_WORKERS; worker++) {
 		if (worker->state == ENDED) {
@@ -74,11 +99,12 @@ static void join_ended(void)
 	}
 }
 
-static int add_worker(void)
+static RW_LOOP_LOCKED int add_worker(void)
 {
 	struct worker *worker = pool.workers;
 	int err;
 
+	rw_assert(pool.live < MAX_WORKERS);
 	join_ended();
 	while (worker->state != ABSENT)
 		worker++;
@@ -91,7 +117,7 @@ static int add_worker(void)
 	return 0;
 }
 
-static void report_news(struct rw_signal *signal)
+static RW_LOOP_LOCKED void report_news(struct rw_signal *signal)
 {
 	struct rw_list *node;
 
@@ -105,7 +131,7 @@ static void report_news(struct rw_signal *signal)
 	join_ended();
 }
 
-static void end_idle_workers(struct rw_timer *timer)
+static RW_LOOP_LOCKED void end_idle_workers(struct rw_timer *timer)
 {
 	if (rw_now() < pool.last_submit + IDLE_TIME) {
 		rw_timer_set(timer, pool.last_submit + IDLE_TIME);
@@ -117,12 +143,15 @@ static void end_idle_workers(struct rw_timer *timer)
 
 void rw_work_submit(struct rw_work *work)
 {
-	rw_list_append(&pool.queued, &work->node);
-	pool.unfinished++;
+	struct work_queue *queue = work->may_block ? &pool.blocking : &pool.prompt;
+
+	rw_assert(work->run && work->done);
+	rw_list_append(&queue->waiting, &work->node);
+	queue->unfinished++;
 	pool.unreported++;
 
 	/* If no thread can be had, the work waits for one that exists. */
-	if (pool.unfinished > pool.live && pool.live < MAX_WORKERS)
+	if (workers_wanted() > pool.live && pool.live < MAX_WORKERS)
 		(void)add_worker();
 	pthread_cond_signal(&pool.wanted);
 
@@ -131,12 +160,12 @@ void rw_work_submit(struct rw_work *work)
 		rw_timer_set(&pool.idle, pool.last_submit + IDLE_TIME);
 }
 
-int rw_workers_start(pthread_mutex_t *loop_lock)
+int rw_workers_start(void)
 {
 	pool = (typeof(pool)){
-		.lock = loop_lock,
 		.wanted = PTHREAD_COND_INITIALIZER,
-		.queued = RW_LIST_INIT(pool.queued),
+		.prompt.waiting = RW_LIST_INIT(pool.prompt.waiting),
+		.blocking.waiting = RW_LIST_INIT(pool.blocking.waiting),
 		.finished = RW_LIST_INIT(pool.finished),
 		.news.raised = report_news,
 		.idle.expired = end_idle_workers,
@@ -154,13 +183,14 @@ void rw_workers_stop(void)
 	pthread_t threads[MAX_WORKERS];
 	size_t count = 0;
 
-	pthread_mutex_lock(pool.lock);
+	rw_loop_lock();
+	rw_assert(!rw_workers_busy());
 	for (size_t i = 0; i < MAX_WORKERS; i++)
 		if (pool.workers[i].state != ABSENT)
 			threads[count++] = pool.workers[i].thread;
 	pool.allowed = 0;
 	pthread_cond_broadcast(&pool.wanted);
-	pthread_mutex_unlock(pool.lock);
+	rw_loop_unlock();
 
 	while (count)
 		pthread_join(threads[--count], NULL);
