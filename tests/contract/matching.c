@@ -7,7 +7,7 @@
 /* A connection with a row of slots. The message for slot i has key i and size_of(i) bytes. */
 struct row {
 	struct rw_side side;
-	struct rw_buffer buffer;
+	struct buffer buffer;
 };
 
 static size_t size_of(size_t slot)

@@ -6,10 +6,10 @@
 #define POOL (256 * RW_KIB)
 
 /* A part of a buffer, registered by its address as NCCL does for any kind of memory. */
-static struct rw_buffer register_part(struct rw_side *side, const struct rw_buffer *whole,
-				      size_t offset, size_t size)
+static struct buffer register_part(struct rw_side *side, const struct buffer *whole, size_t offset,
+				   size_t size)
 {
-	struct rw_buffer part = {
+	struct buffer part = {
 		.data = whole->data + offset,
 		.view = whole->view + offset,
 		.size = size,
@@ -20,12 +20,12 @@ static struct rw_buffer register_part(struct rw_side *side, const struct rw_buff
 	return part;
 }
 
-static void deregister(struct rw_side *side, const struct rw_buffer *buffer)
+static void deregister(struct rw_side *side, const struct buffer *buffer)
 {
 	rw_ok(rw_net_dereg_mr(side->net, side->comm, buffer->mr));
 }
 
-static void move_whole(struct rw_side *side, const struct rw_buffer *buffer, uint64_t key)
+static void move_whole(struct rw_side *side, const struct buffer *buffer, uint64_t key)
 {
 	rw_move(side, buffer, 0, buffer->size, key);
 }
@@ -44,15 +44,15 @@ static void registrations_may_overlap_at_any_alignment(struct rw_end *end)
 	};
 	const size_t count = RW_ARRAY_SIZE(ranges);
 	struct rw_side side = rw_bed_open(end);
-	struct rw_buffer pool = rw_buffer_alloc(end, divisible_memory(end), 0, POOL);
-	struct rw_buffer parts[RW_ARRAY_SIZE(ranges)];
+	struct buffer pool = rw_buffer_alloc(end, divisible_memory(end), 0, POOL);
+	struct buffer parts[RW_ARRAY_SIZE(ranges)];
 
 	for (size_t i = 0; i < count; i++)
 		parts[i] = register_part(&side, &pool, ranges[i][0], ranges[i][1]);
 
 	/* Each is used after others that cover it have gone. */
 	for (size_t i = 0; i < count; i++) {
-		const struct rw_buffer *part = &parts[(5 + 3 * i) % count];
+		const struct buffer *part = &parts[(5 + 3 * i) % count];
 
 		move_whole(&side, part, i);
 		deregister(&side, part);
@@ -64,7 +64,7 @@ static void registrations_may_overlap_at_any_alignment(struct rw_end *end)
 static void a_pool_is_registered_once_for_all_connections(struct rw_end *end)
 {
 	const int dev = rw_bed_device(end);
-	struct rw_buffer pool = rw_buffer_alloc(end, rw_bed_memory(end), 0, POOL), uses[4];
+	struct buffer pool = rw_buffer_alloc(end, rw_bed_memory(end), 0, POOL), uses[4];
 	struct rw_side sides[RW_ARRAY_SIZE(uses)];
 	uint64_t registrations = 0;
 
@@ -91,13 +91,13 @@ static void parts_of_a_registered_buffer_cost_no_verb(struct rw_end *end)
 {
 	const int dev = rw_bed_device(end);
 	struct rw_side side = rw_side_open(end, dev), loop[2];
-	struct rw_buffer user;
+	struct buffer user;
 
 	rw_ok(rw_side_try_loop(end, dev, dev, loop));
 	user = rw_buffer_new(&loop[0], RW_HOST_MEMORY, POOL);
 	for (size_t i = 0; i < 20; i++) {
 		const uint64_t registrations = rw_sim_count(end, NULL).reg_mr;
-		const struct rw_buffer part = register_part(&side, &user, i * 9001, 5000 + i);
+		const struct buffer part = register_part(&side, &user, i * 9001, 5000 + i);
 
 		assert_int_equal(rw_sim_count(end, NULL).reg_mr, registrations);
 		move_whole(&side, &part, i);
@@ -113,7 +113,7 @@ static void parts_of_a_registered_buffer_cost_no_verb(struct rw_end *end)
 static void new_memory_at_an_old_address_is_registered_afresh(struct rw_end *end)
 {
 	struct rw_side side = rw_bed_open(end);
-	struct rw_buffer buffer = rw_buffer_new(&side, rw_bed_memory(end), POOL);
+	struct buffer buffer = rw_buffer_new(&side, rw_bed_memory(end), POOL);
 
 	for (uint64_t round = 0; round < 3; round++) {
 		move_whole(&side, &buffer, round);
@@ -147,8 +147,7 @@ static void an_empty_message_needs_no_registration(struct rw_end *end)
 {
 	struct rw_side side = rw_bed_open(end);
 
-	rw_move(&side, &(struct rw_buffer){ .data = (char *)&side, .view = (char *)&side }, 0, 0,
-		0);
+	rw_move(&side, &(struct buffer){ .data = (char *)&side, .view = (char *)&side }, 0, 0, 0);
 	rw_prove(&side);
 	rw_side_close(&side);
 }

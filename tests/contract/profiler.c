@@ -42,7 +42,7 @@ static nccl_result_t record(void **event, int action, void *phandle, int64_t plu
 	return NCCL_SUCCESS;
 }
 
-static void move_profiled(struct rw_side *side, const struct rw_buffer *buffer, size_t size,
+static void move_profiled(struct rw_side *side, const struct buffer *buffer, size_t size,
 			  void *phandle)
 {
 	void *request = NULL, *data = buffer->data, *mr = buffer->mr;
@@ -71,7 +71,7 @@ static void each_profiled_message_starts_and_stops_events(struct rw_end *end)
 {
 	static const size_t sizes[MESSAGES] = { 0, 1, 64, 9000, 300000, 1500000 };
 	struct rw_side side = open_profiled(end);
-	struct rw_buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, sizes[MESSAGES - 1]);
+	struct buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, sizes[MESSAGES - 1]);
 
 	for (size_t i = 0; i < MESSAGES; i++) {
 		move_profiled(&side, &buffer, sizes[i], &steps[i]);
@@ -90,7 +90,7 @@ static void each_profiled_message_starts_and_stops_events(struct rw_end *end)
 static void no_event_starts_without_a_profiler_handle(struct rw_end *end)
 {
 	struct rw_side side = open_profiled(end);
-	struct rw_buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, RW_KIB);
+	struct buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, RW_KIB);
 
 	rw_prove(&side);
 	move_profiled(&side, &buffer, RW_KIB, NULL);

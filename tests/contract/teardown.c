@@ -33,7 +33,7 @@ static void null_comms_and_handles_can_be_released(struct rw_end *end)
 static void close_before_the_peer_tests(struct rw_end *end, int first)
 {
 	struct rw_side side = rw_bed_open(end);
-	struct rw_buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, 8 * RW_KIB);
+	struct buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, 8 * RW_KIB);
 	void *request;
 
 	rw_prove(&side);
@@ -72,7 +72,7 @@ static struct rw_stream *leave_work_in_flight(struct rw_side *side)
 
 	rw_ok(rw_stream_run(stream, 8));
 	rw_stream_allow(stream, open);
-	rw_while(rw_stream_totals(stream).posted < 8 + open)
+	rw_while(stream->driver.posted.steps < 8 + open)
 		rw_ok(rw_stream_poll(stream, &progress));
 	rw_barrier(side->end);
 	return stream;
@@ -105,7 +105,7 @@ static void abort_under_a_busy_peer(struct rw_end *end, int dev, int aborting)
 
 	rw_stream_allow(stream, UINT32_MAX);
 	if (end->rank == aborting) {
-		rw_while(rw_stream_totals(stream).steps < 10)
+		rw_while(stream->driver.done.steps < 10)
 			rw_ok(rw_stream_poll(stream, &progress));
 		abort_side(&side, stream);
 		rw_tell(end, side.peer, &gone, sizeof(gone));
@@ -132,7 +132,7 @@ static void an_abort_under_a_busy_peer_spares_other_connections(struct rw_end *e
 static void nothing_lands_in_memory_that_was_deregistered(struct rw_end *end)
 {
 	struct rw_side side = rw_bed_open(end);
-	struct rw_buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, 8 * RW_KIB);
+	struct buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, 8 * RW_KIB);
 	void *request = NULL;
 
 	rw_prove(&side);

@@ -57,8 +57,8 @@ static void memory_is_registered_while_its_comm_is_busy(struct rw_end *end)
 
 	start_progress(end, &progress);
 	for (int i = 0; i < rw_amount(end, 32); i++) {
-		struct rw_buffer again = *rw_stream_buffer(progress.stream);
-		struct rw_buffer other = rw_buffer_new(&progress.side, again.memory, 64 * RW_KIB);
+		struct buffer again = progress.stream->driver.buffer;
+		struct buffer other = rw_buffer_new(&progress.side, again.memory, 64 * RW_KIB);
 
 		/* A second handle on the busy buffer has no open request, so it stops nothing. */
 		rw_ok(rw_buffer_register(&progress.side, &again));

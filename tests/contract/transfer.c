@@ -34,7 +34,7 @@ static void sizes_around_every_power_of_two_arrive(struct rw_end *end)
 {
 	const size_t largest = rw_trial_of(end)->quick ? 128 * RW_KIB : 4 * RW_MIB;
 	struct rw_side side = rw_bed_open(end);
-	struct rw_buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, largest + 1);
+	struct buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, largest + 1);
 
 	for (size_t power = 1; power <= largest; power *= 2) {
 		for (size_t size = power - 1; size <= power + 1; size++)
@@ -47,7 +47,7 @@ static void sizes_around_every_power_of_two_arrive(struct rw_end *end)
 static void a_message_of_one_gib_arrives(struct rw_end *end)
 {
 	struct rw_side side = rw_bed_open(end);
-	struct rw_buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, RW_GIB);
+	struct buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, RW_GIB);
 
 	rw_move(&side, &buffer, 0, RW_GIB, 1);
 	rw_buffer_free(&side, &buffer);
@@ -115,7 +115,7 @@ static void all_gather(struct rw_end *end, struct rw_side *to_next, struct rw_si
 		SHARE = 101
 	};
 	char stack[1 + RW_MAX_ENDS * SHARE] = { 0 };
-	struct rw_buffer out = { .data = stack + 1, .size = sizeof(stack) - 1 }, in = out;
+	struct buffer out = { .data = stack + 1, .size = sizeof(stack) - 1 }, in = out;
 
 	rw_pattern_fill(out.data + (size_t)end->rank * SHARE, SHARE, (uint64_t)end->rank);
 	rw_ok(rw_buffer_register(to_next, &out));

@@ -9,7 +9,7 @@ tests_determinism_libworld_la_SOURCES = \
 	tests/determinism/fake_threads.c \
 	tests/determinism/fake_verbs.c \
 	tests/determinism/files.c tests/determinism/files.h \
-	tests/determinism/flow.c tests/determinism/flow.h tests/determinism/flow_data.c \
+	tests/determinism/flow.c tests/determinism/flow.h \
 	tests/determinism/image.c tests/determinism/image.h \
 	tests/determinism/job.c tests/determinism/job.h \
 	tests/determinism/observer.c tests/determinism/observer.h \
@@ -17,7 +17,8 @@ tests_determinism_libworld_la_SOURCES = \
 	tests/determinism/tcp.c tests/determinism/tcp.h \
 	tests/determinism/world.c tests/determinism/world.h
 
-WORLD_LIBS = tests/determinism/libworld.la src/cli/libnet.la src/cli/libcli.la src/libcore.la
+WORLD_LIBS = tests/determinism/libworld.la tests/support/libharness.la src/cli/libnet.la \
+	src/cli/libcli.la src/libcore.la -lcmocka
 
 check_PROGRAMS += tests/determinism/seeds
 tests_determinism_seeds_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -29,7 +30,7 @@ tests_determinism_seeds_SOURCES = tests/determinism/seeds.c \
 check_PROGRAMS += tests/determinism/scripts
 tests_determinism_scripts_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_determinism_scripts_CFLAGS = $(TEST_CFLAGS) -Wno-missing-field-initializers
-tests_determinism_scripts_LDADD = $(WORLD_LIBS) -lcmocka
+tests_determinism_scripts_LDADD = $(WORLD_LIBS)
 tests_determinism_scripts_SOURCES = tests/determinism/script.c tests/determinism/script.h \
 	tests/determinism/choices.c tests/determinism/load.c tests/determinism/patience.c \
 	tests/determinism/stalls.c

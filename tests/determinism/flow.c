@@ -1,5 +1,6 @@
-/* Setting a flow up and tearing it down. */
 #include "determinism/flow.h"
+
+#include <stdio.h>
 
 #include "determinism/files.h"
 #include "determinism/observer.h"
@@ -8,24 +9,51 @@
 
 static const char *const side_names[] = { "sender", "receiver" };
 
+static void reach_flush(void)
+{
+	world_reach(AT_FLUSH);
+}
+
+static void fail_world(const char *text)
+{
+	world_fail("%s", text);
+}
+
+static void end_init(struct end *end, struct flow *flow, enum side side)
+{
+	const struct flow_plan *plan = &flow->plan;
+
+	end->flow = flow;
+	end->plan = &plan->ends[side];
+	end->process = &processes[end->plan->process];
+	end->side = side;
+	end->resume_at = world.now + end->plan->start_delay;
+	end->driver = (struct rw_driver){
+		.name = flow->name,
+		.net = &end->process->net,
+		.sends = side == SENDER,
+		.traffic = { .slot = plan->most_size,
+			     .least = plan->least_size,
+			     .magnitudes = 8,
+			     .depth = (int)plan->depth,
+			     .group = (int)plan->group,
+			     .memory = end->plan->memory,
+			     .equal_parts = plan->equal_parts,
+			     .optional_completion = plan->low_latency,
+			     .seed = flow->key },
+		.rows = RW_MIN(plan->depth + 1, plan->receives),
+		.before_flush = reach_flush,
+	};
+	end->driver.buffer.size = RW_ROUND_UP(rw_driver_init(&end->driver), PAGE);
+}
+
 void flow_init(struct flow *flow, const struct flow_plan *plan, int index)
 {
-	*flow = (struct flow){
-		.plan = *plan,
-		.index = index,
-		.key = draw(),
-		.slots = RW_MIN(plan->depth + 1, plan->receives),
-		.stride = RW_ROUND_UP(plan->most_size + 1, 128),
-		.excused_from = FOREVER,
-	};
-	for (enum side side = SENDER; side <= RECEIVER; side++)
-		flow->ends[side] = (struct end){
-			.flow = flow,
-			.plan = &flow->plan.ends[side],
-			.process = &processes[plan->ends[side].process],
-			.side = side,
-			.resume_at = world.now + plan->ends[side].start_delay,
-		};
+	*flow = (struct flow){ *plan, index, .key = draw(), .excused_from = FOREVER };
+	snprintf(flow->name, sizeof(flow->name), "flow %d", index);
+	end_init(&flow->ends[SENDER], flow, SENDER);
+	end_init(&flow->ends[RECEIVER], flow, RECEIVER);
+	rw_failure_handler = fail_world;
 }
 
 void flow_excuse(struct flow *flow, uint64_t from)
@@ -41,7 +69,7 @@ void end_abort(struct end *end)
 	end->state = FINISHED;
 }
 
-bool end_succeeded(struct end *end, const char *call, nccl_result_t result)
+static bool end_succeeded(struct end *end, const char *call, nccl_result_t result)
 {
 	const struct flow *flow = end->flow;
 
@@ -68,31 +96,34 @@ static void must_succeed(const struct end *end, const char *call, nccl_result_t 
 			   rw_net_result_name(result));
 }
 
-static uint8_t *host_pages(size_t size)
+static char *host_pages(size_t size)
 {
-	return (uint8_t *)RW_ROUND_UP((uintptr_t)world_alloc(size + PAGE), PAGE);
+	return (char *)RW_ROUND_UP((uintptr_t)world_alloc(size + PAGE), PAGE);
 }
 
 static nccl_result_t register_buffer(struct end *end)
 {
 	const struct rw_net *net = &end->process->net;
-	size_t size = flow_bytes(end->flow);
+	struct buffer *buffer = &end->driver.buffer;
+	const size_t size = buffer->size;
 	nccl_result_t result;
 	int fd;
 
-	if (end->plan->memory == HOST_MEMORY) {
-		end->view = end->buffer = host_pages(size);
-		return rw_net_reg_mr(net, end->comm, end->buffer, size, NCCL_PTR_HOST, &end->mr);
+	if (end->plan->memory == RW_HOST_MEMORY) {
+		buffer->view = buffer->data = host_pages(size);
+		return rw_net_reg_mr(net, end->comm, buffer->data, size, NCCL_PTR_HOST,
+				     &buffer->mr);
 	}
-	end->buffer = world.sim->gpu_alloc(0, size);
-	end->view = world.sim->gpu_view(end->buffer);
-	if (!end->view)
+	buffer->data = world.sim->gpu_alloc(0, size);
+	buffer->view = world.sim->gpu_view(buffer->data);
+	if (!buffer->view)
 		world_fail("the fabric has no GPU memory left");
-	if (end->plan->memory == PEER_MEMORY)
-		return rw_net_reg_mr(net, end->comm, end->buffer, size, NCCL_PTR_CUDA, &end->mr);
-	fd = real_file_opened(world.sim->dmabuf_export(end->buffer, size));
-	result = rw_net_reg_dmabuf(net, end->comm, end->buffer, size, NCCL_PTR_CUDA, 0, fd,
-				   &end->mr);
+	if (end->plan->memory == RW_GPU_PEERMEM)
+		return rw_net_reg_mr(net, end->comm, buffer->data, size, NCCL_PTR_CUDA,
+				     &buffer->mr);
+	fd = real_file_opened(world.sim->dmabuf_export(buffer->data, size));
+	result = rw_net_reg_dmabuf(net, end->comm, buffer->data, size, NCCL_PTR_CUDA, 0, fd,
+				   &buffer->mr);
 	real_file_close(fd);
 	return result;
 }
@@ -146,9 +177,10 @@ static bool poll_connection(struct end *end)
 		return end->cut_short;
 	}
 	close_listener(end);
+	end->driver.comm = end->comm;
 	if (end_succeeded(end, "regMr", register_buffer(end))) {
 		world_trace("flow %d: the %s is ready", end->flow->index, side_names[end->side]);
-		end_poison(end);
+		rw_driver_clear(&end->driver);
 		end->state = RUNNING;
 	}
 	return true;
@@ -176,19 +208,20 @@ static bool toggle_other_buffer(struct end *end)
 static bool tear_down(struct end *end)
 {
 	const struct rw_net *net = &end->process->net;
+	const struct buffer *buffer = &end->driver.buffer;
 
 	world_trace("flow %d: the %s closes", end->flow->index, side_names[end->side]);
 	world_reach(AT_CLOSE);
-	if (end->mr && !end->cut_short)
-		end_check_poison(end, 0, flow_bytes(end->flow), "a write after done");
+	if (buffer->mr && !end->cut_short)
+		rw_driver_check_clear(&end->driver, "after done");
 	if (end->other_mr)
 		toggle_other_buffer(end);
-	if (end->mr)
-		must_succeed(end, "deregMr", rw_net_dereg_mr(net, end->comm, end->mr));
-	if (end->plan->memory != HOST_MEMORY && end->buffer)
-		world.sim->gpu_free(end->buffer);
-	else if (end->buffer && (end->cut_short || !end->mr))
-		end_poison(end);
+	if (buffer->mr)
+		must_succeed(end, "deregMr", rw_net_dereg_mr(net, end->comm, buffer->mr));
+	if (end->plan->memory != RW_HOST_MEMORY && buffer->data)
+		world.sim->gpu_free(buffer->data);
+	else if (buffer->data && (end->cut_short || !buffer->mr))
+		rw_driver_clear(&end->driver);
 	task_maybe_preempt();
 
 	if (end->comm)
@@ -217,12 +250,93 @@ bool end_serve(struct end *end)
 	}
 }
 
+/* Passes on what a call of the driver returned, after judging the error that it may have met. */
+static bool moved(struct end *end, bool returned)
+{
+	return end_succeeded(end, end->driver.call, end->driver.result) && returned;
+}
+
+static bool may_call(const struct end *end)
+{
+	return end->state == RUNNING && world.now >= end->resume_at;
+}
+
+static bool post(struct end *end)
+{
+	const struct end_plan *plan = end->plan;
+	const struct flow *flow = end->flow;
+	const uint64_t receive = end->driver.posted.steps;
+
+	end->driver.allowed = flow->plan.receives;
+	if (world.now < end->next_post_at || !moved(end, rw_driver_post(&end->driver)))
+		return false;
+	if (end->side == SENDER) {
+		world_trace("flow %d: isend %u, for receive %lu, %zu bytes", flow->index,
+			    end->posted, receive, end->driver.last_sent);
+		world_reach(AT_SEND);
+	} else {
+		world_trace("flow %d: irecv %u", flow->index, end->posted);
+		end->next_post_at = world.now + flow->plan.pace;
+	}
+	if (++end->posted == plan->abort_after) {
+		observe("traffic: abort with requests open");
+		end_abort(end);
+	} else if (plan->pause_percent && chance(plan->pause_percent)) {
+		end->resume_at = world.now + draw_scale(10 * RW_USEC, plan->longest_pause);
+		world_trace("flow %d: pause of %.6f s", flow->index,
+			    rw_seconds(end->resume_at - world.now));
+	}
+	return true;
+}
+
+static bool arrive(struct end *end)
+{
+	if (!moved(end, rw_driver_arrive(&end->driver)))
+		return false;
+	world_trace("flow %d: receive %lu is done", end->flow->index, end->driver.arrived - 1);
+	return true;
+}
+
+static bool finish(struct end *end)
+{
+	struct flow *flow = end->flow;
+
+	if (!moved(end, rw_driver_finish(&end->driver)))
+		return false;
+	if (end->side == SENDER) {
+		world_trace("flow %d: send %u is done", flow->index, end->done);
+	} else {
+		if (end->done)
+			flow->longest_gap =
+				RW_MAX(flow->longest_gap, world.now - flow->last_done_at);
+		flow->last_done_at = world.now;
+	}
+	end->done++;
+	return true;
+}
+
+bool end_progress(struct end *end)
+{
+	bool progress = may_call(end) && post(end);
+
+	/* NCCL posts one step for each local rank in turn, so sends often have no test between. */
+	while (progress && end->side == SENDER && may_call(end) && chance(80) && post(end))
+		;
+	progress |= may_call(end) && arrive(end);
+	progress |= may_call(end) && finish(end);
+	if (end->state == RUNNING && end->driver.posted.steps >= end->flow->plan.receives &&
+	    end->done == end->posted)
+		end->state = FINISHED;
+	return progress || end->state == FINISHED;
+}
+
 void flow_check(const struct flow *flow)
 {
 	const struct end *receiver = &flow->ends[RECEIVER];
 
-	if (receiver->state == CLOSED && receiver->buffer && receiver->plan->memory == HOST_MEMORY)
-		end_check_poison(receiver, 0, flow_bytes(flow), "a write after deregMr");
+	if (receiver->state == CLOSED && receiver->driver.buffer.data &&
+	    receiver->plan->memory == RW_HOST_MEMORY)
+		rw_driver_check_clear(&receiver->driver, "after deregMr");
 	if (receiver->done == flow->plan.receives)
 		observe("outcome: a flow was delivered whole");
 }

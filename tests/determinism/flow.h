@@ -1,16 +1,13 @@
 /*
- * One connection's traffic, driven and checked as NCCL would drive it.
- *
- * Sizes and bytes follow from the flow's key, so each end knows them. A buffer holds poison
- * whenever the plugin has no claim on it, which shows a write after done, a write past the end,
- * and a source that is read too late.
+ * One connection in simulated time, from listen to close: when NCCL makes each call, pauses or
+ * aborts, and which errors are justified. A driver at each end makes and checks the traffic.
  */
 #ifndef RW_DETERMINISM_FLOW_H
 #define RW_DETERMINISM_FLOW_H
 
 #include "determinism/process.h"
+#include "support/driver.h"
 
-#define MAX_GROUP 8
 #define MAX_DEPTH 8
 #define ENDLESS 10000000U
 
@@ -23,11 +20,7 @@ struct end_plan {
 	int process;
 	int proxy; /* which of the process's pairs of threads */
 	int dev;
-	enum {
-		HOST_MEMORY,
-		PEER_MEMORY,
-		DMA_BUF
-	} memory;
+	enum rw_memory memory;
 	uint64_t start_delay;
 	unsigned pause_percent; /* per request, that NCCL stops calling for a while */
 	uint64_t longest_pause;
@@ -64,22 +57,17 @@ struct end {
 	uint64_t failed_at;
 	bool cut_short;
 
-	void *listener, *comm, *mr, *other_mr;
-	uint8_t *buffer;
-	uint8_t *view; /* the same bytes, where the CPU may touch them */
-	unsigned posted, arrived, done;
-	unsigned next_receive, next_part; /* sender */
-	bool prepared;
+	void *listener, *comm, *other_mr;
+	struct rw_driver driver;
+	unsigned posted, done; /* requests */
 	uint64_t next_post_at;
-	void *requests[MAX_DEPTH * MAX_GROUP];
 };
 
 struct flow {
 	struct flow_plan plan;
 	int index;
+	char name[16];
 	uint64_t key;
-	unsigned slots;
-	size_t stride;
 	uint8_t handle[NCCL_HANDLE_BYTES];
 	bool has_handle;
 	struct end ends[2];
@@ -103,15 +91,5 @@ void flow_excuse(struct flow *flow, uint64_t from);
 
 /* When all is over. */
 void flow_check(const struct flow *flow);
-
-/* Shared by the two files of the flow. */
-bool end_succeeded(struct end *end, const char *call, nccl_result_t result);
-void end_poison(const struct end *end);
-void end_check_poison(const struct end *end, size_t offset, size_t size, const char *what);
-
-static inline size_t flow_bytes(const struct flow *flow)
-{
-	return RW_ROUND_UP(flow->stride * flow->slots * flow->plan.group, 4096);
-}
 
 #endif

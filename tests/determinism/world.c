@@ -62,13 +62,6 @@ static struct {
 	size_t stack_size;
 } scheduler;
 
-uint64_t mix(uint64_t value)
-{
-	value = (value ^ value >> 32) * UINT64_C(0x9e3779b97f4a7c15);
-	value = (value ^ value >> 29) * UINT64_C(0xd6e8feb86659fd93);
-	return value ^ value >> 32;
-}
-
 uint64_t draw(void)
 {
 	return mix(random_state += UINT64_C(0x9e3779b97f4a7c15));

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "control/loop.h"
 #include "sim/sim_api.h"
+#include "support/pattern.h"
 
 #define WORLD_FAILED 3 /* the exit status of world_fail() */
 #define FOREVER UINT64_MAX
@@ -56,7 +57,6 @@ RW_PRINTF(1, 2) _Noreturn void world_fail(const char *format, ...);
 RW_PRINTF(1, 2) void world_trace(const char *format, ...);
 void world_reach(enum milestone milestone);
 
-uint64_t mix(uint64_t value);
 uint64_t draw(void);
 uint64_t draw_between(uint64_t low, uint64_t high);
 /* Each power of two between them is as likely as any other. */

@@ -68,7 +68,7 @@ static void lose_a_full_queue(struct rw_side *side)
 	bool progress;
 
 	rw_stream_allow(stream, 32);
-	rw_while(!side->sends && rw_stream_totals(stream).posted < 32)
+	rw_while(!side->sends && stream->driver.posted.steps < 32)
 		rw_ok(rw_stream_poll(stream, &progress));
 	side->end->sim->wait_idle();
 	rw_fault_together(side->end, "drop a:mlx5_0");

@@ -71,7 +71,7 @@ static uint64_t faults_fired(struct rw_end *end)
 
 static uint64_t steps_of(const struct goal *goal)
 {
-	return rw_stream_totals(goal->flow->stream).steps;
+	return goal->flow->stream->driver.done.steps;
 }
 
 /* Asking the fabric is slow, so a goal is checked only after progress. */

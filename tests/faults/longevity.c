@@ -133,7 +133,7 @@ static void f19_running_out_of_descriptors_is_explained(struct rw_end *end)
  * that lie in a range, which needs no knowledge of the layout.
  */
 __attribute__((no_sanitize("address", "thread"))) static int
-count_numbers(struct rw_end *end, const struct rw_buffer *payload, uint32_t first, uint32_t span)
+count_numbers(struct rw_end *end, const struct buffer *payload, uint32_t first, uint32_t span)
 {
 	struct rw_sim_mr_info mr;
 	int count = 0;
@@ -154,8 +154,8 @@ static bool starts_below(struct rw_flow *flow, uint32_t wrap)
 	bool below;
 
 	if (flow->side.sends) {
-		below = count_numbers(flow->end, rw_stream_buffer(flow->stream), wrap - 2000,
-				      1990) >= 4;
+		below = count_numbers(flow->end, &flow->stream->driver.buffer, wrap - 2000, 1990) >=
+			4;
 		rw_tell(flow->end, 1, &below, sizeof(below));
 	} else {
 		rw_hear(flow->end, 0, &below, sizeof(below));
@@ -183,7 +183,7 @@ static void f27_counters_wrap(struct rw_end *end)
 		rw_fault_together(end, test->fault);
 	rw_ok(rw_stream_run(flow.stream, test->fault ? 2500 : 10000));
 	if (flow.side.sends)
-		assert_true(count_numbers(end, rw_stream_buffer(flow.stream), wrap + 400, 10000) >=
+		assert_true(count_numbers(end, &flow.stream->driver.buffer, wrap + 400, 10000) >=
 			    32);
 	assert_true(!test->fault || rw_sim_count(end, "*").faults_fired > 8);
 	rw_flow_close(&flow);

@@ -20,10 +20,10 @@ static void set_up_survives(struct rw_end *end)
 }
 
 /* Leaves the receiver with a message that is done but still hidden from its GPU. */
-static struct rw_buffer receive_unflushed(struct rw_flow *flow)
+static struct buffer receive_unflushed(struct rw_flow *flow)
 {
 	struct rw_side *side = &flow->side;
-	struct rw_buffer buffer = rw_buffer_new(side, RW_GPU_PEERMEM, MESSAGE);
+	struct buffer buffer = rw_buffer_new(side, RW_GPU_PEERMEM, MESSAGE);
 
 	if (side->sends)
 		rw_pattern_fill(buffer.view, MESSAGE, 1);
@@ -36,7 +36,7 @@ static struct rw_buffer receive_unflushed(struct rw_flow *flow)
 static void a_flush_survives(struct rw_end *end)
 {
 	const struct rw_case *test = rw_case_of(end);
-	struct rw_buffer buffer;
+	struct buffer buffer;
 	struct rw_flow flow;
 
 	rw_flow_open(end, &flow);
@@ -54,7 +54,7 @@ static void a_flush_survives(struct rw_end *end)
 
 static void a_flush_that_cannot_be_done_is_an_error(struct rw_end *end)
 {
-	struct rw_buffer buffer;
+	struct buffer buffer;
 	struct rw_flow flow;
 
 	rw_flow_open(end, &flow);
@@ -184,7 +184,7 @@ static void an_abort_may_come_at_any_point_of_recovery(struct rw_end *end)
 	}
 }
 
-static void post_messages(struct rw_side *side, const struct rw_buffer *buffer, void **requests)
+static void post_messages(struct rw_side *side, const struct buffer *buffer, void **requests)
 {
 	for (size_t i = 0; i < MESSAGES; i++) {
 		if (side->sends)
@@ -194,7 +194,7 @@ static void post_messages(struct rw_side *side, const struct rw_buffer *buffer, 
 	}
 }
 
-static void finish_messages(struct rw_side *side, const struct rw_buffer *buffer, void **requests)
+static void finish_messages(struct rw_side *side, const struct buffer *buffer, void **requests)
 {
 	for (size_t i = 0; i < MESSAGES; i++) {
 		rw_finish(side, requests[i], NULL);
@@ -206,7 +206,7 @@ static void finish_messages(struct rw_side *side, const struct rw_buffer *buffer
 static void a_closed_receiver_has_left_its_count(struct rw_end *end)
 {
 	void *requests[MESSAGES];
-	struct rw_buffer buffer;
+	struct buffer buffer;
 	struct rw_flow flow;
 
 	rw_flow_open(end, &flow);
@@ -231,7 +231,7 @@ static void recovery_needs_no_calls(struct rw_end *end)
 	const struct rw_case *test = rw_case_of(end);
 	const bool idle = test->number & (end->rank ? RECEIVER_IDLE : SENDER_IDLE);
 	void *requests[MESSAGES];
-	struct rw_buffer buffer;
+	struct buffer buffer;
 	struct rw_flow flow;
 
 	rw_flow_open(end, &flow);

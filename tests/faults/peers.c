@@ -75,7 +75,7 @@ static void a_second_cause_with_one_peer_gets_its_own_warning(struct rw_end *end
 static void f24_what_had_arrived_from_a_dead_peer_still_completes(struct rw_end *end)
 {
 	struct rw_side side = rw_side_open(end, 0);
-	struct rw_buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, 2 * RW_KIB);
+	struct buffer buffer = rw_buffer_new(&side, RW_HOST_MEMORY, 2 * RW_KIB);
 	void *arrived, *lost;
 
 	if (side.sends) {
@@ -184,7 +184,7 @@ static void fork_a_lingerer(void *shared)
 static void f38_forked_children_disturb_nothing(struct rw_end *end)
 {
 	const size_t size = 3 * RW_KIB;
-	struct rw_buffer heap = { .data = rw_test_alloc(size), .size = size };
+	struct buffer heap = { .data = rw_test_alloc(size), .size = size };
 	struct rw_flow flow;
 	bool progress;
 

@@ -35,7 +35,7 @@ struct locking {
 static void register_past_the_limit(struct rw_end *end)
 {
 	const struct locking *locking = end->arg;
-	struct rw_buffer held, wanted = rw_buffer_alloc(end, RW_HOST_MEMORY, 0, locking->wanted);
+	struct buffer held, wanted = rw_buffer_alloc(end, RW_HOST_MEMORY, 0, locking->wanted);
 	struct rw_side sides[2];
 
 	assert_int_equal(
@@ -133,7 +133,7 @@ static void f17_support_is_found_for_each_nic(void **state)
 
 static void register_refused_gpu_memory(struct rw_end *end)
 {
-	struct rw_buffer buffer =
+	struct buffer buffer =
 		rw_buffer_alloc(end, *(const enum rw_memory *)end->arg, 0, 2 * RW_MIB);
 	struct rw_side sides[2];
 
@@ -215,7 +215,7 @@ static void f18_at_a_queue_limit_the_counts_are_given_and_open_connections_work(
 
 static void register_until_refused(struct rw_end *end)
 {
-	struct rw_buffer buffers[16];
+	struct buffer buffers[16];
 	struct rw_side sides[2];
 	int count = 0;
 

@@ -5,16 +5,17 @@ tests_support_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS) \
 	-DRW_BUILT_PLUGIN='"$(abs_top_builddir)/src/abi/.libs/libnccl-net-railweave.so"'
 tests_support_libharness_la_CFLAGS = $(TEST_CFLAGS)
 tests_support_libharness_la_SOURCES = \
+	tests/support/buffer.h \
 	tests/support/census.c tests/support/census.h \
 	tests/support/check.c tests/support/check.h \
+	tests/support/driver.c tests/support/driver.h \
 	tests/support/end.c tests/support/harness.h \
 	tests/support/logs.c tests/support/logs.h \
 	tests/support/pattern.c tests/support/pattern.h \
 	tests/support/redirect.c tests/support/redirect.h \
 	tests/support/scene.c tests/support/scene.h tests/support/stage.h \
 	tests/support/side.c tests/support/side.h \
-	tests/support/stream.c tests/support/stream.h tests/support/stream_state.h \
-	tests/support/stream_recv.c tests/support/stream_send.c
+	tests/support/stream.c tests/support/stream.h
 
 HARNESS_LIBS = tests/support/libharness.la tests/support/libfabric.la src/cli/libnet.la \
 	src/cli/libcli.la -lcmocka

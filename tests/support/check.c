@@ -12,6 +12,8 @@
 #define YIELDS 8
 #define SHORT_SLEEPS 200
 
+void (*rw_failure_handler)(const char *text);
+
 void rw_fail_at(const char *file, int line, const char *format, ...)
 {
 	char text[2048];
@@ -20,6 +22,8 @@ void rw_fail_at(const char *file, int line, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
+	if (rw_failure_handler)
+		rw_failure_handler(text);
 	fprintf(stderr, "%s:%d: %s\n", file, line, text);
 	if (!getenv("CMOCKA_TEST_ABORT"))
 		_fail(file, line);

@@ -18,6 +18,13 @@
 #include "base/compiler.h"
 #include "cli/net.h"
 
+/* What NCCL may leave where the plugin has to write. */
+#define RW_STALE_REQUEST ((void *)0xdead0)
+#define RW_STALE_INT (-77)
+
+/* If set, a failed check goes here and not to cmocka. It must not return. */
+extern void (*rw_failure_handler)(const char *text);
+
 __attribute__((noreturn))
 RW_PRINTF(3, 4) void rw_fail_at(const char *file, int line, const char *format, ...);
 

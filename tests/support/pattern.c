@@ -7,20 +7,24 @@
 #define WORD sizeof(uint64_t)
 #define TORN_WAIT_MS 2000
 #define STEP UINT64_C(0x9e3779b97f4a7c15)
-#define BLANK_WORD (UINT64_C(0x0101010101010101) * RW_BLANK)
+#define EVERY_BYTE UINT64_C(0x0101010101010101)
+#define BLANK_WORD (EVERY_BYTE * RW_BLANK)
 
 /* These loops are the GPU: they race with the NIC by design, and they carry all the test's data. */
 #define UNSANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
 
 typedef uint64_t __attribute__((aligned(1), may_alias)) loose_word;
 
-uint64_t rw_mix(uint64_t a, uint64_t b)
+uint64_t mix(uint64_t value)
 {
-	uint64_t x = (a + 1) * STEP + b;
+	value = (value ^ value >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	value = (value ^ value >> 29) * UINT64_C(0xd6e8feb86659fd93);
+	return value ^ value >> 32;
+}
 
-	for (int round = 0; round < 3; round++)
-		x = (x ^ x >> 29) * STEP;
-	return x ^ x >> 32;
+static uint64_t first_word(uint64_t key)
+{
+	return mix(key + STEP);
 }
 
 /* Word i is first + i * step, and a short tail is the start of the next word. */
@@ -47,22 +51,27 @@ UNSANITIZED static size_t span(const char *memory, size_t size, uint64_t word, u
 
 void rw_pattern_fill(void *memory, size_t size, uint64_t key)
 {
-	fill(memory, size, rw_mix(key, 0), STEP);
+	fill(memory, size, first_word(key), STEP);
+}
+
+void rw_byte_fill(void *memory, size_t size, uint8_t byte)
+{
+	fill(memory, size, EVERY_BYTE * byte, 0);
 }
 
 void rw_blank_fill(void *memory, size_t size)
 {
-	fill(memory, size, BLANK_WORD, 0);
+	rw_byte_fill(memory, size, RW_BLANK);
 }
 
 size_t rw_pattern_span(const void *memory, size_t size, uint64_t key)
 {
-	return span(memory, size, rw_mix(key, 0), STEP);
+	return span(memory, size, first_word(key), STEP);
 }
 
-size_t rw_blank_span(const void *memory, size_t size)
+size_t rw_byte_span(const void *memory, size_t size, uint8_t byte)
 {
-	return span(memory, size, BLANK_WORD, 0);
+	return span(memory, size, EVERY_BYTE * byte, 0);
 }
 
 void rw_pattern_check(const void *memory, size_t size, uint64_t key)
@@ -75,7 +84,7 @@ void rw_pattern_check(const void *memory, size_t size, uint64_t key)
 
 void rw_blank_check(const void *memory, size_t size)
 {
-	const size_t at = rw_blank_span(memory, size);
+	const size_t at = rw_byte_span(memory, size, RW_BLANK);
 
 	rw_check(at == size, "stray write: byte %zu of %zu that no open receive covers", at, size);
 }
@@ -130,7 +139,7 @@ UNSANITIZED static bool unit_is_whole(const char *memory, size_t at, size_t unit
 
 size_t rw_pattern_watch(const void *memory, size_t from, size_t size, uint64_t key, size_t unit)
 {
-	const uint64_t first = rw_mix(key, 0);
+	const uint64_t first = first_word(key);
 	size_t whole = from;
 
 	for (size_t at = from; at < size; at += unit) {

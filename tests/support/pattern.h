@@ -13,15 +13,16 @@
 #define RW_LL_UNIT 8
 #define RW_LL128_LINE 128
 
-/* A well-mixed number from two others: for keys, and for seeded choices. */
-uint64_t rw_mix(uint64_t a, uint64_t b);
+/* A well-mixed number from another: for keys, and for seeded choices. */
+uint64_t mix(uint64_t value);
 
 void rw_pattern_fill(void *memory, size_t size, uint64_t key);
+void rw_byte_fill(void *memory, size_t size, uint8_t byte);
 void rw_blank_fill(void *memory, size_t size);
 
 /* The offset of the first wrong byte, or size if there is none. */
 size_t rw_pattern_span(const void *memory, size_t size, uint64_t key);
-size_t rw_blank_span(const void *memory, size_t size);
+size_t rw_byte_span(const void *memory, size_t size, uint8_t byte);
 
 /* These fail the test at a wrong byte. */
 void rw_pattern_check(const void *memory, size_t size, uint64_t key);

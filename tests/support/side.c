@@ -9,7 +9,6 @@
 
 /* What NCCL may leave where the plugin has to write. */
 #define JUNK 0xa5
-#define STALE_REQUEST ((void *)0xdead0)
 
 /* The largest page that a simulated host has. */
 #define PAGE (64 * RW_KIB)
@@ -123,9 +122,9 @@ void rw_side_close(struct rw_side *side)
 	side->comm = NULL;
 }
 
-struct rw_buffer rw_buffer_alloc(struct rw_end *end, enum rw_memory memory, int gpu, size_t size)
+struct buffer rw_buffer_alloc(struct rw_end *end, enum rw_memory memory, int gpu, size_t size)
 {
-	struct rw_buffer buffer = { .size = size, .memory = memory };
+	struct buffer buffer = { .size = size, .memory = memory };
 
 	if (memory == RW_HOST_MEMORY) {
 		buffer.data = buffer.view = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -139,7 +138,7 @@ struct rw_buffer rw_buffer_alloc(struct rw_end *end, enum rw_memory memory, int 
 	return buffer;
 }
 
-static nccl_result_t register_dmabuf(struct rw_side *side, struct rw_buffer *buffer, void **mr)
+static nccl_result_t register_dmabuf(struct rw_side *side, struct buffer *buffer, void **mr)
 {
 	int fd = side->end->sim->dmabuf_export(buffer->data, RW_ROUND_UP(buffer->size, PAGE));
 	nccl_result_t result;
@@ -151,7 +150,7 @@ static nccl_result_t register_dmabuf(struct rw_side *side, struct rw_buffer *buf
 	return result;
 }
 
-nccl_result_t rw_buffer_register(struct rw_side *side, struct rw_buffer *buffer)
+nccl_result_t rw_buffer_register(struct rw_side *side, struct buffer *buffer)
 {
 	const int type = buffer->memory == RW_GPU_PEERMEM ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
 	nccl_result_t result;
@@ -167,15 +166,15 @@ nccl_result_t rw_buffer_register(struct rw_side *side, struct rw_buffer *buffer)
 	return result;
 }
 
-struct rw_buffer rw_buffer_new(struct rw_side *side, enum rw_memory memory, size_t size)
+struct buffer rw_buffer_new(struct rw_side *side, enum rw_memory memory, size_t size)
 {
-	struct rw_buffer buffer = rw_buffer_alloc(side->end, memory, 0, size);
+	struct buffer buffer = rw_buffer_alloc(side->end, memory, 0, size);
 
 	rw_ok(rw_buffer_register(side, &buffer));
 	return buffer;
 }
 
-void rw_buffer_free(struct rw_side *side, struct rw_buffer *buffer)
+void rw_buffer_free(struct rw_side *side, struct buffer *buffer)
 {
 	if (buffer->mr)
 		rw_ok(rw_net_dereg_mr(side->net, side->comm, buffer->mr));
@@ -183,21 +182,21 @@ void rw_buffer_free(struct rw_side *side, struct rw_buffer *buffer)
 		assert_int_equal(munmap(buffer->data, buffer->size), 0);
 	else
 		assert_int_equal(side->end->sim->gpu_free(buffer->data), 0);
-	*buffer = (struct rw_buffer){ 0 };
+	*buffer = (struct buffer){ 0 };
 }
 
 static bool was_posted(nccl_result_t result, void *const *request)
 {
 	rw_ok(result);
-	rw_check(*request != STALE_REQUEST, "the call left *request unwritten");
+	rw_check(*request != RW_STALE_REQUEST, "the call left *request unwritten");
 	return *request;
 }
 
-void *rw_post_send(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, size_t size,
+void *rw_post_send(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
 		   int tag)
 {
 	for (struct rw_guard guard = { 0 };; rw_pause(&guard, "isend to give a request")) {
-		void *request = STALE_REQUEST;
+		void *request = RW_STALE_REQUEST;
 
 		if (was_posted(rw_net_isend(side->net, side->comm, buffer->data + offset, size, tag,
 					    buffer->mr, &request),
@@ -206,11 +205,11 @@ void *rw_post_send(struct rw_side *side, const struct rw_buffer *buffer, size_t 
 	}
 }
 
-void *rw_post_recv(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, size_t size,
+void *rw_post_recv(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
 		   int tag)
 {
 	for (struct rw_guard guard = { 0 };; rw_pause(&guard, "irecv to give a request")) {
-		void *request = STALE_REQUEST, *data = buffer->data + offset, *mr = buffer->mr;
+		void *request = RW_STALE_REQUEST, *data = buffer->data + offset, *mr = buffer->mr;
 
 		if (was_posted(rw_net_irecv(side->net, side->comm, 1, &data, &size, &tag, &mr,
 					    &request),
@@ -242,7 +241,7 @@ nccl_result_t rw_try_finish(struct rw_side *side, void *request, int *sizes)
 	return result;
 }
 
-void rw_flush(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, int size)
+void rw_flush(struct rw_side *side, const struct buffer *buffer, size_t offset, int size)
 {
 	void *request = NULL, *data = buffer->data + offset, *mr = buffer->mr;
 
@@ -253,7 +252,7 @@ void rw_flush(struct rw_side *side, const struct rw_buffer *buffer, size_t offse
 		rw_finish(side, request, NULL);
 }
 
-void rw_move(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, size_t size,
+void rw_move(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
 	     uint64_t key)
 {
 	int moved = -1;

@@ -2,12 +2,13 @@
  * One side of a connection, and the memory registered on it. A function that returns no result
  * fails the test if the plugin gives an error.
  *
- * Ownership: both structures are plain values. Free a side's buffers before closing it.
+ * Ownership: a side and a buffer are plain values. Free a side's buffers before closing it.
  * Threading: as the plugin ABI.
  */
 #ifndef RW_TEST_SIDE_H
 #define RW_TEST_SIDE_H
 
+#include "support/buffer.h"
 #include "support/scene.h"
 
 struct rw_side {
@@ -39,35 +40,20 @@ nccl_result_t rw_side_try_loop(struct rw_end *end, int send_dev, int recv_dev,
 
 void rw_side_close(struct rw_side *side);
 
-enum rw_memory {
-	RW_HOST_MEMORY,
-	RW_GPU_PEERMEM,
-	RW_GPU_DMABUF,
-	RW_GPU_AS_HOST, /* GPU memory, registered with the host type */
-};
-
-struct rw_buffer {
-	char *data; /* for the plugin; page-aligned */
-	char *view; /* the same bytes for the test: GPU memory as the GPU sees it */
-	size_t size;
-	enum rw_memory memory;
-	void *mr;
-};
-
 /* Host memory is unmapped when freed, so that any later use faults. */
-struct rw_buffer rw_buffer_alloc(struct rw_end *end, enum rw_memory memory, int gpu, size_t size);
-nccl_result_t rw_buffer_register(struct rw_side *side, struct rw_buffer *buffer);
+struct buffer rw_buffer_alloc(struct rw_end *end, enum rw_memory memory, int gpu, size_t size);
+nccl_result_t rw_buffer_register(struct rw_side *side, struct buffer *buffer);
 
 /* Both of those, on the first GPU. */
-struct rw_buffer rw_buffer_new(struct rw_side *side, enum rw_memory memory, size_t size);
+struct buffer rw_buffer_new(struct rw_side *side, enum rw_memory memory, size_t size);
 
 /* Deregisters it, if it is registered, and frees it at once, as NCCL does. */
-void rw_buffer_free(struct rw_side *side, struct rw_buffer *buffer);
+void rw_buffer_free(struct rw_side *side, struct buffer *buffer);
 
 /* These repeat the call until it gives a request. */
-void *rw_post_send(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, size_t size,
+void *rw_post_send(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
 		   int tag);
-void *rw_post_recv(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, size_t size,
+void *rw_post_recv(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
 		   int tag);
 
 /* Tests a request once, until it is done, or until it is done or fails. sizes may be NULL. */
@@ -76,10 +62,10 @@ void rw_finish(struct rw_side *side, void *request, int *sizes);
 nccl_result_t rw_try_finish(struct rw_side *side, void *request, int *sizes);
 
 /* Makes received GPU data visible, and waits for that. Does nothing for host memory. */
-void rw_flush(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, int size);
+void rw_flush(struct rw_side *side, const struct buffer *buffer, size_t offset, int size);
 
 /* Each side calls it: one message from start to finish, checked on arrival. */
-void rw_move(struct rw_side *side, const struct rw_buffer *buffer, size_t offset, size_t size,
+void rw_move(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
 	     uint64_t key);
 
 #endif
