@@ -10,100 +10,100 @@
 
 /* One side of a connection in the making, polled as NCCL's service thread polls it. */
 struct attempt {
-	struct rw_side side;
+	struct side side;
 	int dev;
 	void *listener;
 	char handle[NCCL_HANDLE_BYTES];
 };
 
-static void begin(struct rw_end *end, int dev, struct attempt *attempt)
+static void begin(struct end *end, int dev, struct attempt *attempt)
 {
 	*attempt = (struct attempt){
 		.side = { .end = end, .net = &end->net, .peer = !end->rank, .sends = !end->rank },
 		.dev = dev,
 	};
 	if (attempt->side.sends) {
-		rw_hear(end, 1, attempt->handle, NCCL_HANDLE_BYTES);
+		hear(end, 1, attempt->handle, NCCL_HANDLE_BYTES);
 	} else {
-		rw_ok(rw_net_listen(&end->net, dev, attempt->handle, &attempt->listener));
-		rw_tell(end, 0, attempt->handle, NCCL_HANDLE_BYTES);
+		check_ok(rw_net_listen(&end->net, dev, attempt->handle, &attempt->listener));
+		tell(end, 0, attempt->handle, NCCL_HANDLE_BYTES);
 	}
 }
 
 static bool poll_attempt(struct attempt *attempt)
 {
-	struct rw_side *side = &attempt->side;
+	struct side *side = &attempt->side;
 
 	if (!side->comm && side->sends)
-		rw_ok(rw_net_connect(side->net, attempt->dev, attempt->handle, &side->comm));
+		check_ok(rw_net_connect(side->net, attempt->dev, attempt->handle, &side->comm));
 	else if (!side->comm)
-		rw_ok(rw_net_accept(side->net, attempt->listener, &side->comm));
+		check_ok(rw_net_accept(side->net, attempt->listener, &side->comm));
 	return side->comm;
 }
 
 static void close_listener(struct attempt *attempt)
 {
 	if (attempt->listener)
-		rw_ok(rw_net_close_listen(attempt->side.net, attempt->listener));
+		check_ok(rw_net_close_listen(attempt->side.net, attempt->listener));
 	attempt->listener = NULL;
 }
 
 static void complete_and_prove(struct attempt *attempt)
 {
-	rw_wait_until(poll_attempt(attempt));
+	wait_until(poll_attempt(attempt));
 	close_listener(attempt);
-	rw_prove(&attempt->side);
-	rw_side_close(&attempt->side);
+	prove(&attempt->side);
+	side_close(&attempt->side);
 }
 
-static void one_thread_can_connect_a_device_to_itself(struct rw_end *end)
+static void one_thread_can_connect_a_device_to_itself(struct end *end)
 {
-	const int dev = rw_bed_device(end);
-	struct rw_side sides[2];
+	const int dev = bed_device(end);
+	struct side sides[2];
 
-	rw_ok(rw_side_try_loop(end, dev, dev, sides));
-	rw_prove_all(sides, 2);
-	rw_side_close(&sides[0]);
-	rw_side_close(&sides[1]);
+	check_ok(side_try_loop(end, dev, dev, sides));
+	prove_all(sides, 2);
+	side_close(&sides[0]);
+	side_close(&sides[1]);
 }
 
-static void accept_does_not_wait_for_the_sender(struct rw_end *end)
+static void accept_does_not_wait_for_the_sender(struct end *end)
 {
 	struct attempt attempt;
 
-	begin(end, rw_bed_device(end), &attempt);
+	begin(end, bed_device(end), &attempt);
 	for (int i = 0; i < POLLS && end->rank == 1; i++)
 		assert_false(poll_attempt(&attempt));
-	rw_barrier(end);
+	barrier(end);
 	complete_and_prove(&attempt);
 }
 
-static void connect_does_not_wait_for_a_stopped_receiver(struct rw_end *end)
+static void connect_does_not_wait_for_a_stopped_receiver(struct end *end)
 {
 	struct attempt attempt;
 
-	begin(end, rw_bed_device(end), &attempt);
+	begin(end, bed_device(end), &attempt);
 	if (end->rank == 0) {
-		rw_signal_end(end, 1, SIGSTOP);
+		signal_end(end, 1, SIGSTOP);
 		for (int i = 0; i < POLLS; i++)
 			poll_attempt(&attempt);
-		rw_signal_end(end, 1, SIGCONT);
+		signal_end(end, 1, SIGCONT);
 	}
-	rw_barrier(end);
+	barrier(end);
 	complete_and_prove(&attempt);
 }
 
 /* The two ends poll in opposite orders. Each connection's data is its own. */
-static void many_connections_can_be_pending_at_once(struct rw_end *end)
+static void many_connections_can_be_pending_at_once(struct end *end)
 {
-	const int count = rw_amount(end, MOST_PENDING), dev = rw_bed_device(end);
-	struct attempt *attempts = rw_test_alloc(MOST_PENDING * sizeof(*attempts));
-	struct rw_side sides[MOST_PENDING];
+	const int count = amount(end, MOST_PENDING), dev = bed_device(end);
+	struct attempt *attempts = test_alloc(MOST_PENDING * sizeof(*attempts));
+	struct side sides[MOST_PENDING];
 	int made = 0;
 
 	for (int i = 0; i < count; i++)
 		begin(end, dev, &attempts[i]);
-	rw_while(made < count) {
+	guarded_while(made < count) {
 		made = 0;
 		for (int i = 0; i < count; i++)
 			made += poll_attempt(&attempts[end->rank ? count - 1 - i : i]);
@@ -112,9 +112,9 @@ static void many_connections_can_be_pending_at_once(struct rw_end *end)
 		close_listener(&attempts[i]);
 		sides[i] = attempts[i].side;
 	}
-	rw_prove_all(sides, count);
+	prove_all(sides, count);
 	for (int i = 0; i < count; i++)
-		rw_side_close(&sides[i]);
+		side_close(&sides[i]);
 	free(attempts);
 }
 
@@ -125,46 +125,46 @@ static void poll_without_device_handle(const struct rw_net *net, int dev, void *
 	struct nccl_comm_config config = net->config;
 
 	if (!comms[0] && net->abi >= 11)
-		rw_ok(net->table.v11->connect(net->context, dev, handle, &comms[0], NULL));
+		check_ok(net->table.v11->connect(net->context, dev, handle, &comms[0], NULL));
 	else if (!comms[0] && net->abi == 10)
-		rw_ok(net->table.v10->connect(dev, &config, handle, &comms[0], NULL));
+		check_ok(net->table.v10->connect(dev, &config, handle, &comms[0], NULL));
 	else if (!comms[0] && net->abi >= 7)
-		rw_ok(net->table.v7->connect(dev, handle, &comms[0], NULL));
+		check_ok(net->table.v7->connect(dev, handle, &comms[0], NULL));
 	else if (!comms[0])
-		rw_ok(net->table.v6->connect(dev, handle, &comms[0]));
+		check_ok(net->table.v6->connect(dev, handle, &comms[0]));
 	if (!comms[1] && net->abi >= 7)
-		rw_ok(net->table.v7->accept(listener, &comms[1], NULL));
+		check_ok(net->table.v7->accept(listener, &comms[1], NULL));
 	else if (!comms[1])
-		rw_ok(net->table.v6->accept(listener, &comms[1]));
+		check_ok(net->table.v6->accept(listener, &comms[1]));
 }
 
-static void the_handle_is_128_bytes_at_any_address(struct rw_end *end)
+static void the_handle_is_128_bytes_at_any_address(struct end *end)
 {
 	enum {
 		MARGIN = 33
 	};
 	_Alignas(8) char theirs[NCCL_HANDLE_BYTES + 2 * MARGIN], ours[sizeof(theirs)];
-	const int dev = rw_bed_device(end);
+	const int dev = bed_device(end);
 	void *listener, *comms[2] = { NULL, NULL };
 
-	rw_blank_fill(theirs, sizeof(theirs));
-	rw_ok(rw_net_listen(&end->net, dev, theirs + MARGIN, &listener));
+	blank_fill(theirs, sizeof(theirs));
+	check_ok(rw_net_listen(&end->net, dev, theirs + MARGIN, &listener));
 	memcpy(ours, theirs, sizeof(ours));
-	rw_blank_fill(theirs + MARGIN, NCCL_HANDLE_BYTES);
-	rw_while(!comms[0] || !comms[1])
+	blank_fill(theirs + MARGIN, NCCL_HANDLE_BYTES);
+	guarded_while(!comms[0] || !comms[1])
 		poll_without_device_handle(&end->net, dev, ours + MARGIN, listener, comms);
-	rw_blank_fill(ours + MARGIN, NCCL_HANDLE_BYTES);
-	rw_ok(rw_net_close_listen(&end->net, listener));
-	rw_ok(rw_net_close_send(&end->net, comms[0]));
-	rw_ok(rw_net_close_recv(&end->net, comms[1]));
-	rw_blank_check(theirs, sizeof(theirs));
-	rw_blank_check(ours, sizeof(ours));
+	blank_fill(ours + MARGIN, NCCL_HANDLE_BYTES);
+	check_ok(rw_net_close_listen(&end->net, listener));
+	check_ok(rw_net_close_send(&end->net, comms[0]));
+	check_ok(rw_net_close_recv(&end->net, comms[1]));
+	blank_check(theirs, sizeof(theirs));
+	blank_check(ours, sizeof(ours));
 }
 
 /* With shared comms NCCL listens for every local rank, and connects once. */
-static void listeners_that_nobody_uses_can_be_closed(struct rw_end *end)
+static void listeners_that_nobody_uses_can_be_closed(struct end *end)
 {
-	const int dev = rw_bed_device(end);
+	const int dev = bed_device(end);
 	struct attempt attempts[5];
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(attempts); i++) {
@@ -179,79 +179,80 @@ static void listeners_that_nobody_uses_can_be_closed(struct rw_end *end)
 	complete_and_prove(&attempts[2]);
 }
 
-static void a_listener_can_accept_more_than_once(struct rw_end *end)
+static void a_listener_can_accept_more_than_once(struct end *end)
 {
-	struct rw_side sides[3];
+	struct side sides[3];
 	struct attempt first;
 
-	begin(end, rw_bed_device(end), &first);
+	begin(end, bed_device(end), &first);
 	for (size_t i = 0; i < RW_ARRAY_SIZE(sides); i++) {
 		struct attempt attempt = first;
 
-		rw_wait_until(poll_attempt(&attempt));
+		wait_until(poll_attempt(&attempt));
 		sides[i] = attempt.side;
-		rw_barrier(end);
+		barrier(end);
 	}
-	rw_prove_all(sides, RW_ARRAY_SIZE(sides));
+	prove_all(sides, RW_ARRAY_SIZE(sides));
 	for (size_t i = 0; i < RW_ARRAY_SIZE(sides); i++)
-		rw_side_close(&sides[i]);
+		side_close(&sides[i]);
 	close_listener(&first);
 }
 
 /* One thread polls both, and posts on the side that is ready first before it polls the other. */
-static void a_side_can_post_before_the_other_has_its_comm(struct rw_end *end)
+static void a_side_can_post_before_the_other_has_its_comm(struct end *end)
 {
-	const struct rw_traffic traffic = { .slot = 256 };
+	const struct traffic traffic = { .slot = 256 };
 	struct attempt attempts[2] = { 0 };
-	struct rw_stream *streams[2] = { NULL, NULL };
+	struct stream *streams[2] = { NULL, NULL };
 	bool progress;
 
 	for (int i = 0; i < 2; i++) {
-		attempts[i].side = (struct rw_side){ .end = end, .net = &end->net, .sends = !i };
-		attempts[i].dev = rw_bed_device(end);
+		attempts[i].side = (struct side){ .end = end, .net = &end->net, .sends = !i };
+		attempts[i].dev = bed_device(end);
 	}
-	rw_ok(rw_net_listen(&end->net, attempts[1].dev, attempts[0].handle, &attempts[1].listener));
-	rw_while(!streams[0] || !streams[1]) {
+	check_ok(rw_net_listen(&end->net, attempts[1].dev, attempts[0].handle,
+			       &attempts[1].listener));
+	guarded_while(!streams[0] || !streams[1]) {
 		for (int i = 0; i < 2; i++) {
 			if (!streams[i] && poll_attempt(&attempts[i])) {
-				streams[i] = rw_stream_new(&attempts[i].side, &traffic);
-				rw_stream_allow(streams[i], 20);
+				streams[i] = stream_new(&attempts[i].side, &traffic);
+				stream_allow(streams[i], 20);
 			}
 			if (streams[i])
-				rw_ok(rw_stream_poll(streams[i], &progress));
+				check_ok(stream_poll(streams[i], &progress));
 		}
 	}
 	close_listener(&attempts[1]);
-	rw_ok(rw_streams_drain(streams, 2));
+	check_ok(streams_drain(streams, 2));
 	for (int i = 0; i < 2; i++) {
-		rw_stream_free(streams[i]);
-		rw_side_close(&attempts[i].side);
+		stream_free(streams[i]);
+		side_close(&attempts[i].side);
 	}
 }
 
 /* Each attempt is dropped at another stage, with no call at all. */
 /* Up to 2.26, NCCL polls two attempts for one shared comm, and each end keeps the first to return.
  */
-static void accept_gives_only_what_connect_has_given(struct rw_end *end)
+static void accept_gives_only_what_connect_has_given(struct end *end)
 {
 	struct attempt dropped, kept;
 
-	begin(end, rw_bed_device(end), &dropped);
-	begin(end, rw_bed_device(end), &kept);
+	begin(end, bed_device(end), &dropped);
+	begin(end, bed_device(end), &kept);
 	if (end->rank == 0)
 		assert_false(poll_attempt(&dropped));
-	rw_wait_until((end->rank == 1 && poll_attempt(&dropped)) || poll_attempt(&kept));
+	wait_until((end->rank == 1 && poll_attempt(&dropped)) || poll_attempt(&kept));
 	for (int i = 0; end->rank == 1 && i < POLLS / 4; i++) {
 		assert_false(poll_attempt(&dropped));
-		rw_real_sleep(RW_MSEC);
+		real_sleep(RW_MSEC);
 	}
 	close_listener(&dropped);
 	complete_and_prove(&kept);
 }
 
-static void abandon_attempts(struct rw_end *end)
+static void abandon_attempts(struct end *end)
 {
-	const int dev = rw_bed_device(end);
+	const int dev = bed_device(end);
 
 	for (int stage = 0; stage < 6; stage++) {
 		const int polls = end->rank ? stage / 3 : stage % 3;
@@ -259,78 +260,78 @@ static void abandon_attempts(struct rw_end *end)
 
 		begin(end, dev, &attempt);
 		for (int i = 0; i < polls && !poll_attempt(&attempt); i++)
-			rw_real_sleep(RW_MSEC);
-		rw_barrier(end);
+			real_sleep(RW_MSEC);
+		barrier(end);
 		if (attempt.side.comm)
-			rw_side_close(&attempt.side);
+			side_close(&attempt.side);
 	}
 }
 
-static void abandoned_connects_disturb_nothing(struct rw_end *end)
+static void abandoned_connects_disturb_nothing(struct end *end)
 {
 	abandon_attempts(end);
-	rw_prove_device(end, rw_bed_device(end));
+	prove_device(end, bed_device(end));
 }
 
 /* Another context stays, so that the plugin cannot simply shut down. */
-static void finalize_reclaims_abandoned_connects(struct rw_end *end)
+static void finalize_reclaims_abandoned_connects(struct end *end)
 {
-	struct rw_end aborted = *end;
-	struct rw_census before;
+	struct end aborted = *end;
+	struct census before;
 
-	rw_prove_device(end, rw_bed_device(end));
-	rw_barrier(end);
-	before = rw_census_take(end);
+	prove_device(end, bed_device(end));
+	barrier(end);
+	before = census_take(end);
 	before.threads = INT32_MAX; /* idle workers leave in their own time */
-	rw_ok(rw_net_init(&aborted.net));
+	check_ok(rw_net_init(&aborted.net));
 	abandon_attempts(&aborted);
-	rw_ok(rw_net_finalize(&aborted.net));
-	rw_census_expect(end, &before);
+	check_ok(rw_net_finalize(&aborted.net));
+	census_expect(end, &before);
 }
 
-static void expect_connect_to_fail(struct rw_end *end, int dev, void *handle)
+static void expect_connect_to_fail(struct end *end, int dev, void *handle)
 {
 	void *comm = NULL;
 
-	rw_wait_until(rw_net_connect(&end->net, dev, handle, &comm) || comm);
+	wait_until(rw_net_connect(&end->net, dev, handle, &comm) || comm);
 	assert_null(comm);
 }
 
-static void connecting_to_a_closed_listener_is_an_error(struct rw_end *end)
+static void connecting_to_a_closed_listener_is_an_error(struct end *end)
 {
 	struct attempt attempt;
 
-	begin(end, rw_bed_device(end), &attempt);
+	begin(end, bed_device(end), &attempt);
 	close_listener(&attempt);
-	rw_barrier(end);
+	barrier(end);
 	if (end->rank == 0)
 		expect_connect_to_fail(end, attempt.dev, attempt.handle);
-	rw_barrier(end);
-	rw_prove_device(end, attempt.dev);
+	barrier(end);
+	prove_device(end, attempt.dev);
 }
 
-static void an_empty_handle_is_an_error(struct rw_end *end)
+static void an_empty_handle_is_an_error(struct end *end)
 {
 	char handle[NCCL_HANDLE_BYTES] = { 0 };
 
-	expect_connect_to_fail(end, rw_bed_device(end), handle);
+	expect_connect_to_fail(end, bed_device(end), handle);
 }
 
-const struct rw_case rw_connect_cases[] = {
-	RW_CASE(one_thread_can_connect_a_device_to_itself, RW_MOVES_DATA, .ends = 1),
-	RW_CASE(accept_does_not_wait_for_the_sender),
-	RW_CASE(connect_does_not_wait_for_a_stopped_receiver, RW_PROCESSES),
-	RW_CASE(many_connections_can_be_pending_at_once),
-	RW_CASE(the_handle_is_128_bytes_at_any_address, .ends = 1),
-	RW_CASE(listeners_that_nobody_uses_can_be_closed),
-	RW_CASE(a_listener_can_accept_more_than_once),
-	RW_CASE(a_side_can_post_before_the_other_has_its_comm, .ends = 1),
-	RW_CASE(accept_gives_only_what_connect_has_given),
-	RW_CASE(abandoned_connects_disturb_nothing, RW_MAY_WARN),
-	RW_CASE(finalize_reclaims_abandoned_connects, RW_MAY_WARN, .oldest_abi = 11,
-		.beyond_nccl = "leaks their sockets"),
-	RW_CASE(connecting_to_a_closed_listener_is_an_error, RW_MAY_WARN,
-		.beyond_nccl = "goes on retrying"),
-	RW_CASE(an_empty_handle_is_an_error, RW_MAY_WARN, .ends = 1),
+const struct contract_case connect_cases[] = {
+	CONTRACT_CASE(one_thread_can_connect_a_device_to_itself, MOVES_DATA, .ends = 1),
+	CONTRACT_CASE(accept_does_not_wait_for_the_sender),
+	CONTRACT_CASE(connect_does_not_wait_for_a_stopped_receiver, PROCESSES),
+	CONTRACT_CASE(many_connections_can_be_pending_at_once),
+	CONTRACT_CASE(the_handle_is_128_bytes_at_any_address, .ends = 1),
+	CONTRACT_CASE(listeners_that_nobody_uses_can_be_closed),
+	CONTRACT_CASE(a_listener_can_accept_more_than_once),
+	CONTRACT_CASE(a_side_can_post_before_the_other_has_its_comm, .ends = 1),
+	CONTRACT_CASE(accept_gives_only_what_connect_has_given),
+	CONTRACT_CASE(abandoned_connects_disturb_nothing, MAY_WARN),
+	CONTRACT_CASE(finalize_reclaims_abandoned_connects, MAY_WARN, .oldest_abi = 11,
+		      .beyond_nccl = "leaks their sockets"),
+	CONTRACT_CASE(connecting_to_a_closed_listener_is_an_error, MAY_WARN,
+		      .beyond_nccl = "goes on retrying"),
+	CONTRACT_CASE(an_empty_handle_is_an_error, MAY_WARN, .ends = 1),
 	{ NULL },
 };

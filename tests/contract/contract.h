@@ -2,27 +2,27 @@
  * The contract between NCCL and a network plugin, as cases that any transport can be put through.
  * A case is the body of a scene. main.c runs it on each bed that suits it.
  */
-#ifndef RW_TEST_CONTRACT_H
-#define RW_TEST_CONTRACT_H
+#ifndef TEST_CONTRACT_H
+#define TEST_CONTRACT_H
 
 #include "support/harness.h"
 
-enum rw_case_flag {
-	RW_MOVES_DATA = 1 << 0,                /* runs on other beds than the plain one too */
-	RW_NEEDS_SIM = 1 << 1,                 /* reads counters or gives faults */
-	RW_NEEDS_GPU = 1 << 2,                 /* only on a bed with GPU memory */
-	RW_PROCESSES = 1 << 3,                 /* its ends cannot be threads */
-	RW_OWN_INIT = 1 << 4,                  /* calls init and finalize itself */
-	RW_OWN_LOAD = 1 << 5,                  /* loads the library itself */
-	RW_MAY_WARN = 1 << 6,                  /* any other case fails at a warning */
-	RW_HEAVY = 1 << 7,                     /* runs through one version, and not with --quick */
-	RW_GROUPS = 1 << 8,                    /* posts receives of several buffers */
-	RW_EVERY_BED = 1 << 9 | RW_MOVES_DATA, /* usually leaves none of them out */
+enum case_flag {
+	MOVES_DATA = 1 << 0,             /* runs on other beds than the plain one too */
+	NEEDS_SIM = 1 << 1,              /* reads counters or gives faults */
+	NEEDS_GPU = 1 << 2,              /* only on a bed with GPU memory */
+	PROCESSES = 1 << 3,              /* its ends cannot be threads */
+	OWN_INIT = 1 << 4,               /* calls init and finalize itself */
+	OWN_LOAD = 1 << 5,               /* loads the library itself */
+	MAY_WARN = 1 << 6,               /* any other case fails at a warning */
+	HEAVY = 1 << 7,                  /* runs through one version, and not with --quick */
+	GROUPS = 1 << 8,                 /* posts receives of several buffers */
+	EVERY_BED = 1 << 9 | MOVES_DATA, /* usually leaves none of them out */
 };
 
-struct rw_case {
+struct contract_case {
 	const char *name; /* NULL ends a list */
-	void (*body)(struct rw_end *end);
+	void (*body)(struct end *end);
 	unsigned flags;
 	int ends;                   /* 0: two */
 	int oldest_abi, newest_abi; /* 0: no limit */
@@ -31,30 +31,30 @@ struct rw_case {
 	const char *beyond_nccl; /* what NCCL's own transport does instead; NULL if it passes */
 };
 
-#define RW_CASE(function, ...)                                   \
+#define CONTRACT_CASE(function, ...)                             \
 	{                                                        \
 		.name = #function, .body = function, __VA_ARGS__ \
 	}
 
-extern const struct rw_case rw_connect_cases[], rw_device_cases[], rw_lifecycle_cases[],
-	rw_memory_cases[], rw_matching_cases[], rw_profiler_cases[], rw_teardown_cases[],
-	rw_thread_cases[], rw_transfer_cases[];
+extern const struct contract_case connect_cases[], device_cases[], lifecycle_cases[],
+	memory_cases[], matching_cases[], profiler_cases[], teardown_cases[], thread_cases[],
+	transfer_cases[];
 
-struct rw_bed {
+struct bed {
 	const char *name;
 	const char *profile;
-	enum rw_memory memory;
+	enum memory memory;
 	int members[2]; /* ports fused on even and on odd ranks; 0: none */
 	bool threads;
 	const char *env;
 };
 
-extern const struct rw_bed rw_beds[]; /* the plain one first; a NULL name ends the list */
+extern const struct bed beds[]; /* the plain one first; a NULL name ends the list */
 
 /* What a case runs on: the arg of its scene. */
-struct rw_trial {
-	const struct rw_case *test;
-	const struct rw_bed *bed;
+struct trial {
+	const struct contract_case *test;
+	const struct bed *bed;
 	const char *plugin;
 	const char *devices[2]; /* real ones, for even and odd ranks; NULL: the first */
 	int abi;
@@ -64,37 +64,37 @@ struct rw_trial {
 	char name[160];
 };
 
-void rw_trial_run(const struct rw_trial *trial);
+void trial_run(const struct trial *trial);
 
-static inline const struct rw_trial *rw_trial_of(const struct rw_end *end)
+static inline const struct trial *trial_of(const struct end *end)
 {
 	return end->arg;
 }
 
 /* The device that this end uses. On a fused bed each call makes a new one. */
-int rw_bed_device(struct rw_end *end);
+int bed_device(struct end *end);
 
 /* A connection from end 0 to end 1, on that device. */
-struct rw_side rw_bed_open(struct rw_end *end);
+struct side bed_open(struct end *end);
 
-static inline enum rw_memory rw_bed_memory(const struct rw_end *end)
+static inline enum memory bed_memory(const struct end *end)
 {
-	return rw_trial_of(end)->bed->memory;
+	return trial_of(end)->bed->memory;
 }
 
 /* An amount of work, cut down for a quick run. */
-static inline int rw_amount(const struct rw_end *end, int full)
+static inline int amount(const struct end *end, int full)
 {
-	return rw_trial_of(end)->quick ? RW_DIV_UP(full, 8) : full;
+	return trial_of(end)->quick ? RW_DIV_UP(full, 8) : full;
 }
 
 /* A few small checked messages, to show that a connection works. */
-void rw_prove(struct rw_side *side);
+void prove(struct side *side);
 
 /* The same for a connection that is made for it and then closed. */
-void rw_prove_device(struct rw_end *end, int dev);
+void prove_device(struct end *end, int dev);
 
 /* The same for sides that one thread drives. Those of a connection have one index at both ends. */
-void rw_prove_all(struct rw_side *sides, int count);
+void prove_all(struct side *sides, int count);
 
 #endif

@@ -12,19 +12,19 @@
 	"nic right{n} count=2 rate=100G pci=0000:20:00.{n}\n"
 #define NIC_SPEED 100000
 
-static int device_count(struct rw_end *end)
+static int device_count(struct end *end)
 {
 	int count = -1;
 
-	rw_ok(rw_net_devices(&end->net, &count));
+	check_ok(rw_net_devices(&end->net, &count));
 	return count;
 }
 
-static struct nccl_props_v12 properties(struct rw_end *end, int dev)
+static struct nccl_props_v12 properties(struct end *end, int dev)
 {
 	struct nccl_props_v12 props;
 
-	rw_ok(rw_net_properties(&end->net, dev, &props));
+	check_ok(rw_net_properties(&end->net, dev, &props));
 	return props;
 }
 
@@ -41,14 +41,14 @@ static void check_ranges(const struct nccl_props_v12 *props)
 	assert_in_range(props->port, 0, 255);
 	assert_true(props->latency >= 0 && props->latency < 1000);
 	assert_in_range(props->max_comms, 1, INT32_MAX);
-	assert_int_equal(props->max_recvs, RW_MAX_GROUP);
+	assert_int_equal(props->max_recvs, MAX_GROUP);
 	assert_int_equal(props->net_device_type, NCCL_NET_DEVICE_HOST);
 	assert_int_equal(props->net_device_version, 0);
 	assert_in_range(props->max_p2p_bytes, RW_GIB, NCCL_MAX_P2P_BYTES);
 	assert_true(props->rail_id >= NCCL_UNDEFINED && props->plane_id >= NCCL_UNDEFINED);
 }
 
-static void check_all_devices(struct rw_end *end)
+static void check_all_devices(struct end *end)
 {
 	assert_in_range(device_count(end), 1, 128);
 	for (int dev = 0; dev < device_count(end); dev++) {
@@ -60,7 +60,7 @@ static void check_all_devices(struct rw_end *end)
 	}
 }
 
-static void every_property_is_filled_in(struct rw_end *end)
+static void every_property_is_filled_in(struct end *end)
 {
 	check_all_devices(end);
 	for (int dev = 0; dev < device_count(end); dev++) {
@@ -70,22 +70,22 @@ static void every_property_is_filled_in(struct rw_end *end)
 	assert_true(end->net.abi < 7 || !end->net.table.v7->irecv_consumed);
 }
 
-static void memory_that_works_is_advertised(struct rw_end *end)
+static void memory_that_works_is_advertised(struct end *end)
 {
 	static const int needed[] = {
-		[RW_HOST_MEMORY] = NCCL_PTR_HOST,
-		[RW_GPU_PEERMEM] = NCCL_PTR_CUDA,
-		[RW_GPU_DMABUF] = NCCL_PTR_DMABUF,
+		[HOST_MEMORY] = NCCL_PTR_HOST,
+		[GPU_PEERMEM] = NCCL_PTR_CUDA,
+		[GPU_DMABUF] = NCCL_PTR_DMABUF,
 	};
-	const int dev = rw_bed_device(end), support = properties(end, dev).ptr_support;
+	const int dev = bed_device(end), support = properties(end, dev).ptr_support;
 
-	assert_true(support & needed[rw_bed_memory(end)]);
-	if (end->sim && rw_bed_memory(end) != RW_GPU_PEERMEM)
+	assert_true(support & needed[bed_memory(end)]);
+	if (end->sim && bed_memory(end) != GPU_PEERMEM)
 		assert_false(support & NCCL_PTR_CUDA);
-	rw_prove_device(end, dev);
+	prove_device(end, dev);
 }
 
-static void property_strings_stay_valid(struct rw_end *end)
+static void property_strings_stay_valid(struct end *end)
 {
 	const struct nccl_props_v12 first = properties(end, 0);
 	char name[256], path[4096];
@@ -93,13 +93,13 @@ static void property_strings_stay_valid(struct rw_end *end)
 	snprintf(name, sizeof(name), "%s", first.name);
 	snprintf(path, sizeof(path), "%s", first.pci_path);
 	for (int i = 0; i < 20 && rw_net_can_fuse(&end->net); i++)
-		rw_device_fuse(end, i % 3, 2);
+		device_fuse(end, i % 3, 2);
 	properties(end, device_count(end) - 1);
 	assert_string_equal(first.name, name);
 	assert_string_equal(first.pci_path, path);
 }
 
-static void unknown_devices_are_refused(struct rw_end *end)
+static void unknown_devices_are_refused(struct end *end)
 {
 	const int unknown[] = { -1, device_count(end), INT32_MAX };
 
@@ -110,20 +110,20 @@ static void unknown_devices_are_refused(struct rw_end *end)
 
 		assert_true(rw_net_properties(&end->net, unknown[i], &props));
 		assert_true(rw_net_listen(&end->net, unknown[i], handle, &listener));
-		rw_ok(rw_net_listen(&end->net, 0, handle, &listener));
+		check_ok(rw_net_listen(&end->net, 0, handle, &listener));
 		assert_true(rw_net_connect(&end->net, unknown[i], handle, &comm));
 		assert_null(comm);
-		rw_ok(rw_net_close_listen(&end->net, listener));
+		check_ok(rw_net_close_listen(&end->net, listener));
 	}
 }
 
-static void a_fused_device_is_appended_and_sums_its_members(struct rw_end *end)
+static void a_fused_device_is_appended_and_sums_its_members(struct end *end)
 {
 	const int members[] = { 1, 3 };
 	struct nccl_props_v12 props;
 	int dev = -1;
 
-	rw_ok(rw_net_fuse(&end->net, members, 2, &dev));
+	check_ok(rw_net_fuse(&end->net, members, 2, &dev));
 	assert_int_equal(dev, 4);
 	assert_int_equal(device_count(end), 5);
 	props = properties(end, dev);
@@ -131,36 +131,36 @@ static void a_fused_device_is_appended_and_sums_its_members(struct rw_end *end)
 	assert_int_equal(props.vprops.ndevs, 2);
 	assert_memory_equal(props.vprops.devs, members, sizeof(members));
 	check_all_devices(end);
-	rw_prove_device(end, dev);
-	rw_prove_device(end, members[1]);
+	prove_device(end, dev);
+	prove_device(end, members[1]);
 }
 
 /* NCCL 2.24 to 2.26 drop every physical device once there is a virtual one. */
-static void a_group_of_one_is_appended_too(struct rw_end *end)
+static void a_group_of_one_is_appended_too(struct end *end)
 {
-	rw_device_fuse(end, 0, 2);
+	device_fuse(end, 0, 2);
 	for (int member = 2; member < 4; member++) {
-		const int dev = rw_device_fuse(end, member, 1);
+		const int dev = device_fuse(end, member, 1);
 
 		assert_int_equal(dev, 3 + member);
 		assert_int_equal(device_count(end), dev + 1);
 		assert_int_equal(properties(end, dev).speed, NIC_SPEED);
 		assert_int_equal(properties(end, dev).vprops.devs[0], member);
-		rw_prove_device(end, dev);
+		prove_device(end, dev);
 	}
 }
 
-static uint64_t bytes_through(struct rw_end *end, int nic)
+static uint64_t bytes_through(struct end *end, int nic)
 {
 	struct rw_sim_counters counters;
 	char port[32];
 
 	snprintf(port, sizeof(port), "h%d:rdma%d", end->rank, nic);
-	counters = rw_sim_count(end, port);
+	counters = sim_count(end, port);
 	return counters.bytes_sent + counters.bytes_received;
 }
 
-static bool every_member_carried_data(struct rw_end *end, int members, const uint64_t *before)
+static bool every_member_carried_data(struct end *end, int members, const uint64_t *before)
 {
 	for (int nic = 0; nic < members; nic++) {
 		if (bytes_through(end, nic) - before[nic] < 32 * RW_KIB)
@@ -169,27 +169,27 @@ static bool every_member_carried_data(struct rw_end *end, int members, const uin
 	return true;
 }
 
-static void use_every_member(struct rw_end *end, int members)
+static void use_every_member(struct end *end, int members)
 {
-	const struct rw_traffic traffic = { .slot = RW_MIB, .least = RW_MIB, .depth = 4 };
-	struct rw_side side = rw_side_open(end, members > 1 ? rw_device_fuse(end, 0, members) : 0);
+	const struct traffic traffic = { .slot = RW_MIB, .least = RW_MIB, .depth = 4 };
+	struct side side = side_open(end, members > 1 ? device_fuse(end, 0, members) : 0);
 	uint64_t before[NCCL_MAX_MEMBERS_V12];
 
 	for (int nic = 0; nic < members; nic++)
 		before[nic] = bytes_through(end, nic);
-	rw_barrier(end);
+	barrier(end);
 
 	/* A path may open after the connection does. */
 	for (bool mine = false, theirs = false; !(mine && theirs);) {
-		rw_exchange(&side, &traffic, 8);
+		exchange(&side, &traffic, 8);
 		mine = every_member_carried_data(end, members, before);
-		rw_tell(end, side.peer, &mine, sizeof(mine));
-		rw_hear(end, side.peer, &theirs, sizeof(theirs));
+		tell(end, side.peer, &mine, sizeof(mine));
+		hear(end, side.peer, &theirs, sizeof(theirs));
 	}
-	rw_side_close(&side);
+	side_close(&side);
 }
 
-static void ends_may_fuse_different_numbers_of_ports(struct rw_end *end)
+static void ends_may_fuse_different_numbers_of_ports(struct end *end)
 {
 	static const int members[][2] = { { 1, 2 }, { 3, 2 }, { 4, 1 }, { 3, 4 } };
 
@@ -197,28 +197,28 @@ static void ends_may_fuse_different_numbers_of_ports(struct rw_end *end)
 		use_every_member(end, members[i][end->rank]);
 }
 
-static void the_largest_group_works(struct rw_end *end)
+static void the_largest_group_works(struct end *end)
 {
 	use_every_member(end, end->net.abi == 12 ? NCCL_MAX_MEMBERS_V12 : NCCL_MAX_MEMBERS_V9);
 }
 
 /* NCCL 2.28.3 takes earlier virtual devices for physical ones. It goes on after an error. */
-static void fusing_a_fused_device_works_or_is_refused(struct rw_end *end)
+static void fusing_a_fused_device_works_or_is_refused(struct end *end)
 {
 	const int groups[][2] = { { 4, 2 }, { 0, 4 } };
 
-	assert_int_equal(rw_device_fuse(end, 0, 2), 4);
+	assert_int_equal(device_fuse(end, 0, 2), 4);
 	for (size_t i = 0; i < RW_ARRAY_SIZE(groups); i++) {
 		const int count = device_count(end);
 		int dev = 4;
 		const bool refused = rw_net_fuse(&end->net, groups[i], 2, &dev);
 
 		assert_int_equal(device_count(end), count + !refused);
-		rw_prove_device(end, refused ? 4 : dev);
+		prove_device(end, refused ? 4 : dev);
 	}
 }
 
-static void bad_groups_are_refused(struct rw_end *end)
+static void bad_groups_are_refused(struct end *end)
 {
 	const int members[] = { 0, 4, -1 };
 	int dev;
@@ -230,58 +230,59 @@ static void bad_groups_are_refused(struct rw_end *end)
 }
 
 /* NCCL 2.24 and 2.25 call init again, and remember the virtual devices. */
-static void fused_devices_outlive_a_second_init(struct rw_end *end)
+static void fused_devices_outlive_a_second_init(struct end *end)
 {
-	const int dev = rw_device_fuse(end, 0, 2);
+	const int dev = device_fuse(end, 0, 2);
 
-	rw_ok(rw_net_init(&end->net));
+	check_ok(rw_net_init(&end->net));
 	assert_int_equal(device_count(end), 5);
-	rw_prove_device(end, dev);
+	prove_device(end, dev);
 }
 
 /* NCCL 2.30 counts and fuses afresh for the next communicator. */
-static void fused_devices_go_with_the_last_finalize(struct rw_end *end)
+static void fused_devices_go_with_the_last_finalize(struct end *end)
 {
 	struct rw_net second = end->net;
 
-	rw_device_fuse(end, 0, 2);
-	rw_ok(rw_net_init(&second));
-	rw_ok(rw_net_finalize(&second));
+	device_fuse(end, 0, 2);
+	check_ok(rw_net_init(&second));
+	check_ok(rw_net_finalize(&second));
 	assert_int_equal(device_count(end), 5);
-	rw_ok(rw_net_finalize(&end->net));
-	rw_ok(rw_net_init(&end->net));
+	check_ok(rw_net_finalize(&end->net));
+	check_ok(rw_net_init(&end->net));
 	assert_int_equal(device_count(end), 4);
-	rw_prove_device(end, rw_device_fuse(end, 2, 2));
+	prove_device(end, device_fuse(end, 2, 2));
 }
 
-static void the_plugin_fuses_a_card_when_nccl_cannot(struct rw_end *end)
+static void the_plugin_fuses_a_card_when_nccl_cannot(struct end *end)
 {
 	assert_int_equal(device_count(end), 2);
 	check_all_devices(end);
 	for (int dev = 0; dev < 2; dev++) {
 		assert_int_equal(properties(end, dev).speed, 2 * NIC_SPEED);
-		rw_prove_device(end, dev);
+		prove_device(end, dev);
 	}
 }
 
 #define FUSING .oldest_abi = 9, .hosts = FOUR_NICS
 
-const struct rw_case rw_device_cases[] = {
-	RW_CASE(every_property_is_filled_in, .ends = 1),
-	RW_CASE(memory_that_works_is_advertised, RW_MOVES_DATA),
-	RW_CASE(property_strings_stay_valid, .ends = 1, .hosts = FOUR_NICS),
-	RW_CASE(unknown_devices_are_refused, RW_MAY_WARN, .ends = 1,
-		.beyond_nccl = "reads outside its table for a negative index"),
-	RW_CASE(a_fused_device_is_appended_and_sums_its_members, FUSING),
-	RW_CASE(a_group_of_one_is_appended_too, FUSING),
-	RW_CASE(ends_may_fuse_different_numbers_of_ports, FUSING),
-	RW_CASE(the_largest_group_works, .oldest_abi = 9, .hosts = EIGHT_NICS),
-	RW_CASE(fusing_a_fused_device_works_or_is_refused, RW_MAY_WARN, FUSING),
-	RW_CASE(bad_groups_are_refused, RW_MAY_WARN, .ends = 1, FUSING,
-		.beyond_nccl = "accepts a negative member"),
-	RW_CASE(fused_devices_outlive_a_second_init, FUSING, .newest_abi = 10),
-	RW_CASE(fused_devices_go_with_the_last_finalize, .oldest_abi = 11, .hosts = FOUR_NICS,
-		.beyond_nccl = "keeps them"),
-	RW_CASE(the_plugin_fuses_a_card_when_nccl_cannot, .newest_abi = 8, .hosts = TWO_CARDS),
+const struct contract_case device_cases[] = {
+	CONTRACT_CASE(every_property_is_filled_in, .ends = 1),
+	CONTRACT_CASE(memory_that_works_is_advertised, MOVES_DATA),
+	CONTRACT_CASE(property_strings_stay_valid, .ends = 1, .hosts = FOUR_NICS),
+	CONTRACT_CASE(unknown_devices_are_refused, MAY_WARN, .ends = 1,
+		      .beyond_nccl = "reads outside its table for a negative index"),
+	CONTRACT_CASE(a_fused_device_is_appended_and_sums_its_members, FUSING),
+	CONTRACT_CASE(a_group_of_one_is_appended_too, FUSING),
+	CONTRACT_CASE(ends_may_fuse_different_numbers_of_ports, FUSING),
+	CONTRACT_CASE(the_largest_group_works, .oldest_abi = 9, .hosts = EIGHT_NICS),
+	CONTRACT_CASE(fusing_a_fused_device_works_or_is_refused, MAY_WARN, FUSING),
+	CONTRACT_CASE(bad_groups_are_refused, MAY_WARN, .ends = 1, FUSING,
+		      .beyond_nccl = "accepts a negative member"),
+	CONTRACT_CASE(fused_devices_outlive_a_second_init, FUSING, .newest_abi = 10),
+	CONTRACT_CASE(fused_devices_go_with_the_last_finalize, .oldest_abi = 11, .hosts = FOUR_NICS,
+		      .beyond_nccl = "keeps them"),
+	CONTRACT_CASE(the_plugin_fuses_a_card_when_nccl_cannot, .newest_abi = 8,
+		      .hosts = TWO_CARDS),
 	{ NULL },
 };

@@ -28,10 +28,9 @@ static const char usage[] =
 	"  --beyond         with NCCL's transport: only the cases that promise more than it does\n"
 	"  --list           the cases, and what NCCL's transport does where it differs\n";
 
-static const struct rw_case *const case_lists[] = {
-	rw_device_cases, rw_lifecycle_cases, rw_connect_cases,
-	rw_memory_cases, rw_transfer_cases,  rw_matching_cases,
-	rw_thread_cases, rw_teardown_cases,  rw_profiler_cases,
+static const struct contract_case *const case_lists[] = {
+	device_cases,   lifecycle_cases, connect_cases,  memory_cases,   transfer_cases,
+	matching_cases, thread_cases,    teardown_cases, profiler_cases,
 };
 
 enum cover {
@@ -41,52 +40,51 @@ enum cover {
 };
 
 static struct {
-	struct rw_trial common;
+	struct trial common;
 	const char *cases, *beds;
 	enum cover cover;
 	bool beyond, list;
 } options = { .cases = "*", .beds = "*", .cover = COVER_USUAL };
 
-static struct rw_trial trials[MAX_TRIALS];
+static struct trial trials[MAX_TRIALS];
 static size_t trial_count;
 
-static bool suits_version(const struct rw_case *test, int abi)
+static bool suits_version(const struct contract_case *test, int abi)
 {
 	return abi >= test->oldest_abi && (!test->newest_abi || abi <= test->newest_abi) &&
 	       (!options.common.abi || abi == options.common.abi);
 }
 
-static bool suits_bed(const struct rw_case *test, const struct rw_bed *bed)
+static bool suits_bed(const struct contract_case *test, const struct bed *bed)
 {
-	const bool gpu = bed->memory != RW_HOST_MEMORY;
+	const bool gpu = bed->memory != HOST_MEMORY;
 
-	if (fnmatch(options.beds, bed->name, 0) || (bed->threads && (test->flags & RW_PROCESSES)))
+	if (fnmatch(options.beds, bed->name, 0) || (bed->threads && (test->flags & PROCESSES)))
 		return false;
-	if (options.common.real && (gpu || bed->members[0] || (bed != rw_beds && !bed->threads)))
+	if (options.common.real && (gpu || bed->members[0] || (bed != beds && !bed->threads)))
 		return false;
 
 	/* NCCL 2.28 writes a group's sizes with the remote key of its own member's index. */
-	if (options.common.is_nccl && (test->flags & RW_GROUPS) &&
-	    bed->members[0] != bed->members[1])
+	if (options.common.is_nccl && (test->flags & GROUPS) && bed->members[0] != bed->members[1])
 		return false;
-	if (test->flags & RW_NEEDS_GPU)
-		return bed->memory == RW_GPU_PEERMEM;
-	return bed == rw_beds || (test->flags & RW_MOVES_DATA);
+	if (test->flags & NEEDS_GPU)
+		return bed->memory == GPU_PEERMEM;
+	return bed == beds || (test->flags & MOVES_DATA);
 }
 
-static bool is_wanted(const struct rw_case *test)
+static bool is_wanted(const struct contract_case *test)
 {
-	const struct rw_trial *common = &options.common;
+	const struct trial *common = &options.common;
 
 	return !fnmatch(options.cases, test->name, 0) &&
-	       !(common->real && (test->hosts || (test->flags & RW_NEEDS_SIM))) &&
-	       !(common->quick && (test->flags & RW_HEAVY)) &&
+	       !(common->real && (test->hosts || (test->flags & NEEDS_SIM))) &&
+	       !(common->quick && (test->flags & HEAVY)) &&
 	       !(common->is_nccl && !!test->beyond_nccl != options.beyond);
 }
 
-static void add_trial(const struct rw_case *test, const struct rw_bed *bed, int abi)
+static void add_trial(const struct contract_case *test, const struct bed *bed, int abi)
 {
-	struct rw_trial *trial = &trials[trial_count++];
+	struct trial *trial = &trials[trial_count++];
 
 	*trial = options.common;
 	trial->test = test;
@@ -100,7 +98,7 @@ static void add_trial(const struct rw_case *test, const struct rw_bed *bed, int 
 }
 
 /* Adds up to this many versions, going on from where the last call stopped. */
-static void add_versions(const struct rw_case *test, const struct rw_bed *bed, int wanted)
+static void add_versions(const struct contract_case *test, const struct bed *bed, int wanted)
 {
 	static int turn;
 
@@ -115,45 +113,45 @@ static void add_versions(const struct rw_case *test, const struct rw_bed *bed, i
 }
 
 /* A case gets one bed in this many. Three beds in a row are one vendor's. */
-static unsigned bed_spacing(const struct rw_case *test)
+static unsigned bed_spacing(const struct contract_case *test)
 {
 	if (options.cover == COVER_ALL || strcmp(options.beds, "*") != 0)
 		return 1;
 	if (options.cover == COVER_ONCE)
 		return 7;
-	return (test->flags & RW_EVERY_BED) == RW_EVERY_BED || (test->flags & RW_NEEDS_GPU) ? 1 : 3;
+	return (test->flags & EVERY_BED) == EVERY_BED || (test->flags & NEEDS_GPU) ? 1 : 3;
 }
 
-static void add_case(const struct rw_case *test)
+static void add_case(const struct contract_case *test)
 {
 	static unsigned turn;
 	bool first = true;
 
 	turn++;
-	for (const struct rw_bed *bed = rw_beds; bed->name; bed++) {
+	for (const struct bed *bed = beds; bed->name; bed++) {
 		const bool every = options.cover == COVER_ALL || (first && options.cover);
-		const bool its_turn = (turn + (unsigned)(bed - rw_beds)) % bed_spacing(test) == 0;
+		const bool its_turn = (turn + (unsigned)(bed - beds)) % bed_spacing(test) == 0;
 
 		if (!suits_bed(test, bed) || !(first || its_turn || (bed->threads && !bed->env)))
 			continue;
-		add_versions(test, bed, every && !(test->flags & RW_HEAVY) ? ABI_COUNT : 1);
+		add_versions(test, bed, every && !(test->flags & HEAVY) ? ABI_COUNT : 1);
 		first = false;
 	}
 }
 
-static void list_case(const struct rw_case *test)
+static void list_case(const struct contract_case *test)
 {
 	puts(test->name);
 	if (test->beyond_nccl)
 		printf("    NCCL's own transport %s\n", test->beyond_nccl);
-	if (test->flags & RW_GROUPS)
+	if (test->flags & GROUPS)
 		puts("    NCCL's own transport fails if the ends fuse unequal numbers of ports");
 }
 
-static void for_each_case(void (*visit)(const struct rw_case *test))
+static void for_each_case(void (*visit)(const struct contract_case *test))
 {
 	for (size_t i = 0; i < RW_ARRAY_SIZE(case_lists); i++) {
-		for (const struct rw_case *test = case_lists[i]; test->name; test++) {
+		for (const struct contract_case *test = case_lists[i]; test->name; test++) {
 			if (is_wanted(test))
 				visit(test);
 		}
@@ -175,7 +173,7 @@ static bool set_cover(const char *level)
 
 static bool set_option(int option, char *value)
 {
-	struct rw_trial *common = &options.common;
+	struct trial *common = &options.common;
 	char *copy;
 
 	switch (option) {
@@ -226,7 +224,7 @@ static bool parse_options(int argc, char **argv)
 	};
 	int option;
 
-	if (rw_test_sanitized())
+	if (test_sanitized())
 		options.cover = COVER_ONCE;
 	while ((option = getopt_long(argc, argv, "+", known, NULL)) != -1) {
 		if (!set_option(option, optarg))
@@ -236,7 +234,7 @@ static bool parse_options(int argc, char **argv)
 }
 
 /* libnccl has one version. Loading it here also spares each end the wait. */
-static bool load_nccl(struct rw_trial *common)
+static bool load_nccl(struct trial *common)
 {
 	struct rw_net_error error;
 	struct rw_net net;
@@ -252,7 +250,7 @@ static bool load_nccl(struct rw_trial *common)
 
 static void run_trial(void **state)
 {
-	rw_trial_run(*state);
+	trial_run(*state);
 }
 
 static int run_trials(void)
@@ -271,7 +269,7 @@ static int run_trials(void)
 
 int main(int argc, char **argv)
 {
-	struct rw_trial *common = &options.common;
+	struct trial *common = &options.common;
 
 	if (!parse_options(argc, argv)) {
 		fputs(usage, stderr);
@@ -282,9 +280,9 @@ int main(int argc, char **argv)
 		return 0;
 	}
 	if (!common->real)
-		rw_fabric_init(argv);
+		fabric_init(argv);
 	if (!common->plugin)
-		common->plugin = rw_scene_default_plugin();
+		common->plugin = scene_default_plugin();
 	if ((!strcmp(common->plugin, "nccl") || !strncmp(common->plugin, "nccl:", 5)) &&
 	    !load_nccl(common))
 		return 2;

@@ -79,7 +79,7 @@ static void shape_machines(const struct cluster *cluster)
 	job.linger = draw_scale(RW_USEC, 4 * RW_SEC);
 	/* One end may outwait the other, and a sender that naps is counted as waiting half the
 	 * time. */
-	job.patience = 3 * cluster->grace + RW_MINUTE;
+	job.patience = 3 * cluster->grace + MINUTE;
 	for (int i = 0; i < cluster->hosts; i++)
 		job.fused[i] = fusing && chance(85) ? (int)draw_between(2, cluster->nics) : 0;
 }
@@ -98,7 +98,7 @@ static struct end_plan plan_end(const struct cluster *cluster, int process, int 
 	};
 
 	if (on_gpu && chance(80))
-		end.memory = chance(50) ? RW_GPU_PEERMEM : RW_GPU_DMABUF;
+		end.memory = chance(50) ? GPU_PEERMEM : GPU_DMABUF;
 	return end;
 }
 
@@ -125,7 +125,7 @@ static void plan_flow(const struct cluster *cluster)
 	} else {
 		plan.most_size = draw_scale(8, 8 * RW_KIB);
 		plan.receives = draw_scale(2, 150);
-		plan.group = chance(30) ? draw_between(2, RW_MAX_GROUP) : 1;
+		plan.group = chance(30) ? draw_between(2, MAX_GROUP) : 1;
 		plan.equal_parts = chance(60);
 		plan.low_latency = plan.group == 1 && !on_gpu && chance(30);
 	}

@@ -1,6 +1,6 @@
 /* A run that is all chance: the cluster, the settings, the traffic and the faults. */
-#ifndef RW_DETERMINISM_CHAOS_H
-#define RW_DETERMINISM_CHAOS_H
+#ifndef DETERMINISM_CHAOS_H
+#define DETERMINISM_CHAOS_H
 
 #include "determinism/job.h"
 

@@ -116,7 +116,7 @@ static void assert_traffic_returns_home(void)
 static double share_despite_lost_offers(int command_ms, bool striped)
 {
 	struct flow_plan plan = steady_flow(0);
-	const uint64_t length = 2 * RW_MINUTE;
+	const uint64_t length = 2 * MINUTE;
 	char fabric[128];
 	struct flow *flow;
 	uint64_t done;

@@ -239,7 +239,7 @@ static void lose_port(struct fault *fault)
 	for (int i = 0; i < job.flow_count; i++) {
 		const struct end_plan *receiver = &job.flows[i]->plan.ends[RECEIVER];
 
-		if (receiver->process == fault->host && receiver->memory != RW_HOST_MEMORY)
+		if (receiver->process == fault->host && receiver->memory != HOST_MEMORY)
 			flow_excuse(job.flows[i], end_of_grace());
 	}
 	plan.port_lost = true;

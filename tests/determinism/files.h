@@ -1,6 +1,6 @@
 /* The plugin's descriptors: eventfds, epoll sets and sockets in memory. Others stay real. */
-#ifndef RW_DETERMINISM_FILES_H
-#define RW_DETERMINISM_FILES_H
+#ifndef DETERMINISM_FILES_H
+#define DETERMINISM_FILES_H
 
 #include "determinism/world.h"
 

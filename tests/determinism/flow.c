@@ -19,7 +19,7 @@ static void fail_world(const char *text)
 	world_fail("%s", text);
 }
 
-static void end_init(struct end *end, struct flow *flow, enum side side)
+static void end_init(struct flow_end *end, struct flow *flow, enum role side)
 {
 	const struct flow_plan *plan = &flow->plan;
 
@@ -28,7 +28,7 @@ static void end_init(struct end *end, struct flow *flow, enum side side)
 	end->process = &processes[end->plan->process];
 	end->side = side;
 	end->resume_at = world.now + end->plan->start_delay;
-	end->driver = (struct rw_driver){
+	end->driver = (struct driver){
 		.name = flow->name,
 		.net = &end->process->net,
 		.sends = side == SENDER,
@@ -44,7 +44,7 @@ static void end_init(struct end *end, struct flow *flow, enum side side)
 		.rows = RW_MIN(plan->depth + 1, plan->receives),
 		.before_flush = reach_flush,
 	};
-	end->driver.buffer.size = RW_ROUND_UP(rw_driver_init(&end->driver), PAGE);
+	end->driver.buffer.size = RW_ROUND_UP(driver_init(&end->driver), PAGE);
 }
 
 void flow_init(struct flow *flow, const struct flow_plan *plan, int index)
@@ -53,7 +53,7 @@ void flow_init(struct flow *flow, const struct flow_plan *plan, int index)
 	snprintf(flow->name, sizeof(flow->name), "flow %d", index);
 	end_init(&flow->ends[SENDER], flow, SENDER);
 	end_init(&flow->ends[RECEIVER], flow, RECEIVER);
-	rw_failure_handler = fail_world;
+	failure_handler = fail_world;
 }
 
 void flow_excuse(struct flow *flow, uint64_t from)
@@ -61,7 +61,7 @@ void flow_excuse(struct flow *flow, uint64_t from)
 	flow->excused_from = RW_MIN(flow->excused_from, from);
 }
 
-void end_abort(struct end *end)
+void end_abort(struct flow_end *end)
 {
 	world_trace("flow %d: the %s gives up", end->flow->index, side_names[end->side]);
 	flow_excuse(end->flow, world.now);
@@ -69,7 +69,7 @@ void end_abort(struct end *end)
 	end->state = FINISHED;
 }
 
-static bool end_succeeded(struct end *end, const char *call, nccl_result_t result)
+static bool end_succeeded(struct flow_end *end, const char *call, nccl_result_t result)
 {
 	const struct flow *flow = end->flow;
 
@@ -89,7 +89,7 @@ static bool end_succeeded(struct end *end, const char *call, nccl_result_t resul
 	return false;
 }
 
-static void must_succeed(const struct end *end, const char *call, nccl_result_t result)
+static void must_succeed(const struct flow_end *end, const char *call, nccl_result_t result)
 {
 	if (result != NCCL_SUCCESS)
 		world_fail("flow %d: %s gave %s", end->flow->index, call,
@@ -101,7 +101,7 @@ static char *host_pages(size_t size)
 	return (char *)RW_ROUND_UP((uintptr_t)world_alloc(size + PAGE), PAGE);
 }
 
-static nccl_result_t register_buffer(struct end *end)
+static nccl_result_t register_buffer(struct flow_end *end)
 {
 	const struct rw_net *net = &end->process->net;
 	struct buffer *buffer = &end->driver.buffer;
@@ -109,7 +109,7 @@ static nccl_result_t register_buffer(struct end *end)
 	nccl_result_t result;
 	int fd;
 
-	if (end->plan->memory == RW_HOST_MEMORY) {
+	if (end->plan->memory == HOST_MEMORY) {
 		buffer->view = buffer->data = host_pages(size);
 		return rw_net_reg_mr(net, end->comm, buffer->data, size, NCCL_PTR_HOST,
 				     &buffer->mr);
@@ -118,7 +118,7 @@ static nccl_result_t register_buffer(struct end *end)
 	buffer->view = world.sim->gpu_view(buffer->data);
 	if (!buffer->view)
 		world_fail("the fabric has no GPU memory left");
-	if (end->plan->memory == RW_GPU_PEERMEM)
+	if (end->plan->memory == GPU_PEERMEM)
 		return rw_net_reg_mr(net, end->comm, buffer->data, size, NCCL_PTR_CUDA,
 				     &buffer->mr);
 	fd = real_file_opened(world.sim->dmabuf_export(buffer->data, size));
@@ -128,14 +128,14 @@ static nccl_result_t register_buffer(struct end *end)
 	return result;
 }
 
-static bool peer_gave_up(const struct end *end)
+static bool peer_gave_up(const struct flow_end *end)
 {
-	const struct end *peer = &end->flow->ends[!end->side];
+	const struct flow_end *peer = &end->flow->ends[!end->side];
 
 	return peer->process->killed || (peer->state == CLOSED && peer->cut_short);
 }
 
-static void close_listener(struct end *end)
+static void close_listener(struct flow_end *end)
 {
 	void *listener = end->listener;
 
@@ -144,7 +144,7 @@ static void close_listener(struct end *end)
 		must_succeed(end, "closeListen", rw_net_close_listen(&end->process->net, listener));
 }
 
-static bool start(struct end *end)
+static bool start(struct flow_end *end)
 {
 	struct flow *flow = end->flow;
 
@@ -161,7 +161,7 @@ static bool start(struct end *end)
 	return true;
 }
 
-static bool poll_connection(struct end *end)
+static bool poll_connection(struct flow_end *end)
 {
 	const struct rw_net *net = &end->process->net;
 	nccl_result_t result = end->side == SENDER ? rw_net_connect(net, end->plan->dev,
@@ -180,14 +180,14 @@ static bool poll_connection(struct end *end)
 	end->driver.comm = end->comm;
 	if (end_succeeded(end, "regMr", register_buffer(end))) {
 		world_trace("flow %d: the %s is ready", end->flow->index, side_names[end->side]);
-		rw_driver_clear(&end->driver);
+		driver_clear(&end->driver);
 		end->state = RUNNING;
 	}
 	return true;
 }
 
 /* An error here is for the service thread alone, so it must not change the end's state. */
-static bool toggle_other_buffer(struct end *end)
+static bool toggle_other_buffer(struct flow_end *end)
 {
 	const struct rw_net *net = &end->process->net;
 	void *mr = end->other_mr;
@@ -205,7 +205,7 @@ static bool toggle_other_buffer(struct end *end)
 }
 
 /* In NCCL's order: the buffers are gone before the connection is closed. */
-static bool tear_down(struct end *end)
+static bool tear_down(struct flow_end *end)
 {
 	const struct rw_net *net = &end->process->net;
 	const struct buffer *buffer = &end->driver.buffer;
@@ -213,15 +213,15 @@ static bool tear_down(struct end *end)
 	world_trace("flow %d: the %s closes", end->flow->index, side_names[end->side]);
 	world_reach(AT_CLOSE);
 	if (buffer->mr && !end->cut_short)
-		rw_driver_check_clear(&end->driver, "after done");
+		driver_check_clear(&end->driver, "after done");
 	if (end->other_mr)
 		toggle_other_buffer(end);
 	if (buffer->mr)
 		must_succeed(end, "deregMr", rw_net_dereg_mr(net, end->comm, buffer->mr));
-	if (end->plan->memory != RW_HOST_MEMORY && buffer->data)
+	if (end->plan->memory != HOST_MEMORY && buffer->data)
 		world.sim->gpu_free(buffer->data);
 	else if (buffer->data && (end->cut_short || !buffer->mr))
-		rw_driver_clear(&end->driver);
+		driver_clear(&end->driver);
 	task_maybe_preempt();
 
 	if (end->comm)
@@ -234,7 +234,7 @@ static bool tear_down(struct end *end)
 	return true;
 }
 
-bool end_serve(struct end *end)
+bool end_serve(struct flow_end *end)
 {
 	switch (end->state) {
 	case UNSTARTED:
@@ -251,24 +251,24 @@ bool end_serve(struct end *end)
 }
 
 /* Passes on what a call of the driver returned, after judging the error that it may have met. */
-static bool moved(struct end *end, bool returned)
+static bool moved(struct flow_end *end, bool returned)
 {
 	return end_succeeded(end, end->driver.call, end->driver.result) && returned;
 }
 
-static bool may_call(const struct end *end)
+static bool may_call(const struct flow_end *end)
 {
 	return end->state == RUNNING && world.now >= end->resume_at;
 }
 
-static bool post(struct end *end)
+static bool post(struct flow_end *end)
 {
 	const struct end_plan *plan = end->plan;
 	const struct flow *flow = end->flow;
 	const uint64_t receive = end->driver.posted.steps;
 
 	end->driver.allowed = flow->plan.receives;
-	if (world.now < end->next_post_at || !moved(end, rw_driver_post(&end->driver)))
+	if (world.now < end->next_post_at || !moved(end, driver_post(&end->driver)))
 		return false;
 	if (end->side == SENDER) {
 		world_trace("flow %d: isend %u, for receive %lu, %zu bytes", flow->index,
@@ -289,19 +289,19 @@ static bool post(struct end *end)
 	return true;
 }
 
-static bool arrive(struct end *end)
+static bool arrive(struct flow_end *end)
 {
-	if (!moved(end, rw_driver_arrive(&end->driver)))
+	if (!moved(end, driver_arrive(&end->driver)))
 		return false;
 	world_trace("flow %d: receive %lu is done", end->flow->index, end->driver.arrived - 1);
 	return true;
 }
 
-static bool finish(struct end *end)
+static bool finish(struct flow_end *end)
 {
 	struct flow *flow = end->flow;
 
-	if (!moved(end, rw_driver_finish(&end->driver)))
+	if (!moved(end, driver_finish(&end->driver)))
 		return false;
 	if (end->side == SENDER) {
 		world_trace("flow %d: send %u is done", flow->index, end->done);
@@ -315,7 +315,7 @@ static bool finish(struct end *end)
 	return true;
 }
 
-bool end_progress(struct end *end)
+bool end_progress(struct flow_end *end)
 {
 	bool progress = may_call(end) && post(end);
 
@@ -332,11 +332,11 @@ bool end_progress(struct end *end)
 
 void flow_check(const struct flow *flow)
 {
-	const struct end *receiver = &flow->ends[RECEIVER];
+	const struct flow_end *receiver = &flow->ends[RECEIVER];
 
 	if (receiver->state == CLOSED && receiver->driver.buffer.data &&
-	    receiver->plan->memory == RW_HOST_MEMORY)
-		rw_driver_check_clear(&receiver->driver, "after deregMr");
+	    receiver->plan->memory == HOST_MEMORY)
+		driver_check_clear(&receiver->driver, "after deregMr");
 	if (receiver->done == flow->plan.receives)
 		observe("outcome: a flow was delivered whole");
 }

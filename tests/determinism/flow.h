@@ -2,8 +2,8 @@
  * One connection in simulated time, from listen to close: when NCCL makes each call, pauses or
  * aborts, and which errors are justified. A driver at each end makes and checks the traffic.
  */
-#ifndef RW_DETERMINISM_FLOW_H
-#define RW_DETERMINISM_FLOW_H
+#ifndef DETERMINISM_FLOW_H
+#define DETERMINISM_FLOW_H
 
 #include "determinism/process.h"
 #include "support/driver.h"
@@ -11,7 +11,7 @@
 #define MAX_DEPTH 8
 #define ENDLESS 10000000U
 
-enum side {
+enum role {
 	SENDER,
 	RECEIVER
 };
@@ -20,7 +20,7 @@ struct end_plan {
 	int process;
 	int proxy; /* which of the process's pairs of threads */
 	int dev;
-	enum rw_memory memory;
+	enum memory memory;
 	uint64_t start_delay;
 	unsigned pause_percent; /* per request, that NCCL stops calling for a while */
 	uint64_t longest_pause;
@@ -39,11 +39,11 @@ struct flow_plan {
 	bool low_latency;
 };
 
-struct end {
+struct flow_end {
 	struct flow *flow;
 	const struct end_plan *plan;
 	struct process *process;
-	enum side side;
+	enum role side;
 	enum {
 		UNSTARTED,
 		CONNECTING,
@@ -58,7 +58,7 @@ struct end {
 	bool cut_short;
 
 	void *listener, *comm, *other_mr;
-	struct rw_driver driver;
+	struct driver driver;
 	unsigned posted, done; /* requests */
 	uint64_t next_post_at;
 };
@@ -70,7 +70,7 @@ struct flow {
 	uint64_t key;
 	uint8_t handle[NCCL_HANDLE_BYTES];
 	bool has_handle;
-	struct end ends[2];
+	struct flow_end ends[2];
 
 	uint64_t excused_from;  /* an error before this time fails the run */
 	uint64_t last_moved_at; /* at either end, set-up included */
@@ -81,11 +81,11 @@ struct flow {
 void flow_init(struct flow *flow, const struct flow_plan *plan, int index);
 
 /* One turn of the proxy's service thread, or of its progress thread. True if anything happened. */
-bool end_serve(struct end *end);
-bool end_progress(struct end *end);
+bool end_serve(struct flow_end *end);
+bool end_progress(struct flow_end *end);
 
 /* Gives up as NCCL does on an abort. From the thread whose turn it is. */
-void end_abort(struct end *end);
+void end_abort(struct flow_end *end);
 
 void flow_excuse(struct flow *flow, uint64_t from);
 

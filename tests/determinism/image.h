@@ -2,8 +2,8 @@
  * A private copy of the plugin's file, loaded with some of its libc imports bound to fakes. Its
  * code is unchanged, and nothing else in the test sees the fakes.
  */
-#ifndef RW_DETERMINISM_IMAGE_H
-#define RW_DETERMINISM_IMAGE_H
+#ifndef DETERMINISM_IMAGE_H
+#define DETERMINISM_IMAGE_H
 
 #include <stddef.h>
 

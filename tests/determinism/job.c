@@ -26,7 +26,7 @@ struct job job;
 static struct proxy proxies[MAX_PROCESSES][MAX_PROXIES];
 static int initialised;
 
-static void tell(struct proxy_thread *thread)
+static void alert(struct proxy_thread *thread)
 {
 	thread->news = true;
 	task_wake(thread, true);
@@ -53,7 +53,7 @@ static void rest(struct proxy_thread *thread, bool moved, bool polling, uint64_t
 		thread->idle_since = world.now;
 }
 
-static bool note_move(const struct end *end, bool moved)
+static bool note_move(const struct flow_end *end, bool moved)
 {
 	if (moved)
 		end->flow->last_moved_at = world.now;
@@ -70,14 +70,14 @@ static void *progress_main(void *argument)
 
 		needed = false;
 		rw_list_for_each(node, &proxy->ends) {
-			struct end *end = rw_container_of(node, struct end, node);
+			struct flow_end *end = rw_container_of(node, struct flow_end, node);
 
 			if (end->state == RUNNING) {
 				if (job.aborting[proxy->process->index])
 					end_abort(end);
 				moved |= note_move(end, end_progress(end));
 				if (end->state == FINISHED)
-					tell(&proxy->service);
+					alert(&proxy->service);
 			}
 			needed |= end->state <= RUNNING;
 			if (end->state != RUNNING)
@@ -105,13 +105,13 @@ static void *service_main(void *argument)
 
 		needed = false;
 		rw_list_for_each(node, &proxy->ends) {
-			struct end *end = rw_container_of(node, struct end, node);
+			struct flow_end *end = rw_container_of(node, struct flow_end, node);
 
 			if (end->state < RUNNING && job.aborting[proxy->process->index])
 				end_abort(end);
 			if (note_move(end, end_serve(end))) {
 				moved = true;
-				tell(&proxy->progress);
+				alert(&proxy->progress);
 			}
 			needed |= end->state != CLOSED;
 			polling |= end->state < RUNNING ||
@@ -192,7 +192,7 @@ void job_begin(const char *fabric, const char *settings)
 		.process_count = 2,
 		.longest_nap = 200 * RW_MSEC,
 		.linger = RW_MSEC,
-		.patience = 5 * RW_MINUTE,
+		.patience = 5 * MINUTE,
 		.quiet_until = world.now,
 	};
 	initialised = 0;
@@ -211,7 +211,7 @@ struct flow *job_add(const struct flow_plan *plan)
 
 	flow_init(flow, plan, job.flow_count);
 	job.flows[job.flow_count++] = flow;
-	for (struct end *end = flow->ends; end < flow->ends + 2; end++) {
+	for (struct flow_end *end = flow->ends; end < flow->ends + 2; end++) {
 		struct proxy *proxy = &proxies[end->plan->process][end->plan->proxy];
 
 		rw_list_append(&proxy->ends, &end->node);
@@ -240,8 +240,8 @@ void job_abort(int process)
 {
 	job.aborting[process] = true;
 	for (int i = 0; i < MAX_PROXIES; i++) {
-		tell(&proxies[process][i].service);
-		tell(&proxies[process][i].progress);
+		alert(&proxies[process][i].service);
+		alert(&proxies[process][i].progress);
 	}
 }
 
@@ -255,9 +255,9 @@ void job_kill(int process)
 static _Noreturn void report_hang(void)
 {
 	for (int i = 0; i < job.flow_count; i++) {
-		const struct end *ends = job.flows[i]->ends;
+		const struct flow_end *ends = job.flows[i]->ends;
 
-		for (const struct end *end = ends; end < ends + 2; end++)
+		for (const struct flow_end *end = ends; end < ends + 2; end++)
 			if (end->state != CLOSED && !end->process->killed)
 				world_fail("hang: flow %d, in states %d and %d, with %u of %u "
 					   "sends and %u of %u receives done",
@@ -273,7 +273,7 @@ static void check_stall(const struct flow *flow)
 {
 	uint64_t since = RW_MAX(job.healthy_since, flow->last_moved_at);
 
-	for (const struct end *end = flow->ends; end < flow->ends + 2; end++) {
+	for (const struct flow_end *end = flow->ends; end < flow->ends + 2; end++) {
 		if (end->state == CLOSED)
 			return;
 		since = RW_MAX(since, RW_MAX(end->resume_at, end->process->stopped_until));

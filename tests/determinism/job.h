@@ -4,8 +4,8 @@
  * A run is: world_begin, job_begin, job_add for each flow, job_start, world_run at will,
  * job_finish, job_end.
  */
-#ifndef RW_DETERMINISM_JOB_H
-#define RW_DETERMINISM_JOB_H
+#ifndef DETERMINISM_JOB_H
+#define DETERMINISM_JOB_H
 
 #include "determinism/flow.h"
 

@@ -51,7 +51,7 @@ static void gibibyte_on_a_slow_link_changes_few_paths(void **state)
 #endif
 	script_begin(1, 2, "real_rate=20M");
 	start = world.now;
-	job.patience = 30 * RW_MINUTE;
+	job.patience = 30 * MINUTE;
 	plan.least_size = plan.most_size = RW_GIB;
 	plan.receives = plan.depth = 1;
 	job_add(&plan);
@@ -69,9 +69,9 @@ static void peer_stopped_for_a_minute_changes_few_paths(void **state)
 	flow = job_add(&plan);
 	script_warm_up();
 	for (int stopped = 0; stopped < 2; stopped++) {
-		processes[stopped].stopped_until = world.now + RW_MINUTE;
-		world_run(RW_MINUTE + RW_SEC, NULL);
-		assert_in_range(take_stall(flow), RW_MINUTE - RW_SEC, RW_MINUTE + RW_SEC / 2);
+		processes[stopped].stopped_until = world.now + MINUTE;
+		world_run(MINUTE + RW_SEC, NULL);
+		assert_in_range(take_stall(flow), MINUTE - RW_SEC, MINUTE + RW_SEC / 2);
 	}
 	end_with_few_changes("each end stopped for a minute", 2);
 	assert_int_equal(warnings(), 0);
@@ -163,11 +163,11 @@ static void healthy_fabric_costs_nothing_extra(void **state)
 	}
 
 	for (int i = 0; i < 8; i++)
-		job.flows[i]->plan.pace = 2 * RW_MINUTE;
+		job.flows[i]->plan.pace = 2 * MINUTE;
 	world_run(2 * RW_SEC, NULL);
 	for (int i = 0; i < 2; i++)
 		wakeups[i] = processes[i].wakeups;
-	world_run(RW_MINUTE, NULL);
+	world_run(MINUTE, NULL);
 	for (int i = 0; i < 2; i++) {
 		wakeups[i] = processes[i].wakeups - wakeups[i];
 		print_message("idle h%d: %.1f wake-ups a second\n", i, (double)wakeups[i] / 60);

@@ -2,8 +2,8 @@
  * Which states a run has reached, judged from outside the plugin: from its control messages, its
  * log and the fabric's counters.
  */
-#ifndef RW_DETERMINISM_OBSERVER_H
-#define RW_DETERMINISM_OBSERVER_H
+#ifndef DETERMINISM_OBSERVER_H
+#define DETERMINISM_OBSERVER_H
 
 #include "control/frame.h"
 #include "transport/message.h"

@@ -1,7 +1,7 @@
 /* Field cases in which hours, or the default grace period, have to pass. */
 #include "determinism/script.h"
 
-#define HOUR (60 * RW_MINUTE)
+#define HOUR (60 * MINUTE)
 
 static void check_long_repair(const char *fault, const char *cure)
 {
@@ -79,7 +79,7 @@ static struct flow *waiting_receiver(void)
 	network.nics_with_ip = 2;
 	flow = job_add(&plan);
 	script_warm_up();
-	flow->ends[SENDER].resume_at = world.now + HOUR + RW_MINUTE;
+	flow->ends[SENDER].resume_at = world.now + HOUR + MINUTE;
 	world_run(17 * RW_SEC, NULL);
 	assert_true(flow->ends[RECEIVER].posted > flow->ends[RECEIVER].done);
 	return flow;
@@ -169,7 +169,7 @@ static void traffic_outlives_a_control_link_that_is_lost_for_an_hour(void **stat
 	struct flow_plan plan = steady_flow(0);
 
 	script_begin(1, 1, "");
-	plan.pace = 5 * RW_MINUTE;
+	plan.pace = 5 * MINUTE;
 	job_add(&plan);
 	script_warm_up();
 	network.down[0][MANAGEMENT] = 1;
@@ -274,7 +274,7 @@ static void own_stop_is_not_taken_for_silence_of_the_peer(void **state)
 static void await_message(unsigned type, uint64_t step)
 {
 	for (uint64_t start = world.now; !messages_seen[type]; world_run(step, NULL))
-		assert_true(world.now < start + RW_MINUTE);
+		assert_true(world.now < start + MINUTE);
 }
 
 /* At some moment the first path comes up, and the other two can no longer be opened. */

@@ -1,6 +1,6 @@
 /* A simulated process: a copy of the plugin, alone on the host of the same index. */
-#ifndef RW_DETERMINISM_PROCESS_H
-#define RW_DETERMINISM_PROCESS_H
+#ifndef DETERMINISM_PROCESS_H
+#define DETERMINISM_PROCESS_H
 
 #include "cli/net.h"
 #include "determinism/world.h"

@@ -52,7 +52,7 @@ void script_await_traffic(void)
 
 	for (int i = 0; i < job.flow_count; i++) {
 		while (job.flows[i]->last_done_at <= start) {
-			assert_true(world.now < start + 10 * RW_MINUTE);
+			assert_true(world.now < start + 10 * MINUTE);
 			world_run(10 * RW_MSEC, NULL);
 		}
 	}
@@ -82,12 +82,12 @@ uint64_t take_stall(struct flow *flow)
 	return stall;
 }
 
-uint64_t time_to_error(const struct end *end)
+uint64_t time_to_error(const struct flow_end *end)
 {
 	uint64_t start = world.now;
 
 	flow_excuse(end->flow, start);
-	assert_true(world_run(10 * RW_MINUTE, &end->cut_short));
+	assert_true(world_run(10 * MINUTE, &end->cut_short));
 	assert_int_equal(end->result, NCCL_REMOTE_ERROR);
 	return end->failed_at - start;
 }

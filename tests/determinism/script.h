@@ -1,6 +1,6 @@
 /* What the scripted runs share. All their times are simulated, with 1 ms per control command. */
-#ifndef RW_DETERMINISM_SCRIPT_H
-#define RW_DETERMINISM_SCRIPT_H
+#ifndef DETERMINISM_SCRIPT_H
+#define DETERMINISM_SCRIPT_H
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -37,7 +37,7 @@ void script_end(void);
 uint64_t take_stall(struct flow *flow);
 
 /* Runs until that end has had its error, and returns how long that took. */
-uint64_t time_to_error(const struct end *end);
+uint64_t time_to_error(const struct flow_end *end);
 
 void assert_warned(const struct process *process, const char *text);
 

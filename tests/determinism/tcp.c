@@ -218,7 +218,7 @@ static void deliver(struct sock *from, struct segment *segment)
 
 static void retransmit_later(struct sock *sock)
 {
-	uint64_t limit = sock->user_timeout ? sock->user_timeout : RW_MINUTE;
+	uint64_t limit = sock->user_timeout ? sock->user_timeout : MINUTE;
 	uint64_t waited, first = sock->state == CONNECTING ? RW_SEC : FIRST_RETRANSMISSION;
 
 	if (!sock->stalled_since)

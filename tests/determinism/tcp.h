@@ -3,8 +3,8 @@
  *
  * Host h has 203.0.113.(h+1) on the management network, and 192.0.2.(16n+h+1) on its nth NIC.
  */
-#ifndef RW_DETERMINISM_TCP_H
-#define RW_DETERMINISM_TCP_H
+#ifndef DETERMINISM_TCP_H
+#define DETERMINISM_TCP_H
 
 #include "determinism/process.h"
 

@@ -4,8 +4,8 @@
  * One real thread runs everything, so a seed fixes the whole run. Time moves only when all tasks
  * sleep, and a task loses the processor only inside a call that says so.
  */
-#ifndef RW_DETERMINISM_WORLD_H
-#define RW_DETERMINISM_WORLD_H
+#ifndef DETERMINISM_WORLD_H
+#define DETERMINISM_WORLD_H
 
 #include "base/clock.h"
 #include "control/loop.h"
@@ -14,7 +14,7 @@
 
 #define WORLD_FAILED 3 /* the exit status of world_fail() */
 #define FOREVER UINT64_MAX
-#define RW_MINUTE (60 * RW_SEC)
+#define MINUTE (60 * RW_SEC)
 
 struct process;
 struct task;

@@ -4,7 +4,7 @@ tests_faults_faults_CFLAGS = $(TEST_CFLAGS) -Wno-missing-field-initializers
 tests_faults_faults_LDADD = $(HARNESS_LIBS)
 tests_faults_faults_SOURCES = \
 	tests/faults/borrow.c tests/faults/errors.c tests/faults/failover.c tests/faults/faults.h \
-	tests/faults/flaps.c tests/faults/flow.c tests/faults/longevity.c tests/faults/main.c \
+	tests/faults/feed.c tests/faults/flaps.c tests/faults/longevity.c tests/faults/main.c \
 	tests/faults/moments.c tests/faults/peers.c tests/faults/reach.c tests/faults/reports.c \
 	tests/faults/sockets.c
 

@@ -9,26 +9,26 @@
 
 /* Data through any NIC but those under the GPU's own switch stays hidden until it is flushed. */
 #define GPU_UNDER_X "gpu pcie_switch=x flush=far\n"
-#define SPARE_AT(where) RW_ON_BOTH("nic mlx5_0 pcie_switch=x\nnic mlx5_1 " where "\n" GPU_UNDER_X)
+#define SPARE_AT(where) ON_BOTH("nic mlx5_0 pcie_switch=x\nnic mlx5_1 " where "\n" GPU_UNDER_X)
 #define SAME_SWITCH SPARE_AT("pcie_switch=x")
 #define SAME_NODE SPARE_AT("pcie_switch=y")
 #define OTHER_NODE SPARE_AT("pcie_switch=y numa=1")
 
-#define QUICK_ERROR RW_SHORT_RETRIES "NCCL_RAILWEAVE_GRACE_SECONDS=8 "
+#define QUICK_ERROR SHORT_RETRIES "NCCL_RAILWEAVE_GRACE_SECONDS=8 "
 
-static void lose_home_port(struct rw_flow *flow, char spare[16])
+static void lose_home_port(struct feed *feed, char spare[16])
 {
-	const char *host = rw_case_of(flow->end)->port;
+	const char *host = case_of(feed->end)->port;
 	char fault[32];
 
 	/* Not "down": what has come through the home port must still be flushed through it. */
 	snprintf(fault, sizeof(fault), "drop %s:mlx5_0", host);
 	snprintf(spare, 16, "%s:mlx5_1", host);
-	rw_flow_survive(flow, fault);
-	rw_flow_until_used(flow, spare);
+	feed_survive(feed, fault);
+	feed_until_used(feed, spare);
 }
 
-static int gpu_registrations(struct rw_end *end, const char *nic, bool relaxed)
+static int gpu_registrations(struct end *end, const char *nic, bool relaxed)
 {
 	struct rw_sim_mr_info mr;
 	int count = 0;
@@ -39,104 +39,104 @@ static int gpu_registrations(struct rw_end *end, const char *nic, bool relaxed)
 	return count;
 }
 
-static void the_spare_port_is_borrowed(struct rw_end *end)
+static void the_spare_port_is_borrowed(struct end *end)
 {
-	struct rw_flow flow;
+	struct feed feed;
 	char spare[16];
 
-	rw_flow_open(end, &flow);
-	lose_home_port(&flow, spare);
-	if (rw_case_of(end)->traffic.memory != RW_HOST_MEMORY) {
+	feed_open(end, &feed);
+	lose_home_port(&feed, spare);
+	if (case_of(end)->traffic.memory != HOST_MEMORY) {
 		assert_int_equal(gpu_registrations(end, "b:mlx5_0", true), 1);
 		assert_int_equal(gpu_registrations(end, spare, true), 0);
 		assert_int_equal(gpu_registrations(end, spare, false), 1);
 	}
-	rw_flow_close(&flow);
+	feed_close(&feed);
 }
 
 /* The test never calls iflush, so only the plugin's own flush can have shown it the data. */
-static void the_plugin_flushes_a_borrowed_port_itself(struct rw_end *end)
+static void the_plugin_flushes_a_borrowed_port_itself(struct end *end)
 {
-	struct rw_flow flow;
+	struct feed feed;
 	char spare[16];
 
-	rw_flow_open(end, &flow);
-	assert_int_equal(rw_sim_count(end, "b").gpu_flushes, 0);
-	rw_barrier(end);
-	lose_home_port(&flow, spare);
-	assert_true(rw_sim_count(end, spare).gpu_flushes);
-	rw_flow_close(&flow);
+	feed_open(end, &feed);
+	assert_int_equal(sim_count(end, "b").gpu_flushes, 0);
+	barrier(end);
+	lose_home_port(&feed, spare);
+	assert_true(sim_count(end, spare).gpu_flushes);
+	feed_close(&feed);
 }
 
-static void the_spare_port_is_not_borrowed(struct rw_end *end)
+static void the_spare_port_is_not_borrowed(struct end *end)
 {
-	const struct rw_case *test = rw_case_of(end);
-	struct rw_flow flow;
+	const struct fault_case *test = case_of(end);
+	struct feed feed;
 	char text[32];
 
-	rw_flow_open(end, &flow);
-	if (!rw_test_sanitized())
-		rw_fault_together(end, "clock 20");
+	feed_open(end, &feed);
+	if (!test_sanitized())
+		fault_together(end, "clock 20");
 	snprintf(text, sizeof(text), "drop %s:mlx5_0", test->port);
-	rw_flow_succumb(&flow, text);
+	feed_succumb(&feed, text);
 	snprintf(text, sizeof(text), "%s:mlx5_1", test->port);
-	assert_true(rw_port_bytes(end, text) < RW_PROBE_BYTES);
-	rw_flow_close(&flow);
-	rw_expect_lines(RW_ANY_END, NCCL_LOG_WARN, test->words, 1, 4);
+	assert_true(port_bytes(end, text) < PROBE_BYTES);
+	feed_close(&feed);
+	expect_lines(ANY_END, NCCL_LOG_WARN, test->words, 1, 4);
 }
 
-static void ll128_waits_for_its_home_port(struct rw_end *end)
+static void ll128_waits_for_its_home_port(struct end *end)
 {
-	struct rw_flow flow;
+	struct feed feed;
 
-	rw_flow_open(end, &flow);
-	rw_flow_survive(&flow, "down b:mlx5_0 for=2s");
-	assert_true(rw_port_bytes(end, "b:mlx5_1") < RW_PROBE_BYTES);
-	rw_flow_close(&flow);
+	feed_open(end, &feed);
+	feed_survive(&feed, "down b:mlx5_0 for=2s");
+	assert_true(port_bytes(end, "b:mlx5_1") < PROBE_BYTES);
+	feed_close(&feed);
 }
 
-static void a_spare_port_costs_nothing_until_it_is_needed(struct rw_end *end)
+static void a_spare_port_costs_nothing_until_it_is_needed(struct end *end)
 {
 	struct rw_sim_counters spare;
-	struct rw_flow flow;
+	struct feed feed;
 
-	rw_flow_open(end, &flow);
-	rw_ok(rw_stream_run(flow.stream, 20));
-	spare = rw_sim_count(end, end->rank ? "b:mlx5_1" : "a:mlx5_1");
+	feed_open(end, &feed);
+	check_ok(stream_run(feed.stream, 20));
+	spare = sim_count(end, end->rank ? "b:mlx5_1" : "a:mlx5_1");
 	assert_int_equal(spare.create_qp + spare.create_cq + spare.live_mrs, 0);
-	rw_flow_close(&flow);
+	feed_close(&feed);
 }
 
-static void buffers_come_and_go_while_a_port_is_borrowed(struct rw_end *end)
+static void buffers_come_and_go_while_a_port_is_borrowed(struct end *end)
 {
-	struct rw_flow flow;
+	struct feed feed;
 	char spare[16];
 
-	rw_flow_open(end, &flow);
-	lose_home_port(&flow, spare);
+	feed_open(end, &feed);
+	lose_home_port(&feed, spare);
 	for (int round = 0; round < 3; round++)
-		rw_exchange(&flow.side, &rw_case_of(end)->traffic, 8);
-	rw_barrier(end);
+		exchange(&feed.side, &case_of(end)->traffic, 8);
+	barrier(end);
 	assert_int_equal(gpu_registrations(end, spare, false), 1);
-	rw_flow_close(&flow);
+	feed_close(&feed);
 }
 
-#define GPU .traffic.memory = RW_GPU_PEERMEM
-#define LL128 .traffic = { .protocol = RW_LL128, .memory = RW_GPU_PEERMEM }
+#define GPU .traffic.memory = GPU_PEERMEM
+#define LL128 .traffic = { .protocol = PROTO_LL128, .memory = GPU_PEERMEM }
 #define SIMPLE_ON_GPU GPU, .oldest_abi = 9
 #define BORROW(how) "NCCL_RAILWEAVE_BORROW=" how " "
 #define BORROWED(label, hosts, env, host, ...) \
-	RW_CASE(the_spare_port_is_borrowed, label, hosts, env, .port = host, __VA_ARGS__)
-#define REFUSED(label, hosts, env, host, query, ...)                                         \
-	RW_CASE(the_spare_port_is_not_borrowed, label, hosts, QUICK_ERROR env, .port = host, \
-		.words = query, __VA_ARGS__)
+	FAULT_CASE(the_spare_port_is_borrowed, label, hosts, env, .port = host, __VA_ARGS__)
+#define REFUSED(label, hosts, env, host, query, ...)                                            \
+	FAULT_CASE(the_spare_port_is_not_borrowed, label, hosts, QUICK_ERROR env, .port = host, \
+		   .words = query, __VA_ARGS__)
 #define LL128_ADVICE "NCCL_RAILWEAVE_BORROW_LL128|NCCL_PROTO=^LL128"
 
-const struct rw_case rw_borrow_cases[] = {
+const struct fault_case borrow_cases[] = {
 	BORROWED("on the GPU's NUMA node", SAME_NODE, "", "b", SIMPLE_ON_GPU),
 	BORROWED("by the sender", SAME_NODE, "", "a", SIMPLE_ON_GPU),
 	BORROWED("for a dma-buf that NCCL has closed", SAME_NODE, "", "b",
-		 .traffic.memory = RW_GPU_DMABUF, .oldest_abi = 9),
+		 .traffic.memory = GPU_DMABUF, .oldest_abi = 9),
 	BORROWED("on any node for host memory", OTHER_NODE, "", "b"),
 	BORROWED("on any node if the user says so", OTHER_NODE, BORROW("any"), "b", SIMPLE_ON_GPU),
 	BORROWED("under the same switch", SAME_SWITCH, BORROW("switch"), "b", SIMPLE_ON_GPU),
@@ -144,7 +144,7 @@ const struct rw_case rw_borrow_cases[] = {
 	BORROWED("for LL128 if the user says so", SAME_NODE, "NCCL_RAILWEAVE_BORROW_LL128=1", "b",
 		 LL128),
 	BORROWED("for LL if LL128 is off", SAME_NODE, "NCCL_PROTO=^LL128", "b",
-		 .traffic = { .protocol = RW_LL, .memory = RW_GPU_PEERMEM }),
+		 .traffic = { .protocol = PROTO_LL, .memory = GPU_PEERMEM }),
 	BORROWED("before ABI v9 if LL128 is off", SAME_NODE, "NCCL_PROTO=Simple,LL", "b", GPU,
 		 .abi = 8),
 
@@ -161,21 +161,21 @@ const struct rw_case rw_borrow_cases[] = {
 	REFUSED("without NCCL's hint, where any receive may be LL128", SAME_NODE,
 		"NCCL_NET_OPTIONAL_RECV_COMPLETION=0", "b", LL128_ADVICE, SIMPLE_ON_GPU),
 
-	RW_CASE(the_plugin_flushes_a_borrowed_port_itself, "peer memory", SAME_NODE, .port = "b",
-		.traffic = { .memory = RW_GPU_PEERMEM, .no_flush = true }, .oldest_abi = 9),
-	RW_CASE(the_plugin_flushes_a_borrowed_port_itself, "grouped dma-bufs", SAME_NODE,
-		.port = "b",
-		.traffic = { .slot = 64 * RW_KIB,
-			     .group = 4,
-			     .memory = RW_GPU_DMABUF,
-			     .no_flush = true },
-		.env = "NCCL_PROTO=^LL128"),
-	RW_CASE(ll128_waits_for_its_home_port, "2 s", SAME_NODE, RW_SHORT_RETRIES, LL128),
-	RW_CASE(a_spare_port_costs_nothing_until_it_is_needed, "GPU memory", SAME_SWITCH,
-		"NCCL_RAILWEAVE_STALL_MS=60000", GPU),
-	RW_CASE(buffers_come_and_go_while_a_port_is_borrowed, "at the receiver", SAME_NODE,
-		.port = "b", .traffic.memory = RW_GPU_DMABUF, .oldest_abi = 9),
-	RW_CASE(buffers_come_and_go_while_a_port_is_borrowed, "at the sender", SAME_NODE,
-		.port = "a", SIMPLE_ON_GPU),
+	FAULT_CASE(the_plugin_flushes_a_borrowed_port_itself, "peer memory", SAME_NODE, .port = "b",
+		   .traffic = { .memory = GPU_PEERMEM, .no_flush = true }, .oldest_abi = 9),
+	FAULT_CASE(the_plugin_flushes_a_borrowed_port_itself, "grouped dma-bufs", SAME_NODE,
+		   .port = "b",
+		   .traffic = { .slot = 64 * RW_KIB,
+				.group = 4,
+				.memory = GPU_DMABUF,
+				.no_flush = true },
+		   .env = "NCCL_PROTO=^LL128"),
+	FAULT_CASE(ll128_waits_for_its_home_port, "2 s", SAME_NODE, SHORT_RETRIES, LL128),
+	FAULT_CASE(a_spare_port_costs_nothing_until_it_is_needed, "GPU memory", SAME_SWITCH,
+		   "NCCL_RAILWEAVE_STALL_MS=60000", GPU),
+	FAULT_CASE(buffers_come_and_go_while_a_port_is_borrowed, "at the receiver", SAME_NODE,
+		   .port = "b", .traffic.memory = GPU_DMABUF, .oldest_abi = 9),
+	FAULT_CASE(buffers_come_and_go_while_a_port_is_borrowed, "at the sender", SAME_NODE,
+		   .port = "a", SIMPLE_ON_GPU),
 	{ NULL },
 };

@@ -2,34 +2,34 @@
  * Faults on the simulated fabric. A case is the body of a scene and a row of data for it, so that
  * one body covers a whole kind of fault. Host a is end 0, which sends; host b is end 1.
  */
-#ifndef RW_TEST_FAULTS_H
-#define RW_TEST_FAULTS_H
+#ifndef TEST_FAULTS_H
+#define TEST_FAULTS_H
 
 #include "support/harness.h"
 
 /* The fabric's clock runs this many times as fast as real time, unless a case sets it. */
-#define RW_USUAL_SCALE 10
+#define USUAL_SCALE 10
 
-#define RW_ON_BOTH(lines) "host a peermem=yes\n" lines "host b peermem=yes\n" lines
-#define RW_ONE_NIC RW_ON_BOTH("nic mlx5_0\ngpu\n")
-#define RW_ONE_IB_NIC RW_ON_BOTH("nic mlx5_0 profile=connectx-ib\ngpu\n")
-#define RW_TWO_NICS RW_ON_BOTH("nic mlx5_{n} count=2 pcie_switch={n}\ngpu pcie_switch=0\n")
-#define RW_TWO_IB_NICS                                                              \
-	RW_ON_BOTH("nic mlx5_{n} count=2 pcie_switch={n} profile=connectx-ib\ngpu " \
-		   "pcie_switch=0\n")
+#define ON_BOTH(lines) "host a peermem=yes\n" lines "host b peermem=yes\n" lines
+#define ONE_NIC ON_BOTH("nic mlx5_0\ngpu\n")
+#define ONE_IB_NIC ON_BOTH("nic mlx5_0 profile=connectx-ib\ngpu\n")
+#define TWO_NICS ON_BOTH("nic mlx5_{n} count=2 pcie_switch={n}\ngpu pcie_switch=0\n")
+#define TWO_IB_NICS                                                              \
+	ON_BOTH("nic mlx5_{n} count=2 pcie_switch={n} profile=connectx-ib\ngpu " \
+		"pcie_switch=0\n")
 
 /* How the log says that an outage has begun, that it is over, and so on. */
-#define RW_OUTAGE_BEGUN ") failed: "
-#define RW_OUTAGE_OVER "works again after"
-#define RW_DETOUR "does not connect|Traffic now uses"
-#define RW_GIVING_UP "ing on mlx5_" /* "sending on mlx5_0 to", or "receiving on mlx5_0 from" */
+#define OUTAGE_BEGUN ") failed: "
+#define OUTAGE_OVER "works again after"
+#define DETOUR "does not connect|Traffic now uses"
+#define GIVING_UP "ing on mlx5_" /* "sending on mlx5_0 to", or "receiving on mlx5_0 from" */
 
 /* A queue pair gives up after about a quarter of a second, not after half a minute. */
-#define RW_SHORT_RETRIES "NCCL_IB_TIMEOUT=13 "
+#define SHORT_RETRIES "NCCL_IB_TIMEOUT=13 "
 
-struct rw_case {
+struct fault_case {
 	const char *name; /* NULL ends a list */
-	void (*body)(struct rw_end *end);
+	void (*body)(struct end *end);
 	const char *hosts; /* lines of a fabric file */
 	const char *env;
 	const char *end_env[2];
@@ -41,7 +41,7 @@ struct rw_case {
 
 	int dev[2];   /* the device that each end asks for */
 	int fused[2]; /* or this many, fused */
-	struct rw_traffic traffic;
+	struct traffic traffic;
 
 	/* What these mean is up to the body. */
 	const char *fault, *second_fault;
@@ -50,61 +50,61 @@ struct rw_case {
 	int number;
 };
 
-#define RW_CASE(function, label, ...)                                       \
+#define FAULT_CASE(function, label, ...)                                    \
 	{                                                                   \
 		.name = #function ": " label, .body = function, __VA_ARGS__ \
 	}
 
-extern const struct rw_case rw_borrow_cases[], rw_error_cases[], rw_failover_cases[],
-	rw_flap_cases[], rw_longevity_cases[], rw_moment_cases[], rw_peer_cases[], rw_reach_cases[],
-	rw_report_cases[], rw_socket_cases[];
+extern const struct fault_case borrow_cases[], error_cases[], failover_cases[], flap_cases[],
+	longevity_cases[], moment_cases[], peer_cases[], reach_cases[], report_cases[],
+	socket_cases[];
 
-static inline const struct rw_case *rw_case_of(const struct rw_end *end)
+static inline const struct fault_case *case_of(const struct end *end)
 {
 	return end->arg;
 }
 
 /* A connection from end 0 to end 1 with the case's checked traffic. Both ends make each call. */
-struct rw_flow {
-	struct rw_end *end;
-	struct rw_side side;
-	struct rw_stream *stream;
+struct feed {
+	struct end *end;
+	struct side side;
+	struct stream *stream;
 };
 
-int rw_case_device(struct rw_end *end);
+int case_device(struct end *end);
 
 /* Returns once some data has arrived. */
-void rw_flow_open(struct rw_end *end, struct rw_flow *flow);
-void rw_flow_close(struct rw_flow *flow);
+void feed_open(struct end *end, struct feed *feed);
+void feed_close(struct feed *feed);
 
 /* Has the sender give the fault, to fire in the middle of the traffic to come. */
-void rw_flow_arm(struct rw_flow *flow, const char *fault);
+void feed_arm(struct feed *feed, const char *fault);
 
 /* Arms the fault, and runs until it has fired and a few windows have arrived since. */
-void rw_flow_survive(struct rw_flow *flow, const char *fault);
+void feed_survive(struct feed *feed, const char *fault);
 
 /* Arms the fault, and runs until the plugin gives an error. Returns that. */
-nccl_result_t rw_flow_succumb(struct rw_flow *flow, const char *fault);
+nccl_result_t feed_succumb(struct feed *feed, const char *fault);
 
 /* Runs until this port has carried more than probes would. */
-void rw_flow_until_used(struct rw_flow *flow, const char *port);
+void feed_until_used(struct feed *feed, const char *port);
 
 /* Runs until this port carries no more than probes while several windows arrive. */
-void rw_flow_until_unused(struct rw_flow *flow, const char *port);
+void feed_until_unused(struct feed *feed, const char *port);
 
 /* Runs until at least this many lines of any end match. */
-void rw_flow_until_logged(struct rw_flow *flow, const char *query, int count);
+void feed_until_logged(struct feed *feed, const char *query, int count);
 
 /* Payload from and to a port. */
-uint64_t rw_port_bytes(struct rw_end *end, const char *port);
+uint64_t port_bytes(struct end *end, const char *port);
 
 /* More than all the probes of a test, and less than a window of its traffic. */
-#define RW_PROBE_BYTES (96 * RW_KIB)
+#define PROBE_BYTES (96 * RW_KIB)
 
 /* Gives a fault at end 0, between two barriers. */
-void rw_fault_together(struct rw_end *end, const char *fault);
+void fault_together(struct end *end, const char *fault);
 
 /* The TCP sockets of this process, which are all the plugin's. Returns how many. */
-int rw_for_each_socket(void (*visit)(int fd, void *arg), void *arg);
+int for_each_socket(void (*visit)(int fd, void *arg), void *arg);
 
 #endif

@@ -19,7 +19,7 @@ struct sweep {
 	const char *verb;  /* NULL: allocations */
 	const char *lines; /* for the fabric file */
 	bool lasting, receiver_only;
-	enum rw_memory memory;
+	enum memory memory;
 	int least; /* failures that the sweep must meet, or it has missed the plugin's calls */
 	int most;  /* 0: until the calls run out */
 	int victim;
@@ -35,13 +35,13 @@ struct shared {
 };
 
 struct job {
-	struct rw_end *end;
+	struct end *end;
 	struct shared *shared;
 	bool initialised;
 	int dev;
 	void *listener;
-	struct rw_side side;
-	struct rw_stream *stream;
+	struct side side;
+	struct stream *stream;
 };
 
 static nccl_result_t start(struct job *job)
@@ -53,7 +53,7 @@ static nccl_result_t start(struct job *job)
 	if (result)
 		return result;
 	job->initialised = true;
-	rw_ok(rw_net_devices(net, &count));
+	check_ok(rw_net_devices(net, &count));
 	if (count < 2)
 		job->shared->no_spare = true;
 	return rw_net_fuse(net, (const int[]){ 0 }, 1, &job->dev);
@@ -62,7 +62,7 @@ static nccl_result_t start(struct job *job)
 static nccl_result_t meet(struct job *job)
 {
 	struct shared *shared = job->shared;
-	struct rw_side *side = &job->side;
+	struct side *side = &job->side;
 	nccl_result_t result = NCCL_SUCCESS;
 	char handle[NCCL_HANDLE_BYTES];
 
@@ -70,10 +70,10 @@ static nccl_result_t meet(struct job *job)
 		result = rw_net_listen(side->net, job->dev, shared->handle, &job->listener);
 		shared->has_handle = !result;
 	}
-	rw_wait_until(result || shared->has_handle || shared->aborted);
+	wait_until(result || shared->has_handle || shared->aborted);
 	if (shared->has_handle)
 		memcpy(handle, shared->handle, sizeof(handle));
-	rw_while(!result && !side->comm && !shared->aborted)
+	guarded_while(!result && !side->comm && !shared->aborted)
 		result = side->sends ? rw_net_connect(side->net, job->dev, handle, &side->comm)
 				     : rw_net_accept(side->net, job->listener, &side->comm);
 	return result;
@@ -82,11 +82,11 @@ static nccl_result_t meet(struct job *job)
 static nccl_result_t prepare(struct job *job)
 {
 	const struct sweep *sweep = job->end->arg;
-	const struct rw_traffic traffic = {
+	const struct traffic traffic = {
 		.slot = 2 * RW_KIB, .least = 1, .depth = 2, .memory = sweep->memory
 	};
 
-	return rw_stream_try_new(&job->side, &traffic, &job->stream);
+	return stream_try_new(&job->side, &traffic, &job->stream);
 }
 
 static nccl_result_t transfer(struct job *job)
@@ -94,9 +94,9 @@ static nccl_result_t transfer(struct job *job)
 	nccl_result_t result = NCCL_SUCCESS;
 	bool progress;
 
-	rw_stream_allow(job->stream, 3);
-	rw_while(!result && !rw_stream_idle(job->stream) && !job->shared->aborted)
-		result = rw_stream_poll(job->stream, &progress);
+	stream_allow(job->stream, 3);
+	guarded_while(!result && !stream_idle(job->stream) && !job->shared->aborted)
+		result = stream_poll(job->stream, &progress);
 	return result;
 }
 
@@ -108,9 +108,9 @@ static nccl_result_t lose_a_port(struct job *job)
 		job->shared->flushed = true;
 		return NCCL_SUCCESS;
 	}
-	rw_wait_until(job->shared->flushed || job->shared->aborted);
+	wait_until(job->shared->flushed || job->shared->aborted);
 	if (!job->shared->no_spare)
-		rw_fault(job->end, "down %c:mlx5_0", 'a' + sweep->victim);
+		give_fault(job->end, "down %c:mlx5_0", 'a' + sweep->victim);
 	return NCCL_SUCCESS;
 }
 
@@ -119,15 +119,15 @@ static void tear_down(struct job *job)
 {
 	struct rw_net *net = &job->end->net;
 
-	rw_stream_free(job->stream);
+	stream_free(job->stream);
 	if (job->initialised)
-		rw_side_close(&job->side);
+		side_close(&job->side);
 	if (job->listener)
-		rw_ok(rw_net_close_listen(net, job->listener));
-	rw_ok(rw_net_finalize(net));
+		check_ok(rw_net_close_listen(net, job->listener));
+	check_ok(rw_net_finalize(net));
 }
 
-static nccl_result_t run_job(struct rw_end *end)
+static nccl_result_t run_job(struct end *end)
 {
 	static nccl_result_t (*const stages[])(struct job * job) = {
 		start, meet, prepare, transfer, lose_a_port, transfer,
@@ -141,47 +141,47 @@ static nccl_result_t run_job(struct rw_end *end)
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(stages) && !result && !job.shared->aborted; i++)
 		result = stages[i](&job);
-	rw_check(result != NCCL_IN_PROGRESS, "the plugin returned ncclInProgress");
+	check(result != NCCL_IN_PROGRESS, "the plugin returned ncclInProgress");
 	if (result)
 		job.shared->aborted = true;
-	rw_barrier(end);
+	barrier(end);
 	tear_down(&job);
 	return result;
 }
 
-static void arm(struct rw_end *end, uint64_t nth)
+static void arm(struct end *end, uint64_t nth)
 {
 	const struct sweep *sweep = end->arg;
 
 	if (end->rank != sweep->victim)
 		return;
 	if (nth)
-		rw_logs_capture(NCCL_LOG_INFO, 0, "", 0, "the test fails call %d", (int)nth);
+		logs_capture(NCCL_LOG_INFO, 0, "", 0, "the test fails call %d", (int)nth);
 	if (sweep->verb)
 		assert_int_equal(end->sim->fail_verb(sweep->verb, nth, nth % 2 ? ENOMEM : EIO, 1),
 				 0);
 	else
-		rw_ration_refuse(nth, sweep->lasting ? LASTING : 1);
+		ration_refuse(nth, sweep->lasting ? LASTING : 1);
 }
 
-static uint64_t failures(struct rw_end *end)
+static uint64_t failures(struct end *end)
 {
-	return rw_ration_refused() + rw_sim_count(end, NULL).verbs_failed;
+	return ration_refused() + sim_count(end, NULL).verbs_failed;
 }
 
-static void reset_round(struct rw_end *end)
+static void reset_round(struct end *end)
 {
-	rw_barrier(end);
+	barrier(end);
 	if (end->rank == 0) {
 		memset(end->shared, 0, sizeof(struct shared));
-		rw_fault(end, "up a:mlx5_0");
-		rw_fault(end, "up b:mlx5_0");
+		give_fault(end, "up a:mlx5_0");
+		give_fault(end, "up b:mlx5_0");
 	}
-	rw_barrier(end);
+	barrier(end);
 }
 
 /* Returns whether the nth call was reached. */
-static bool run_round(struct rw_end *end, uint64_t nth)
+static bool run_round(struct end *end, uint64_t nth)
 {
 	struct shared *shared = end->shared;
 	const uint64_t before = failures(end);
@@ -189,40 +189,40 @@ static bool run_round(struct rw_end *end, uint64_t nth)
 	nccl_result_t result;
 
 	reset_round(end);
-	warnings = rw_logs_count(end->rank, NCCL_LOG_WARN, "");
+	warnings = logs_count(end->rank, NCCL_LOG_WARN, "");
 	arm(end, nth);
 	result = run_job(end);
 	arm(end, 0);
 	if (failures(end) > before)
 		shared->reached = true;
-	rw_barrier(end);
-	rw_check(!result || shared->reached, "the job failed with nothing injected");
-	rw_check(!result || rw_logs_count(end->rank, NCCL_LOG_WARN, "") > warnings,
-		 "failure %d gave %s and no warning", (int)nth, rw_net_result_name(result));
+	barrier(end);
+	check(!result || shared->reached, "the job failed with nothing injected");
+	check(!result || logs_count(end->rank, NCCL_LOG_WARN, "") > warnings,
+	      "failure %d gave %s and no warning", (int)nth, rw_net_result_name(result));
 	return shared->reached;
 }
 
 /* The order of calls varies a little from round to round, so one miss does not end a sweep. */
-static void sweep_through_the_job(struct rw_end *end)
+static void sweep_through_the_job(struct end *end)
 {
 	const struct sweep *sweep = end->arg;
-	const int stride = rw_test_thread_sanitized() && sweep->least > 4 ? 5 : 1;
-	struct rw_census census;
+	const int stride = test_thread_sanitized() && sweep->least > 4 ? 5 : 1;
+	struct census census;
 	int injected = 0, held;
 
-	rw_ration_install(end);
+	ration_install(end);
 	run_round(end, 0);
-	census = rw_census_take(end);
-	held = rw_ration_held();
+	census = census_take(end);
+	held = ration_held();
 	for (int nth = 1, misses = 0; misses < 2 && (!sweep->most || nth <= sweep->most);
 	     nth += stride) {
 		if (run_round(end, (uint64_t)nth))
 			injected++;
 		else
 			misses++;
-		rw_check(rw_ration_held() <= held, "leak: failure %d left %d blocks of memory", nth,
-			 rw_ration_held() - held);
-		rw_census_expect(end, &census);
+		check(ration_held() <= held, "leak: failure %d left %d blocks of memory", nth,
+		      ration_held() - held);
+		census_expect(end, &census);
 	}
 	assert_in_range(injected * stride, sweep->least, INT32_MAX);
 	if (end->rank == sweep->victim)
@@ -236,12 +236,12 @@ static void run_sweep(void **state)
 
 	snprintf(fabric, sizeof(fabric), "fabric 1\nclock real scale=50\n%s\n%s",
 		 sweep->lines ? sweep->lines : "",
-		 RW_ON_BOTH("nic mlx5_{n} count=2 pcie_switch=x\ngpu pcie_switch=x\n"));
-	rw_scene_run(&(struct rw_scene){
+		 ON_BOTH("nic mlx5_{n} count=2 pcie_switch=x\ngpu pcie_switch=x\n"));
+	scene_run(&(struct scene){
 		.body = sweep_through_the_job,
 		.arg = sweep,
 		.fabric = fabric,
-		.env = RW_SHORT_RETRIES "NCCL_RAILWEAVE_GRACE_SECONDS=60",
+		.env = SHORT_RETRIES "NCCL_RAILWEAVE_GRACE_SECONDS=60",
 		.no_init = true,
 	});
 }
@@ -249,7 +249,7 @@ static void run_sweep(void **state)
 /* Every verb that the plugin calls but ibv_close_device, after whose failure nothing can be done.
  */
 static const struct sweep kinds[] = {
-	{ "an allocation", .least = 40, .memory = RW_GPU_DMABUF },
+	{ "an allocation", .least = 40, .memory = GPU_DMABUF },
 	{ "every allocation from one on", .least = 40, .lasting = true },
 	{ .verb = "fork_init", .least = 1, .lines = "without is_fork_initialized" },
 	{ .verb = "get_device_list", .least = 1 },
@@ -261,19 +261,19 @@ static const struct sweep kinds[] = {
 	{ .verb = "query_pkey", .least = 2, .lines = "defaults profile=connectx-ib" },
 	{ .verb = "alloc_pd", .least = 2 },
 	{ .verb = "dealloc_pd", .least = 2 },
-	{ .verb = "reg_mr", .least = 4, .memory = RW_GPU_PEERMEM },
-	{ .verb = "reg_dmabuf_mr", .least = 2, .memory = RW_GPU_DMABUF },
-	{ .verb = "dereg_mr", .least = 4, .memory = RW_GPU_DMABUF },
-	{ .verb = "create_cq", .least = 2, .memory = RW_GPU_PEERMEM },
+	{ .verb = "reg_mr", .least = 4, .memory = GPU_PEERMEM },
+	{ .verb = "reg_dmabuf_mr", .least = 2, .memory = GPU_DMABUF },
+	{ .verb = "dereg_mr", .least = 4, .memory = GPU_DMABUF },
+	{ .verb = "create_cq", .least = 2, .memory = GPU_PEERMEM },
 	{ .verb = "destroy_cq", .least = 2 },
-	{ .verb = "create_qp", .least = 2, .memory = RW_GPU_PEERMEM },
-	{ .verb = "modify_qp", .least = 7, .memory = RW_GPU_PEERMEM },
-	{ .verb = "destroy_qp", .least = 2, .memory = RW_GPU_PEERMEM },
+	{ .verb = "create_qp", .least = 2, .memory = GPU_PEERMEM },
+	{ .verb = "modify_qp", .least = 7, .memory = GPU_PEERMEM },
+	{ .verb = "destroy_qp", .least = 2, .memory = GPU_PEERMEM },
 	{ .verb = "query_ece", .least = 1 },
 	{ .verb = "set_ece", .least = 1 },
-	{ .verb = "post_send", .least = 6, .memory = RW_GPU_PEERMEM },
+	{ .verb = "post_send", .least = 6, .memory = GPU_PEERMEM },
 	{ .verb = "post_recv", .least = 2, .receiver_only = true },
-	{ .verb = "poll_cq", .least = 6, .most = 16, .memory = RW_GPU_PEERMEM },
+	{ .verb = "poll_cq", .least = 6, .most = 16, .memory = GPU_PEERMEM },
 };
 
 /* Usage: injection [PATTERN]. ThreadSanitizer, which is slow, gets a sample of the failures. */
@@ -284,7 +284,7 @@ int main(int argc, char **argv)
 	struct CMUnitTest tests[RW_ARRAY_SIZE(sweeps)];
 	size_t count = 0;
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	for (size_t i = 0; i < RW_ARRAY_SIZE(sweeps); i++) {
 		struct sweep *sweep = &sweeps[count];
 
@@ -296,7 +296,7 @@ int main(int argc, char **argv)
 		tests[count] =
 			(struct CMUnitTest){ names[count], run_sweep, .initial_state = sweep };
 		if (sweep->victim ||
-		    !(sweep->receiver_only || (rw_test_thread_sanitized() && i / 2 % 2)))
+		    !(sweep->receiver_only || (test_thread_sanitized() && i / 2 % 2)))
 			count += argc < 2 || !fnmatch(argv[1], names[count], 0);
 	}
 	return !count || _cmocka_run_group_tests("injection", tests, count, NULL, NULL);

@@ -16,116 +16,116 @@ static void limit_descriptors(rlim_t limit)
 	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit, limit }), 0);
 }
 
-static bool poll_side(struct rw_side *side, void *handle, void *listener)
+static bool poll_side(struct side *side, void *handle, void *listener)
 {
 	if (!side->comm && side->sends)
-		rw_ok(rw_net_connect(side->net, 0, handle, &side->comm));
+		check_ok(rw_net_connect(side->net, 0, handle, &side->comm));
 	else if (!side->comm)
-		rw_ok(rw_net_accept(side->net, listener, &side->comm));
+		check_ok(rw_net_accept(side->net, listener, &side->comm));
 	return side->comm;
 }
 
 /* NCCL opens many at a time too. */
-static void open_batch(struct rw_end *end, struct rw_side sides[BATCH])
+static void open_batch(struct end *end, struct side sides[BATCH])
 {
 	char handles[BATCH][NCCL_HANDLE_BYTES];
 	void *listeners[BATCH] = { NULL };
 
 	for (int i = 0; i < BATCH; i++) {
-		sides[i] = (struct rw_side){ end, &end->net, NULL, !end->rank, !end->rank };
+		sides[i] = (struct side){ end, &end->net, NULL, !end->rank, !end->rank };
 		if (sides[i].sends) {
-			rw_hear(end, 1, handles[i], NCCL_HANDLE_BYTES);
+			hear(end, 1, handles[i], NCCL_HANDLE_BYTES);
 		} else {
-			rw_ok(rw_net_listen(&end->net, 0, handles[i], &listeners[i]));
-			rw_tell(end, 0, handles[i], NCCL_HANDLE_BYTES);
+			check_ok(rw_net_listen(&end->net, 0, handles[i], &listeners[i]));
+			tell(end, 0, handles[i], NCCL_HANDLE_BYTES);
 		}
 	}
 	for (int made = 0; made < BATCH;) {
 		const int before = made;
 
-		rw_while(made == before) {
+		guarded_while(made == before) {
 			made = 0;
 			for (int i = 0; i < BATCH; i++)
 				made += poll_side(&sides[i], handles[i], listeners[i]);
 		}
 	}
 	for (int i = 0; i < BATCH && end->rank; i++)
-		rw_ok(rw_net_close_listen(&end->net, listeners[i]));
-	rw_exchange(&sides[BATCH - 1], &(struct rw_traffic){ .slot = 256 }, 2);
+		check_ok(rw_net_close_listen(&end->net, listeners[i]));
+	exchange(&sides[BATCH - 1], &(struct traffic){ .slot = 256 }, 2);
 }
 
-static void close_all(struct rw_side *sides, int count)
+static void close_all(struct side *sides, int count)
 {
-	rw_barrier(sides->end);
+	barrier(sides->end);
 	for (int i = 0; i < count; i++)
-		rw_side_close(&sides[i]);
+		side_close(&sides[i]);
 }
 
-static void f19_connections_take_no_descriptors(struct rw_end *end)
+static void f19_connections_take_no_descriptors(struct end *end)
 {
-	struct rw_side *sides = rw_test_alloc(CONNECTIONS * sizeof(*sides));
+	struct side *sides = test_alloc(CONNECTIONS * sizeof(*sides));
 	int descriptors;
 
 	limit_descriptors(DESCRIPTOR_LIMIT);
 	open_batch(end, sides);
-	descriptors = rw_census_take(end).descriptors;
+	descriptors = census_take(end).descriptors;
 	for (int made = BATCH; made < CONNECTIONS; made += BATCH)
 		open_batch(end, sides + made);
-	assert_in_range(rw_census_take(end).descriptors, 0, descriptors + 8);
-	rw_exchange(&sides[0], &(struct rw_traffic){ .slot = 256 }, 8);
+	assert_in_range(census_take(end).descriptors, 0, descriptors + 8);
+	exchange(&sides[0], &(struct traffic){ .slot = 256 }, 8);
 	close_all(sides, CONNECTIONS);
 	free(sides);
 }
 
-static void f19_opening_and_closing_leaves_nothing_behind(struct rw_end *end)
+static void f19_opening_and_closing_leaves_nothing_behind(struct end *end)
 {
-	struct rw_side sides[BATCH];
-	struct rw_census first = { 0 };
+	struct side sides[BATCH];
+	struct census first = { 0 };
 
 	for (int cycles = 0; cycles <= CYCLES; cycles += BATCH) {
 		open_batch(end, sides);
 		close_all(sides, BATCH);
 		if (cycles)
 			continue;
-		rw_fault_together(end, "clock 1000 for=30s");
-		rw_test_sleep(30 * RW_SEC);
-		rw_wait_until(!rw_sim_count(end, NULL).live_qps);
-		first = rw_census_take(end);
-		rw_barrier(end);
+		fault_together(end, "clock 1000 for=30s");
+		test_sleep(30 * RW_SEC);
+		wait_until(!sim_count(end, NULL).live_qps);
+		first = census_take(end);
+		barrier(end);
 	}
-	rw_fault_together(end, "clock 100");
-	rw_census_expect(end, &first);
+	fault_together(end, "clock 100");
+	census_expect(end, &first);
 }
 
-static void f19_running_out_of_descriptors_is_explained(struct rw_end *end)
+static void f19_running_out_of_descriptors_is_explained(struct end *end)
 {
-	const bool victim = end->rank == rw_case_of(end)->number;
+	const bool victim = end->rank == case_of(end)->number;
 	char handle[NCCL_HANDLE_BYTES];
 	int hoard[100], held = 0;
-	struct rw_side side;
-	struct rw_flow flow;
+	struct side side;
+	struct feed feed;
 	void *listener;
 
-	rw_ok(rw_net_listen(&end->net, 0, handle, &listener));
+	check_ok(rw_net_listen(&end->net, 0, handle, &listener));
 	if (victim)
 		limit_descriptors(RW_ARRAY_SIZE(hoard));
 	while (victim && (hoard[held] = open("/dev/null", O_RDONLY)) >= 0)
 		held++;
-	rw_fault_together(end, "clock 100");
+	fault_together(end, "clock 100");
 	if (end->rank == 0)
-		assert_true(rw_side_try_connect(end, 1, 0, &side));
+		assert_true(side_try_connect(end, 1, 0, &side));
 	else
-		rw_tell(end, 0, handle, sizeof(handle));
-	rw_fault_together(end, "clock 10");
+		tell(end, 0, handle, sizeof(handle));
+	fault_together(end, "clock 10");
 	if (victim)
-		rw_expect_lines(end->rank, NCCL_LOG_WARN, "100 descriptors|RLIMIT_NOFILE|ulimit -n",
-				1, 2);
+		expect_lines(end->rank, NCCL_LOG_WARN, "100 descriptors|RLIMIT_NOFILE|ulimit -n", 1,
+			     2);
 	while (held)
 		close(hoard[--held]);
-	rw_barrier(end);
-	rw_ok(rw_net_close_listen(&end->net, listener));
-	rw_flow_open(end, &flow);
-	rw_flow_close(&flow);
+	barrier(end);
+	check_ok(rw_net_close_listen(&end->net, listener));
+	feed_open(end, &feed);
+	feed_close(&feed);
 }
 
 /*
@@ -133,7 +133,7 @@ static void f19_running_out_of_descriptors_is_explained(struct rw_end *end)
  * that lie in a range, which needs no knowledge of the layout.
  */
 __attribute__((no_sanitize("address", "thread"))) static int
-count_numbers(struct rw_end *end, const struct buffer *payload, uint32_t first, uint32_t span)
+count_numbers(struct end *end, const struct buffer *payload, uint32_t first, uint32_t span)
 {
 	struct rw_sim_mr_info mr;
 	int count = 0;
@@ -149,65 +149,65 @@ count_numbers(struct rw_end *end, const struct buffer *payload, uint32_t first, 
 
 /* Whether the connection has begun just below the wrap. The sender looks, and tells the receiver.
  */
-static bool starts_below(struct rw_flow *flow, uint32_t wrap)
+static bool starts_below(struct feed *feed, uint32_t wrap)
 {
 	bool below;
 
-	if (flow->side.sends) {
-		below = count_numbers(flow->end, &flow->stream->driver.buffer, wrap - 2000, 1990) >=
+	if (feed->side.sends) {
+		below = count_numbers(feed->end, &feed->stream->driver.buffer, wrap - 2000, 1990) >=
 			4;
-		rw_tell(flow->end, 1, &below, sizeof(below));
+		tell(feed->end, 1, &below, sizeof(below));
 	} else {
-		rw_hear(flow->end, 0, &below, sizeof(below));
+		hear(feed->end, 0, &below, sizeof(below));
 	}
 	return below;
 }
 
 /* Each connection starts its counters at random, just below 2^31 or just below 2^32. */
-static void f27_counters_wrap(struct rw_end *end)
+static void f27_counters_wrap(struct end *end)
 {
-	const struct rw_case *test = rw_case_of(end);
+	const struct fault_case *test = case_of(end);
 	const uint32_t wrap = (uint32_t)(UINT64_C(1) << test->number);
-	struct rw_flow flow;
+	struct feed feed;
 
 	for (int tries = 0;; tries++) {
-		rw_check(tries < 64, "no connection starts below 2^%d", test->number);
-		rw_ok(rw_net_init(&end->net));
-		rw_flow_open(end, &flow);
-		if (starts_below(&flow, wrap))
+		check(tries < 64, "no connection starts below 2^%d", test->number);
+		check_ok(rw_net_init(&end->net));
+		feed_open(end, &feed);
+		if (starts_below(&feed, wrap))
 			break;
-		rw_flow_close(&flow);
-		rw_ok(rw_net_finalize(&end->net));
+		feed_close(&feed);
+		check_ok(rw_net_finalize(&end->net));
 	}
 	if (test->fault)
-		rw_fault_together(end, test->fault);
-	rw_ok(rw_stream_run(flow.stream, test->fault ? 2500 : 10000));
-	if (flow.side.sends)
-		assert_true(count_numbers(end, &flow.stream->driver.buffer, wrap + 400, 10000) >=
+		fault_together(end, test->fault);
+	check_ok(stream_run(feed.stream, test->fault ? 2500 : 10000));
+	if (feed.side.sends)
+		assert_true(count_numbers(end, &feed.stream->driver.buffer, wrap + 400, 10000) >=
 			    32);
-	assert_true(!test->fault || rw_sim_count(end, "*").faults_fired > 8);
-	rw_flow_close(&flow);
-	rw_ok(rw_net_finalize(&end->net));
+	assert_true(!test->fault || sim_count(end, "*").faults_fired > 8);
+	feed_close(&feed);
+	check_ok(rw_net_finalize(&end->net));
 }
 
 #define WRAP \
 	.oldest_abi = 11, .own_init = true, .traffic = { .slot = 200, .least = 100, .depth = 32 }
 #define ERRORS_AROUND_THE_WRAP .fault = "error a:mlx5_0 12 after=12K times=16"
 
-const struct rw_case rw_longevity_cases[] = {
-	RW_CASE(f19_connections_take_no_descriptors, "2000 under a limit of 1024", RW_ONE_NIC,
-		.not_striped = true),
-	RW_CASE(f19_opening_and_closing_leaves_nothing_behind, "1000 times", RW_ONE_NIC,
-		.not_striped = true),
-	RW_CASE(f19_running_out_of_descriptors_is_explained, "at the sender", RW_ONE_NIC,
-		"NCCL_RAILWEAVE_GRACE_SECONDS=8", .not_striped = true, .number = 0),
-	RW_CASE(f19_running_out_of_descriptors_is_explained, "at the receiver", RW_ONE_NIC,
-		"NCCL_RAILWEAVE_GRACE_SECONDS=8", .not_striped = true, .number = 1),
-	RW_CASE(f27_counters_wrap, "at 2^31", RW_ONE_NIC, WRAP, .number = 31),
-	RW_CASE(f27_counters_wrap, "at 2^32", RW_ONE_NIC, WRAP, .number = 32),
-	RW_CASE(f27_counters_wrap, "at 2^31 among failovers", RW_ONE_NIC, WRAP,
-		ERRORS_AROUND_THE_WRAP, .not_striped = true, .number = 31),
-	RW_CASE(f27_counters_wrap, "at 2^32 among failovers", RW_ONE_NIC, WRAP,
-		ERRORS_AROUND_THE_WRAP, .not_striped = true, .number = 32),
+const struct fault_case longevity_cases[] = {
+	FAULT_CASE(f19_connections_take_no_descriptors, "2000 under a limit of 1024", ONE_NIC,
+		   .not_striped = true),
+	FAULT_CASE(f19_opening_and_closing_leaves_nothing_behind, "1000 times", ONE_NIC,
+		   .not_striped = true),
+	FAULT_CASE(f19_running_out_of_descriptors_is_explained, "at the sender", ONE_NIC,
+		   "NCCL_RAILWEAVE_GRACE_SECONDS=8", .not_striped = true, .number = 0),
+	FAULT_CASE(f19_running_out_of_descriptors_is_explained, "at the receiver", ONE_NIC,
+		   "NCCL_RAILWEAVE_GRACE_SECONDS=8", .not_striped = true, .number = 1),
+	FAULT_CASE(f27_counters_wrap, "at 2^31", ONE_NIC, WRAP, .number = 31),
+	FAULT_CASE(f27_counters_wrap, "at 2^32", ONE_NIC, WRAP, .number = 32),
+	FAULT_CASE(f27_counters_wrap, "at 2^31 among failovers", ONE_NIC, WRAP,
+		   ERRORS_AROUND_THE_WRAP, .not_striped = true, .number = 31),
+	FAULT_CASE(f27_counters_wrap, "at 2^32 among failovers", ONE_NIC, WRAP,
+		   ERRORS_AROUND_THE_WRAP, .not_striped = true, .number = 32),
 	{ NULL },
 };

@@ -14,13 +14,13 @@
 #define MAX_RUNS 1024
 #define STRIPED "NCCL_IB_QPS_PER_CONNECTION=3"
 
-static const struct rw_case *const case_lists[] = {
-	rw_flap_cases,  rw_failover_cases, rw_borrow_cases, rw_reach_cases,  rw_moment_cases,
-	rw_error_cases, rw_peer_cases,     rw_report_cases, rw_socket_cases, rw_longevity_cases,
+static const struct fault_case *const case_lists[] = {
+	flap_cases,  failover_cases, borrow_cases, reach_cases,  moment_cases,
+	error_cases, peer_cases,     report_cases, socket_cases, longevity_cases,
 };
 
 static struct run {
-	const struct rw_case *test;
+	const struct fault_case *test;
 	bool striped;
 	int abi;
 	char name[200];
@@ -32,19 +32,19 @@ static size_t run_count;
 static void play(void **state)
 {
 	const struct run *run = *state;
-	const struct rw_case *test = run->test;
+	const struct fault_case *test = run->test;
 	const char *seed = getenv("RAILWEAVE_SIM_SEED");
 	char fabric[4096], env[512];
 
 	snprintf(fabric, sizeof(fabric),
 		 "fabric 1\nseed %s\nclock real scale=%d\n"
 		 "random jitter=50us reorder=words short_polls=yes reuse=yes\n%s",
-		 seed ? seed : "1", RW_USUAL_SCALE, test->hosts);
+		 seed ? seed : "1", USUAL_SCALE, test->hosts);
 	snprintf(env, sizeof(env), "%s %s", run->striped ? STRIPED : "",
 		 test->env ? test->env : "");
-	rw_scene_run(&(struct rw_scene){
+	scene_run(&(struct scene){
 		.body = test->body,
-		.epilogue = rw_census_expect_finalized,
+		.epilogue = census_expect_finalized,
 		.arg = test,
 		.fabric = fabric,
 		.ends = test->ends,
@@ -55,7 +55,7 @@ static void play(void **state)
 	});
 }
 
-static int next_version(const struct rw_case *test)
+static int next_version(const struct fault_case *test)
 {
 	static int turn;
 	const bool needs_v9 = test->fused[0] || test->fused[1] || test->traffic.protocol;
@@ -64,7 +64,7 @@ static int next_version(const struct rw_case *test)
 	return test->abi ? test->abi : NCCL_ABI_NEWEST - turn++ % (NCCL_ABI_NEWEST - oldest + 1);
 }
 
-static void add_run(const struct rw_case *test, bool striped, const char *pattern)
+static void add_run(const struct fault_case *test, bool striped, const char *pattern)
 {
 	struct run *run = &runs[run_count];
 
@@ -75,19 +75,19 @@ static void add_run(const struct rw_case *test, bool striped, const char *patter
 		tests[run_count++] = (struct CMUnitTest){ run->name, play, .initial_state = run };
 }
 
-static void add_case(const struct rw_case *test, const char *pattern)
+static void add_case(const struct fault_case *test, const char *pattern)
 {
-	static void (*last_body)(struct rw_end * end);
+	static void (*last_body)(struct end * end);
 	static bool striped_next;
 	static int row;
 
 	row = test->body == last_body ? row + 1 : 0;
 	last_body = test->body;
-	if (rw_test_thread_sanitized() && row % 3)
+	if (test_thread_sanitized() && row % 3)
 		return;
 	if (test->not_striped) {
 		add_run(test, false, pattern);
-	} else if (rw_test_sanitized()) {
+	} else if (test_sanitized()) {
 		add_run(test, striped_next, pattern);
 		striped_next = !striped_next;
 	} else {
@@ -98,9 +98,9 @@ static void add_case(const struct rw_case *test, const char *pattern)
 
 int main(int argc, char **argv)
 {
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	for (size_t i = 0; i < RW_ARRAY_SIZE(case_lists); i++) {
-		for (const struct rw_case *test = case_lists[i]; test->name; test++)
+		for (const struct fault_case *test = case_lists[i]; test->name; test++)
 			add_case(test, argc > 1 ? argv[1] : "*");
 	}
 	if (!run_count) {

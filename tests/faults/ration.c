@@ -177,9 +177,9 @@ static int rationed_asprintf(char **text, const char *format, ...)
 
 // NOLINTEND(clang-analyzer-unix.Malloc)
 
-#define RATION(function) rw_redirect(end, #function, rationed_##function)
+#define RATION(function) redirect(end, #function, rationed_##function)
 
-void rw_ration_install(struct rw_end *end)
+void ration_install(struct end *end)
 {
 	assert_true(RATION(calloc) && RATION(free) && RATION(pthread_create) && RATION(socket));
 	RATION(malloc);
@@ -199,7 +199,7 @@ void rw_ration_install(struct rw_end *end)
 	RATION(getifaddrs);
 }
 
-void rw_ration_refuse(uint64_t nth, uint64_t times)
+void ration_refuse(uint64_t nth, uint64_t times)
 {
 	last_refused = 0;
 	requests = 0;
@@ -207,12 +207,12 @@ void rw_ration_refuse(uint64_t nth, uint64_t times)
 	last_refused = nth ? nth + times - 1 : 0;
 }
 
-uint64_t rw_ration_refused(void)
+uint64_t ration_refused(void)
 {
 	return refused;
 }
 
-int rw_ration_held(void)
+int ration_held(void)
 {
 	return held;
 }

@@ -27,7 +27,7 @@ static int call_own_listener(void)
 	struct sockaddr_in address = { 0 };
 	const int fd = socket(AF_INET, SOCK_STREAM, 0);
 
-	rw_for_each_socket(note_listener, &address);
+	for_each_socket(note_listener, &address);
 	assert_int_equal(address.sin_family, AF_INET);
 	assert_int_not_equal(address.sin_port, 0);
 	address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
@@ -51,7 +51,7 @@ static int play_stray(enum stray kind, uint64_t seed)
 	const int fd = call_own_listener();
 	char noise[3000];
 
-	rw_pattern_fill(noise, sizeof(noise), seed);
+	pattern_fill(noise, sizeof(noise), seed);
 	if (kind == RESETS)
 		setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
 			   sizeof(struct linger));
@@ -65,14 +65,14 @@ static int play_stray(enum stray kind, uint64_t seed)
 	return -1;
 }
 
-static void send_strays(struct rw_end *end, int kept[STRAYS])
+static void send_strays(struct end *end, int kept[STRAYS])
 {
-	const uint64_t commands = rw_sim_count(end, NULL).commands;
+	const uint64_t commands = sim_count(end, NULL).commands;
 
 	for (int i = 0; i < STRAYS; i++)
 		kept[i] = play_stray((enum stray)(i % STRAY_KINDS), (uint64_t)i);
-	rw_wait_until(rw_logs_find(end->rank, RW_ANY_LEVEL, "dropped a connection"));
-	assert_int_equal(rw_sim_count(end, NULL).commands, commands);
+	wait_until(logs_find(end->rank, ANY_LEVEL, "dropped a connection"));
+	assert_int_equal(sim_count(end, NULL).commands, commands);
 }
 
 /* The plugin hangs up on those that stay. */
@@ -83,32 +83,32 @@ static void see_strays_off(int kept[STRAYS])
 
 		if (kept[i] < 0)
 			continue;
-		rw_wait_until(recv(kept[i], &byte, 1, MSG_DONTWAIT) == 0 || errno == ECONNRESET);
+		wait_until(recv(kept[i], &byte, 1, MSG_DONTWAIT) == 0 || errno == ECONNRESET);
 		close(kept[i]);
 	}
 }
 
-static void f28_stray_clients_get_nothing(struct rw_end *end)
+static void f28_stray_clients_get_nothing(struct end *end)
 {
 	char handle[NCCL_HANDLE_BYTES];
-	struct rw_flow flow;
+	struct feed feed;
 	int kept[STRAYS] = { 0 };
 	void *listener;
-	uint64_t start = rw_test_now();
+	uint64_t start = test_now();
 
-	rw_ok(rw_net_listen(&end->net, 0, handle, &listener));
+	check_ok(rw_net_listen(&end->net, 0, handle, &listener));
 	if (end->rank == 1)
 		send_strays(end, kept);
-	rw_flow_open(end, &flow);
-	rw_fault_together(end, "clock 200");
+	feed_open(end, &feed);
+	fault_together(end, "clock 200");
 	if (end->rank == 1)
 		see_strays_off(kept);
-	rw_fault_together(end, "clock 10");
-	rw_ok(rw_stream_run(flow.stream, 8));
-	rw_flow_close(&flow);
-	rw_ok(rw_net_close_listen(&end->net, listener));
-	rw_expect_lines(1, RW_ANY_LEVEL, "dropped a connection", 1,
-			2 + (int)((rw_test_now() - start) / (60 * RW_SEC)));
+	fault_together(end, "clock 10");
+	check_ok(stream_run(feed.stream, 8));
+	feed_close(&feed);
+	check_ok(rw_net_close_listen(&end->net, listener));
+	expect_lines(1, ANY_LEVEL, "dropped a connection", 1,
+		     2 + (int)((test_now() - start) / (60 * RW_SEC)));
 }
 
 static atomic_int route_error, refusals;
@@ -117,7 +117,7 @@ static int connect_without_route(int fd, const struct sockaddr *address, socklen
 {
 	const int err = route_error;
 
-	rw_check(fcntl(fd, F_GETFL) & O_NONBLOCK, "connect() on a blocking socket");
+	check(fcntl(fd, F_GETFL) & O_NONBLOCK, "connect() on a blocking socket");
 	if (!err)
 		return connect(fd, address, length);
 	refusals++;
@@ -125,72 +125,72 @@ static int connect_without_route(int fd, const struct sockaddr *address, socklen
 	return -1;
 }
 
-static void start_without_route(struct rw_end *end)
+static void start_without_route(struct end *end)
 {
-	assert_true(rw_redirect(end, "connect", connect_without_route));
-	route_error = rw_case_of(end)->number;
-	rw_ok(rw_net_init(&end->net));
+	assert_true(redirect(end, "connect", connect_without_route));
+	route_error = case_of(end)->number;
+	check_ok(rw_net_init(&end->net));
 }
 
 static void *restore_route_later(void *unused)
 {
-	rw_wait_until(refusals);
-	rw_test_sleep(3 * RW_SEC);
+	wait_until(refusals);
+	test_sleep(3 * RW_SEC);
 	route_error = 0;
 	return NULL;
 }
 
-static void f29_a_brief_loss_of_route_is_waited_out(struct rw_end *end)
+static void f29_a_brief_loss_of_route_is_waited_out(struct end *end)
 {
-	struct rw_flow flow;
+	struct feed feed;
 	pthread_t thread = 0;
 
 	start_without_route(end);
 	if (end->rank == 0)
-		thread = rw_test_thread(restore_route_later, NULL);
-	rw_flow_open(end, &flow);
+		thread = test_thread(restore_route_later, NULL);
+	feed_open(end, &feed);
 	if (end->rank == 0) {
 		pthread_join(thread, NULL);
 		assert_in_range(refusals, 2, 1000);
 	}
-	rw_flow_close(&flow);
-	rw_ok(rw_net_finalize(&end->net));
+	feed_close(&feed);
+	check_ok(rw_net_finalize(&end->net));
 }
 
-static void f29_a_lasting_loss_of_route_is_explained(struct rw_end *end)
+static void f29_a_lasting_loss_of_route_is_explained(struct end *end)
 {
 	char handle[NCCL_HANDLE_BYTES];
-	struct rw_side side;
+	struct side side;
 	void *listener = NULL;
 	uint64_t start;
 
 	start_without_route(end);
-	rw_fault_together(end, "clock 100");
-	start = rw_test_now();
+	fault_together(end, "clock 100");
+	start = test_now();
 	if (end->rank == 0) {
-		assert_true(rw_side_try_connect(end, 1, 0, &side));
-		assert_true(rw_test_now() - start >= 8 * RW_SEC);
-		rw_expect_warnings(0, "", 1);
-		rw_expect_warnings(0, "interface lo|127.0.0.1|after| s.", 1);
-		rw_expect_warnings(0, strerror(rw_case_of(end)->number), 1);
+		assert_true(side_try_connect(end, 1, 0, &side));
+		assert_true(test_now() - start >= 8 * RW_SEC);
+		expect_warnings(0, "", 1);
+		expect_warnings(0, "interface lo|127.0.0.1|after| s.", 1);
+		expect_warnings(0, strerror(case_of(end)->number), 1);
 	} else {
-		rw_ok(rw_net_listen(&end->net, 0, handle, &listener));
-		rw_tell(end, 0, handle, sizeof(handle));
+		check_ok(rw_net_listen(&end->net, 0, handle, &listener));
+		tell(end, 0, handle, sizeof(handle));
 	}
-	rw_barrier(end);
+	barrier(end);
 	if (end->rank == 1)
-		rw_ok(rw_net_close_listen(&end->net, listener));
-	rw_ok(rw_net_finalize(&end->net));
+		check_ok(rw_net_close_listen(&end->net, listener));
+	check_ok(rw_net_finalize(&end->net));
 }
 
 #define NO_ROUTE(function, env, err)                                                    \
-	RW_CASE(function, #err, RW_ONE_NIC, env, .own_init = true, .not_striped = true, \
-		.number = (err))
+	FAULT_CASE(function, #err, ONE_NIC, env, .own_init = true, .not_striped = true, \
+		   .number = (err))
 #define GRACE "NCCL_RAILWEAVE_GRACE_SECONDS=8"
 
-const struct rw_case rw_socket_cases[] = {
-	RW_CASE(f28_stray_clients_get_nothing, "five kinds", RW_ONE_NIC,
-		"NCCL_SOCKET_FAMILY=AF_INET", .not_striped = true),
+const struct fault_case socket_cases[] = {
+	FAULT_CASE(f28_stray_clients_get_nothing, "five kinds", ONE_NIC,
+		   "NCCL_SOCKET_FAMILY=AF_INET", .not_striped = true),
 	NO_ROUTE(f29_a_brief_loss_of_route_is_waited_out, "", EHOSTUNREACH),
 	NO_ROUTE(f29_a_brief_loss_of_route_is_waited_out, "", ENETUNREACH),
 	NO_ROUTE(f29_a_brief_loss_of_route_is_waited_out, "", ETIMEDOUT),

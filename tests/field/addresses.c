@@ -39,7 +39,7 @@ static void f1_a_table_with_holes_works_without_a_warning(void **state)
 					     i == 1 ? "without query_gid_ex query_gid_table\n"
 						    : "") });
 		expect_gids(at[1] + 1, 11);
-		rw_expect_warnings(RW_ANY_END, "", 0);
+		expect_warnings(ANY_END, "", 0);
 	}
 }
 
@@ -58,11 +58,11 @@ static void f2_an_empty_gid_index_is_replaced_with_one_warning(void **state)
 				       host("b", "mlx5_0", 0, cases[i].at_b, "192.0.2.2")),
 			.env = field_text("NCCL_IB_GID_INDEX=%d", asked) });
 		expect_gids(asked, cases[i].taken);
-		rw_expect_warnings(1,
-				   field_text("GID %d of mlx5_0:1 is empty|Using GID %d", asked,
-					      cases[i].at_b + 1),
-				   1);
-		rw_expect_warnings(RW_ANY_END, "", 1);
+		expect_warnings(1,
+				field_text("GID %d of mlx5_0:1 is empty|Using GID %d", asked,
+					   cases[i].at_b + 1),
+				1);
+		expect_warnings(ANY_END, "", 1);
 	}
 }
 
@@ -83,7 +83,7 @@ static void f3_ipv6_alone_works_through_a_router(void **state)
 			pair(host("a", "bnxt_re0 profile=broadcom", 0, 2, "fd00:1::1"),
 			     host("b", "ionic_3 profile=ionic", 6, 1, "2001:db8:2::1"))) });
 	expect_gids(3, 2);
-	rw_expect_warnings(RW_ANY_END, "", 0);
+	expect_warnings(ANY_END, "", 0);
 }
 
 static void f3_a_host_with_both_families_reaches_one_with_ipv6_alone(void **state)
@@ -119,8 +119,7 @@ static void family_range_and_version_choose_the_gid(void **state)
 					    "198.51.100.{h+1}/25,198.51.100.{h+129}/25\n",
 			.env = cases[i].env });
 		assert_int_equal(field_sender("h0:")->attr.ah_attr.grh.sgid_index, cases[i].index);
-		rw_expect_warnings(RW_ANY_END, "no GID that fits NCCL_IB_ADDR_RANGE",
-				   cases[i].warnings);
+		expect_warnings(ANY_END, "no GID that fits NCCL_IB_ADDR_RANGE", cases[i].warnings);
 	}
 }
 
@@ -149,16 +148,16 @@ static void f10_a_partition_is_found_by_index_by_value_or_unaided(void **state)
 		field_works(&(struct field_case){ .fabric = partitions(cases[i].a, cases[i].b),
 						  .env = cases[i].env });
 		assert_int_equal(field_sender("b:")->pkey, cases[i].pkey);
-		rw_expect_warnings(RW_ANY_END, "", 0);
+		expect_warnings(ANY_END, "", 0);
 	}
-	rw_expect_lines(0, NCCL_LOG_INFO, "P_Key 0x8012 at index 1|0:0x7fff|NCCL_IB_PKEY", 1, 1);
+	expect_lines(0, NCCL_LOG_INFO, "P_Key 0x8012 at index 1|0:0x7fff|NCCL_IB_PKEY", 1, 1);
 }
 
 static void f10_a_value_given_as_an_index_is_explained(void **state)
 {
 	field_works(&(struct field_case){ .fabric = partitions("0x7fff,0x8012", "0x7fff,0x8012"),
 					  .env = "NCCL_IB_PKEY=0x8012" });
-	rw_expect_warnings(0, "NCCL_IB_PKEY names no P_Key|1:0x8012|NCCL_IB_PKEY_VALUE", 1);
+	expect_warnings(0, "NCCL_IB_PKEY names no P_Key|1:0x8012|NCCL_IB_PKEY_VALUE", 1);
 }
 
 static void f10_a_partition_that_passes_nothing_is_an_error_with_the_keys(void **state)
@@ -166,7 +165,7 @@ static void f10_a_partition_that_passes_nothing_is_an_error_with_the_keys(void *
 	field_fails(&(struct field_case){
 		.fabric = partitions("0x7fff,0x8012", "0x7fff,0x8012"),
 		.env = "NCCL_IB_PKEY=0 NCCL_IB_TIMEOUT=12 NCCL_RAILWEAVE_GRACE_SECONDS=20" });
-	rw_expect_warnings(0, "mlx5_0:1|P_Key 0x7fff at index 0|1:0x8012|NCCL_IB_PKEY", 1);
+	expect_warnings(0, "mlx5_0:1|P_Key 0x7fff at index 0|1:0x8012|NCCL_IB_PKEY", 1);
 }
 
 static void infiniband_uses_a_global_route_only_when_it_must(void **state)
@@ -213,7 +212,7 @@ static void f15_unequal_mtus_work_at_the_smaller_with_one_warning(void **state)
 				cases[i].profile, cases[i].a, cases[i].b) });
 		assert_int_equal(field_sender("a:")->attr.path_mtu, cases[i].used);
 		assert_int_equal(field_sender("b:")->attr.path_mtu, cases[i].used);
-		rw_expect_warnings(
+		expect_warnings(
 			0, field_text("MTU|mlx5_0:1|ibp7s0:1|%d|%d", cases[i].a, cases[i].b), 1);
 	}
 }

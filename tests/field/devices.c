@@ -23,12 +23,12 @@ static void f11_the_lesser_link_layer_is_left_out_with_the_reason(void **state)
 {
 	field_works(&(struct field_case){ .fabric = IB_AND_ROCE, .device = 3 });
 	assert_string_equal(field_names(), "mlx5_0 mlx5_1 mlx5_2 mlx5_3");
-	rw_expect_logged(0, "Not used: mlx5_4:1 is RoCE|InfiniBand|NCCL_IB_HCA");
+	expect_logged(0, "Not used: mlx5_4:1 is RoCE|InfiniBand|NCCL_IB_HCA");
 
 	expect_devices(TWO_HOSTS
 		       "nic ib{n} count=3 profile=connectx-ib rate=100G\nnic roce rate=400G\n",
 		       NULL, PLAIN_NAMES, "roce");
-	rw_expect_logged(0, "ib0:1, ib1:1, ib2:1|is InfiniBand");
+	expect_logged(0, "ib0:1, ib1:1, ib2:1|is InfiniBand");
 	expect_devices(IB_AND_ROCE, "NCCL_IB_HCA=mlx5_0,mlx5_4", 0, "mlx5_0 mlx5_4");
 	expect_devices(IB_AND_ROCE, "NCCL_IB_HCA=mlx5", 0, "mlx5_0 mlx5_1 mlx5_2 mlx5_3");
 }
@@ -41,7 +41,7 @@ static void f11_ends_forced_onto_different_link_layers_fail_naming_both(void **s
 		field.end_env[ib] = "NCCL_IB_HCA==mlx5_1";
 		field.end_env[!ib] = "NCCL_IB_HCA==mlx5_4";
 		field_fails(&field);
-		rw_expect_warnings(0, "InfiniBand|RoCE|mlx5_1:1|mlx5_4:1|NCCL_IB_HCA", 1);
+		expect_warnings(0, "InfiniBand|RoCE|mlx5_1:1|mlx5_4:1|NCCL_IB_HCA", 1);
 	}
 }
 
@@ -64,9 +64,9 @@ static void f12_a_prefix_selects_what_it_does_in_nccl_with_a_warning(void **stat
 	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++) {
 		expect_devices("fabric 1\nhost a\nnic mlx5_{n} count=12\nnic dual ports=2\n",
 			       field_text("NCCL_IB_HCA=%s", cases[i][0]), 0, cases[i][1]);
-		rw_expect_warnings(0, "", cases[i][2] != NULL);
+		expect_warnings(0, "", cases[i][2] != NULL);
 		if (cases[i][2])
-			rw_expect_warnings(0, cases[i][2], 1);
+			expect_warnings(0, cases[i][2], 1);
 		if (!strcmp(cases[i][1], "dual"))
 			assert_int_equal(field_device(0)->props.port, 2);
 	}
@@ -82,8 +82,8 @@ static void f13_functions_of_other_pods_are_left_out(void **state)
 	for (int device = 0; device < 2; device++) {
 		field_works(&(struct field_case){ .fabric = OTHER_PODS, .device = device });
 		field_sender(field_text("h0:mlx5_%d", 4 + device));
-		rw_expect_logged(0, "mlx5_0:1, mlx5_1:1|mlx5_7:1|no GID");
-		rw_expect_warnings(RW_ANY_END, "", 0);
+		expect_logged(0, "mlx5_0:1, mlx5_1:1|mlx5_7:1|no GID");
+		expect_warnings(ANY_END, "", 0);
 	}
 	expect_devices(TWO_HOSTS "nic a\nnic b gids=none\nnic c ports=2\nport 1 gids=none\n", NULL,
 		       PLAIN_NAMES, "a c");
@@ -107,7 +107,7 @@ static void a_name_that_a_setting_uses_is_kept_with_a_warning(void **state)
 	close(fd);
 	expect_devices(OTHER_PODS, field_text("NCCL_TOPO_FILE=%s", path), 0, "mlx5_4_rw mlx5_5");
 	unlink(path);
-	rw_expect_warnings(0, "mlx5_5 keeps its name|NCCL_TOPO_FILE|GIN|NCCL_IB_HCA", 1);
+	expect_warnings(0, "mlx5_5 keeps its name|NCCL_TOPO_FILE|GIN|NCCL_IB_HCA", 1);
 
 	expect_devices(OTHER_PODS, "NCCL_NET_FORCE_MERGE=x;mlx5_4:1,mlx5_5", 0, "mlx5_4 mlx5_5");
 	expect_devices(OTHER_PODS, "NCCL_OOB_NET_IFNAME==mlx5_4", 0, "mlx5_4 mlx5_5_rw");
@@ -121,7 +121,7 @@ static void f14_many_ports_are_all_usable(void **state)
 		"nic quad{n} count=10 ports=4\nnic dual{n} count=2 ports=2\nnic one{n} count=10\n",
 		.device = 53 });
 	field_sender("h0:one9");
-	rw_expect_warnings(RW_ANY_END, "", 0);
+	expect_warnings(ANY_END, "", 0);
 }
 
 static void f14_ports_past_the_limit_are_named(void **state)
@@ -129,7 +129,7 @@ static void f14_ports_past_the_limit_are_named(void **state)
 	field_works(&(struct field_case){ .fabric = TWO_HOSTS "nic n{n} count=22 ports=3\n",
 					  .device = 63 });
 	field_sender("h0:n21:1");
-	rw_expect_warnings(0, "n21:2, n21:3|limit of 64|NCCL_IB_HCA", 1);
+	expect_warnings(0, "n21:2, n21:3|limit of 64|NCCL_IB_HCA", 1);
 }
 
 /* F33: devices are listed, but none can be used. */
@@ -140,21 +140,21 @@ static void f33_with_nothing_usable_init_gives_each_reason(void **state)
 			  "nic mlx5_3 profile=connectx-ib state=init\nnic mlx5_4 gids=none\nnic "
 			  "mlx5_5\n",
 		.env = "NCCL_IB_HCA=^mlx5_5" });
-	rw_expect_warnings(0,
-			   "mlx5_bond_0 cannot be opened (Permission denied|mlx5_2:1 is down|"
-			   "mlx5_3:1 has a link|subnet manager|mlx5_4:1 has no GID|"
-			   "mlx5_5 is not selected|sockets|NCCL_NET",
-			   1);
-	rw_expect_warnings(0, "", 1);
+	expect_warnings(0,
+			"mlx5_bond_0 cannot be opened (Permission denied|mlx5_2:1 is down|"
+			"mlx5_3:1 has a link|subnet manager|mlx5_4:1 has no GID|"
+			"mlx5_5 is not selected|sockets|NCCL_NET",
+			1);
+	expect_warnings(0, "", 1);
 
 	field_list_fails(&(struct field_case){ .fabric = "fabric 1\nhost a\n" });
-	rw_expect_warnings(0, "no RDMA device|ibv_devices|sockets|NCCL_NET", 1);
+	expect_warnings(0, "no RDMA device|ibv_devices|sockets|NCCL_NET", 1);
 }
 
 static void f33_one_device_that_cannot_be_opened_spoils_no_other(void **state)
 {
 	expect_devices("fabric 1\nhost a\nnic mlx5_0 open=no\nnic mlx5_1\n", NULL, 0, "mlx5_1");
-	rw_expect_logged(0, "mlx5_0 cannot be opened");
+	expect_logged(0, "mlx5_0 cannot be opened");
 }
 
 static void a_driver_without_its_locks_is_left_out(void **state)
@@ -162,12 +162,12 @@ static void a_driver_without_its_locks_is_left_out(void **state)
 	static const char fabric[] = "fabric 1\nhost a\nnic mlx5_0\nnic ionic_0 profile=ionic\n";
 
 	expect_devices(fabric, "MLX5_SINGLE_THREADED=1", 0, "ionic_0");
-	rw_expect_logged(0, "mlx5_0|unset MLX5_SINGLE_THREADED");
+	expect_logged(0, "mlx5_0|unset MLX5_SINGLE_THREADED");
 	expect_devices(fabric, "IONIC_LOCKFREE=all MLX5_SINGLE_THREADED=0", 0, "mlx5_0");
-	rw_expect_logged(0, "ionic_0|unset IONIC_LOCKFREE");
+	expect_logged(0, "ionic_0|unset IONIC_LOCKFREE");
 }
 
-static void init_in_a_bare_image(struct rw_end *end)
+static void init_in_a_bare_image(struct end *end)
 {
 	field_hide_libraries(end->arg);
 	assert_int_not_equal(rw_net_init(&end->net), NCCL_SUCCESS);
@@ -175,37 +175,37 @@ static void init_in_a_bare_image(struct rw_end *end)
 
 static void f33_without_libibverbs_the_plugin_loads_and_init_says_why(void **state)
 {
-	rw_scene_run(&(struct rw_scene){ .fabric = TWO_HOSTS "nic mlx5_0\n",
-					 .ends = 1,
-					 .no_init = true,
-					 .body = init_in_a_bare_image,
-					 .arg = "" });
-	rw_expect_warnings(0, "libibverbs.so.1|Install|sockets|NCCL_NET", 1);
+	scene_run(&(struct scene){ .fabric = TWO_HOSTS "nic mlx5_0\n",
+				   .ends = 1,
+				   .no_init = true,
+				   .body = init_in_a_bare_image,
+				   .arg = "" });
+	expect_warnings(0, "libibverbs.so.1|Install|sockets|NCCL_NET", 1);
 }
 
-static void exchange_in_a_bare_image(struct rw_end *end)
+static void exchange_in_a_bare_image(struct end *end)
 {
-	const enum rw_memory memories[] = { RW_HOST_MEMORY, RW_GPU_PEERMEM, RW_GPU_DMABUF };
-	struct rw_side side;
+	const enum memory memories[] = { HOST_MEMORY, GPU_PEERMEM, GPU_DMABUF };
+	struct side side;
 
 	field_hide_libraries("libibverbs.so.1");
-	rw_ok(rw_net_init(&end->net));
-	side = rw_side_open(end, 0);
+	check_ok(rw_net_init(&end->net));
+	side = side_open(end, 0);
 	for (size_t i = 0; i < RW_ARRAY_SIZE(memories); i++)
-		rw_exchange(&side, &(struct rw_traffic){ .memory = memories[i] }, 20);
-	rw_side_close(&side);
-	rw_ok(rw_net_finalize(&end->net));
+		exchange(&side, &(struct traffic){ .memory = memories[i] }, 20);
+	side_close(&side);
+	check_ok(rw_net_finalize(&end->net));
 	assert_true(field_libraries_refused() > 0);
 }
 
 /* F34: no CUDA runtime, no hwloc, no libmlx5 and no unversioned links. */
 static void f34_libibverbs_so_1_alone_is_enough(void **state)
 {
-	rw_scene_run(&(struct rw_scene){
+	scene_run(&(struct scene){
 		.fabric = "fabric 1\nhost h count=2 peermem=yes\nnic mlx5_0\ngpu\n",
 		.no_init = true,
 		.body = exchange_in_a_bare_image });
-	rw_expect_warnings(RW_ANY_END, "", 0);
+	expect_warnings(ANY_END, "", 0);
 }
 
 /* F37: verbs lists the devices in another order than their PCI addresses. */
@@ -254,29 +254,29 @@ static void before_abi_9_the_ports_of_a_card_are_fused_here(void **state)
 	expect_devices(fabric, NULL, 9, "dual dual single");
 }
 
-static void fuse_as_each_release_does(struct rw_end *end)
+static void fuse_as_each_release_does(struct end *end)
 {
 	static const int pair[] = { 0, 1 }, across[] = { 1, 2 }, with_fused[] = { 0, 1, 4 };
 	static const int mixed[] = { 0, 3 }, absent[] = { 0, 99 };
 	int device;
 
-	rw_ok(rw_net_fuse(&end->net, pair, 2, &device));
-	rw_ok(rw_net_fuse(&end->net, across, 2, &device));
-	rw_ok(rw_net_fuse(&end->net, pair, 1, &device));       /* 2.24 to 2.26 */
-	rw_ok(rw_net_fuse(&end->net, with_fused, 3, &device)); /* 2.28.3 */
+	check_ok(rw_net_fuse(&end->net, pair, 2, &device));
+	check_ok(rw_net_fuse(&end->net, across, 2, &device));
+	check_ok(rw_net_fuse(&end->net, pair, 1, &device));       /* 2.24 to 2.26 */
+	check_ok(rw_net_fuse(&end->net, with_fused, 3, &device)); /* 2.28.3 */
 	assert_int_equal(device, 7);
-	rw_gives(rw_net_fuse(&end->net, mixed, 2, &device), NCCL_INVALID_USAGE);
+	check_gives(rw_net_fuse(&end->net, mixed, 2, &device), NCCL_INVALID_USAGE);
 	assert_int_not_equal(rw_net_fuse(&end->net, absent, 2, &device), NCCL_SUCCESS);
 	field_note_devices(end);
 }
 
 static void fused_devices_have_nccls_names_speeds_rails_and_planes(void **state)
 {
-	rw_scene_run(&(struct rw_scene){ .fabric = "fabric 1\nhost h\nnic a\nnic b\nnic c "
-						   "dmabuf=no\nnic ib profile=connectx-ib\n",
-					 .env = "NCCL_IB_HCA==a::5:7,b::5:9,c::6,ib",
-					 .ends = 1,
-					 .body = fuse_as_each_release_does });
+	scene_run(&(struct scene){ .fabric = "fabric 1\nhost h\nnic a\nnic b\nnic c "
+					     "dmabuf=no\nnic ib profile=connectx-ib\n",
+				   .env = "NCCL_IB_HCA==a::5:7,b::5:9,c::6,ib",
+				   .ends = 1,
+				   .body = fuse_as_each_release_does });
 	assert_string_equal(field_names(), "a b c ib a+b b+c a a+b");
 	assert_int_equal(field_device(4)->props.speed, 800000);
 	assert_int_equal(field_device(4)->props.rail_id, 5);
@@ -286,7 +286,7 @@ static void fused_devices_have_nccls_names_speeds_rails_and_planes(void **state)
 	assert_int_equal(field_device(5)->props.ptr_support, NCCL_PTR_HOST);
 	assert_int_equal(field_device(6)->props.plane_id, 7);
 	assert_int_equal(field_device(7)->props.speed, 800000);
-	rw_expect_warnings(0, "a:1 is RoCE and ib:1 is InfiniBand", 1);
+	expect_warnings(0, "a:1 is RoCE and ib:1 is InfiniBand", 1);
 }
 
 static void data_direct_is_offered_and_used_as_the_setting_says(void **state)
@@ -310,7 +310,7 @@ static void data_direct_is_offered_and_used_as_the_setting_says(void **state)
 			"nic mlx5_0 pci=0000:20:00.0 data_direct=0009:03:00.0\ngpu\n",
 			.env = cases[i].env,
 			.device = cases[i].device,
-			.memory = RW_GPU_DMABUF });
+			.memory = GPU_DMABUF });
 		device = field_device(cases[i].device);
 		assert_string_equal(field_names(), cases[i].names);
 		assert_string_equal(device->pci, cases[i].direct ? "0009:03:00.0" : "0000:20:00.0");

@@ -14,7 +14,7 @@ struct seen {
 	struct rw_sim_counters counters;
 };
 
-_Static_assert(sizeof(struct seen) <= RW_SHARED_BYTES, "the ends share too little memory");
+_Static_assert(sizeof(struct seen) <= SHARED_BYTES, "the ends share too little memory");
 
 const char *field_text(const char *format, ...)
 {
@@ -29,16 +29,16 @@ const char *field_text(const char *format, ...)
 	return text;
 }
 
-void field_note_devices(struct rw_end *end)
+void field_note_devices(struct end *end)
 {
 	struct seen *seen = end->shared;
 
-	rw_ok(rw_net_devices(&end->net, &seen->device_count));
+	check_ok(rw_net_devices(&end->net, &seen->device_count));
 	assert_in_range(seen->device_count, 0, FIELD_MAX_DEVICES);
 	for (int i = 0; i < seen->device_count; i++) {
 		struct field_device *device = &seen->devices[i];
 
-		rw_ok(rw_net_properties(&end->net, i, &device->props));
+		check_ok(rw_net_properties(&end->net, i, &device->props));
 		snprintf(device->name, sizeof(device->name), "%s", device->props.name);
 		if (device->props.pci_path)
 			snprintf(device->pci, sizeof(device->pci), "%s",
@@ -46,7 +46,7 @@ void field_note_devices(struct rw_end *end)
 	}
 }
 
-static void note_objects(struct rw_end *end)
+static void note_objects(struct end *end)
 {
 	struct seen *seen = end->shared;
 	struct rw_sim_mr_info mr;
@@ -58,41 +58,41 @@ static void note_objects(struct rw_end *end)
 	for (cursor = 0; !end->sim->next_mr(&cursor, &mr);)
 		if (mr.gpu >= 0)
 			seen->gpu_mr = mr;
-	seen->counters = rw_sim_count(end, "*");
+	seen->counters = sim_count(end, "*");
 }
 
 /* Returns the device to use. */
-static int start(struct rw_end *end)
+static int start(struct end *end)
 {
 	const struct field_case *field = end->arg;
 	int device = field->device;
 
 	if (field->traffic_class)
 		end->net.config.traffic_class = field->traffic_class;
-	rw_ok(rw_net_init(&end->net));
+	check_ok(rw_net_init(&end->net));
 	if (field->fuse)
-		device = rw_device_fuse(end, device, field->fuse);
+		device = device_fuse(end, device, field->fuse);
 	if (end->rank == 0)
 		field_note_devices(end);
 	return device;
 }
 
-static void run(const struct field_case *field, int ends, void (*body)(struct rw_end *end))
+static void run(const struct field_case *field, int ends, void (*body)(struct end *end))
 {
-	rw_scene_run(&(struct rw_scene){ .body = body,
-					 .arg = field,
-					 .fabric = field->fabric,
-					 .ends = ends,
-					 .abi = field->abi,
-					 .env = field->env,
-					 .end_env = { field->end_env[0], field->end_env[1] },
-					 .no_init = true });
+	scene_run(&(struct scene){ .body = body,
+				   .arg = field,
+				   .fabric = field->fabric,
+				   .ends = ends,
+				   .abi = field->abi,
+				   .env = field->env,
+				   .end_env = { field->end_env[0], field->end_env[1] },
+				   .no_init = true });
 }
 
-static void list(struct rw_end *end)
+static void list(struct end *end)
 {
 	start(end);
-	rw_ok(rw_net_finalize(&end->net));
+	check_ok(rw_net_finalize(&end->net));
 }
 
 void field_list(const struct field_case *field)
@@ -100,14 +100,14 @@ void field_list(const struct field_case *field)
 	run(field, 1, list);
 }
 
-static void list_nothing(struct rw_end *end)
+static void list_nothing(struct end *end)
 {
 	int count = 0;
 
 	if (rw_net_init(&end->net) == NCCL_SUCCESS)
-		rw_ok(rw_net_devices(&end->net, &count));
+		check_ok(rw_net_devices(&end->net, &count));
 	assert_int_equal(count, 0);
-	assert_int_equal(rw_sim_count(end, NULL).live_contexts, 0);
+	assert_int_equal(sim_count(end, NULL).live_contexts, 0);
 }
 
 void field_list_fails(const struct field_case *field)
@@ -115,32 +115,32 @@ void field_list_fails(const struct field_case *field)
 	run(field, 1, list_nothing);
 }
 
-static void exchange_each_way(struct rw_end *end)
+static void exchange_each_way(struct end *end)
 {
 	const struct field_case *field = end->arg;
-	const struct rw_traffic traffic = {
+	const struct traffic traffic = {
 		.slot = RW_MIB, .least = RW_MIB, .depth = 1, .memory = field->memory
 	};
 	int device = start(end);
-	struct rw_stream *streams[2];
-	struct rw_side sides[2];
+	struct stream *streams[2];
+	struct side sides[2];
 
 	for (int from = 0; from < 2; from++) {
-		sides[from] = rw_side_between(end, from, !from, device);
-		streams[from] = rw_stream_new(&sides[from], &traffic);
-		rw_ok(rw_stream_run(streams[from], MESSAGES));
-		rw_exchange(&sides[from],
-			    &(struct rw_traffic){ .slot = 256, .memory = field->memory }, 16);
+		sides[from] = side_between(end, from, !from, device);
+		streams[from] = stream_new(&sides[from], &traffic);
+		check_ok(stream_run(streams[from], MESSAGES));
+		exchange(&sides[from], &(struct traffic){ .slot = 256, .memory = field->memory },
+			 16);
 	}
-	rw_barrier(end);
+	barrier(end);
 	if (end->rank == 0)
 		note_objects(end);
-	rw_barrier(end);
+	barrier(end);
 	for (int from = 0; from < 2; from++) {
-		rw_stream_free(streams[from]);
-		rw_side_close(&sides[from]);
+		stream_free(streams[from]);
+		side_close(&sides[from]);
 	}
-	rw_ok(rw_net_finalize(&end->net));
+	check_ok(rw_net_finalize(&end->net));
 }
 
 void field_works(const struct field_case *field)
@@ -149,52 +149,52 @@ void field_works(const struct field_case *field)
 }
 
 /* The receiver's accept may rightly stay pending, so it stops when the sender has its error. */
-static void receive_until_told(struct rw_end *end, int device)
+static void receive_until_told(struct end *end, int device)
 {
-	struct rw_side side = { .end = end, .net = &end->net };
-	struct rw_stream *stream = NULL;
+	struct side side = { .end = end, .net = &end->net };
+	struct stream *stream = NULL;
 	char handle[NCCL_HANDLE_BYTES];
 	nccl_result_t result = NCCL_SUCCESS;
 	void *listener;
 	bool progress;
 
-	rw_ok(rw_net_listen(&end->net, device, handle, &listener));
-	rw_tell(end, 0, handle, sizeof(handle));
-	rw_while(!rw_try_hear(end, 0, handle, 1)) {
+	check_ok(rw_net_listen(&end->net, device, handle, &listener));
+	tell(end, 0, handle, sizeof(handle));
+	guarded_while(!try_hear(end, 0, handle, 1)) {
 		if (result)
 			continue;
 		if (!side.comm) {
 			result = rw_net_accept(&end->net, listener, &side.comm);
 		} else if (!stream) {
-			stream = rw_stream_new(&side, &(struct rw_traffic){ .least = 1 });
-			rw_stream_allow(stream, 1);
+			stream = stream_new(&side, &(struct traffic){ .least = 1 });
+			stream_allow(stream, 1);
 		} else {
-			result = rw_stream_poll(stream, &progress);
+			result = stream_poll(stream, &progress);
 		}
 	}
-	rw_stream_free(stream);
-	rw_side_close(&side);
-	rw_ok(rw_net_close_listen(&end->net, listener));
+	stream_free(stream);
+	side_close(&side);
+	check_ok(rw_net_close_listen(&end->net, listener));
 }
 
-static void send_in_vain(struct rw_end *end, int device)
+static void send_in_vain(struct end *end, int device)
 {
-	struct rw_side side;
+	struct side side;
 
-	if (rw_side_try_connect(end, 1, device, &side) == NCCL_SUCCESS) {
-		struct rw_stream *stream = rw_stream_new(&side, &(struct rw_traffic){ .least = 1 });
+	if (side_try_connect(end, 1, device, &side) == NCCL_SUCCESS) {
+		struct stream *stream = stream_new(&side, &(struct traffic){ .least = 1 });
 
-		assert_int_not_equal(rw_stream_run(stream, 1), NCCL_SUCCESS);
-		rw_stream_free(stream);
-		rw_side_close(&side);
+		assert_int_not_equal(stream_run(stream, 1), NCCL_SUCCESS);
+		stream_free(stream);
+		side_close(&side);
 	}
-	rw_tell(end, 1, "", 1);
+	tell(end, 1, "", 1);
 }
 
-static void fail_to_send(struct rw_end *end)
+static void fail_to_send(struct end *end)
 {
 	(end->rank == 0 ? send_in_vain : receive_until_told)(end, start(end));
-	rw_ok(rw_net_finalize(&end->net));
+	check_ok(rw_net_finalize(&end->net));
 }
 
 void field_fails(const struct field_case *field)
@@ -204,7 +204,7 @@ void field_fails(const struct field_case *field)
 
 const char *field_names(void)
 {
-	const struct seen *seen = rw_scene_shared();
+	const struct seen *seen = scene_shared();
 	const char *names = "";
 
 	for (int i = 0; i < seen->device_count; i++)
@@ -214,7 +214,7 @@ const char *field_names(void)
 
 const struct field_device *field_device(int index)
 {
-	const struct seen *seen = rw_scene_shared();
+	const struct seen *seen = scene_shared();
 
 	assert_in_range(index, 0, seen->device_count - 1);
 	return &seen->devices[index];
@@ -222,13 +222,13 @@ const struct field_device *field_device(int index)
 
 static const struct rw_sim_qp_info *find_qp(const char *port, bool sending)
 {
-	const struct seen *seen = rw_scene_shared();
+	const struct seen *seen = scene_shared();
 
 	for (const struct rw_sim_qp_info *qp = seen->qps; qp < seen->qps + seen->qp_count; qp++)
 		if (!strncmp(qp->port, port, strlen(port)) &&
 		    (sending ? qp->bytes_sent : qp->bytes_received) >= 64 * RW_KIB)
 			return qp;
-	rw_fail("no queue pair on %s carried the payload", port);
+	fail_test("no queue pair on %s carried the payload", port);
 }
 
 const struct rw_sim_qp_info *field_sender(const char *port)
@@ -243,15 +243,15 @@ const struct rw_sim_qp_info *field_receiver(const char *port)
 
 const struct rw_sim_mr_info *field_gpu_registration(void)
 {
-	const struct seen *seen = rw_scene_shared();
+	const struct seen *seen = scene_shared();
 
-	rw_check(seen->gpu_mr.length, "no GPU memory was registered");
+	check(seen->gpu_mr.length, "no GPU memory was registered");
 	return &seen->gpu_mr;
 }
 
 const struct rw_sim_counters *field_counters(void)
 {
-	const struct seen *seen = rw_scene_shared();
+	const struct seen *seen = scene_shared();
 
 	return &seen->counters;
 }
@@ -259,7 +259,7 @@ const struct rw_sim_counters *field_counters(void)
 /* An argument such as "f12_*" picks tests. */
 int main(int argc, char **argv)
 {
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
 	return field_address_tests() + field_device_tests() + field_limit_tests() +

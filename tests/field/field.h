@@ -3,8 +3,8 @@
  *
  * A case runs as a scene. What its ends saw is kept for the test to look at afterwards.
  */
-#ifndef RW_TEST_FIELD_H
-#define RW_TEST_FIELD_H
+#ifndef TEST_FIELD_H
+#define TEST_FIELD_H
 
 #include "support/harness.h"
 
@@ -20,7 +20,7 @@ struct field_case {
 	int abi;
 	int device; /* the same at both ends */
 	int fuse;   /* use a device made of this many, from that one on */
-	enum rw_memory memory;
+	enum memory memory;
 	int traffic_class; /* the communicator's; 0: none */
 };
 
@@ -47,7 +47,7 @@ const char *field_names(void);
 const struct field_device *field_device(int index);
 
 /* For a scene of one's own: records the devices for the two calls above. */
-void field_note_devices(struct rw_end *end);
+void field_note_devices(struct end *end);
 
 /* After field_works: a queue pair that carried the payload sent from a port such as "h0:mlx5_0". */
 const struct rw_sim_qp_info *field_sender(const char *port);

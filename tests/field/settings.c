@@ -4,20 +4,20 @@
 #define MESSAGES 50
 #define PLAIN TWO_HOSTS "nic mlx5_0\n"
 
-static void lose_the_path(struct rw_end *end)
+static void lose_the_path(struct end *end)
 {
-	struct rw_side side = rw_side_open(end, 0);
-	struct rw_stream *stream = rw_stream_new(&side, &(struct rw_traffic){ .least = 1 });
+	struct side side = side_open(end, 0);
+	struct stream *stream = stream_new(&side, &(struct traffic){ .least = 1 });
 
-	rw_ok(rw_stream_run(stream, 4));
-	rw_barrier(end);
+	check_ok(stream_run(stream, 4));
+	barrier(end);
 	if (end->rank == 0)
-		rw_fault(end, "drop h1:mlx5_0");
-	rw_barrier(end);
-	assert_int_not_equal(rw_stream_run(stream, 4), NCCL_SUCCESS);
-	assert_true(rw_sim_count(end, "*").packets_dropped > 0);
-	rw_stream_free(stream);
-	rw_side_close(&side);
+		give_fault(end, "drop h1:mlx5_0");
+	barrier(end);
+	assert_int_not_equal(stream_run(stream, 4), NCCL_SUCCESS);
+	assert_true(sim_count(end, "*").packets_dropped > 0);
+	stream_free(stream);
+	side_close(&side);
 }
 
 /* F25: a timeout that the NIC cannot hold, which NCCL passes on unchecked. */
@@ -29,7 +29,7 @@ static void f25_a_timeout_out_of_range_is_replaced_with_a_warning(void **state)
 		field_works(&(struct field_case){
 			.fabric = PLAIN, .env = field_text("NCCL_IB_TIMEOUT=%s", values[i]) });
 		assert_int_equal(field_sender("h0:")->attr.timeout, 20);
-		rw_expect_warnings(
+		expect_warnings(
 			0, field_text("NCCL_IB_TIMEOUT=%s|0 to 31|20|4.3 seconds", values[i]), 1);
 	}
 }
@@ -40,11 +40,11 @@ static void f25_a_dead_path_is_reported_whatever_the_timeout(void **state)
 	static const char *const settings[] = { "NCCL_IB_TIMEOUT=60", "NCCL_IB_TIMEOUT=0" };
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(settings); i++) {
-		rw_scene_run(&(struct rw_scene){
+		scene_run(&(struct scene){
 			.fabric = "fabric 1\nclock real scale=10\nhost h count=2\nnic mlx5_0\n",
 			.env = field_text("%s NCCL_RAILWEAVE_GRACE_SECONDS=20", settings[i]),
 			.body = lose_the_path });
-		rw_expect_lines(0, NCCL_LOG_WARN, "mlx5_0:1", 1, 3);
+		expect_lines(0, NCCL_LOG_WARN, "mlx5_0:1", 1, 3);
 	}
 }
 
@@ -58,8 +58,8 @@ static void f36_nccl_ib_disable_offers_no_device(void **state)
 						       .abi = versions[i],
 						       .env = i ? "NCCL_IB_DISABLE=1"
 								: "NCCL_IB_DISABLE=0x2" });
-		rw_expect_logged(0, "NCCL_IB_DISABLE");
-		rw_expect_warnings(0, "", 0);
+		expect_logged(0, "NCCL_IB_DISABLE");
+		expect_warnings(0, "", 0);
 	}
 }
 
@@ -117,9 +117,9 @@ static void f36_a_variable_that_is_ignored_is_logged(void **state)
 	field_list(&(struct field_case){
 		.fabric = PLAIN,
 		.env = "NCCL_IB_OOO_RQ=1 NCCL_IB_MQP_RETRY_CNT=3 NCCL_IB_QPS_PER_CONECTION=4" });
-	rw_expect_lines(0, NCCL_LOG_INFO, "NCCL_IB_OOO_RQ is not needed|in order", 1, 1);
-	rw_expect_lines(0, NCCL_LOG_INFO, "NCCL_IB_MQP_RETRY_CNT is not needed|grace period", 1, 1);
-	rw_expect_warnings(0, "NCCL_IB_QPS_PER_CONECTION|NCCL_IB_QPS_PER_CONNECTION", 1);
+	expect_lines(0, NCCL_LOG_INFO, "NCCL_IB_OOO_RQ is not needed|in order", 1, 1);
+	expect_lines(0, NCCL_LOG_INFO, "NCCL_IB_MQP_RETRY_CNT is not needed|grace period", 1, 1);
+	expect_warnings(0, "NCCL_IB_QPS_PER_CONECTION|NCCL_IB_QPS_PER_CONNECTION", 1);
 }
 
 static void ece_is_used_only_if_both_ends_can_and_may(void **state)
@@ -147,22 +147,21 @@ static void data_is_registered_with_relaxed_ordering_unless_that_is_off(void **s
 	for (int mode = 0; mode <= 1; mode++) {
 		field_works(&(struct field_case){
 			.fabric = PLAIN "gpu\n",
-			.memory = RW_GPU_DMABUF,
+			.memory = GPU_DMABUF,
 			.env = field_text("NCCL_IB_PCI_RELAXED_ORDERING=%d", mode) });
 		assert_int_equal(!!(field_gpu_registration()->access & IBV_ACCESS_RELAXED_ORDERING),
 				 mode);
 	}
 }
 
-static void count_work_requests(struct rw_end *end)
+static void count_work_requests(struct end *end)
 {
-	struct rw_side side = rw_side_open(end, 0);
+	struct side side = side_open(end, 0);
 
-	rw_exchange(&side, &(struct rw_traffic){ .slot = 64 * RW_KIB, .least = 64 * RW_KIB },
-		    MESSAGES);
+	exchange(&side, &(struct traffic){ .slot = 64 * RW_KIB, .least = 64 * RW_KIB }, MESSAGES);
 	if (end->rank == 0)
-		*(uint64_t *)end->shared = rw_sim_count(end, NULL).send_wrs;
-	rw_side_close(&side);
+		*(uint64_t *)end->shared = sim_count(end, NULL).send_wrs;
+	side_close(&side);
 }
 
 /* Each large message is then a plain write and an empty one with the immediate data. */
@@ -180,18 +179,17 @@ static void adaptive_routing_adds_a_work_request_above_the_threshold(void **stat
 	};
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++) {
-		rw_scene_run(&(struct rw_scene){
+		scene_run(&(struct scene){
 			.fabric = field_text(TWO_HOSTS "nic mlx5_0 profile=%s\n", cases[i].profile),
 			.env = cases[i].env,
 			.body = count_work_requests });
-		assert_int_equal(*(uint64_t *)rw_scene_shared() / MESSAGES,
-				 cases[i].adaptive ? 2 : 1);
+		assert_int_equal(*(uint64_t *)scene_shared() / MESSAGES, cases[i].adaptive ? 2 : 1);
 	}
 }
 
 static bool enough_queue_pairs_carried_data(void *arg)
 {
-	struct rw_end *end = arg;
+	struct end *end = arg;
 	struct rw_sim_qp_info qp;
 	uint64_t count = 0;
 
@@ -200,17 +198,17 @@ static bool enough_queue_pairs_carried_data(void *arg)
 	return count >= *(const uint64_t *)end->arg;
 }
 
-static void await_paths(struct rw_end *end)
+static void await_paths(struct end *end)
 {
-	struct rw_side side = rw_side_open(end, 0);
-	struct rw_stream *stream = rw_stream_new(
-		&side, &(struct rw_traffic){ .slot = RW_MIB, .least = RW_MIB, .depth = 2 });
+	struct side side = side_open(end, 0);
+	struct stream *stream =
+		stream_new(&side, &(struct traffic){ .slot = RW_MIB, .least = RW_MIB, .depth = 2 });
 
-	rw_ok(rw_stream_run_until(stream, enough_queue_pairs_carried_data, end));
-	assert_int_equal(rw_sim_count(end, NULL).live_qps, *(const uint64_t *)end->arg);
-	rw_barrier(end);
-	rw_stream_free(stream);
-	rw_side_close(&side);
+	check_ok(stream_run_until(stream, enough_queue_pairs_carried_data, end));
+	assert_int_equal(sim_count(end, NULL).live_qps, *(const uint64_t *)end->arg);
+	barrier(end);
+	stream_free(stream);
+	side_close(&side);
 }
 
 static void the_senders_number_of_queue_pairs_is_used_up_to_sixteen(void **state)
@@ -218,42 +216,42 @@ static void the_senders_number_of_queue_pairs_is_used_up_to_sixteen(void **state
 	static const uint64_t cases[][2] = { { 3, 3 }, { 64, 16 } };
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++)
-		rw_scene_run(&(struct rw_scene){
+		scene_run(&(struct scene){
 			.fabric = PLAIN,
 			.body = await_paths,
 			.arg = &cases[i][1],
 			.end_env = { field_text("NCCL_IB_QPS_PER_CONNECTION=%d", (int)cases[i][0]),
 				     "NCCL_IB_QPS_PER_CONNECTION=2" } });
-	rw_expect_warnings(0, "NCCL_IB_QPS_PER_CONNECTION=64|Using 16", 1);
+	expect_warnings(0, "NCCL_IB_QPS_PER_CONNECTION=64|Using 16", 1);
 }
 
-static void count_cuda_calls(struct rw_end *end)
+static void count_cuda_calls(struct end *end)
 {
 	int (*set_device)(int) = dlsym(dlopen("libcudart.so.13", RTLD_NOW), "cudaSetDevice");
-	struct rw_side side = rw_side_open(end, 0);
-	struct rw_stream *stream;
+	struct side side = side_open(end, 0);
+	struct stream *stream;
 	uint64_t before;
 
 	assert_int_equal(set_device(0), 0);
-	stream = rw_stream_new(&side, &(struct rw_traffic){ .least = 1, .memory = RW_GPU_DMABUF });
-	before = rw_sim_count(end, NULL).cuda_calls;
-	rw_ok(rw_stream_run(stream, MESSAGES));
+	stream = stream_new(&side, &(struct traffic){ .least = 1, .memory = GPU_DMABUF });
+	before = sim_count(end, NULL).cuda_calls;
+	check_ok(stream_run(stream, MESSAGES));
 	if (end->rank == 1)
-		*(uint64_t *)end->shared = rw_sim_count(end, NULL).cuda_calls - before;
-	assert_int_equal(rw_sim_count(end, NULL).cuda_contexts_created, 0);
-	rw_stream_free(stream);
-	rw_side_close(&side);
+		*(uint64_t *)end->shared = sim_count(end, NULL).cuda_calls - before;
+	assert_int_equal(sim_count(end, NULL).cuda_contexts_created, 0);
+	stream_free(stream);
+	side_close(&side);
 }
 
 static void the_data_path_calls_cuda_only_if_asked_to_flush_with_it(void **state)
 {
-	struct rw_scene scene = { .fabric = PLAIN "gpu\n", .body = count_cuda_calls };
+	struct scene scene = { .fabric = PLAIN "gpu\n", .body = count_cuda_calls };
 
-	rw_scene_run(&scene);
-	assert_int_equal(*(uint64_t *)rw_scene_shared(), 0);
+	scene_run(&scene);
+	assert_int_equal(*(uint64_t *)scene_shared(), 0);
 	scene.env = "NCCL_RAILWEAVE_FLUSH=cuda";
-	rw_scene_run(&scene);
-	assert_true(*(uint64_t *)rw_scene_shared() >= MESSAGES);
+	scene_run(&scene);
+	assert_true(*(uint64_t *)scene_shared() >= MESSAGES);
 }
 
 static void a_verbs_library_that_cannot_be_loaded_is_passed_over(void **state)
@@ -261,7 +259,7 @@ static void a_verbs_library_that_cannot_be_loaded_is_passed_over(void **state)
 	field_list(&(struct field_case){ .fabric = PLAIN,
 					 .env = "NCCL_IBVERBS_LIB=/nonexistent/verbs.so" });
 	assert_string_equal(field_names(), "mlx5_0");
-	rw_expect_warnings(0, "NCCL_IBVERBS_LIB|/nonexistent/verbs.so", 1);
+	expect_warnings(0, "NCCL_IBVERBS_LIB|/nonexistent/verbs.so", 1);
 }
 
 int field_setting_tests(void)

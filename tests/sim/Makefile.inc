@@ -1,6 +1,6 @@
 check_LTLIBRARIES += tests/support/libfabric.la
 tests_support_libfabric_la_SOURCES = tests/support/fabric.c tests/support/fabric.h
-tests_support_libfabric_la_CPPFLAGS = $(TEST_CPPFLAGS) -DRW_TOP_BUILDDIR='"$(abs_top_builddir)"'
+tests_support_libfabric_la_CPPFLAGS = $(TEST_CPPFLAGS) -DTOP_BUILDDIR='"$(abs_top_builddir)"'
 tests_support_libfabric_la_CFLAGS = $(TEST_CFLAGS)
 tests_support_libfabric_la_LIBADD = src/sim/libhost.la
 EXTRA_tests_support_libfabric_la_DEPENDENCIES = $(SIM_LIBS)

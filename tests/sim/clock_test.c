@@ -157,7 +157,7 @@ static int join_fabric(void *arg)
 static void a_second_process_is_refused_on_a_virtual_clock(void **state)
 {
 	open_pair(VIRTUAL TWO_HOSTS);
-	assert_int_equal(rw_fabric_wait(rw_fabric_fork("b", join_fabric, NULL), 60), 1);
+	assert_int_equal(fabric_wait(fabric_fork("b", join_fabric, NULL), 60), 1);
 }
 
 static void hours_pass_in_moments_on_a_scaled_clock(void **state)
@@ -191,6 +191,6 @@ int main(int argc, char **argv)
 		TEST(hours_pass_in_moments_on_a_scaled_clock),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

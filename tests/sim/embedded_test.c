@@ -28,7 +28,7 @@ static void embed_pair(const char *text, uint64_t seed)
 {
 	static const struct rw_sim_hooks hooks = { NULL, read_clock, charge, note_ready };
 
-	sim = rw_fabric_sim();
+	sim = fabric_sim();
 	clock_ns = 5 * SECOND;
 	assert_int_equal(sim->embed(text, seed, &hooks), 0);
 	open_end(&a, "a", "n");
@@ -37,7 +37,7 @@ static void embed_pair(const char *text, uint64_t seed)
 	connect_ends(&a, &b);
 }
 
-static struct ibv_wc run_to_completion(struct end *end)
+static struct ibv_wc run_to_completion(struct rig_end *end)
 {
 	struct ibv_wc wc;
 
@@ -126,6 +126,6 @@ int main(int argc, char **argv)
 		TEST(twenty_thousand_queue_pairs_and_a_hundred_thousand_regions_work),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -231,6 +231,6 @@ int main(int argc, char **argv)
 		TEST(a_lossy_link_delivers_everything_once),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

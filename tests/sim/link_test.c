@@ -6,7 +6,7 @@
 #define NO_COPY VIRTUAL "copy_limit 4K\n"
 
 static struct flow {
-	struct end from, to;
+	struct rig_end from, to;
 	double gbps;
 } flows[MAX_FLOWS];
 
@@ -156,6 +156,6 @@ int main(int argc, char **argv)
 		TEST(a_small_message_is_not_stuck_behind_another_queue_pairs_large_one),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

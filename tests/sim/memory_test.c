@@ -32,7 +32,7 @@ static void deliver(uint32_t size, uint64_t seed)
 
 static void flush_through(const char *nic, uint32_t size)
 {
-	struct end flush;
+	struct rig_end flush;
 
 	open_end(&flush, "b", nic);
 	connect_to(&flush, &flush.own);
@@ -58,7 +58,7 @@ static int touch(void *memory)
 static void the_cpu_cannot_touch_gpu_memory(void **state)
 {
 	start_with_gpu(VIRTUAL GPU_HOSTS("", ""), "n");
-	assert_int_equal(rw_fabric_wait(rw_fabric_fork("b", touch, b.buffer), 60), 128 + SIGSEGV);
+	assert_int_equal(fabric_wait(fabric_fork("b", touch, b.buffer), 60), 128 + SIGSEGV);
 	replace_qp(&a, (struct ibv_qp_cap){ 1, 1, 1, 1, 0 }, false);
 	replace_qp(&b, (struct ibv_qp_cap){ 1, 1, 1, 1, 64 }, false);
 	connect_ends(&a, &b);
@@ -234,6 +234,6 @@ int main(int argc, char **argv)
 		TEST(libmlx5_reports_data_direct_and_out_of_order_receives),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

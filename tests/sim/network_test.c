@@ -70,7 +70,7 @@ static void ipv6_is_routed_but_its_link_local_addresses_are_not(void **state)
 
 static void a_cable_joins_only_its_ends_and_both_see_it_pulled(void **state)
 {
-	struct end other;
+	struct rig_end other;
 
 	start_pair(VIRTUAL TWO_HOSTS "nic m\ncable a:n b:n\n");
 	expect_transfer(&a, &b, KIB);
@@ -209,6 +209,6 @@ int main(int argc, char **argv)
 		TEST(hwloc_sees_the_pci_tree_of_the_file),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

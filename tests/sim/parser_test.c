@@ -106,6 +106,6 @@ int main(int argc, char **argv)
 		TEST(a_mistake_is_named_with_its_line),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

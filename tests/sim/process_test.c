@@ -12,7 +12,7 @@
 
 static int channel[2];
 
-static void meet(struct end *end, int fd)
+static void meet(struct rig_end *end, int fd)
 {
 	struct address peer;
 	char ready = 0;
@@ -31,7 +31,7 @@ static pid_t start_peer(const char *text, int (*role)(void *arg))
 
 	start_fabric(text);
 	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, channel), 0);
-	peer = rw_fabric_fork("b", role, NULL);
+	peer = fabric_fork("b", role, NULL);
 	close(channel[1]);
 	meet(&a, channel[0]);
 	close(channel[0]);
@@ -64,7 +64,7 @@ static void two_processes_exchange_checked_data_across_a_flap(void **state)
 		expect_status(&a, IBV_WC_SUCCESS);
 		assert_int_equal(words_filled(a.buffer, MIB, round + 100), MIB / 8);
 	}
-	assert_int_equal(rw_fabric_wait(peer, 60), 0);
+	assert_int_equal(fabric_wait(peer, 60), 0);
 	assert_int_equal(COUNT("b", faults_fired), 1);
 	assert_int_equal(COUNT(NULL, doorbells), ROUNDS);
 	assert_int_equal(COUNT("*", doorbells), 2 * ROUNDS);
@@ -100,7 +100,7 @@ static void a_stopped_process_still_acknowledges_and_a_killed_one_is_silent(void
 		usleep(200);
 	}
 	assert_int_equal(kill(peer, SIGKILL), 0);
-	assert_int_equal(rw_fabric_wait(peer, 60), 128 + SIGKILL);
+	assert_int_equal(fabric_wait(peer, 60), 128 + SIGKILL);
 	post(&a, IBV_WR_RDMA_WRITE, KIB);
 	expect_status(&a, IBV_WC_RETRY_EXC_ERR);
 	assert_int_equal(COUNT("b", live_qps) + COUNT("b", live_contexts), 0);
@@ -117,7 +117,7 @@ static int use_inherited_and_own(void *arg)
 static void a_forked_child_joins_afresh_and_cannot_harm_its_parent(void **state)
 {
 	start_pair(REAL TWO_HOSTS);
-	assert_int_equal(rw_fabric_wait(rw_fabric_fork("b", use_inherited_and_own, NULL), 60), 1);
+	assert_int_equal(fabric_wait(fabric_fork("b", use_inherited_and_own, NULL), 60), 1);
 	expect_transfer(&a, &b, MIB);
 }
 
@@ -181,12 +181,11 @@ static void the_fabric_neither_causes_nor_hides_a_data_race(void **state)
 
 	for (int virtual = 0; virtual < 2; virtual ++) {
 		start_fabric(virtual ? VIRTUAL TWO_HOSTS : REAL TWO_HOSTS);
-		assert_int_equal(rw_fabric_wait(rw_fabric_fork("a", use_two_threads, NULL), 60), 0);
+		assert_int_equal(fabric_wait(fabric_fork("a", use_two_threads, NULL), 60), 0);
 		if (sanitizer && strstr(sanitizer, "thread")) {
 			print_message("the race reported next is deliberate\n");
-			assert_int_equal(
-				rw_fabric_wait(rw_fabric_fork("a", use_two_threads, &a), 60),
-				race_found);
+			assert_int_equal(fabric_wait(fabric_fork("a", use_two_threads, &a), 60),
+					 race_found);
 		}
 	}
 }
@@ -220,6 +219,6 @@ int main(int argc, char **argv)
 		TEST(a_registration_misses_what_is_mapped_at_its_address_next),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,20 +8,20 @@
 #define PATIENCE_SECONDS 60
 
 const struct rw_sim_api *sim;
-struct end a, b;
+struct rig_end a, b;
 
-static struct rw_fabric *fabric;
+static struct fabric *fabric;
 static int violations_expected;
 static void *buffers[MAX_BUFFERS];
 static unsigned buffer_count;
 
 int stop_fabric(void **state)
 {
-	int violations = rw_fabric_stop(fabric), expected = violations_expected;
+	int violations = fabric_stop(fabric), expected = violations_expected;
 
 	fabric = NULL;
 	violations_expected = 0;
-	rw_fabric_sim()->detach();
+	fabric_sim()->detach();
 	while (buffer_count)
 		munmap(buffers[--buffer_count], BUFFER_SIZE);
 	if (violations != expected)
@@ -32,9 +32,9 @@ int stop_fabric(void **state)
 void start_fabric(const char *text)
 {
 	assert_int_equal(stop_fabric(NULL), 0);
-	fabric = rw_fabric_start(text);
+	fabric = fabric_start(text);
 	assert_non_null(fabric);
-	sim = rw_fabric_sim();
+	sim = fabric_sim();
 }
 
 void expect_violations(int count)
@@ -67,7 +67,7 @@ struct ibv_context *open_nic(const char *host, const char *nic)
 	return context;
 }
 
-void replace_qp(struct end *end, struct ibv_qp_cap cap, bool signal_all)
+void replace_qp(struct rig_end *end, struct ibv_qp_cap cap, bool signal_all)
 {
 	struct ibv_qp_init_attr init = { .send_cq = end->cq,
 					 .recv_cq = end->cq,
@@ -87,13 +87,13 @@ void replace_qp(struct end *end, struct ibv_qp_cap cap, bool signal_all)
 	end->own.qpn = end->qp->qp_num;
 }
 
-void use_gid(struct end *end, int index)
+void use_gid(struct rig_end *end, int index)
 {
 	end->attr.ah_attr.grh.sgid_index = (uint8_t)index;
 	assert_int_equal(ibv_query_gid(end->context, 1, index, &end->own.gid), 0);
 }
 
-void use_memory(struct end *end, void *buffer, struct ibv_mr *mr)
+void use_memory(struct rig_end *end, void *buffer, struct ibv_mr *mr)
 {
 	assert_non_null(mr);
 	end->buffer = buffer;
@@ -102,7 +102,7 @@ void use_memory(struct end *end, void *buffer, struct ibv_mr *mr)
 	end->own.rkey = mr->rkey;
 }
 
-static void pick_address(struct end *end)
+static void pick_address(struct rig_end *end)
 {
 	struct ibv_port_attr port;
 	struct ibv_gid_entry entry;
@@ -119,24 +119,24 @@ static void pick_address(struct end *end)
 	end->attr.ah_attr.is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET;
 }
 
-void open_end(struct end *end, const char *host, const char *nic)
+void open_end(struct rig_end *end, const char *host, const char *nic)
 {
 	void *buffer =
 		mmap(NULL, BUFFER_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	assert_true(buffer != MAP_FAILED && buffer_count < MAX_BUFFERS);
 	buffers[buffer_count++] = buffer;
-	*end = (struct end){ .context = open_nic(host, nic),
-			     .own.psn = 0xfffff0, /* so that every test crosses the wrap */
-			     .attr = { .port_num = 1,
-				       .qp_access_flags = RIGHTS,
-				       .ah_attr = { .port_num = 1, .grh.hop_limit = 255 },
-				       .max_rd_atomic = 1,
-				       .max_dest_rd_atomic = 1,
-				       .min_rnr_timer = 12,
-				       .timeout = TIMEOUT_CODE,
-				       .retry_cnt = 7,
-				       .rnr_retry = 7 } };
+	*end = (struct rig_end){ .context = open_nic(host, nic),
+				 .own.psn = 0xfffff0, /* so that every test crosses the wrap */
+				 .attr = { .port_num = 1,
+					   .qp_access_flags = RIGHTS,
+					   .ah_attr = { .port_num = 1, .grh.hop_limit = 255 },
+					   .max_rd_atomic = 1,
+					   .max_dest_rd_atomic = 1,
+					   .min_rnr_timer = 12,
+					   .timeout = TIMEOUT_CODE,
+					   .retry_cnt = 7,
+					   .rnr_retry = 7 } };
 	assert_non_null(end->context);
 	end->pd = ibv_alloc_pd(end->context);
 	end->cq = ibv_create_cq(end->context, 2 * DEPTH, NULL, NULL, 0);
@@ -146,7 +146,7 @@ void open_end(struct end *end, const char *host, const char *nic)
 	replace_qp(end, (struct ibv_qp_cap){ DEPTH, DEPTH, 1, 1, 0 }, false);
 }
 
-int to_rtr(struct end *end, const struct address *peer)
+int to_rtr(struct rig_end *end, const struct address *peer)
 {
 	end->peer = *peer;
 	end->attr.qp_state = IBV_QPS_RTR;
@@ -160,7 +160,7 @@ int to_rtr(struct end *end, const struct address *peer)
 				     IBV_QP_MIN_RNR_TIMER);
 }
 
-void connect_to(struct end *end, const struct address *peer)
+void connect_to(struct rig_end *end, const struct address *peer)
 {
 	assert_int_equal(to_rtr(end, peer), 0);
 	end->attr.qp_state = IBV_QPS_RTS;
@@ -172,7 +172,7 @@ void connect_to(struct end *end, const struct address *peer)
 			 0);
 }
 
-void connect_ends(struct end *one, struct end *other)
+void connect_ends(struct rig_end *one, struct rig_end *other)
 {
 	connect_to(one, &other->own);
 	connect_to(other, &one->own);
@@ -191,14 +191,14 @@ void start_pair(const char *text)
 	connect_ends(&a, &b);
 }
 
-void set_state(struct end *end, enum ibv_qp_state state)
+void set_state(struct rig_end *end, enum ibv_qp_state state)
 {
 	struct ibv_qp_attr attr = { .qp_state = state };
 
 	assert_int_equal(ibv_modify_qp(end->qp, &attr, IBV_QP_STATE), 0);
 }
 
-int try_post(struct end *end, enum ibv_wr_opcode opcode, uint32_t size, unsigned flags)
+int try_post(struct rig_end *end, enum ibv_wr_opcode opcode, uint32_t size, unsigned flags)
 {
 	struct ibv_sge sge = { (uintptr_t)end->buffer, size, end->mr->lkey };
 	struct ibv_send_wr *bad, wr = { .wr_id = size,
@@ -212,12 +212,12 @@ int try_post(struct end *end, enum ibv_wr_opcode opcode, uint32_t size, unsigned
 	return ibv_post_send(end->qp, &wr, &bad);
 }
 
-void post(struct end *end, enum ibv_wr_opcode opcode, uint32_t size)
+void post(struct rig_end *end, enum ibv_wr_opcode opcode, uint32_t size)
 {
 	assert_int_equal(try_post(end, opcode, size, IBV_SEND_SIGNALED), 0);
 }
 
-void post_receive(struct end *end, uint32_t size)
+void post_receive(struct rig_end *end, uint32_t size)
 {
 	struct ibv_sge sge = { (uintptr_t)end->buffer, size, end->mr->lkey };
 	struct ibv_recv_wr *bad, wr = { .sg_list = &sge, .num_sge = size > 0 };
@@ -225,7 +225,7 @@ void post_receive(struct end *end, uint32_t size)
 	assert_int_equal(ibv_post_recv(end->qp, &wr, &bad), 0);
 }
 
-struct ibv_wc next_completion(struct end *end)
+struct ibv_wc next_completion(struct rig_end *end)
 {
 	time_t start = time(NULL);
 	struct ibv_wc wc;
@@ -237,7 +237,7 @@ struct ibv_wc next_completion(struct end *end)
 	return wc;
 }
 
-struct ibv_wc expect_status(struct end *end, enum ibv_wc_status status)
+struct ibv_wc expect_status(struct rig_end *end, enum ibv_wc_status status)
 {
 	struct ibv_wc wc = next_completion(end);
 
@@ -245,7 +245,7 @@ struct ibv_wc expect_status(struct end *end, enum ibv_wc_status status)
 	return wc;
 }
 
-void expect_no_completion(struct end *end)
+void expect_no_completion(struct rig_end *end)
 {
 	struct ibv_wc wc;
 
@@ -253,7 +253,7 @@ void expect_no_completion(struct end *end)
 	assert_int_equal(ibv_poll_cq(end->cq, 1, &wc), 0);
 }
 
-void expect_transfer(struct end *from, struct end *to, uint32_t size)
+void expect_transfer(struct rig_end *from, struct rig_end *to, uint32_t size)
 {
 	static uint64_t seed = 1000;
 
@@ -265,7 +265,7 @@ void expect_transfer(struct end *from, struct end *to, uint32_t size)
 	assert_int_equal(words_filled(to->buffer, size, seed), size / 8);
 }
 
-int next_event(struct end *end)
+int next_event(struct rig_end *end)
 {
 	struct pollfd ready = { .fd = end->context->async_fd, .events = POLLIN };
 	struct ibv_async_event event;

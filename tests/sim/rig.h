@@ -2,8 +2,8 @@
  * Plain verbs for the simulator's own tests, which link the real libibverbs and so also show that
  * the stand-in can replace it. Every helper asserts that it worked.
  */
-#ifndef RW_TEST_SIM_RIG_H
-#define RW_TEST_SIM_RIG_H
+#ifndef TEST_SIM_RIG_H
+#define TEST_SIM_RIG_H
 
 #include <errno.h>
 #include <setjmp.h>
@@ -46,7 +46,7 @@ struct address {
 	uint64_t buffer;
 };
 
-struct end {
+struct rig_end {
 	struct ibv_context *context;
 	struct ibv_pd *pd;
 	struct ibv_cq *cq;
@@ -58,7 +58,7 @@ struct end {
 };
 
 extern const struct rw_sim_api *sim;
-extern struct end a, b;
+extern struct rig_end a, b;
 
 void start_fabric(const char *text);
 int stop_fabric(void **state);
@@ -68,30 +68,30 @@ struct rw_sim_counters counters_of(const char *scope);
 
 struct ibv_context *open_nic(const char *host, const char *nic);
 /* In INIT, on port 1 with its last GID. Everything is freed when the fabric stops. */
-void open_end(struct end *end, const char *host, const char *nic);
-void replace_qp(struct end *end, struct ibv_qp_cap cap, bool signal_all);
-void use_gid(struct end *end, int index);
-void use_memory(struct end *end, void *buffer, struct ibv_mr *mr);
-int to_rtr(struct end *end, const struct address *peer);
-void connect_to(struct end *end, const struct address *peer);
-void connect_ends(struct end *one, struct end *other);
+void open_end(struct rig_end *end, const char *host, const char *nic);
+void replace_qp(struct rig_end *end, struct ibv_qp_cap cap, bool signal_all);
+void use_gid(struct rig_end *end, int index);
+void use_memory(struct rig_end *end, void *buffer, struct ibv_mr *mr);
+int to_rtr(struct rig_end *end, const struct address *peer);
+void connect_to(struct rig_end *end, const struct address *peer);
+void connect_ends(struct rig_end *one, struct rig_end *other);
 /* Opens a:n and b:n; start_pair also connects them. */
 void open_pair(const char *text);
 void start_pair(const char *text);
-void set_state(struct end *end, enum ibv_qp_state state);
+void set_state(struct rig_end *end, enum ibv_qp_state state);
 
 /* Signalled, from the start of this end's buffer to the start of the peer's. */
-int try_post(struct end *end, enum ibv_wr_opcode opcode, uint32_t size, unsigned flags);
-void post(struct end *end, enum ibv_wr_opcode opcode, uint32_t size);
-void post_receive(struct end *end, uint32_t size);
+int try_post(struct rig_end *end, enum ibv_wr_opcode opcode, uint32_t size, unsigned flags);
+void post(struct rig_end *end, enum ibv_wr_opcode opcode, uint32_t size);
+void post_receive(struct rig_end *end, uint32_t size);
 
-struct ibv_wc next_completion(struct end *end);
-struct ibv_wc expect_status(struct end *end, enum ibv_wc_status status);
-void expect_no_completion(struct end *end);
+struct ibv_wc next_completion(struct rig_end *end);
+struct ibv_wc expect_status(struct rig_end *end, enum ibv_wc_status status);
+void expect_no_completion(struct rig_end *end);
 /* A write of the whole pattern, checked. */
-void expect_transfer(struct end *from, struct end *to, uint32_t size);
+void expect_transfer(struct rig_end *from, struct rig_end *to, uint32_t size);
 /* The next event's type, acknowledged, or -1 if there is none now. */
-int next_event(struct end *end);
+int next_event(struct rig_end *end);
 
 void fill(void *buffer, size_t size, uint64_t seed);
 /* How many 8-byte words hold what fill put there. */

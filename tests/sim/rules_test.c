@@ -237,7 +237,7 @@ static void the_error_state_flushes_everything_but_not_at_once(void **state)
 static void reset_and_destroy_delete_only_their_own_completions(void **state)
 {
 	for (int destroy = 0; destroy < 2; destroy++) {
-		struct end c, d;
+		struct rig_end c, d;
 
 		start_pair(VIRTUAL TWO_HOSTS);
 		c = a;
@@ -410,6 +410,6 @@ int main(int argc, char **argv)
 		TEST(numbers_and_keys_return_at_once_only_if_asked),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,7 @@
 # the simulated fabric to be built.
 check_LTLIBRARIES += tests/support/libharness.la
 tests_support_libharness_la_CPPFLAGS = $(TEST_CPPFLAGS) \
-	-DRW_BUILT_PLUGIN='"$(abs_top_builddir)/src/abi/.libs/libnccl-net-railweave.so"'
+	-DBUILT_PLUGIN='"$(abs_top_builddir)/src/abi/.libs/libnccl-net-railweave.so"'
 tests_support_libharness_la_CFLAGS = $(TEST_CFLAGS)
 tests_support_libharness_la_SOURCES = \
 	tests/support/buffer.h \

@@ -12,9 +12,9 @@
 #define YIELDS 8
 #define SHORT_SLEEPS 200
 
-void (*rw_failure_handler)(const char *text);
+void (*failure_handler)(const char *text);
 
-void rw_fail_at(const char *file, int line, const char *format, ...)
+void fail_test_at(const char *file, int line, const char *format, ...)
 {
 	char text[2048];
 	va_list args;
@@ -22,31 +22,31 @@ void rw_fail_at(const char *file, int line, const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	if (rw_failure_handler)
-		rw_failure_handler(text);
+	if (failure_handler)
+		failure_handler(text);
 	fprintf(stderr, "%s:%d: %s\n", file, line, text);
 	if (!getenv("CMOCKA_TEST_ABORT"))
 		_fail(file, line);
 	abort();
 }
 
-void rw_check_result(nccl_result_t got, nccl_result_t wanted, const char *call, const char *file,
-		     int line)
+void check_result(nccl_result_t got, nccl_result_t wanted, const char *call, const char *file,
+		  int line)
 {
 	if (got != wanted)
-		rw_fail_at(file, line, "%s gave %s, not %s", call, rw_net_result_name(got),
-			   rw_net_result_name(wanted));
+		fail_test_at(file, line, "%s gave %s, not %s", call, rw_net_result_name(got),
+			     rw_net_result_name(wanted));
 }
 
-void *rw_test_alloc(size_t size)
+void *test_alloc(size_t size)
 {
 	void *memory = calloc(1, size);
 
-	rw_check(memory, "no memory for %zu bytes", size);
+	check(memory, "no memory for %zu bytes", size);
 	return memory;
 }
 
-pthread_t rw_test_thread(void *(*fn)(void *arg), void *arg)
+pthread_t test_thread(void *(*fn)(void *arg), void *arg)
 {
 	pthread_t thread;
 
@@ -68,7 +68,7 @@ static struct timespec to_timespec(uint64_t nanoseconds)
 }
 
 /* The system calls themselves, as the simulated fabric interposes libc's functions. */
-uint64_t rw_real_now(void)
+uint64_t real_now(void)
 {
 	struct timespec now = { 0 };
 
@@ -76,7 +76,7 @@ uint64_t rw_real_now(void)
 	return (uint64_t)now.tv_sec * RW_SEC + (uint64_t)now.tv_nsec;
 }
 
-void rw_real_sleep(uint64_t nanoseconds)
+void real_sleep(uint64_t nanoseconds)
 {
 	struct timespec left = to_timespec(nanoseconds);
 
@@ -84,38 +84,38 @@ void rw_real_sleep(uint64_t nanoseconds)
 		;
 }
 
-uint64_t rw_test_now(void)
+uint64_t test_now(void)
 {
 	return read_clock(CLOCK_MONOTONIC);
 }
 
-void rw_test_sleep(uint64_t nanoseconds)
+void test_sleep(uint64_t nanoseconds)
 {
-	const uint64_t end = rw_test_now() + nanoseconds;
+	const uint64_t end = test_now() + nanoseconds;
 
-	for (uint64_t now = rw_test_now(); now < end; now = rw_test_now()) {
+	for (uint64_t now = test_now(); now < end; now = test_now()) {
 		struct timespec left = to_timespec(end - now);
 
 		nanosleep(&left, NULL);
 	}
 }
 
-uint64_t rw_guard_limit(void)
+uint64_t guard_limit(void)
 {
 	const char *seconds = getenv("RW_TEST_GUARD_SECONDS");
 
 	return (seconds ? strtoull(seconds, NULL, 10) : 60) * RW_SEC;
 }
 
-void rw_guard_pause(struct rw_guard *guard, const char *what, const char *file, int line)
+void guard_pause_at(struct guard *guard, const char *what, const char *file, int line)
 {
 	if (++guard->pauses <= YIELDS) {
 		sched_yield();
 		return;
 	}
 	if (!guard->deadline)
-		guard->deadline = rw_real_now() + rw_guard_limit();
-	else if (rw_real_now() > guard->deadline)
-		rw_fail_at(file, line, "hang: still waiting for %s", what);
-	rw_real_sleep(guard->pauses < SHORT_SLEEPS ? 10 * RW_USEC : 200 * RW_USEC);
+		guard->deadline = real_now() + guard_limit();
+	else if (real_now() > guard->deadline)
+		fail_test_at(file, line, "hang: still waiting for %s", what);
+	real_sleep(guard->pauses < SHORT_SLEEPS ? 10 * RW_USEC : 200 * RW_USEC);
 }

@@ -2,8 +2,8 @@
  * Checks that say what went wrong, and waits that cannot hang. These and cmocka's own assertions
  * work in the test and on any thread of an end.
  */
-#ifndef RW_TEST_CHECK_H
-#define RW_TEST_CHECK_H
+#ifndef TEST_CHECK_H
+#define TEST_CHECK_H
 
 #include <pthread.h>
 #include <setjmp.h>
@@ -19,27 +19,27 @@
 #include "cli/net.h"
 
 /* What NCCL may leave where the plugin has to write. */
-#define RW_STALE_REQUEST ((void *)0xdead0)
-#define RW_STALE_INT (-77)
+#define STALE_REQUEST ((void *)0xdead0)
+#define STALE_INT (-77)
 
 /* If set, a failed check goes here and not to cmocka. It must not return. */
-extern void (*rw_failure_handler)(const char *text);
+extern void (*failure_handler)(const char *text);
 
 __attribute__((noreturn))
-RW_PRINTF(3, 4) void rw_fail_at(const char *file, int line, const char *format, ...);
+RW_PRINTF(3, 4) void fail_test_at(const char *file, int line, const char *format, ...);
 
-#define rw_fail(...) rw_fail_at(__FILE__, __LINE__, __VA_ARGS__)
-#define rw_check(condition, ...) ((condition) ? (void)0 : rw_fail(__VA_ARGS__))
+#define fail_test(...) fail_test_at(__FILE__, __LINE__, __VA_ARGS__)
+#define check(condition, ...) ((condition) ? (void)0 : fail_test(__VA_ARGS__))
 
-void rw_check_result(nccl_result_t got, nccl_result_t wanted, const char *call, const char *file,
-		     int line);
+void check_result(nccl_result_t got, nccl_result_t wanted, const char *call, const char *file,
+		  int line);
 
 /* For calls that give an nccl_result_t. */
-#define rw_gives(call, wanted) rw_check_result(call, wanted, #call, __FILE__, __LINE__)
-#define rw_ok(call) rw_check_result(call, NCCL_SUCCESS, #call, __FILE__, __LINE__)
+#define check_gives(call, wanted) check_result(call, wanted, #call, __FILE__, __LINE__)
+#define check_ok(call) check_result(call, NCCL_SUCCESS, #call, __FILE__, __LINE__)
 
 /* Under a sanitizer a suite runs every case, but fewer of its variants. */
-static inline bool rw_test_sanitized(void)
+static inline bool test_sanitized(void)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 	return true;
@@ -49,7 +49,7 @@ static inline bool rw_test_sanitized(void)
 }
 
 /* The slowest of them. */
-static inline bool rw_test_thread_sanitized(void)
+static inline bool test_thread_sanitized(void)
 {
 #ifdef __SANITIZE_THREAD__
 	return true;
@@ -59,40 +59,40 @@ static inline bool rw_test_thread_sanitized(void)
 }
 
 /* Never NULL; zeroed. */
-void *rw_test_alloc(size_t size);
+void *test_alloc(size_t size);
 
 /* A thread that runs fn(arg); join it with pthread_join. */
-pthread_t rw_test_thread(void *(*fn)(void *arg), void *arg);
+pthread_t test_thread(void *(*fn)(void *arg), void *arg);
 
 /* Real nanoseconds, whatever the fabric does to CLOCK_MONOTONIC. */
-uint64_t rw_real_now(void);
-void rw_real_sleep(uint64_t nanoseconds);
+uint64_t real_now(void);
+void real_sleep(uint64_t nanoseconds);
 
 /* CLOCK_MONOTONIC, which is the fabric's time on a simulated fabric. */
-uint64_t rw_test_now(void);
-void rw_test_sleep(uint64_t nanoseconds);
+uint64_t test_now(void);
+void test_sleep(uint64_t nanoseconds);
 
 /* How long a wait may last in real time: RW_TEST_GUARD_SECONDS, or a minute. */
-uint64_t rw_guard_limit(void);
+uint64_t guard_limit(void);
 
 /* Zero it to start a wait, and again after progress. */
-struct rw_guard {
+struct guard {
 	uint64_t deadline;
 	unsigned pauses;
 };
 
 /* Gives up the CPU for a moment. Fails the test once the limit has passed. */
-void rw_guard_pause(struct rw_guard *guard, const char *what, const char *file, int line);
+void guard_pause_at(struct guard *guard, const char *what, const char *file, int line);
 
-#define rw_pause(guard, what) rw_guard_pause(guard, what, __FILE__, __LINE__)
+#define guard_pause(guard, what) guard_pause_at(guard, what, __FILE__, __LINE__)
 
 /* A while loop that yields and cannot hang. */
-#define rw_while(condition)                             \
-	for (struct rw_guard guard_ = { 0 }; condition; \
-	     rw_guard_pause(&guard_, "the end of: while " #condition, __FILE__, __LINE__))
+#define guarded_while(condition)                     \
+	for (struct guard guard_ = { 0 }; condition; \
+	     guard_pause_at(&guard_, "the end of: while " #condition, __FILE__, __LINE__))
 
-#define rw_wait_until(condition)                            \
-	for (struct rw_guard guard_ = { 0 }; !(condition);) \
-	rw_guard_pause(&guard_, #condition, __FILE__, __LINE__)
+#define wait_until(condition)                            \
+	for (struct guard guard_ = { 0 }; !(condition);) \
+	guard_pause_at(&guard_, #condition, __FILE__, __LINE__)
 
 #endif

@@ -7,9 +7,9 @@
 #define ODD_OFFSET 3
 #define SENDER_FILLER 0x5a
 
-#define expect(driver, condition, format, ...)                                  \
-	rw_check(condition, "%s, at step %" PRIu64 ": " format, (driver)->name, \
-		 (driver)->done.steps, ##__VA_ARGS__)
+#define expect(driver, condition, format, ...)                                                     \
+	check(condition, "%s, at step %" PRIu64 ": " format, (driver)->name, (driver)->done.steps, \
+	      ##__VA_ARGS__)
 
 struct message {
 	size_t size;
@@ -20,17 +20,17 @@ struct message {
 /* The arguments of irecv and iflush, which live on NCCL's stack. */
 struct arrays {
 	int count;
-	void *data[RW_MAX_GROUP];
-	void *mrs[RW_MAX_GROUP];
-	size_t rooms[RW_MAX_GROUP];
-	int sizes[RW_MAX_GROUP];
-	int tags[RW_MAX_GROUP];
+	void *data[MAX_GROUP];
+	void *mrs[MAX_GROUP];
+	size_t rooms[MAX_GROUP];
+	int sizes[MAX_GROUP];
+	int tags[MAX_GROUP];
 	size_t total;
 };
 
-size_t rw_driver_init(struct rw_driver *driver)
+size_t driver_init(struct driver *driver)
 {
-	struct rw_traffic *traffic = &driver->traffic;
+	struct traffic *traffic = &driver->traffic;
 
 	traffic->slot = traffic->slot ? traffic->slot : 64 * RW_KIB;
 	traffic->depth = traffic->depth ? traffic->depth : 8;
@@ -40,26 +40,26 @@ size_t rw_driver_init(struct rw_driver *driver)
 	/* A receiver's slot rests between uses, so that a late write has time to show. */
 	if (!driver->rows)
 		driver->rows = (uint64_t)traffic->depth + (driver->sends ? 0 : 2);
-	driver->stride = RW_ROUND_UP(traffic->slot, RW_LL128_LINE) + RW_LL128_LINE;
+	driver->stride = RW_ROUND_UP(traffic->slot, LL128_LINE) + LL128_LINE;
 	return driver->rows * (size_t)traffic->group * driver->stride;
 }
 
-static uint64_t hash(const struct rw_driver *driver, uint64_t step, int salt)
+static uint64_t hash(const struct driver *driver, uint64_t step, int salt)
 {
 	return mix(driver->traffic.seed + step * 64 + (uint64_t)salt);
 }
 
-static int count_of(const struct rw_driver *driver, uint64_t step)
+static int count_of(const struct driver *driver, uint64_t step)
 {
-	return 1 + (int)(hash(driver, step, RW_MAX_GROUP) % (uint64_t)driver->traffic.group);
+	return 1 + (int)(hash(driver, step, MAX_GROUP) % (uint64_t)driver->traffic.group);
 }
 
 /* Some messages are as large as can be, some as small, and the rest of every magnitude. */
-static struct message message_of(const struct rw_driver *driver, uint64_t step, int i)
+static struct message message_of(const struct driver *driver, uint64_t step, int i)
 {
 	/* NCCL's LL messages are multiples of 16 bytes, and its LL128 messages of 2,048. */
-	static const size_t units[] = { [RW_SIMPLE] = 1, [RW_LL] = 16, [RW_LL128] = 2048 };
-	const struct rw_traffic *traffic = &driver->traffic;
+	static const size_t units[] = { [PROTO_SIMPLE] = 1, [PROTO_LL] = 16, [PROTO_LL128] = 2048 };
+	const struct traffic *traffic = &driver->traffic;
 	const uint64_t bits = hash(driver, step, traffic->equal_parts ? 0 : i);
 	const size_t unit = units[traffic->protocol];
 	size_t extra = traffic->slot - traffic->least;
@@ -69,65 +69,64 @@ static struct message message_of(const struct rw_driver *driver, uint64_t step, 
 	else if (bits % 8 > 2)
 		extra = (bits >> 32) % (extra + 1) >> (bits >> 3) % (uint64_t)traffic->magnitudes;
 	return (struct message){ .size = (traffic->least + extra) / unit * unit,
-				 .key = hash(driver, step, 2 * RW_MAX_GROUP + i),
-				 .tag = (int)((step + (uint64_t)i) % RW_MAX_GROUP) };
+				 .key = hash(driver, step, 2 * MAX_GROUP + i),
+				 .tag = (int)((step + (uint64_t)i) % MAX_GROUP) };
 }
 
 /* A sender uses the slots in turn. A receiver starts a row for each step. */
-static size_t slot_offset(const struct rw_driver *driver, uint64_t slot)
+static size_t slot_offset(const struct driver *driver, uint64_t slot)
 {
 	return slot % (driver->rows * (uint64_t)driver->traffic.group) * driver->stride;
 }
 
-static uint64_t slot_of_step(const struct rw_driver *driver, uint64_t step, int i)
+static uint64_t slot_of_step(const struct driver *driver, uint64_t step, int i)
 {
 	return step * (uint64_t)driver->traffic.group + (uint64_t)i;
 }
 
-static size_t message_offset(const struct rw_driver *driver, uint64_t slot)
+static size_t message_offset(const struct driver *driver, uint64_t slot)
 {
 	return slot_offset(driver, slot) + (driver->traffic.unaligned ? ODD_OFFSET : 0);
 }
 
-static uint8_t filler(const struct rw_driver *driver)
+static uint8_t filler(const struct driver *driver)
 {
-	return driver->sends ? SENDER_FILLER : RW_BLANK;
+	return driver->sends ? SENDER_FILLER : BLANK;
 }
 
-static void check_filler(const struct rw_driver *driver, size_t offset, size_t size,
-			 const char *when)
+static void check_filler(const struct driver *driver, size_t offset, size_t size, const char *when)
 {
-	const size_t at = offset + rw_byte_span(driver->buffer.view + offset, size, filler(driver));
+	const size_t at = offset + byte_span(driver->buffer.view + offset, size, filler(driver));
 
 	expect(driver, at == offset + size, "stray write %s, at byte %zu of slot %zu", when,
 	       at % driver->stride, at / driver->stride);
 }
 
-void rw_driver_clear(struct rw_driver *driver)
+void driver_clear(struct driver *driver)
 {
-	rw_byte_fill(driver->buffer.view, driver->buffer.size, filler(driver));
+	byte_fill(driver->buffer.view, driver->buffer.size, filler(driver));
 }
 
-void rw_driver_check_clear(const struct rw_driver *driver, const char *when)
+void driver_check_clear(const struct driver *driver, const char *when)
 {
 	check_filler(driver, 0, driver->buffer.size, when);
 }
 
 /* Checks a message that is done and the rest of its slot, and lays the filler over it. */
-static void consume(struct rw_driver *driver, uint64_t slot, struct message message)
+static void consume(struct driver *driver, uint64_t slot, struct message message)
 {
 	const size_t offset = message_offset(driver, slot), end = offset + message.size;
 	char *bytes = driver->buffer.view + offset;
-	const size_t at = rw_pattern_span(bytes, message.size, message.key);
+	const size_t at = pattern_span(bytes, message.size, message.key);
 
 	expect(driver, at == message.size, "wrong data: byte %zu of %zu %s", at, message.size,
-	       (uint8_t)bytes[at] == RW_BLANK ? "has not arrived" : "is another's");
+	       (uint8_t)bytes[at] == BLANK ? "has not arrived" : "is another's");
 	check_filler(driver, end, slot_offset(driver, slot) + driver->stride - end,
 		     "past a message");
-	rw_byte_fill(bytes, message.size, filler(driver));
+	byte_fill(bytes, message.size, filler(driver));
 }
 
-static bool succeeded(struct rw_driver *driver, const char *call, nccl_result_t result)
+static bool succeeded(struct driver *driver, const char *call, nccl_result_t result)
 {
 	expect(driver, result != NCCL_IN_PROGRESS, "%s gave ncclInProgress", call);
 	driver->call = call;
@@ -136,61 +135,61 @@ static bool succeeded(struct rw_driver *driver, const char *call, nccl_result_t 
 }
 
 /* Tests a request, which must report these sizes. A flush has none. */
-static bool is_done(struct rw_driver *driver, void **request, const int *wanted, int count)
+static bool is_done(struct driver *driver, void **request, const int *wanted, int count)
 {
-	int done = RW_STALE_INT, sizes[RW_MAX_GROUP + 1];
+	int done = STALE_INT, sizes[MAX_GROUP + 1];
 
 	for (int i = 0; i <= count; i++)
-		sizes[i] = RW_STALE_INT;
+		sizes[i] = STALE_INT;
 	if (!succeeded(driver, "test",
 		       rw_net_test(driver->net, *request, &done, count ? sizes : NULL)))
 		return false;
-	expect(driver, done != RW_STALE_INT, "test left *done unwritten");
+	expect(driver, done != STALE_INT, "test left *done unwritten");
 	if (!done)
 		return false;
 	for (int i = 0; i < count; i++)
 		expect(driver, sizes[i] == wanted[i],
 		       "wrong size: %d bytes were sent, and test reports %d", wanted[i], sizes[i]);
-	expect(driver, sizes[count] == RW_STALE_INT, "test wrote more than %d sizes", count);
+	expect(driver, sizes[count] == STALE_INT, "test wrote more than %d sizes", count);
 	*request = NULL;
 	return true;
 }
 
 /* The sends of a group begin at any of its buffers, so that only their tags can match them. */
-static struct message send_at(const struct rw_driver *driver, const struct rw_position *at)
+static struct message send_at(const struct driver *driver, const struct position *at)
 {
 	const uint64_t turn = at->steps + (uint64_t)at->sends_of_step;
 
 	return message_of(driver, at->steps, (int)(turn % (uint64_t)count_of(driver, at->steps)));
 }
 
-static void **send_request(struct rw_driver *driver, const struct rw_position *at)
+static void **send_request(struct driver *driver, const struct position *at)
 {
 	return &driver->requests[at->sends % RW_ARRAY_SIZE(driver->requests)];
 }
 
-static void pass_send(const struct rw_driver *driver, struct rw_position *at)
+static void pass_send(const struct driver *driver, struct position *at)
 {
 	at->sends++;
 	at->sends_of_step = (at->sends_of_step + 1) % count_of(driver, at->steps);
 	at->steps += !at->sends_of_step;
 }
 
-static bool post_send(struct rw_driver *driver)
+static bool post_send(struct driver *driver)
 {
 	const struct message message = send_at(driver, &driver->posted);
 	const size_t offset = message_offset(driver, driver->posted.sends);
-	void *request = RW_STALE_REQUEST;
+	void *request = STALE_REQUEST;
 
 	if (!driver->prepared)
-		rw_pattern_fill(driver->buffer.view + offset, message.size, message.key);
+		pattern_fill(driver->buffer.view + offset, message.size, message.key);
 	driver->prepared = true;
 	if (!succeeded(driver, "isend",
 		       rw_net_isend(driver->net, driver->comm, driver->buffer.data + offset,
 				    message.size, message.tag, driver->buffer.mr, &request)) ||
 	    !request)
 		return false;
-	expect(driver, request != RW_STALE_REQUEST, "isend left *request unwritten");
+	expect(driver, request != STALE_REQUEST, "isend left *request unwritten");
 	*send_request(driver, &driver->posted) = request;
 	driver->prepared = false;
 	driver->last_sent = message.size;
@@ -198,7 +197,7 @@ static bool post_send(struct rw_driver *driver)
 	return true;
 }
 
-static bool finish_send(struct rw_driver *driver)
+static bool finish_send(struct driver *driver)
 {
 	const struct message message = send_at(driver, &driver->done);
 
@@ -210,7 +209,7 @@ static bool finish_send(struct rw_driver *driver)
 }
 
 /* Every other receive has no room to spare. */
-static struct arrays arrays_of(const struct rw_driver *driver, uint64_t step)
+static struct arrays arrays_of(const struct driver *driver, uint64_t step)
 {
 	struct arrays arrays = { .count = count_of(driver, step) };
 
@@ -228,23 +227,23 @@ static struct arrays arrays_of(const struct rw_driver *driver, uint64_t step)
 	return arrays;
 }
 
-static void **receive_request(struct rw_driver *driver, uint64_t step)
+static void **receive_request(struct driver *driver, uint64_t step)
 {
 	return &driver->requests[step % NCCL_MAX_REQUESTS];
 }
 
-static bool is_watched(const struct rw_driver *driver)
+static bool is_watched(const struct driver *driver)
 {
-	return driver->traffic.protocol != RW_SIMPLE;
+	return driver->traffic.protocol != PROTO_SIMPLE;
 }
 
-static bool post_receive(struct rw_driver *driver)
+static bool post_receive(struct driver *driver)
 {
 	const uint64_t step = driver->posted.steps;
 	struct arrays arrays = arrays_of(driver, step);
 	const bool hinted = (is_watched(driver) || driver->traffic.optional_completion) &&
 			    arrays.count == 1 && driver->net->abi >= 9;
-	void *const before = hinted ? NCCL_OPTIONAL_RECV_COMPLETION : RW_STALE_REQUEST;
+	void *const before = hinted ? NCCL_OPTIONAL_RECV_COMPLETION : STALE_REQUEST;
 	void *request = before;
 
 	if (!driver->prepared)
@@ -257,14 +256,14 @@ static bool post_receive(struct rw_driver *driver)
 	    !request)
 		return false;
 	expect(driver, request != before, "irecv left *request unwritten");
-	rw_blank_fill(&arrays, sizeof(arrays));
+	blank_fill(&arrays, sizeof(arrays));
 	*receive_request(driver, step) = request;
 	driver->prepared = false;
 	driver->posted.steps++;
 	return true;
 }
 
-bool rw_driver_arrive(struct rw_driver *driver)
+bool driver_arrive(struct driver *driver)
 {
 	void **request = receive_request(driver, driver->arrived);
 	struct arrays arrays;
@@ -276,7 +275,7 @@ bool rw_driver_arrive(struct rw_driver *driver)
 		return false;
 	driver->arrived++;
 	if (!arrays.total || is_watched(driver) || driver->traffic.no_flush ||
-	    driver->traffic.memory == RW_HOST_MEMORY)
+	    driver->traffic.memory == HOST_MEMORY)
 		return true;
 	if (driver->before_flush)
 		driver->before_flush();
@@ -285,9 +284,9 @@ bool rw_driver_arrive(struct rw_driver *driver)
 				       arrays.sizes, arrays.mrs, request));
 }
 
-bool rw_driver_watch(struct rw_driver *driver)
+bool driver_watch(struct driver *driver)
 {
-	const size_t unit = driver->traffic.protocol == RW_LL ? RW_LL_UNIT : RW_LL128_LINE;
+	const size_t unit = driver->traffic.protocol == PROTO_LL ? LL_UNIT : LL128_LINE;
 	bool grew = false;
 
 	for (uint64_t step = driver->done.steps; step < driver->posted.steps; step++) {
@@ -298,15 +297,15 @@ bool rw_driver_watch(struct rw_driver *driver)
 			const size_t offset = message_offset(driver, slot_of_step(driver, step, i));
 			const size_t before = whole[i];
 
-			whole[i] = rw_pattern_watch(driver->buffer.view + offset, before,
-						    message.size, message.key, unit);
+			whole[i] = pattern_watch(driver->buffer.view + offset, before, message.size,
+						 message.key, unit);
 			grew |= whole[i] > before;
 		}
 	}
 	return grew;
 }
 
-static bool finish_receive(struct rw_driver *driver)
+static bool finish_receive(struct driver *driver)
 {
 	const uint64_t step = driver->done.steps;
 	const int count = count_of(driver, step);
@@ -327,7 +326,7 @@ static bool finish_receive(struct rw_driver *driver)
 	return true;
 }
 
-bool rw_driver_post(struct rw_driver *driver)
+bool driver_post(struct driver *driver)
 {
 	const uint64_t depth = RW_MIN((uint64_t)driver->traffic.depth, driver->rows);
 
@@ -340,7 +339,7 @@ bool rw_driver_post(struct rw_driver *driver)
 	       post_send(driver);
 }
 
-bool rw_driver_finish(struct rw_driver *driver)
+bool driver_finish(struct driver *driver)
 {
 	if (driver->sends)
 		return driver->done.sends < driver->posted.sends && finish_send(driver);

@@ -8,14 +8,14 @@
 
 #include "sim/host/launch.h"
 
-#ifndef RW_TOP_BUILDDIR
-#define RW_TOP_BUILDDIR "."
+#ifndef TOP_BUILDDIR
+#define TOP_BUILDDIR "."
 #endif
 
 #define READY "RW_FABRIC_READY"
 #define WAIT_STEP (2 * SIM_MS)
 
-struct rw_fabric {
+struct fabric {
 	struct sim_fabric running;
 	char *library_path; /* as it was before */
 };
@@ -25,7 +25,7 @@ static const char *libraries(void)
 	static char path[PATH_MAX];
 	const char *build = getenv("RW_BUILDDIR");
 
-	snprintf(path, sizeof(path), "%s/sim", build ? build : RW_TOP_BUILDDIR);
+	snprintf(path, sizeof(path), "%s/sim", build ? build : TOP_BUILDDIR);
 	return path;
 }
 
@@ -35,7 +35,7 @@ static _Noreturn void give_up(const char *what, const char *cause)
 	_exit(127);
 }
 
-void rw_fabric_init(char **argv)
+void fabric_init(char **argv)
 {
 	char self[PATH_MAX];
 
@@ -57,7 +57,7 @@ static void load(const char *name)
 		give_up("cannot load a stand-in; run 'make standins'", dlerror());
 }
 
-const struct rw_sim_api *rw_fabric_sim(void)
+const struct rw_sim_api *fabric_sim(void)
 {
 	static const struct rw_sim_api *sim;
 
@@ -66,18 +66,18 @@ const struct rw_sim_api *rw_fabric_sim(void)
 		sim = rw_sim_find();
 	}
 	if (!sim)
-		give_up("the real libibverbs is loaded", "call rw_fabric_init first");
+		give_up("the real libibverbs is loaded", "call fabric_init first");
 	return sim;
 }
 
-struct rw_fabric *rw_fabric_start(const char *text)
+struct fabric *fabric_start(const char *text)
 {
-	struct rw_fabric *fabric = sim_zalloc(1, sizeof(*fabric));
+	struct fabric *fabric = sim_zalloc(1, sizeof(*fabric));
 	const char *library_path = getenv("LD_LIBRARY_PATH");
 	struct sim_error error;
 	struct sim_spec *spec = sim_spec_parse(text, strlen(text), &error);
 
-	rw_fabric_sim()->detach();
+	fabric_sim()->detach();
 	if (!spec || !sim_fabric_start(&fabric->running, spec, text, &error)) {
 		fprintf(stderr, "fabric, line %u: %s\n", error.line, error.text);
 		free(fabric);
@@ -92,13 +92,13 @@ struct rw_fabric *rw_fabric_start(const char *text)
 	return fabric;
 }
 
-int rw_fabric_stop(struct rw_fabric *fabric)
+int fabric_stop(struct fabric *fabric)
 {
 	int violations;
 
 	if (!fabric)
 		return 0;
-	rw_fabric_sim()->detach();
+	fabric_sim()->detach();
 	violations = sim_fabric_stop(&fabric->running);
 	setenv("LD_LIBRARY_PATH", fabric->library_path, 1);
 	free(fabric->library_path);
@@ -127,7 +127,7 @@ static pid_t fork_onto(const char *host)
 	return 0;
 }
 
-pid_t rw_fabric_fork(const char *host, int (*fn)(void *arg), void *arg)
+pid_t fabric_fork(const char *host, int (*fn)(void *arg), void *arg)
 {
 	pid_t child = fork_onto(host);
 
@@ -136,7 +136,7 @@ pid_t rw_fabric_fork(const char *host, int (*fn)(void *arg), void *arg)
 	return child;
 }
 
-pid_t rw_fabric_exec(const char *host, char *const argv[])
+pid_t fabric_exec(const char *host, char *const argv[])
 {
 	pid_t child = fork_onto(host);
 
@@ -147,7 +147,7 @@ pid_t rw_fabric_exec(const char *host, char *const argv[])
 	return child;
 }
 
-int rw_fabric_wait(pid_t pid, unsigned seconds)
+int fabric_wait(pid_t pid, unsigned seconds)
 {
 	uint64_t deadline = sim_real_now() + seconds * SIM_SECOND;
 	pid_t found;

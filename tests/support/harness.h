@@ -1,6 +1,6 @@
 /* All that a black-box test needs; scene.h has an example. Link $(HARNESS_LIBS). */
-#ifndef RW_TEST_HARNESS_H
-#define RW_TEST_HARNESS_H
+#ifndef TEST_HARNESS_H
+#define TEST_HARNESS_H
 
 #include "support/census.h"
 #include "support/check.h"

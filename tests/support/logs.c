@@ -24,15 +24,15 @@ static struct book {
 
 static int own_rank;
 
-void rw_logs_reset(void)
+void logs_reset(void)
 {
 	if (book)
 		munmap(book, sizeof(*book));
 	book = mmap(NULL, sizeof(*book), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	rw_check(book != MAP_FAILED, "no memory for the log");
+	check(book != MAP_FAILED, "no memory for the log");
 }
 
-void rw_logs_set_rank(int rank)
+void logs_set_rank(int rank)
 {
 	own_rank = rank;
 }
@@ -44,19 +44,19 @@ static void print_line(const struct line *line)
 		line->level == NCCL_LOG_WARN ? "WARN" : "INFO", line->text);
 }
 
-void rw_logs_capture(int level, unsigned long subsystems, const char *file, int line_number,
-		     const char *format, ...)
+void logs_capture(int level, unsigned long subsystems, const char *file, int line_number,
+		  const char *format, ...)
 {
 	/* Relaxed, so that logging orders no threads and hides no race from the sanitizer. */
 	unsigned index = atomic_fetch_add_explicit(&book->count, 1, memory_order_relaxed);
 	struct line *line;
 	va_list args;
 
-	rw_check(index < MAX_LINES, "the log is flooded: over %d lines", MAX_LINES);
+	check(index < MAX_LINES, "the log is flooded: over %d lines", MAX_LINES);
 	line = &book->lines[index];
 	line->rank = own_rank;
 	line->level = level;
-	line->time = rw_test_now();
+	line->time = test_now();
 	va_start(args, format);
 	vsnprintf(line->text, sizeof(line->text), format, args);
 	va_end(args);
@@ -74,8 +74,8 @@ static unsigned line_count(void)
 
 static bool matches(struct line *line, int rank, int level, const char *query)
 {
-	if (!atomic_load(&line->complete) || (rank != RW_ANY_END && rank != line->rank) ||
-	    (level != RW_ANY_LEVEL && level != line->level))
+	if (!atomic_load(&line->complete) || (rank != ANY_END && rank != line->rank) ||
+	    (level != ANY_LEVEL && level != line->level))
 		return false;
 	while (*query) {
 		int length = (int)strcspn(query, "|");
@@ -89,7 +89,7 @@ static bool matches(struct line *line, int rank, int level, const char *query)
 	return true;
 }
 
-int rw_logs_count(int rank, enum nccl_log_level level, const char *query)
+int logs_count(int rank, enum nccl_log_level level, const char *query)
 {
 	int count = 0;
 
@@ -98,7 +98,7 @@ int rw_logs_count(int rank, enum nccl_log_level level, const char *query)
 	return count;
 }
 
-const char *rw_logs_find(int rank, enum nccl_log_level level, const char *query)
+const char *logs_find(int rank, enum nccl_log_level level, const char *query)
 {
 	for (unsigned i = 0; i < line_count(); i++) {
 		if (matches(&book->lines[i], rank, level, query))
@@ -107,21 +107,21 @@ const char *rw_logs_find(int rank, enum nccl_log_level level, const char *query)
 	return NULL;
 }
 
-void rw_logs_expect_at(int rank, enum nccl_log_level level, const char *query, int least, int most,
-		       const char *file, int line)
+void logs_expect_at(int rank, enum nccl_log_level level, const char *query, int least, int most,
+		    const char *file, int line)
 {
-	int count = rw_logs_count(rank, level, query);
+	int count = logs_count(rank, level, query);
 
 	if (count >= least && count <= most)
 		return;
 	/* After an end's failure the scene prints the log. */
 	if (!getenv("CMOCKA_TEST_ABORT"))
-		rw_logs_print();
-	rw_fail_at(file, line, "%d %s of end %d hold \"%s\", not %d to %d", count,
-		   level == NCCL_LOG_WARN ? "warnings" : "lines", rank, query, least, most);
+		logs_print();
+	fail_test_at(file, line, "%d %s of end %d hold \"%s\", not %d to %d", count,
+		     level == NCCL_LOG_WARN ? "warnings" : "lines", rank, query, least, most);
 }
 
-void rw_logs_print(void)
+void logs_print(void)
 {
 	const unsigned count = line_count();
 

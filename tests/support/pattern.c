@@ -8,7 +8,7 @@
 #define TORN_WAIT_MS 2000
 #define STEP UINT64_C(0x9e3779b97f4a7c15)
 #define EVERY_BYTE UINT64_C(0x0101010101010101)
-#define BLANK_WORD (EVERY_BYTE * RW_BLANK)
+#define BLANK_WORD (EVERY_BYTE * BLANK)
 
 /* These loops are the GPU: they race with the NIC by design, and they carry all the test's data. */
 #define UNSANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -49,44 +49,44 @@ UNSANITIZED static size_t span(const char *memory, size_t size, uint64_t word, u
 	return at;
 }
 
-void rw_pattern_fill(void *memory, size_t size, uint64_t key)
+void pattern_fill(void *memory, size_t size, uint64_t key)
 {
 	fill(memory, size, first_word(key), STEP);
 }
 
-void rw_byte_fill(void *memory, size_t size, uint8_t byte)
+void byte_fill(void *memory, size_t size, uint8_t byte)
 {
 	fill(memory, size, EVERY_BYTE * byte, 0);
 }
 
-void rw_blank_fill(void *memory, size_t size)
+void blank_fill(void *memory, size_t size)
 {
-	rw_byte_fill(memory, size, RW_BLANK);
+	byte_fill(memory, size, BLANK);
 }
 
-size_t rw_pattern_span(const void *memory, size_t size, uint64_t key)
+size_t pattern_span(const void *memory, size_t size, uint64_t key)
 {
 	return span(memory, size, first_word(key), STEP);
 }
 
-size_t rw_byte_span(const void *memory, size_t size, uint8_t byte)
+size_t byte_span(const void *memory, size_t size, uint8_t byte)
 {
 	return span(memory, size, EVERY_BYTE * byte, 0);
 }
 
-void rw_pattern_check(const void *memory, size_t size, uint64_t key)
+void pattern_check(const void *memory, size_t size, uint64_t key)
 {
-	const size_t at = rw_pattern_span(memory, size, key);
+	const size_t at = pattern_span(memory, size, key);
 
-	rw_check(at == size, "wrong data: byte %zu of %zu %s", at, size,
-		 ((const uint8_t *)memory)[at] == RW_BLANK ? "has not arrived" : "is another's");
+	check(at == size, "wrong data: byte %zu of %zu %s", at, size,
+	      ((const uint8_t *)memory)[at] == BLANK ? "has not arrived" : "is another's");
 }
 
-void rw_blank_check(const void *memory, size_t size)
+void blank_check(const void *memory, size_t size)
 {
-	const size_t at = rw_byte_span(memory, size, RW_BLANK);
+	const size_t at = byte_span(memory, size, BLANK);
 
-	rw_check(at == size, "stray write: byte %zu of %zu that no open receive covers", at, size);
+	check(at == size, "stray write: byte %zu of %zu that no open receive covers", at, size);
 }
 
 static bool is_half_written(uint64_t seen, uint64_t final)
@@ -94,7 +94,7 @@ static bool is_half_written(uint64_t seen, uint64_t final)
 	if (seen == final || seen == BLANK_WORD)
 		return false;
 	for (unsigned shift = 0; shift < 64; shift += 8)
-		if ((uint8_t)(seen >> shift) != RW_BLANK && (uint8_t)((seen ^ final) >> shift))
+		if ((uint8_t)(seen >> shift) != BLANK && (uint8_t)((seen ^ final) >> shift))
 			return false;
 	return true;
 }
@@ -108,7 +108,7 @@ UNSANITIZED static uint64_t read_word(const uint64_t *word, uint64_t final, bool
 	uint64_t seen = __atomic_load_n(word, __ATOMIC_ACQUIRE);
 
 	for (int i = 0; patient && i < TORN_WAIT_MS && is_half_written(seen, final); i++) {
-		rw_real_sleep(RW_MSEC);
+		real_sleep(RW_MSEC);
 		seen = __atomic_load_n(word, __ATOMIC_ACQUIRE);
 	}
 	return seen;
@@ -124,20 +124,19 @@ UNSANITIZED static bool unit_is_whole(const char *memory, size_t at, size_t unit
 			read_word((const uint64_t *)memory + i, first + i * STEP, !flagged);
 		const bool final = seen == first + i * STEP;
 
-		rw_check(final || seen == BLANK_WORD,
-			 "LL reader: the word at %zu is torn or was never sent: %016llx, not "
-			 "%016llx",
-			 i * WORD, (unsigned long long)seen,
-			 (unsigned long long)(first + i * STEP));
-		rw_check(final || !flagged,
-			 "LL128 reader: the flag of the line at %zu showed before its data", at);
+		check(final || seen == BLANK_WORD,
+		      "LL reader: the word at %zu is torn or was never sent: %016llx, not "
+		      "%016llx",
+		      i * WORD, (unsigned long long)seen, (unsigned long long)(first + i * STEP));
+		check(final || !flagged,
+		      "LL128 reader: the flag of the line at %zu showed before its data", at);
 		if ((i + 1) * WORD == at + unit)
 			flagged = final;
 	}
 	return flagged;
 }
 
-size_t rw_pattern_watch(const void *memory, size_t from, size_t size, uint64_t key, size_t unit)
+size_t pattern_watch(const void *memory, size_t from, size_t size, uint64_t key, size_t unit)
 {
 	const uint64_t first = first_word(key);
 	size_t whole = from;

@@ -40,13 +40,13 @@ static bool patch(const struct link_map *library, Elf64_Sxword table, Elf64_Sxwo
 	return found;
 }
 
-bool rw_redirect(const struct rw_end *end, const char *function, void *replacement)
+bool redirect(const struct end *end, const char *function, void *replacement)
 {
 	struct link_map *library = NULL;
 	Dl_info info;
 
-	rw_check(dladdr1(end->net.table.any, &info, (void **)&library, RTLD_DL_LINKMAP) && library,
-		 "the plugin's table is in no library");
+	check(dladdr1(end->net.table.any, &info, (void **)&library, RTLD_DL_LINKMAP) && library,
+	      "the plugin's table is in no library");
 	return patch(library, DT_JMPREL, DT_PLTRELSZ, function, replacement) |
 	       patch(library, DT_RELA, DT_RELASZ, function, replacement);
 }

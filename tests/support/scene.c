@@ -15,20 +15,20 @@
 #include "support/logs.h"
 #include "support/stage.h"
 
-#ifndef RW_BUILT_PLUGIN
-#define RW_BUILT_PLUGIN "railweave"
+#ifndef BUILT_PLUGIN
+#define BUILT_PLUGIN "railweave"
 #endif
 
 /* A whole scene may take this many times as long as one wait. */
 #define SCENE_GUARDS 5
 
 struct process {
-	const struct rw_scene *scene;
+	const struct scene *scene;
 	int rank;
 	pid_t pid;
 };
 
-struct rw_stage *rw_stage;
+struct stage *stage;
 
 /* cmocka turns these signals into a jump back to its runner, which an end must never take. */
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS };
@@ -63,23 +63,23 @@ static void set_environment(const char *assignments)
 	free(copy);
 }
 
-const char *rw_scene_default_plugin(void)
+const char *scene_default_plugin(void)
 {
 	const char *named = getenv("RW_TEST_PLUGIN");
 
-	return named ? named : RW_BUILT_PLUGIN;
+	return named ? named : BUILT_PLUGIN;
 }
 
-static void load(const struct rw_scene *scene, struct rw_net *net)
+static void load(const struct scene *scene, struct rw_net *net)
 {
-	const char *plugin = scene->plugin ? scene->plugin : rw_scene_default_plugin();
+	const char *plugin = scene->plugin ? scene->plugin : scene_default_plugin();
 	struct rw_net_error error;
 
-	rw_check(!rw_net_load(plugin, scene->abi, net, &error), "%s", error.text);
-	net->logger = rw_logs_capture;
+	check(!rw_net_load(plugin, scene->abi, net, &error), "%s", error.text);
+	net->logger = logs_capture;
 }
 
-static int end_count(const struct rw_scene *scene)
+static int end_count(const struct scene *scene)
 {
 	return scene->ends ? scene->ends : 2;
 }
@@ -88,32 +88,32 @@ static void *play(void *arg)
 {
 	/* NCCL holds one lock over every init and finalize of a process. */
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-	struct rw_end *end = arg;
+	struct end *end = arg;
 	const bool init = !end->scene->no_init && !end->scene->no_load;
 
 	if (init) {
 		pthread_mutex_lock(&lock);
-		rw_ok(rw_net_init(&end->net));
+		check_ok(rw_net_init(&end->net));
 		pthread_mutex_unlock(&lock);
 	}
 	end->scene->body(end);
 	if (init) {
 		pthread_mutex_lock(&lock);
-		rw_ok(rw_net_finalize(&end->net));
+		check_ok(rw_net_finalize(&end->net));
 		pthread_mutex_unlock(&lock);
 	}
 	return NULL;
 }
 
-static void play_in_threads(const struct rw_end *first)
+static void play_in_threads(const struct end *first)
 {
-	struct rw_end ends[RW_MAX_ENDS];
-	pthread_t threads[RW_MAX_ENDS];
+	struct end ends[MAX_ENDS];
+	pthread_t threads[MAX_ENDS];
 
 	for (int rank = 0; rank < first->count; rank++) {
 		ends[rank] = *first;
 		ends[rank].rank = rank;
-		threads[rank] = rw_test_thread(play, &ends[rank]);
+		threads[rank] = test_thread(play, &ends[rank]);
 	}
 	for (int rank = 0; rank < first->count; rank++)
 		pthread_join(threads[rank], NULL);
@@ -122,19 +122,19 @@ static void play_in_threads(const struct rw_end *first)
 static int run_process(void *arg)
 {
 	const struct process *process = arg;
-	const struct rw_scene *scene = process->scene;
-	struct rw_end end = {
+	const struct scene *scene = process->scene;
+	struct end end = {
 		.rank = process->rank,
 		.count = end_count(scene),
 		.scene = scene,
 		.arg = scene->arg,
-		.sim = scene->fabric ? rw_fabric_sim() : NULL,
-		.shared = rw_stage->shared,
+		.sim = scene->fabric ? fabric_sim() : NULL,
+		.shared = stage->shared,
 	};
 
 	leave_cmocka();
-	rw_stage->ends[end.rank].pid = getpid();
-	rw_logs_set_rank(end.rank);
+	stage->ends[end.rank].pid = getpid();
+	logs_set_rank(end.rank);
 	setenv("NCCL_SOCKET_IFNAME", "lo", 1);
 	set_environment(scene->env);
 	set_environment(scene->end_env[end.rank]);
@@ -157,7 +157,7 @@ static pid_t start_process(struct process *process)
 	fflush(NULL);
 	snprintf(host, sizeof(host), "%d", process->scene->one_host ? 0 : process->rank);
 	if (process->scene->fabric)
-		return rw_fabric_fork(host, run_process, process);
+		return fabric_fork(host, run_process, process);
 	pid = fork();
 	if (!pid) {
 		prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -173,7 +173,7 @@ static bool ended_well(int rank, int status)
 			fprintf(stderr, "end %d exited with %d\n", rank, WEXITSTATUS(status));
 		return !WEXITSTATUS(status);
 	}
-	if (WTERMSIG(status) == SIGKILL && rw_stage->ends[rank].killed)
+	if (WTERMSIG(status) == SIGKILL && stage->ends[rank].killed)
 		return true;
 	fprintf(stderr, "end %d died: %s\n", rank, strsignal(WTERMSIG(status)));
 	return false;
@@ -182,9 +182,9 @@ static bool ended_well(int rank, int status)
 /* Returns at the first bad ending. The pid of each process that has ended becomes 0. */
 static bool all_end_well(struct process *processes, int count)
 {
-	const uint64_t deadline = rw_real_now() + SCENE_GUARDS * rw_guard_limit();
+	const uint64_t deadline = real_now() + SCENE_GUARDS * guard_limit();
 
-	for (int left = count; left; rw_real_sleep(RW_MSEC)) {
+	for (int left = count; left; real_sleep(RW_MSEC)) {
 		for (int i = 0; i < count; i++) {
 			int status;
 
@@ -195,7 +195,7 @@ static bool all_end_well(struct process *processes, int count)
 			if (!ended_well(i, status))
 				return false;
 		}
-		if (rw_real_now() > deadline) {
+		if (real_now() > deadline) {
 			fprintf(stderr, "hang: the scene did not finish\n");
 			return false;
 		}
@@ -203,16 +203,16 @@ static bool all_end_well(struct process *processes, int count)
 	return true;
 }
 
-static bool run_processes(const struct rw_scene *scene)
+static bool run_processes(const struct scene *scene)
 {
 	const int count = scene->threads ? 1 : end_count(scene);
-	struct process processes[RW_MAX_ENDS];
+	struct process processes[MAX_ENDS];
 	bool passed;
 
 	for (int rank = 0; rank < count; rank++) {
 		processes[rank] = (struct process){ .scene = scene, .rank = rank };
 		processes[rank].pid = start_process(&processes[rank]);
-		rw_check(processes[rank].pid > 0, "cannot fork: %s", strerror(errno));
+		check(processes[rank].pid > 0, "cannot fork: %s", strerror(errno));
 	}
 	passed = all_end_well(processes, count);
 	for (int rank = 0; rank < count; rank++) {
@@ -226,42 +226,42 @@ static bool run_processes(const struct rw_scene *scene)
 
 static void reset_stage(void)
 {
-	if (rw_stage)
-		munmap(rw_stage, sizeof(*rw_stage));
-	rw_stage = mmap(NULL, sizeof(*rw_stage), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
-			-1, 0);
-	rw_check(rw_stage != MAP_FAILED, "no memory for the scene");
-	rw_logs_reset();
+	if (stage)
+		munmap(stage, sizeof(*stage));
+	stage = mmap(NULL, sizeof(*stage), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
+		     0);
+	check(stage != MAP_FAILED, "no memory for the scene");
+	logs_reset();
 }
 
-void *rw_scene_shared(void)
+void *scene_shared(void)
 {
-	return rw_stage->shared;
+	return stage->shared;
 }
 
-bool rw_scene_passes(const struct rw_scene *scene)
+bool scene_passes(const struct scene *scene)
 {
-	struct rw_fabric *fabric = NULL;
+	struct fabric *fabric = NULL;
 	int violations;
 	bool passed;
 
-	rw_check(end_count(scene) <= RW_MAX_ENDS, "a scene has at most %d ends", RW_MAX_ENDS);
+	check(end_count(scene) <= MAX_ENDS, "a scene has at most %d ends", MAX_ENDS);
 	reset_stage();
 	if (scene->fabric) {
-		fabric = rw_fabric_start(scene->fabric);
-		rw_check(fabric, "this fabric did not start:\n%s", scene->fabric);
+		fabric = fabric_start(scene->fabric);
+		check(fabric, "this fabric did not start:\n%s", scene->fabric);
 	}
 	passed = run_processes(scene);
-	violations = rw_fabric_stop(fabric);
+	violations = fabric_stop(fabric);
 	if (violations)
 		fprintf(stderr, "%d rules of the verbs interface were broken\n", violations);
 	return passed && !violations;
 }
 
-void rw_scene_run(const struct rw_scene *scene)
+void scene_run(const struct scene *scene)
 {
-	if (rw_scene_passes(scene))
+	if (scene_passes(scene))
 		return;
-	rw_logs_print();
-	rw_fail("the scene failed");
+	logs_print();
+	fail_test("the scene failed");
 }

@@ -13,22 +13,22 @@
 /* The largest page that a simulated host has. */
 #define PAGE (64 * RW_KIB)
 
-int rw_device_find(struct rw_end *end, const char *name)
+int device_find(struct end *end, const char *name)
 {
 	int count;
 
-	rw_ok(rw_net_devices(&end->net, &count));
+	check_ok(rw_net_devices(&end->net, &count));
 	for (int dev = 0; dev < count; dev++) {
 		struct nccl_props_v12 props;
 
-		rw_ok(rw_net_properties(&end->net, dev, &props));
+		check_ok(rw_net_properties(&end->net, dev, &props));
 		if (!strcmp(props.name, name))
 			return dev;
 	}
 	return -1;
 }
 
-int rw_device_fuse(struct rw_end *end, int first, int count)
+int device_fuse(struct end *end, int first, int count)
 {
 	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* NCCL holds one too */
 	int members[NCCL_MAX_MEMBERS_V12], dev;
@@ -36,29 +36,29 @@ int rw_device_fuse(struct rw_end *end, int first, int count)
 	for (int i = 0; i < count; i++)
 		members[i] = first + i;
 	pthread_mutex_lock(&lock);
-	rw_ok(rw_net_fuse(&end->net, members, count, &dev));
+	check_ok(rw_net_fuse(&end->net, members, count, &dev));
 	pthread_mutex_unlock(&lock);
 	return dev;
 }
 
-static struct rw_side new_side(struct rw_end *end, int peer, bool sends)
+static struct side new_side(struct end *end, int peer, bool sends)
 {
-	return (struct rw_side){ .end = end, .net = &end->net, .peer = peer, .sends = sends };
+	return (struct side){ .end = end, .net = &end->net, .peer = peer, .sends = sends };
 }
 
-nccl_result_t rw_side_try_connect(struct rw_end *end, int peer, int dev, struct rw_side *side)
+nccl_result_t side_try_connect(struct end *end, int peer, int dev, struct side *side)
 {
 	char handle[NCCL_HANDLE_BYTES];
 	nccl_result_t result;
 
 	*side = new_side(end, peer, true);
-	rw_hear(end, peer, handle, sizeof(handle));
-	rw_wait_until((result = rw_net_connect(side->net, dev, handle, &side->comm)) || side->comm);
-	rw_check(!result || !side->comm, "connect failed but left a comm");
+	hear(end, peer, handle, sizeof(handle));
+	wait_until((result = rw_net_connect(side->net, dev, handle, &side->comm)) || side->comm);
+	check(!result || !side->comm, "connect failed but left a comm");
 	return result;
 }
 
-nccl_result_t rw_side_try_accept(struct rw_end *end, int peer, int dev, struct rw_side *side)
+nccl_result_t side_try_accept(struct end *end, int peer, int dev, struct side *side)
 {
 	char handle[NCCL_HANDLE_BYTES];
 	nccl_result_t result;
@@ -69,30 +69,29 @@ nccl_result_t rw_side_try_accept(struct rw_end *end, int peer, int dev, struct r
 	result = rw_net_listen(side->net, dev, handle, &listener);
 	if (result)
 		return result;
-	rw_tell(end, peer, handle, sizeof(handle));
-	rw_wait_until((result = rw_net_accept(side->net, listener, &side->comm)) || side->comm);
-	rw_ok(rw_net_close_listen(side->net, listener));
+	tell(end, peer, handle, sizeof(handle));
+	wait_until((result = rw_net_accept(side->net, listener, &side->comm)) || side->comm);
+	check_ok(rw_net_close_listen(side->net, listener));
 	return result;
 }
 
-struct rw_side rw_side_between(struct rw_end *end, int sender, int receiver, int dev)
+struct side side_between(struct end *end, int sender, int receiver, int dev)
 {
-	struct rw_side side;
+	struct side side;
 
 	if (end->rank == sender)
-		rw_ok(rw_side_try_connect(end, receiver, dev, &side));
+		check_ok(side_try_connect(end, receiver, dev, &side));
 	else
-		rw_ok(rw_side_try_accept(end, sender, dev, &side));
+		check_ok(side_try_accept(end, sender, dev, &side));
 	return side;
 }
 
-struct rw_side rw_side_open(struct rw_end *end, int dev)
+struct side side_open(struct end *end, int dev)
 {
-	return rw_side_between(end, 0, 1, dev);
+	return side_between(end, 0, 1, dev);
 }
 
-nccl_result_t rw_side_try_loop(struct rw_end *end, int send_dev, int recv_dev,
-			       struct rw_side sides[2])
+nccl_result_t side_try_loop(struct end *end, int send_dev, int recv_dev, struct side sides[2])
 {
 	char handle[NCCL_HANDLE_BYTES];
 	nccl_result_t result;
@@ -103,82 +102,82 @@ nccl_result_t rw_side_try_loop(struct rw_end *end, int send_dev, int recv_dev,
 	result = rw_net_listen(&end->net, recv_dev, handle, &listener);
 	if (result)
 		return result;
-	rw_while(!result && !(sides[0].comm && sides[1].comm)) {
+	guarded_while(!result && !(sides[0].comm && sides[1].comm)) {
 		if (!sides[0].comm)
 			result = rw_net_connect(&end->net, send_dev, handle, &sides[0].comm);
 		if (!sides[1].comm && !result)
 			result = rw_net_accept(&end->net, listener, &sides[1].comm);
 	}
-	rw_ok(rw_net_close_listen(&end->net, listener));
+	check_ok(rw_net_close_listen(&end->net, listener));
 	return result;
 }
 
-void rw_side_close(struct rw_side *side)
+void side_close(struct side *side)
 {
 	if (side->sends)
-		rw_ok(rw_net_close_send(side->net, side->comm));
+		check_ok(rw_net_close_send(side->net, side->comm));
 	else
-		rw_ok(rw_net_close_recv(side->net, side->comm));
+		check_ok(rw_net_close_recv(side->net, side->comm));
 	side->comm = NULL;
 }
 
-struct buffer rw_buffer_alloc(struct rw_end *end, enum rw_memory memory, int gpu, size_t size)
+struct buffer buffer_alloc(struct end *end, enum memory memory, int gpu, size_t size)
 {
 	struct buffer buffer = { .size = size, .memory = memory };
 
-	if (memory == RW_HOST_MEMORY) {
+	if (memory == HOST_MEMORY) {
 		buffer.data = buffer.view = mmap(NULL, size, PROT_READ | PROT_WRITE,
 						 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-		rw_check(buffer.data != MAP_FAILED, "cannot map %zu bytes", size);
+		check(buffer.data != MAP_FAILED, "cannot map %zu bytes", size);
 	} else {
 		buffer.data = end->sim->gpu_alloc(gpu, RW_ROUND_UP(size, PAGE));
-		rw_check(buffer.data, "GPU %d has no %zu bytes", gpu, size);
+		check(buffer.data, "GPU %d has no %zu bytes", gpu, size);
 		buffer.view = end->sim->gpu_view(buffer.data);
 	}
 	return buffer;
 }
 
-static nccl_result_t register_dmabuf(struct rw_side *side, struct buffer *buffer, void **mr)
+static nccl_result_t register_dmabuf(struct side *side, struct buffer *buffer, void **mr)
 {
 	int fd = side->end->sim->dmabuf_export(buffer->data, RW_ROUND_UP(buffer->size, PAGE));
 	nccl_result_t result;
 
-	rw_check(fd >= 0, "cannot export a dma-buf: %s", strerror(-fd));
+	check(fd >= 0, "cannot export a dma-buf: %s", strerror(-fd));
 	result = rw_net_reg_dmabuf(side->net, side->comm, buffer->data, buffer->size, NCCL_PTR_CUDA,
 				   0, fd, mr);
 	close(fd);
 	return result;
 }
 
-nccl_result_t rw_buffer_register(struct rw_side *side, struct buffer *buffer)
+nccl_result_t buffer_register(struct side *side, struct buffer *buffer)
 {
-	const int type = buffer->memory == RW_GPU_PEERMEM ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
+	const int type = buffer->memory == GPU_PEERMEM ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
 	nccl_result_t result;
 	void *mr = NULL;
 
-	if (buffer->memory == RW_GPU_DMABUF)
+	if (buffer->memory == GPU_DMABUF)
 		result = register_dmabuf(side, buffer, &mr);
 	else
 		result =
 			rw_net_reg_mr(side->net, side->comm, buffer->data, buffer->size, type, &mr);
-	rw_check(result || mr, "a registration succeeded with a NULL handle");
+	check(result || mr, "a registration succeeded with a NULL handle");
 	buffer->mr = result ? NULL : mr;
 	return result;
 }
 
-struct buffer rw_buffer_new(struct rw_side *side, enum rw_memory memory, size_t size)
+struct buffer buffer_new(struct side *side, enum memory memory, size_t size)
 {
-	struct buffer buffer = rw_buffer_alloc(side->end, memory, 0, size);
+	struct buffer buffer = buffer_alloc(side->end, memory, 0, size);
 
-	rw_ok(rw_buffer_register(side, &buffer));
+	check_ok(buffer_register(side, &buffer));
 	return buffer;
 }
 
-void rw_buffer_free(struct rw_side *side, struct buffer *buffer)
+void buffer_free(struct side *side, struct buffer *buffer)
 {
 	if (buffer->mr)
-		rw_ok(rw_net_dereg_mr(side->net, side->comm, buffer->mr));
-	if (buffer->memory == RW_HOST_MEMORY)
+		check_ok(rw_net_dereg_mr(side->net, side->comm, buffer->mr));
+	if (buffer->memory == HOST_MEMORY)
 		assert_int_equal(munmap(buffer->data, buffer->size), 0);
 	else
 		assert_int_equal(side->end->sim->gpu_free(buffer->data), 0);
@@ -187,16 +186,15 @@ void rw_buffer_free(struct rw_side *side, struct buffer *buffer)
 
 static bool was_posted(nccl_result_t result, void *const *request)
 {
-	rw_ok(result);
-	rw_check(*request != RW_STALE_REQUEST, "the call left *request unwritten");
+	check_ok(result);
+	check(*request != STALE_REQUEST, "the call left *request unwritten");
 	return *request;
 }
 
-void *rw_post_send(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
-		   int tag)
+void *side_send(struct side *side, const struct buffer *buffer, size_t offset, size_t size, int tag)
 {
-	for (struct rw_guard guard = { 0 };; rw_pause(&guard, "isend to give a request")) {
-		void *request = RW_STALE_REQUEST;
+	for (struct guard guard = { 0 };; guard_pause(&guard, "isend to give a request")) {
+		void *request = STALE_REQUEST;
 
 		if (was_posted(rw_net_isend(side->net, side->comm, buffer->data + offset, size, tag,
 					    buffer->mr, &request),
@@ -205,11 +203,10 @@ void *rw_post_send(struct rw_side *side, const struct buffer *buffer, size_t off
 	}
 }
 
-void *rw_post_recv(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
-		   int tag)
+void *side_recv(struct side *side, const struct buffer *buffer, size_t offset, size_t size, int tag)
 {
-	for (struct rw_guard guard = { 0 };; rw_pause(&guard, "irecv to give a request")) {
-		void *request = RW_STALE_REQUEST, *data = buffer->data + offset, *mr = buffer->mr;
+	for (struct guard guard = { 0 };; guard_pause(&guard, "irecv to give a request")) {
+		void *request = STALE_REQUEST, *data = buffer->data + offset, *mr = buffer->mr;
 
 		if (was_posted(rw_net_irecv(side->net, side->comm, 1, &data, &size, &tag, &mr,
 					    &request),
@@ -218,52 +215,52 @@ void *rw_post_recv(struct rw_side *side, const struct buffer *buffer, size_t off
 	}
 }
 
-bool rw_is_done(struct rw_side *side, void *request, int *sizes)
+bool side_is_done(struct side *side, void *request, int *sizes)
 {
 	int done = JUNK;
 
-	rw_ok(rw_net_test(side->net, request, &done, sizes));
-	rw_check(done != JUNK, "test left *done unwritten");
+	check_ok(rw_net_test(side->net, request, &done, sizes));
+	check(done != JUNK, "test left *done unwritten");
 	return done;
 }
 
-void rw_finish(struct rw_side *side, void *request, int *sizes)
+void side_finish(struct side *side, void *request, int *sizes)
 {
-	rw_wait_until(rw_is_done(side, request, sizes));
+	wait_until(side_is_done(side, request, sizes));
 }
 
-nccl_result_t rw_try_finish(struct rw_side *side, void *request, int *sizes)
+nccl_result_t side_try_finish(struct side *side, void *request, int *sizes)
 {
 	nccl_result_t result;
 	int done = 0;
 
-	rw_wait_until((result = rw_net_test(side->net, request, &done, sizes)) || done);
+	wait_until((result = rw_net_test(side->net, request, &done, sizes)) || done);
 	return result;
 }
 
-void rw_flush(struct rw_side *side, const struct buffer *buffer, size_t offset, int size)
+void side_flush(struct side *side, const struct buffer *buffer, size_t offset, int size)
 {
 	void *request = NULL, *data = buffer->data + offset, *mr = buffer->mr;
 
-	if (buffer->memory == RW_HOST_MEMORY || !size)
+	if (buffer->memory == HOST_MEMORY || !size)
 		return;
-	rw_ok(rw_net_iflush(side->net, side->comm, 1, &data, &size, &mr, &request));
+	check_ok(rw_net_iflush(side->net, side->comm, 1, &data, &size, &mr, &request));
 	if (request)
-		rw_finish(side, request, NULL);
+		side_finish(side, request, NULL);
 }
 
-void rw_move(struct rw_side *side, const struct buffer *buffer, size_t offset, size_t size,
-	     uint64_t key)
+void side_move(struct side *side, const struct buffer *buffer, size_t offset, size_t size,
+	       uint64_t key)
 {
 	int moved = -1;
 
 	if (side->sends) {
-		rw_pattern_fill(buffer->view + offset, size, key);
-		rw_finish(side, rw_post_send(side, buffer, offset, size, 0), &moved);
+		pattern_fill(buffer->view + offset, size, key);
+		side_finish(side, side_send(side, buffer, offset, size, 0), &moved);
 	} else {
-		rw_finish(side, rw_post_recv(side, buffer, offset, size, 0), &moved);
-		rw_flush(side, buffer, offset, moved);
-		rw_pattern_check(buffer->view + offset, size, key);
+		side_finish(side, side_recv(side, buffer, offset, size, 0), &moved);
+		side_flush(side, buffer, offset, moved);
+		pattern_check(buffer->view + offset, size, key);
 	}
-	rw_check(moved == (int)size, "wrong size: %d bytes, not %zu", moved, size);
+	check(moved == (int)size, "wrong size: %d bytes, not %zu", moved, size);
 }

@@ -5,49 +5,48 @@
  * Ownership: a stream owns its buffer and borrows its side.
  * Threading: one thread at a time.
  */
-#ifndef RW_TEST_STREAM_H
-#define RW_TEST_STREAM_H
+#ifndef TEST_STREAM_H
+#define TEST_STREAM_H
 
 #include "support/driver.h"
 #include "support/side.h"
 
-struct rw_stream {
-	struct rw_side *side;
-	struct rw_driver driver;
+struct stream {
+	struct side *side;
+	struct driver driver;
 };
 
-nccl_result_t rw_stream_try_new(struct rw_side *side, const struct rw_traffic *traffic,
-				struct rw_stream **out);
-struct rw_stream *rw_stream_new(struct rw_side *side, const struct rw_traffic *traffic);
+nccl_result_t stream_try_new(struct side *side, const struct traffic *traffic, struct stream **out);
+struct stream *stream_new(struct side *side, const struct traffic *traffic);
 
 /* With requests open, this is NCCL's abort. NULL is allowed. */
-void rw_stream_free(struct rw_stream *stream);
+void stream_free(struct stream *stream);
 
 /* Allows this many more steps. */
-void rw_stream_allow(struct rw_stream *stream, uint64_t steps);
+void stream_allow(struct stream *stream, uint64_t steps);
 
 /* Posts and tests what it can, without waiting. Sets *progress if anything moved. */
-nccl_result_t rw_stream_poll(struct rw_stream *stream, bool *progress);
+nccl_result_t stream_poll(struct stream *stream, bool *progress);
 
 /* Has every allowed step finished? */
-bool rw_stream_idle(const struct rw_stream *stream);
+bool stream_idle(const struct stream *stream);
 
 /* Polls these streams until all are idle, or one gives an error. */
-nccl_result_t rw_streams_drain(struct rw_stream *const *streams, int count);
+nccl_result_t streams_drain(struct stream *const *streams, int count);
 
 /* Allows more steps and drains. */
-nccl_result_t rw_stream_run(struct rw_stream *stream, uint64_t steps);
+nccl_result_t stream_run(struct stream *stream, uint64_t steps);
 
 /*
  * Runs until enough(arg), which only the sender asks, and then to a step that both sides agree on
  * by a note. The two sides must be at different ends.
  */
-nccl_result_t rw_stream_run_until(struct rw_stream *stream, bool (*enough)(void *arg), void *arg);
+nccl_result_t stream_run_until(struct stream *stream, bool (*enough)(void *arg), void *arg);
 
 /* The same, for a span of the fabric's time. */
-nccl_result_t rw_stream_run_for(struct rw_stream *stream, uint64_t nanoseconds);
+nccl_result_t stream_run_for(struct stream *stream, uint64_t nanoseconds);
 
 /* A whole stream of this many steps, which must succeed. */
-void rw_exchange(struct rw_side *side, const struct rw_traffic *traffic, uint64_t steps);
+void exchange(struct side *side, const struct traffic *traffic, uint64_t steps);
 
 #endif

@@ -16,7 +16,7 @@
 
 #define MESSAGE_BYTES 70001
 
-static struct rw_fabric *fabric;
+static struct fabric *fabric;
 static struct rw_net net;
 static struct rw_snapshot snapshot;
 
@@ -26,7 +26,7 @@ static int start_plugin(void **state)
 	char *plugin;
 	int err;
 
-	fabric = rw_fabric_start("fabric 1\nhost h\nnic mlx5_{n} count=2\n");
+	fabric = fabric_start("fabric 1\nhost h\nnic mlx5_{n} count=2\n");
 	if (!fabric || asprintf(&plugin, "%s/src/abi/.libs/libnccl-net-railweave.so",
 				getenv("RW_BUILDDIR")) < 0)
 		return -1;
@@ -39,7 +39,7 @@ static int start_plugin(void **state)
 static int stop_plugin(void **state)
 {
 	rw_snapshot_free(&snapshot);
-	return rw_net_finalize(&net) || rw_fabric_stop(fabric);
+	return rw_net_finalize(&net) || fabric_stop(fabric);
 }
 
 /* NULL if it publishes nothing. */
@@ -94,7 +94,7 @@ static void every_byte_of_closed_connections_stays_counted(void **state)
 
 static void a_failed_connection_is_an_error_of_its_port(void **state)
 {
-	assert_int_equal(rw_fabric_sim()->fault("error h:mlx5_0 10 after=32K"), 0);
+	assert_int_equal(fabric_sim()->fault("error h:mlx5_0 10 after=32K"), 0);
 	assert_int_equal(transfer_and_close(), 0);
 	assert_int_equal(this_process()->ports[0].totals[RW_TOTAL_ERRORS], 1);
 }
@@ -116,6 +116,6 @@ int main(int argc, char **argv)
 		TEST(the_setting_turns_them_off, "off"),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -18,7 +18,7 @@ update-settings-page: tests/unit/settings_page
 	$(AM_TESTS_ENVIRONMENT) $(srcdir)/tests/unit/settings_page_test --update
 
 tests_unit_cuda_declarations_test_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_INCLUDEDIR:%=-isystem %) \
-	$(CUDA_LIBDIR:%=-DRW_CUDART='"%/libcudart.so"')
+	$(CUDA_LIBDIR:%=-DCUDART_PATH='"%/libcudart.so"')
 tests_unit_cuda_declarations_test_CFLAGS = $(TEST_CFLAGS)
 tests_unit_cuda_declarations_test_LDADD = $(UNIT_LIBS)
 

@@ -6,8 +6,8 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
-#ifndef RW_CUDART
-#define RW_CUDART "libcudart.so"
+#ifndef CUDART_PATH
+#define CUDART_PATH "libcudart.so"
 #endif
 
 #define assert_same_field(ours, theirs)                                                 \
@@ -76,7 +76,7 @@ static void the_real_runtime_has_every_symbol(void **state)
 {
 	struct rw_why why;
 
-	if (rw_library_load(&rw_cudart_library, RW_CUDART, &why))
+	if (rw_library_load(&rw_cudart_library, CUDART_PATH, &why))
 		fail_msg("%s", why.text);
 	for (size_t i = 0; i < rw_cudart_library.symbol_count; i++) {
 		const struct rw_symbol *symbol = &rw_cudart_library.symbols[i];

@@ -4,8 +4,8 @@
  * Every message is numbered, and its size and bytes follow from its number. A peer echoes what it
  * gets, so each end checks order, content and "exactly once".
  */
-#ifndef RW_TESTS_LINK_RIG_H
-#define RW_TESTS_LINK_RIG_H
+#ifndef TESTS_LINK_RIG_H
+#define TESTS_LINK_RIG_H
 
 #include <setjmp.h>
 #include <stdarg.h>

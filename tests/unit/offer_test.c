@@ -42,7 +42,7 @@ static void an_offer_is_valid_only_when_every_byte_has_landed(void **state)
 	struct slot landed = { 0 }, written = { 0 };
 	uint32_t seq = UINT32_MAX - 1000;
 
-	rw_unit_seed();
+	unit_seed();
 	for (int round = 0; round < ROUNDS / 10; round++, seq += RW_RING_SLOTS) {
 		unsigned count = random() % 2 ? 1 : 1 + random() % RW_MAX_RECVS;
 		unsigned bytes = rewrite(&written, seq, count, 1 + random() % RW_MAX_LANES);
@@ -135,14 +135,14 @@ static void deliver_in_pieces(uint32_t size, uint32_t chunks)
 
 static void a_cut_message_is_done_at_its_final_chunk_whichever_that_is(void **state)
 {
-	rw_unit_seed();
+	unit_seed();
 	for (int round = 0; round < ROUNDS / 10; round++)
 		deliver_in_pieces(random(), 2 + random() % 100);
 }
 
 static void the_count_of_chunks_may_wrap(void **state)
 {
-	rw_unit_seed();
+	unit_seed();
 	for (uint32_t turns = 1; turns <= 16; turns++)
 		for (int off = -2; off <= 2; off++)
 			deliver_in_pieces(RW_MAX_MESSAGE, (turns << RW_IMM_COUNT_BITS) + off);

@@ -12,12 +12,12 @@
 
 #define HOST "fabric 1\nhost a\n"
 
-static struct rw_fabric *fabric;
+static struct fabric *fabric;
 static struct rw_why why;
 
 static void open_ports(const char *text)
 {
-	fabric = rw_fabric_start(text);
+	fabric = fabric_start(text);
 	assert_non_null(fabric);
 	if (rw_ports_open(&why))
 		fail_msg("%s", why.text);
@@ -36,14 +36,13 @@ static int tear_down(void **state)
 	rw_topology_unload();
 	rw_library_restore(&rw_hwloc_library);
 	rw_ports_close();
-	rw_fabric_sim()->counters(NULL, &left);
-	return rw_fabric_stop(fabric) || left.live_contexts || left.live_pds || left.live_mrs ? -1
-											      : 0;
+	fabric_sim()->counters(NULL, &left);
+	return fabric_stop(fabric) || left.live_contexts || left.live_pds || left.live_mrs ? -1 : 0;
 }
 
 static void fault(const char *text)
 {
-	assert_int_equal(rw_fabric_sim()->fault(text), 0);
+	assert_int_equal(fabric_sim()->fault(text), 0);
 }
 
 static struct rw_port_status status_of(unsigned port)
@@ -210,7 +209,7 @@ static void blocks_are_zeroed_apart_and_share_few_registrations(void **state)
 	struct rw_keys keys;
 
 	open_ports(HOST "nic dual ports=2\n");
-	rw_unit_seed();
+	unit_seed();
 	assert_int_equal(rw_slab_create(rw_port_at(0), &slab), 0);
 	assert_int_equal(rw_block_alloc(slab, RW_BLOCK_MAX_BYTES + 1, blocks), -EINVAL);
 	for (int step = 0; step < 10000; step++) {
@@ -249,6 +248,6 @@ int main(int argc, char **argv)
 		TEST(blocks_are_zeroed_apart_and_share_few_registrations),
 	};
 
-	rw_fabric_init(argv);
+	fabric_init(argv);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -392,7 +392,7 @@ static void at_random_keys_are_never_stale_and_covered_ranges_always_hit(void **
 	struct holder holders[12] = { { NULL, 0, 0 } };
 	unsigned hits = 0;
 
-	rw_unit_seed();
+	unit_seed();
 	for (clock_now = 1; clock_now < 20000; clock_now++) {
 		struct holder *holder = &holders[random() % RW_ARRAY_SIZE(holders)];
 		unsigned before = registered;

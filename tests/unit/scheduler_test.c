@@ -45,7 +45,7 @@ static unsigned spread(unsigned count, uint32_t size)
 
 static void every_cut_falls_on_a_line_and_leaves_no_sliver(void **state)
 {
-	rw_unit_seed();
+	unit_seed();
 	for (int round = 0; round < 5000; round++) {
 		unsigned count = 1 + random() % MAX_PATHS, rates[MAX_PATHS];
 

@@ -37,7 +37,7 @@ static void unset_nccl_variables(void)
 	}
 }
 
-void rw_unit_configure(const char *const *variables)
+void unit_configure(const char *const *variables)
 {
 	unset_nccl_variables();
 	for (; *variables; variables++) {
@@ -64,7 +64,7 @@ static bool holds(const char *text, const char *query)
 	return true;
 }
 
-int rw_unit_lines(enum nccl_log_level level, const char *query)
+int unit_lines(enum nccl_log_level level, const char *query)
 {
 	int count = 0;
 
@@ -73,7 +73,7 @@ int rw_unit_lines(enum nccl_log_level level, const char *query)
 	return count;
 }
 
-void rw_unit_assert_holds(const char *text, const char *query, const char *file, int line)
+void unit_assert_holds(const char *text, const char *query, const char *file, int line)
 {
 	if (holds(text, query))
 		return;
@@ -81,7 +81,7 @@ void rw_unit_assert_holds(const char *text, const char *query, const char *file,
 	_fail(file, line);
 }
 
-void rw_unit_seed(void)
+void unit_seed(void)
 {
 	const char *given = getenv("RW_TEST_SEED");
 	unsigned seed = given ? (unsigned)strtoul(given, NULL, 0) : 1;

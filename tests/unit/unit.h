@@ -1,6 +1,6 @@
 /* What the unit tests share: cmocka, a fresh environment, and the lines that were logged. */
-#ifndef RW_TEST_UNIT_H
-#define RW_TEST_UNIT_H
+#ifndef TEST_UNIT_H
+#define TEST_UNIT_H
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,17 +12,17 @@
 #include "base/settings.h"
 
 /* Clears the log and every NCCL variable, sets these "NAME=value", and loads the settings. */
-void rw_unit_configure(const char *const *variables);
-#define configure(...) rw_unit_configure((const char *const[]){ __VA_ARGS__, NULL })
+void unit_configure(const char *const *variables);
+#define configure(...) unit_configure((const char *const[]){ __VA_ARGS__, NULL })
 
 /* Counts the lines of this level that hold every piece of "piece|piece". */
-int rw_unit_lines(enum nccl_log_level level, const char *query);
-#define warnings(query) rw_unit_lines(NCCL_LOG_WARN, query)
+int unit_lines(enum nccl_log_level level, const char *query);
+#define warnings(query) unit_lines(NCCL_LOG_WARN, query)
 
-void rw_unit_assert_holds(const char *text, const char *query, const char *file, int line);
-#define assert_holds(text, query) rw_unit_assert_holds(text, query, __FILE__, __LINE__)
+void unit_assert_holds(const char *text, const char *query, const char *file, int line);
+#define assert_holds(text, query) unit_assert_holds(text, query, __FILE__, __LINE__)
 
 /* Seeds random() from RW_TEST_SEED, or else with 1, and prints the seed. */
-void rw_unit_seed(void);
+void unit_seed(void);
 
 #endif

@@ -117,7 +117,7 @@ static void apply_setting(char *setting, int host)
 	setenv(name, strsep(&setting, " "), 1);
 }
 
-static void run_rank(const struct options *options, struct job *job, int index)
+static void run_rank(const struct options *options, struct rank_job *job, int index)
 {
 	struct rank rank = { .job = job, .index = index };
 	int host = index / options->per_host;
@@ -139,9 +139,9 @@ static void run_rank(const struct options *options, struct job *job, int index)
 	CHECK(&rank, cudaStreamDestroy(rank.stream));
 }
 
-static struct job *share_job(const struct options *options)
+static struct rank_job *share_job(const struct options *options)
 {
-	struct job *job =
+	struct rank_job *job =
 		mmap(NULL, sizeof(*job), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	pthread_barrierattr_t shared;
 
@@ -161,7 +161,7 @@ static struct job *share_job(const struct options *options)
 int main(int argc, char **argv)
 {
 	struct options options = parse_options(argc, argv);
-	struct job *job = share_job(&options);
+	struct rank_job *job = share_job(&options);
 	int status;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);

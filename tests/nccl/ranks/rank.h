@@ -1,6 +1,6 @@
 /* One rank of an ordinary NCCL program. Any failure prints its cause and ends the process. */
-#ifndef RW_RANKS_RANK_H
-#define RW_RANKS_RANK_H
+#ifndef RANKS_RANK_H
+#define RANKS_RANK_H
 
 #include <cuda_runtime_api.h>
 #include <nccl.h>
@@ -8,7 +8,7 @@
 #include <stdbool.h>
 
 /* In memory that all ranks share. */
-struct job {
+struct rank_job {
 	pthread_barrier_t barrier;
 	ncclUniqueId id;
 	int ranks;
@@ -18,7 +18,7 @@ struct job {
 };
 
 struct rank {
-	struct job *job;
+	struct rank_job *job;
 	int index;
 	unsigned round; /* part of every value, so that stale data is wrong data */
 	ncclComm_t comm;

@@ -213,7 +213,7 @@ static void abort_in_flight(struct rank *rank)
 
 static void soak(struct rank *rank)
 {
-	struct job *job = rank->job;
+	struct rank_job *job = rank->job;
 
 	do {
 		run_checked(rank, ALL_REDUCE, max_count(rank));

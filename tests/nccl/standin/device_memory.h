@@ -2,8 +2,8 @@
  * With RW_STANDIN_SIM_MEMORY set, device memory is that of the simulated fabric's GPU: the CPU
  * faults on it, and what a NIC writes stays hidden until it is flushed. Thread-safe.
  */
-#ifndef RW_STANDIN_DEVICE_MEMORY_H
-#define RW_STANDIN_DEVICE_MEMORY_H
+#ifndef STANDIN_DEVICE_MEMORY_H
+#define STANDIN_DEVICE_MEMORY_H
 
 #include <stddef.h>
 

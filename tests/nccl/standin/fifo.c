@@ -53,14 +53,14 @@ struct fifo fifo_open(const struct channel *channel, int peer, enum direction di
 	return fifo;
 }
 
-size_t fifo_step_bytes(void *comm, enum protocol protocol)
+size_t fifo_step_bytes(void *comm, enum fifo_protocol protocol)
 {
 	const int *sizes = layout_address(comm, "comm.buffSizes");
 
 	return (size_t)sizes[protocol] / STEPS;
 }
 
-static char *buffer_of(const struct fifo *fifo, enum protocol protocol)
+static char *buffer_of(const struct fifo *fifo, enum fifo_protocol protocol)
 {
 	return device_view(((char **)layout_address(fifo->conn, "conn.buffs"))[protocol]);
 }

@@ -4,8 +4,8 @@
  *
  * Threading: one thread for each fifo. A call that waits ends its thread if NCCL aborts.
  */
-#ifndef RW_STANDIN_FIFO_H
-#define RW_STANDIN_FIFO_H
+#ifndef STANDIN_FIFO_H
+#define STANDIN_FIFO_H
 
 #include "kernel.h"
 
@@ -19,7 +19,7 @@ enum fifo_use {
 	FIFO_COLLECTIVE,
 	FIFO_SEND_RECV
 };
-enum protocol {
+enum fifo_protocol {
 	PROTOCOL_LL = 0,
 	PROTOCOL_SIMPLE = 2
 };
@@ -39,7 +39,7 @@ struct fifo fifo_open(const struct channel *channel, int peer, enum direction di
 		      enum fifo_use use);
 
 /* The room in one step of a connection with buffers of its own. */
-size_t fifo_step_bytes(void *comm, enum protocol protocol);
+size_t fifo_step_bytes(void *comm, enum fifo_protocol protocol);
 
 /* Simple protocol: waits for a free (SEND) or filled (RECV) slice, and hands it over again. */
 void *fifo_acquire(struct fifo *fifo);

@@ -1,6 +1,6 @@
 /* The pretend GPUs, as the CUDA and the NVML stand-in both describe them. */
-#ifndef RW_STANDIN_GPU_H
-#define RW_STANDIN_GPU_H
+#ifndef STANDIN_GPU_H
+#define STANDIN_GPU_H
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
  * block. work_batches.c and work_chains.c decode NCCL's two formats of work into the operations
  * declared here.
  */
-#ifndef RW_STANDIN_KERNEL_H
-#define RW_STANDIN_KERNEL_H
+#ifndef STANDIN_KERNEL_H
+#define STANDIN_KERNEL_H
 
 #include "standin.h"
 

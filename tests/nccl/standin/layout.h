@@ -3,8 +3,8 @@
  * come from the file RW_STANDIN_LAYOUT, which dump_layout.py writes from the library's debug
  * information. Thread-safe.
  */
-#ifndef RW_STANDIN_LAYOUT_H
-#define RW_STANDIN_LAYOUT_H
+#ifndef STANDIN_LAYOUT_H
+#define STANDIN_LAYOUT_H
 
 #include "device_memory.h"
 

@@ -1,6 +1,6 @@
 /* What the parts of the CUDA runtime stand-in need from each other. All of it is thread-safe. */
-#ifndef RW_STANDIN_RUNTIME_H
-#define RW_STANDIN_RUNTIME_H
+#ifndef STANDIN_RUNTIME_H
+#define STANDIN_RUNTIME_H
 
 #include "standin.h"
 

@@ -5,8 +5,8 @@
  *
  * It is a test tool: whatever it does not support aborts the process with a message.
  */
-#ifndef RW_STANDIN_H
-#define RW_STANDIN_H
+#ifndef STANDIN_H
+#define STANDIN_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
