@@ -42,11 +42,9 @@ include src/cli/Makefile.inc
 include packaging/Makefile.inc
 
 if BUILD_TESTS
+include tests/support/Makefile.inc
 include tests/sim/Makefile.inc
-include tests/support/Harness.inc
 include tests/unit/Makefile.inc
-include tests/unit/Platform.inc
-include tests/unit/Control.inc
 include tests/contract/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/field/Makefile.inc

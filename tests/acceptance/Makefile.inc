@@ -1,2 +1,2 @@
 TESTS += tests/acceptance/acceptance_test
-EXTRA_DIST += tests/acceptance/acceptance_test tests/acceptance/mocks tests/support/cases.bash
+EXTRA_DIST += tests/acceptance/acceptance_test tests/acceptance/mocks

@@ -11,7 +11,7 @@
 #define ABI_COUNT (NCCL_ABI_NEWEST - NCCL_ABI_OLDEST + 1)
 
 static const char usage[] =
-	"Usage: contract [OPTION...]\n"
+	"Usage: contract_test [OPTION...]\n"
 	"Puts an NCCL network plugin through the contract, by default on the simulated fabric.\n"
 	"\n"
 	"  --plugin WHICH   a path, or nccl[:PATH] for NCCL's own IB transport\n"

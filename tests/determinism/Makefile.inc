@@ -35,10 +35,10 @@ tests_determinism_scripts_SOURCES = tests/determinism/script.c tests/determinism
 	tests/determinism/choices.c tests/determinism/load.c tests/determinism/patience.c \
 	tests/determinism/stalls.c
 
-EXTRA_DIST += tests/determinism/check-mutants tests/determinism/check-scripts \
-	tests/determinism/check-seeds
+EXTRA_DIST += tests/determinism/check-mutants tests/determinism/scripts_test \
+	tests/determinism/seeds_test
 if !THREAD_SANITIZED
-TESTS += tests/determinism/check-scripts tests/determinism/check-seeds
+TESTS += tests/determinism/scripts_test tests/determinism/seeds_test
 endif
 if !SANITIZED
 TESTS += tests/determinism/check-mutants

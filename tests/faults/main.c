@@ -3,7 +3,7 @@
  * the two take turns, and ThreadSanitizer gets only every third row of each body. The ABI versions
  * always take turns.
  *
- *	faults [PATTERN]	only the runs whose names match this shell pattern
+ *	faults_test [PATTERN]	only the runs whose names match this shell pattern
  */
 #include <fnmatch.h>
 #include <stdio.h>

@@ -1,10 +1,3 @@
-check_LTLIBRARIES += tests/support/libfabric.la
-tests_support_libfabric_la_SOURCES = tests/support/fabric.c tests/support/fabric.h
-tests_support_libfabric_la_CPPFLAGS = $(TEST_CPPFLAGS) -DTOP_BUILDDIR='"$(abs_top_builddir)"'
-tests_support_libfabric_la_CFLAGS = $(TEST_CFLAGS)
-tests_support_libfabric_la_LIBADD = src/sim/libhost.la
-EXTRA_tests_support_libfabric_la_DEPENDENCIES = $(SIM_LIBS)
-
 check_LTLIBRARIES += tests/sim/librig.la
 tests_sim_librig_la_SOURCES = tests/sim/rig.c tests/sim/rig.h
 tests_sim_librig_la_CPPFLAGS = $(TEST_CPPFLAGS)

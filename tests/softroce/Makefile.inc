@@ -4,7 +4,7 @@ EXTRA_DIST += tests/softroce/bandwidth tests/softroce/faults tests/softroce/link
 CLEANFILES += tests/softroce/logs/*.log tests/softroce/logs/*/* tests/softroce/bandwidth-results/*
 
 .PHONY: check-softroce softroce-fault-table softroce-bandwidth
-check-softroce: all-am tests/contract/contract nccl-standin nccl-observers
+check-softroce: all-am tests/contract/contract_test nccl-standin nccl-observers
 	@$(call run_bed,tests/softroce/run)
 
 softroce-fault-table: all-am

@@ -1,3 +1,11 @@
+# Runs the processes of a test on a simulated fabric.
+check_LTLIBRARIES += tests/support/libfabric.la
+tests_support_libfabric_la_SOURCES = tests/support/fabric.c tests/support/fabric.h
+tests_support_libfabric_la_CPPFLAGS = $(TEST_CPPFLAGS) -DTOP_BUILDDIR='"$(abs_top_builddir)"'
+tests_support_libfabric_la_CFLAGS = $(TEST_CFLAGS)
+tests_support_libfabric_la_LIBADD = src/sim/libhost.la
+EXTRA_tests_support_libfabric_la_DEPENDENCIES = $(SIM_LIBS)
+
 # The harness of the black-box tests. A program that links HARNESS_LIBS also needs the plugin and
 # the simulated fabric to be built.
 check_LTLIBRARIES += tests/support/libharness.la
@@ -30,3 +38,5 @@ tests/support/mutant.conf: Makefile
 		'compile=($(CC) $(DEFS) -D_GNU_SOURCE -I"$(abs_top_builddir)" -I"$(abs_top_srcdir)/include"' \
 		'-I"$(abs_top_srcdir)/src" $(CPPFLAGS) $(AM_CFLAGS) $(CFLAGS))' \
 		'link=($(CC) $(AM_LDFLAGS) $(CFLAGS) $(LDFLAGS))' >$@
+
+EXTRA_DIST += tests/support/cases.bash

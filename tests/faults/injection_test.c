@@ -276,7 +276,7 @@ static const struct sweep kinds[] = {
 	{ .verb = "poll_cq", .least = 6, .most = 16, .memory = GPU_PEERMEM },
 };
 
-/* Usage: injection [PATTERN]. ThreadSanitizer, which is slow, gets a sample of the failures. */
+/* Usage: injection_test [PATTERN]. ThreadSanitizer is slow, so it gets a sample of the failures. */
 int main(int argc, char **argv)
 {
 	static struct sweep sweeps[2 * RW_ARRAY_SIZE(kinds)];

@@ -1,4 +1,4 @@
-/* Control links over loopback. Those that need a network to fail are in test_link_routes.c. */
+/* Control links over loopback. Those that need a network to fail are in link_routes_test.c. */
 #include <errno.h>
 #include <fcntl.h>
 #include <malloc.h>
