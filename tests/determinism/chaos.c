@@ -79,7 +79,7 @@ static void shape_machines(const struct cluster *cluster)
 	job.linger = draw_scale(RW_USEC, 4 * RW_SEC);
 	/* One end may outwait the other, and a sender that naps is counted as waiting half the
 	 * time. */
-	job.patience = 3 * cluster->grace + RW_MINUTE;
+	job.patience = 3 * cluster->grace + MINUTE;
 	for (int i = 0; i < cluster->hosts; i++)
 		job.fused[i] = fusing && chance(85) ? (int)draw_between(2, cluster->nics) : 0;
 }
@@ -98,7 +98,7 @@ static struct end_plan plan_end(const struct cluster *cluster, int process, int 
 	};
 
 	if (on_gpu && chance(80))
-		end.memory = chance(50) ? PEER_MEMORY : DMA_BUF;
+		end.memory = chance(50) ? GPU_PEERMEM : GPU_DMABUF;
 	return end;
 }
 

@@ -1,20 +1,17 @@
 /*
- * One connection's traffic, driven and checked as NCCL would drive it.
- *
- * Sizes and bytes follow from the flow's key, so each end knows them. A buffer holds poison
- * whenever the plugin has no claim on it, which shows a write after done, a write past the end,
- * and a source that is read too late.
+ * One connection in simulated time, from listen to close: when NCCL makes each call, pauses or
+ * aborts, and which errors are justified. A driver at each end makes and checks the traffic.
  */
-#ifndef RW_DETERMINISM_FLOW_H
-#define RW_DETERMINISM_FLOW_H
+#ifndef DETERMINISM_FLOW_H
+#define DETERMINISM_FLOW_H
 
 #include "determinism/process.h"
+#include "support/driver.h"
 
-#define MAX_GROUP 8
 #define MAX_DEPTH 8
 #define ENDLESS 10000000U
 
-enum side {
+enum role {
 	SENDER,
 	RECEIVER
 };
@@ -23,11 +20,7 @@ struct end_plan {
 	int process;
 	int proxy; /* which of the process's pairs of threads */
 	int dev;
-	enum {
-		HOST_MEMORY,
-		PEER_MEMORY,
-		DMA_BUF
-	} memory;
+	enum memory memory;
 	uint64_t start_delay;
 	unsigned pause_percent; /* per request, that NCCL stops calling for a while */
 	uint64_t longest_pause;
@@ -46,11 +39,11 @@ struct flow_plan {
 	bool low_latency;
 };
 
-struct end {
+struct flow_end {
 	struct flow *flow;
 	const struct end_plan *plan;
 	struct process *process;
-	enum side side;
+	enum role side;
 	enum {
 		UNSTARTED,
 		CONNECTING,
@@ -64,25 +57,20 @@ struct end {
 	uint64_t failed_at;
 	bool cut_short;
 
-	void *listener, *comm, *mr, *other_mr;
-	uint8_t *buffer;
-	uint8_t *view; /* the same bytes, where the CPU may touch them */
-	unsigned posted, arrived, done;
-	unsigned next_receive, next_part; /* sender */
-	bool prepared;
+	void *listener, *comm, *other_mr;
+	struct driver driver;
+	unsigned posted, done; /* requests */
 	uint64_t next_post_at;
-	void *requests[MAX_DEPTH * MAX_GROUP];
 };
 
 struct flow {
 	struct flow_plan plan;
 	int index;
+	char name[16];
 	uint64_t key;
-	unsigned slots;
-	size_t stride;
 	uint8_t handle[NCCL_HANDLE_BYTES];
 	bool has_handle;
-	struct end ends[2];
+	struct flow_end ends[2];
 
 	uint64_t excused_from;  /* an error before this time fails the run */
 	uint64_t last_moved_at; /* at either end, set-up included */
@@ -93,25 +81,15 @@ struct flow {
 void flow_init(struct flow *flow, const struct flow_plan *plan, int index);
 
 /* One turn of the proxy's service thread, or of its progress thread. True if anything happened. */
-bool end_serve(struct end *end);
-bool end_progress(struct end *end);
+bool end_serve(struct flow_end *end);
+bool end_progress(struct flow_end *end);
 
 /* Gives up as NCCL does on an abort. From the thread whose turn it is. */
-void end_abort(struct end *end);
+void end_abort(struct flow_end *end);
 
 void flow_excuse(struct flow *flow, uint64_t from);
 
 /* When all is over. */
 void flow_check(const struct flow *flow);
-
-/* Shared by the two files of the flow. */
-bool end_succeeded(struct end *end, const char *call, nccl_result_t result);
-void end_poison(const struct end *end);
-void end_check_poison(const struct end *end, size_t offset, size_t size, const char *what);
-
-static inline size_t flow_bytes(const struct flow *flow)
-{
-	return RW_ROUND_UP(flow->stride * flow->slots * flow->plan.group, 4096);
-}
 
 #endif

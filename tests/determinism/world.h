@@ -4,16 +4,17 @@
  * One real thread runs everything, so a seed fixes the whole run. Time moves only when all tasks
  * sleep, and a task loses the processor only inside a call that says so.
  */
-#ifndef RW_DETERMINISM_WORLD_H
-#define RW_DETERMINISM_WORLD_H
+#ifndef DETERMINISM_WORLD_H
+#define DETERMINISM_WORLD_H
 
 #include "base/clock.h"
 #include "control/loop.h"
 #include "sim/sim_api.h"
+#include "support/pattern.h"
 
 #define WORLD_FAILED 3 /* the exit status of world_fail() */
 #define FOREVER UINT64_MAX
-#define RW_MINUTE (60 * RW_SEC)
+#define MINUTE (60 * RW_SEC)
 
 struct process;
 struct task;
@@ -56,7 +57,6 @@ RW_PRINTF(1, 2) _Noreturn void world_fail(const char *format, ...);
 RW_PRINTF(1, 2) void world_trace(const char *format, ...);
 void world_reach(enum milestone milestone);
 
-uint64_t mix(uint64_t value);
 uint64_t draw(void);
 uint64_t draw_between(uint64_t low, uint64_t high);
 /* Each power of two between them is as likely as any other. */
