@@ -61,6 +61,14 @@ def peer_plugin(release: str) -> str:
     return "nccl:" + run([str(SOURCE / "scripts/fetch-nccl"), release]).strip()
 
 
+def refuse_assertions(build: Path) -> None:
+    if "#define RW_ASSERTIONS " in (build / "config.h").read_text():
+        raise BedError(
+            f"{build} has assertions, whose cost would be measured too. "
+            "Use a build configured without --enable-assertions."
+        )
+
+
 @dataclass(frozen=True)
 class Experiment:
     fabric: str
@@ -74,6 +82,7 @@ class Bed:
 
     def __init__(self, build: Path, peers: Sequence[str]) -> None:
         self.build = build.resolve()
+        refuse_assertions(self.build)
         self.plugins = [OURS, *(peer_plugin(release) for release in peers)]
         self.scratch = self.build / "benchmarks/results"
         self.scratch.mkdir(parents=True, exist_ok=True)

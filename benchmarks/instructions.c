@@ -166,6 +166,17 @@ static void count(json_t *parts, const char *name, void (*work)(struct link *lin
 	}
 }
 
+/* Offers and probes come to far less than a QP's share of the large messages. */
+static int qps_that_carried_data(void)
+{
+	struct rw_sim_qp_info qp;
+	int qps = 0;
+
+	for (uint32_t cursor = 0; !sim->next_qp(&cursor, &qp);)
+		qps += qp.bytes_sent >= MESSAGES * LARGE / 2;
+	return qps;
+}
+
 json_t *run_instructions(const struct parameters *parameters)
 {
 	const struct rw_traffic traffic = rw_traffic_plain(DEPTH);
@@ -173,6 +184,7 @@ json_t *run_instructions(const struct parameters *parameters)
 	struct rw_bench_transport transport, from, to;
 	json_t *parts = json_array();
 	struct link link;
+	int qps;
 
 	rig_start(&transport, parameters->plugin);
 	from = rig_end(&transport, parameters->from, 0);
@@ -187,7 +199,8 @@ json_t *run_instructions(const struct parameters *parameters)
 	count(parts, "idle isend", isend_in_vain, &link, 64);
 	post(&link.receiver, 0);
 	count(parts, "idle test", test_in_vain, &link, 64);
+	qps = qps_that_carried_data();
 	link_close(&link);
-	return json_pack("{s:s, s:s, s:o}", "transport", transport.label, "library",
-			 transport.net.path, "parts", parts);
+	return json_pack("{s:s, s:s, s:i, s:o}", "transport", transport.label, "library",
+			 transport.net.path, "data_qps", qps, "parts", parts);
 }

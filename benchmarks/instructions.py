@@ -1,14 +1,48 @@
 """Instructions on the data path, counted by callgrind."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
 from bed import OURS, Bed, BedError, Experiment
 from tables import against_best, names, table, verdict
 
-LIMITS = {"64 B": 0.5, "512 KiB": 0.5, "idle isend": 1.0, "idle test": 1.0}
 FLAT = 1.05
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A kind of connection, and the parts of instructions.c that are reported for it."""
+
+    name: str
+    devices: str
+    data_qps: int
+    limits: dict[str, float | None]  # against NCCL, by part; None: no target
+    settings: tuple[str, ...] = ()
+
+
+ONE_PORT = Setup(
+    "One port",
+    "--from 0 --to 1",
+    1,
+    {"64 B": 0.5, "512 KiB": 0.5, "64 B, in batches": None, "idle isend": 1.0, "idle test": 1.0},
+)
+SETUPS = (
+    ONE_PORT,
+    Setup("Two fused ports", "--from 0+1 --to 2+3", 2, {"64 B": 0.8, "512 KiB": 1.0}),
+    Setup(
+        "Two queue pairs",
+        "--from 0 --to 1",
+        2,
+        {"64 B": 1.0, "512 KiB": 1.0},
+        ("NCCL_IB_QPS_PER_CONNECTION=2",),
+    ),
+)
+ROWS = {f"{setup.name}, {part}": (setup, part) for setup in SETUPS for part in setup.limits}
+
+
+def rows_with(text: str) -> dict[str, tuple[Setup, str]]:
+    return {name: row for name, row in ROWS.items() if text.lower() in name.lower()}
 
 
 def read_profile(profile: Path, library: str) -> Counter[str]:
@@ -32,14 +66,17 @@ def read_profile(profile: Path, library: str) -> Counter[str]:
 @dataclass
 class Count:
     transport: str
-    parts: dict[str, dict[str, float]]  # instructions for each operation, by part and function
+    profile: Path
+    costs: dict[str, float]  # instructions for each operation, by function
 
-    def total(self, part: str) -> float:
-        return sum(self.parts[part].values())
+    @property
+    def total(self) -> float:
+        return sum(self.costs.values())
 
 
-def count(bed: Bed, plugin: str, neighbours: int = 1) -> Count:
-    profile = bed.scratch / f"callgrind-{bed.plugins.index(plugin)}-{neighbours}"
+def count(bed: Bed, plugin: str, setup: Setup, part: str, neighbours: int = 1) -> Count:
+    """One run under callgrind serves every part of a setup."""
+    stem = f"callgrind-{bed.plugins.index(plugin)}-{SETUPS.index(setup)}-{neighbours}"
     callgrind = [
         "valgrind",
         "--quiet",
@@ -50,55 +87,58 @@ def count(bed: Bed, plugin: str, neighbours: int = 1) -> Count:
         "--dump-after=end_of_part",
         "--compress-strings=no",
         "--compress-pos=no",
-        f"--callgrind-out-file={profile}",
+        f"--callgrind-out-file={bed.scratch / stem}",
     ]
-    result = bed.measure(
-        Experiment("distant", f"instructions --count {neighbours}"), plugin, callgrind
-    )
-    runs: defaultdict[str, list[dict[str, float]]] = defaultdict(list)
-    for index, part in enumerate(result["parts"], start=1):
-        if part["name"]:
-            costs = read_profile(Path(f"{profile}.{index}"), result["library"])
+    arguments = f"instructions {setup.devices} --count {neighbours}"
+    result = bed.measure(Experiment("distant", arguments, setup.settings), plugin, callgrind)
+    transport = names([result])[0]
+    if result["data_qps"] != setup.data_qps:
+        raise BedError(
+            f"{setup.name}: {transport} sent data on {result['data_qps']} QPs, not {setup.data_qps}"
+        )
+
+    runs = []
+    for index, run in enumerate(result["parts"], start=1):
+        if run["name"] == part:
+            profile = bed.scratch / f"{stem}.{index}"
+            costs = read_profile(profile, result["library"])
             if not costs:
-                raise BedError(f"{profile}.{index} has nothing from {result['library']}")
-            runs[part["name"]].append(
-                {name: cost / part["operations"] for name, cost in costs.most_common()}
-            )
+                raise BedError(f"{profile} has nothing from {result['library']}")
+            each = {name: cost / run["operations"] for name, cost in costs.most_common()}
+            runs.append(Count(transport, profile, each))
 
     # A run that meets a service thread at a lock spins for as long as valgrind keeps that one off.
-    parts = {name: min(its, key=lambda run: sum(run.values())) for name, its in runs.items()}
-    return Count(names([result])[0], parts)
+    return min(runs, key=lambda run: run.total)
 
 
-def comparison(bed: Bed) -> str:
-    counts = [count(bed, plugin) for plugin in bed.plugins]
+def comparison(bed: Bed, only: str = "") -> str:
     rows: list[list[str | float]] = []
-    for part in counts[0].parts:
-        totals = [each.total(part) for each in counts]
-        judged = (
-            against_best(totals, LIMITS[part])
-            if part in LIMITS
-            else f"{totals[0] / min(totals[1:]):.2f}x"
-        )
-        rows.append([part, *totals, judged])
+    for name, (setup, part) in rows_with(only).items():
+        counts = [count(bed, plugin, setup, part) for plugin in bed.plugins]
+        totals = [each.total for each in counts]
+        limit = setup.limits[part]
+        judged = against_best(totals, limit) if limit else f"{totals[0] / min(totals[1:]):.2f}x"
+        rows.append([name, *totals, judged])
     return table(["Instructions", *(each.transport for each in counts), "Against the lower"], rows)
 
 
 def neighbours(bed: Bed) -> str:
-    alone, crowded = count(bed, OURS), count(bed, OURS, 1000)
     rows = []
-    for part in LIMITS:
-        ratio = crowded.total(part) / alone.total(part)
+    for part in (part for part, limit in ONE_PORT.limits.items() if limit):
+        alone, crowded = (count(bed, OURS, ONE_PORT, part, idle).total for idle in (1, 1000))
+        ratio = crowded / alone
         rows.append([part, verdict(f"{ratio:.3f}x; at most {FLAT}x", ratio <= FLAT)])
     return table(["Instructions", "Beside 1,000 idle connections, against 1"], rows)
 
 
-def hottest(bed: Bed) -> str:
-    """Where ours go; not part of the page."""
-    return "\n\n".join(
-        table(
-            [part, "Instructions"],
-            [[name, cost] for name, cost in list(costs.items())[:12] if cost >= 0.5],
-        )
-        for part, costs in count(bed, OURS).parts.items()
-    )
+def hottest(bed: Bed, only: str = "") -> str:
+    """Railweave's instructions by function; not part of the page."""
+    tables = []
+    for name, (setup, part) in rows_with(only).items():
+        ours = count(bed, OURS, setup, part)
+        rows: list[list[str | float]] = [
+            [function, cost] for function, cost in ours.costs.items() if cost >= 0.5
+        ]
+        tables.append(table([name, "Instructions"], [*rows, ["In all", ours.total]]))
+        tables.append(f"By line, for all operations: callgrind_annotate {ours.profile}")
+    return "\n\n".join(tables)

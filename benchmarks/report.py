@@ -40,6 +40,11 @@ DETAILS: dict[str, Callable[[Bed], str]] = {
     "every-size": speed.every_size,
 }
 
+BY_ROW: dict[str, Callable[[Bed, str], str]] = {
+    "instructions": instructions.comparison,
+    "hottest": instructions.hottest,
+}
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -63,7 +68,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--write", action="store_true", help="put the tables and plots into the page"
     )
+    parser.add_argument(
+        "--rows",
+        default="",
+        metavar="TEXT",
+        help=f"in {' and '.join(BY_ROW)}, only the rows with this in their name, such as 'fused'",
+    )
     arguments = parser.parse_args()
+    if arguments.rows and (arguments.write or not set(arguments.sections or SECTIONS) <= {*BY_ROW}):
+        parser.error(f"--rows goes with the sections {' and '.join(BY_ROW)}, and without --write")
+    if not instructions.rows_with(arguments.rows):
+        parser.error(f"no row has '{arguments.rows}'. They are: {'; '.join(instructions.ROWS)}")
     for name in arguments.sections:
         if name not in SECTIONS | DETAILS:
             parser.error(f"there is no section '{name}'")
@@ -86,10 +101,10 @@ def write_section(bed: Bed, name: str, text: str) -> None:
         plots.draw_all(bed, PAGE.parent / "images")
 
 
-def report_section(bed: Bed, name: str, write: bool) -> bool:
+def report_section(bed: Bed, name: str, rows: str, write: bool) -> bool:
     print(f"## {name}\n", flush=True)
     try:
-        text = (SECTIONS | DETAILS)[name](bed)
+        text = BY_ROW[name](bed, rows) if rows else (SECTIONS | DETAILS)[name](bed)
         print(text + "\n", flush=True)
         if write and name in SECTIONS:
             write_section(bed, name, text)
@@ -109,7 +124,7 @@ def main() -> int:
     bad = [
         name
         for name in arguments.sections or SECTIONS
-        if not report_section(bed, name, arguments.write)
+        if not report_section(bed, name, arguments.rows, arguments.write)
     ]
     if bad:
         print(f"report.py: missed or not measured: {', '.join(bad)}", file=sys.stderr)
