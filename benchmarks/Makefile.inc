@@ -8,17 +8,22 @@ benchmarks_measure_SOURCES = \
 	benchmarks/instructions.c \
 	benchmarks/measure.c \
 	benchmarks/rig.c benchmarks/rig.h \
+	benchmarks/shared_core.c \
 	benchmarks/sharing.c \
 	benchmarks/speed.c
 
 EXTRA_DIST += benchmarks/bed.py benchmarks/connections.py benchmarks/fabrics \
 	benchmarks/instructions.py benchmarks/plots.py benchmarks/report.py benchmarks/ruff.toml \
-	benchmarks/sharing.py benchmarks/softroce.py benchmarks/speed.py benchmarks/tables.py
+	benchmarks/shared_core.py benchmarks/sharing.py benchmarks/softroce.py benchmarks/speed.py \
+	benchmarks/tables.py
 CLEANFILES += benchmarks/results/*
 
-.PHONY: bench-cpu bench-report
+.PHONY: bench-cpu bench-shared-core bench-report
 bench-cpu: all-am benchmarks/measure
 	$(top_srcdir)/benchmarks/report.py --nccl installed instructions
+
+bench-shared-core: all-am benchmarks/measure
+	$(top_srcdir)/benchmarks/report.py --nccl installed shared-core
 
 bench-report: all-am benchmarks/measure
 	$(top_srcdir)/benchmarks/report.py --write

@@ -22,6 +22,7 @@ static const struct experiment {
 	{ "throughput", run_throughput, "the bandwidth of --count connections at once" },
 	{ "connections", run_connections, "what each of --count connections costs" },
 	{ "fanout", run_fanout, "the time to open --count connections to the other hosts" },
+	{ "shared-core", run_shared_core, "--count busy connections, beside a spinning thread" },
 	{ "sharing", run_sharing, "--count threads for a memory trace" },
 };
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import connections
 import instructions
+import shared_core
 import sharing
 import softroce
 import speed
@@ -24,6 +25,7 @@ SECTIONS: dict[str, Callable[[Bed], str]] = {
     "instructions": instructions.comparison,
     "neighbours": instructions.neighbours,
     "sharing": sharing.shared_lines,
+    "shared-core": shared_core.shares,
     "nic-work": speed.nic_work,
     "healthy-link": speed.healthy_link,
     "uneven": speed.uneven,

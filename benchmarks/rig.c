@@ -39,13 +39,18 @@ static nccl_result_t no_profiler(void **event, int action, void *phandle, int64_
 	return NCCL_SUCCESS;
 }
 
+void rig_find_sim(void)
+{
+	sim = rw_sim_find();
+	if (!sim || !getenv("RAILWEAVE_SIM_DIR"))
+		must(rw_fail(-ENODEV, "run this under 'railweave sim'."));
+}
+
 void rig_start(struct rw_bench_transport *transport, const char *plugin)
 {
 	static uint64_t communicators;
 
-	sim = rw_sim_find();
-	if (!sim)
-		must(rw_fail(-ENODEV, "run this under 'railweave sim'."));
+	rig_find_sim();
 	*transport = (struct rw_bench_transport){ .device = 0 };
 	must(rw_bench_transport_load(transport, plugin, 0));
 	transport->net.profiler = no_profiler;

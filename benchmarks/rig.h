@@ -38,6 +38,9 @@ void must(int err);
 void must_succeed(const char *call, nccl_result_t result);
 void *must_allocate(size_t count, size_t size);
 
+/* Sets `sim`, without joining its fabric. */
+void rig_find_sim(void);
+
 /* Loads and initialises the plugin as another communicator, and finds the simulator. */
 void rig_start(struct rw_bench_transport *transport, const char *plugin);
 
@@ -75,6 +78,7 @@ json_t *run_replay(const struct parameters *parameters);
 json_t *run_throughput(const struct parameters *parameters);
 json_t *run_connections(const struct parameters *parameters);
 json_t *run_fanout(const struct parameters *parameters);
+json_t *run_shared_core(const struct parameters *parameters);
 json_t *run_sharing(const struct parameters *parameters);
 
 #endif
