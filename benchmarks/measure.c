@@ -1,11 +1,11 @@
 /* Runs one experiment on one transport. The Python scripts beside it choose fabrics and compare. */
-#include <getopt.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/text.h"
@@ -14,88 +14,124 @@
 static const struct experiment {
 	const char *name;
 	json_t *(*run)(const struct parameters *parameters);
-	const char *summary;
 } experiments[] = {
-	{ "instructions", run_instructions,
-	  "messages for callgrind to count, beside --count idle connections" },
-	{ "replay", run_replay, "bandwidth, latency and verbs used, for each size of --traffic" },
-	{ "throughput", run_throughput, "the bandwidth of --count connections at once" },
-	{ "connections", run_connections, "what each of --count connections costs" },
-	{ "fanout", run_fanout, "the time to open --count connections to the other hosts" },
-	{ "shared-core", run_shared_core, "--count busy connections, beside a spinning thread" },
-	{ "sharing", run_sharing, "--count threads for a memory trace" },
+	{ "instructions", run_instructions },
+	{ "replay", run_replay },
+	{ "throughput", run_throughput },
+	{ "connections", run_connections },
+	{ "fanout", run_fanout },
+	{ "shared-core", run_shared_core },
+	{ "sharing", run_sharing },
 };
 
-static int usage(void)
-{
-	fputs("Usage: railweave sim FABRIC -- measure EXPERIMENT [--plugin P] [--from DEVICES] "
-	      "[--to DEVICES]\n"
-	      "         [--traffic KIND] [--size SIZE] [--count N] [--warmup TIME] [--duration "
-	      "TIME]\n"
-	      "         [--poll-interval TIME] [--fault TEXT] [--one-pool]\n",
-	      stderr);
-	for (size_t i = 0; i < RW_ARRAY_SIZE(experiments); i++)
-		fprintf(stderr, "  %-13s %s\n", experiments[i].name, experiments[i].summary);
-	return RW_EXIT_USAGE;
-}
+static const char help[] =
+	"Runs one experiment under 'railweave sim', and prints its figures as JSON.\v"
+	"Experiments:\n"
+	"  instructions  messages for callgrind, beside --count idle connections\n"
+	"  replay        bandwidth, latency and verbs used, for each size of --traffic\n"
+	"  throughput    the bandwidth of --count connections at once\n"
+	"  connections   what each of --count connections costs\n"
+	"  fanout        the time to open --count connections to the other hosts\n"
+	"  shared-core   --count busy connections, beside a spinning thread\n"
+	"  sharing       --count threads for a memory trace";
 
-static int take_option(int key, struct parameters *parameters)
+enum {
+	PLUGIN = RW_FIRST_LONG_KEY,
+	FROM,
+	TO,
+	TRAFFIC,
+	FAULT,
+	ONE_POOL,
+	SIZE,
+	COUNT,
+	WARMUP,
+	DURATION,
+	POLL
+};
+
+static const struct argp_option option_table[] = {
+	{ "plugin", PLUGIN, "NAME|PATH", .doc = "as for railweave bench" },
+	{ "from", FROM, "DEVICES", .doc = "of the senders, as for railweave bench --device" },
+	{ "to", TO, "DEVICES", .doc = "of the receivers" },
+	{ "traffic", TRAFFIC, "KIND", .doc = "as for railweave bench replay" },
+	{ "fault", FAULT, "TEXT", .doc = "applied halfway through the warm-up" },
+	{ "one-pool", ONE_POOL, .doc = "one thread makes every connection" },
+	{ "size", SIZE, "SIZE", .doc = "of a message" },
+	{ "count", COUNT, "N", .doc = "of connections or threads" },
+	{ "warmup", WARMUP, "TIME", .doc = "before the measurement" },
+	{ "duration", DURATION, "TIME", .doc = "of the measurement" },
+	{ "poll-interval", POLL, "TIME", .doc = "between rounds over the connections" },
+	{ 0 },
+};
+
+struct request {
+	const struct experiment *experiment;
+	struct parameters parameters;
+};
+
+/* Returns 0, -EINVAL or ARGP_ERR_UNKNOWN. */
+static int take_option(int key, const char *arg, struct parameters *parameters)
 {
 	switch (key) {
-	case 'p':
-		parameters->plugin = optarg;
+	case PLUGIN:
+		parameters->plugin = arg;
 		return 0;
-	case 'f':
-		parameters->from = optarg;
+	case FROM:
+		parameters->from = arg;
 		return 0;
-	case 't':
-		parameters->to = optarg;
+	case TO:
+		parameters->to = arg;
 		return 0;
-	case 'k':
-		parameters->traffic = optarg;
-		return rw_traffic_find(optarg) ? 0 : -1;
-	case 'F':
-		parameters->fault = optarg;
+	case TRAFFIC:
+		parameters->traffic = arg;
+		return rw_traffic_find(arg) ? 0 : -EINVAL;
+	case FAULT:
+		parameters->fault = arg;
 		return 0;
-	case '1':
+	case ONE_POOL:
 		parameters->one_pool = true;
 		return 0;
-	case 's':
-		return rw_parse_size(optarg, &parameters->size);
-	case 'n':
-		return rw_parse_int(optarg, 1, INT_MAX, &parameters->count);
-	case 'w':
-		return rw_parse_duration(optarg, &parameters->warmup);
-	case 'd':
-		return rw_parse_duration(optarg, &parameters->duration);
-	case 'i':
-		return rw_parse_duration(optarg, &parameters->poll_interval);
+	case SIZE:
+		return rw_parse_size(arg, &parameters->size);
+	case COUNT:
+		return rw_parse_int(arg, 1, INT_MAX, &parameters->count);
+	case WARMUP:
+		return rw_parse_duration(arg, &parameters->warmup);
+	case DURATION:
+		return rw_parse_duration(arg, &parameters->duration);
+	case POLL:
+		return rw_parse_duration(arg, &parameters->poll_interval);
 	default:
-		return -1;
+		return ARGP_ERR_UNKNOWN;
 	}
 }
 
-static int parse(int argc, char **argv, struct parameters *parameters)
+static const struct experiment *find_experiment(const char *name)
 {
-	static const struct option options[] = {
-		{ "plugin", required_argument, NULL, 'p' },
-		{ "from", required_argument, NULL, 'f' },
-		{ "to", required_argument, NULL, 't' },
-		{ "traffic", required_argument, NULL, 'k' },
-		{ "fault", required_argument, NULL, 'F' },
-		{ "one-pool", no_argument, NULL, '1' },
-		{ "size", required_argument, NULL, 's' },
-		{ "count", required_argument, NULL, 'n' },
-		{ "warmup", required_argument, NULL, 'w' },
-		{ "duration", required_argument, NULL, 'd' },
-		{ "poll-interval", required_argument, NULL, 'i' },
-		{ NULL, 0, NULL, 0 },
-	};
-	int key, err = 0;
+	for (size_t i = 0; i < RW_ARRAY_SIZE(experiments); i++) {
+		if (!strcmp(name, experiments[i].name))
+			return &experiments[i];
+	}
+	return NULL;
+}
 
-	while (!err && (key = getopt_long(argc, argv, "", options, NULL)) != -1)
-		err = take_option(key, parameters);
-	return err || optind != argc - 1;
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct request *request = state->input;
+	int err = 0;
+
+	if (key == ARGP_KEY_NO_ARGS) {
+		argp_error(state, "name an experiment");
+	} else if (key == ARGP_KEY_ARG && !request->experiment) {
+		request->experiment = find_experiment(arg);
+		if (!request->experiment)
+			argp_error(state, "there is no experiment '%s'", arg);
+	} else {
+		err = take_option(key, arg, &request->parameters);
+		if (err == -EINVAL)
+			argp_error(state, "'%s' is not a value for that option", arg);
+	}
+	return err;
 }
 
 /* NCCL logs to stdout, and takes two descriptors for each connection. */
@@ -117,21 +153,17 @@ static int run(const struct experiment *experiment, const struct parameters *par
 
 int main(int argc, char **argv)
 {
-	struct parameters parameters = {
-		.plugin = "railweave",
-		.from = "0",
-		.to = "1",
-		.count = 1,
-		.warmup = RW_MSEC,
-		.duration = 2 * RW_MSEC,
-	};
+	static const struct argp argp = { option_table, parse_option, "EXPERIMENT", .doc = help };
+	struct request request = { .parameters = { .plugin = "railweave",
+						   .from = "0",
+						   .to = "1",
+						   .count = 1,
+						   .warmup = RW_MSEC,
+						   .duration = 2 * RW_MSEC } };
 
 	rw_cli_set_command("measure");
-	if (parse(argc, argv, &parameters))
-		return usage();
-	for (size_t i = 0; i < RW_ARRAY_SIZE(experiments); i++) {
-		if (!strcmp(argv[optind], experiments[i].name))
-			return run(&experiments[i], &parameters);
-	}
-	return usage();
+	argp_err_exit_status = RW_EXIT_USAGE;
+	if (argp_parse(&argp, argc, argv, 0, NULL, &request))
+		return RW_EXIT_USAGE;
+	return run(request.experiment, &request.parameters);
 }

@@ -6,6 +6,7 @@ noinst_LTLIBRARIES += src/cli/libcli.la
 src_cli_libcli_la_CPPFLAGS = $(CLI_CPPFLAGS)
 src_cli_libcli_la_LIBADD = -ljansson
 src_cli_libcli_la_SOURCES = \
+	src/cli/arguments.c src/cli/arguments.h \
 	src/cli/json.c src/cli/json.h \
 	src/cli/locate.c src/cli/locate.h \
 	src/cli/output.c src/cli/output.h \

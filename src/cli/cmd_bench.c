@@ -140,11 +140,9 @@ int rw_cmd_bench(int argc, char **argv)
 	struct rw_bench bench;
 	int status = rw_bench_parse(argc, argv, &options), err;
 
-	if (!status && options.help)
-		rw_bench_print_help();
-	else if (!status)
+	if (!status)
 		status = plan_work(&options, &sweep);
-	if (status || options.help)
+	if (status)
 		return status;
 
 	err = rw_bench_begin(&bench, &options);

@@ -1,10 +1,10 @@
-#include <getopt.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/doctor/check.h"
 #include "cli/output.h"
@@ -15,23 +15,32 @@
 #define LEAST_TEXT_COLUMNS 30
 
 static const char help[] =
-	"Usage: railweave doctor [OPTION...]\n"
-	"\n"
-	"Checks whether NCCL will use Railweave on this host, and whether it will be fast:\n"
-	"settings, limits, GPUs, ports, a transfer from each port to itself, and the NCCL\n"
-	"library. Each finding names its fix. Run it as the job would run: as its user, in\n"
-	"its container, with its variables. It sends nothing to other hosts; for cables and\n"
-	"routes, use railweave bench allpairs.\n"
-	"\n"
-	"Options:\n"
-	"      --nccl PATH     the libnccl.so.2 that the job uses, or its folder\n"
-	"      --no-loopback   leave out the transfers, and so create no CUDA context\n"
-	"      --strict        count warnings as problems\n"
-	"      --timeout TIME  give up on a check that hangs for this long (default 60s)\n"
-	"      --json          print a report for programs\n"
-	"  -h, --help          show this text\n"
-	"\n"
-	"Exit status: 0 no problem, 1 a problem was found, 2 wrong usage.\n";
+	"Checks whether NCCL will use Railweave on this host, and whether it will be fast: "
+	"settings, limits, GPUs, ports, a transfer from each port to itself, and the NCCL "
+	"library. Each finding names its fix. Run it as the job would run: as its user, in "
+	"its container, with its variables. It sends nothing to other hosts; for cables and "
+	"routes, use railweave bench allpairs.\v"
+	"Exit status: 0 no problem, 1 a problem was found, 2 wrong usage.";
+
+enum {
+	NCCL = RW_FIRST_LONG_KEY,
+	NO_LOOPBACK,
+	STRICT,
+	TIMEOUT,
+	JSON
+};
+
+static const struct argp_option option_table[] = {
+	{ .doc = "Options:" },
+	{ "nccl", NCCL, "PATH", .doc = "the libnccl.so.2 that the job uses, or its folder" },
+	{ "no-loopback", NO_LOOPBACK,
+	  .doc = "leave out the transfers, and so create no CUDA context" },
+	{ "strict", STRICT, .doc = "count warnings as problems" },
+	{ "timeout", TIMEOUT, "TIME",
+	  .doc = "give up on a check that hangs for this long (default 60s)" },
+	{ "json", JSON, .doc = "print a report for programs" },
+	{ 0 },
+};
 
 static const struct part {
 	const char *name;
@@ -50,54 +59,39 @@ static const struct part {
 
 struct doctor {
 	struct rw_doctor_options options;
-	bool help, json, strict;
+	bool json, strict;
 	json_t *facts, *findings;
 	unsigned counts[RW_SEVERITIES];
 };
 
-static int parse(int argc, char **argv, struct doctor *doctor)
+static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
-	static const struct option known[] = {
-		{ "nccl", required_argument, NULL, 'N' },
-		{ "no-loopback", no_argument, NULL, 'L' },
-		{ "strict", no_argument, NULL, 'S' },
-		{ "timeout", required_argument, NULL, 'T' },
-		{ "json", no_argument, NULL, 'J' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
+	struct doctor *doctor = state->input;
 
-	while ((option = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
-		switch (option) {
-		case 'N':
-			doctor->options.nccl = optarg;
-			break;
-		case 'L':
-			doctor->options.loopback = false;
-			break;
-		case 'S':
-			doctor->strict = true;
-			break;
-		case 'T':
-			if (rw_parse_duration(optarg, &doctor->options.timeout) ||
-			    doctor->options.timeout < RW_SEC)
-				return rw_cli_usage_error("'%s' is not a time from 1s", optarg);
-			break;
-		case 'J':
-			doctor->json = true;
-			break;
-		case 'h':
-			doctor->help = true;
-			break;
-		default:
-			return rw_cli_option_error(option, argv);
-		}
+	switch (key) {
+	case NCCL:
+		doctor->options.nccl = arg;
+		return 0;
+	case NO_LOOPBACK:
+		doctor->options.loopback = false;
+		return 0;
+	case STRICT:
+		doctor->strict = true;
+		return 0;
+	case TIMEOUT:
+		if (rw_parse_duration(arg, &doctor->options.timeout) ||
+		    doctor->options.timeout < RW_SEC)
+			return rw_cli_usage_error("'%s' is not a time from 1s", arg);
+		return 0;
+	case JSON:
+		doctor->json = true;
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
 	}
-	if (optind < argc)
-		return rw_cli_usage_error("unexpected argument '%s'", argv[optind]);
-	return RW_EXIT_FINE;
 }
+
+static const struct argp argp = { option_table, parse_option, .doc = help };
 
 static const char *text_at(const json_t *finding, const char *key)
 {
@@ -209,14 +203,9 @@ static int print_report(const struct doctor *doctor)
 int rw_cmd_doctor(int argc, char **argv)
 {
 	struct doctor doctor = { .options = { .timeout = 60 * RW_SEC, .loopback = true } };
-	int status = parse(argc, argv, &doctor);
+	int status = RW_EXIT_FINE;
 
-	if (status)
-		return status;
-	if (doctor.help) {
-		fputs(help, stdout);
-		return RW_EXIT_FINE;
-	}
+	rw_cli_parse(&argp, 0, argc, argv, &doctor);
 	doctor.facts = json_object();
 	doctor.findings = json_array();
 	for (size_t i = 0; i < RW_ARRAY_SIZE(parts); i++)

@@ -1,7 +1,6 @@
 /* railweave sim: runs a command on a simulated fabric. */
 #include <arpa/inet.h>
 #include <errno.h>
-#include <getopt.h>
 #include <glob.h>
 #include <signal.h>
 #include <string.h>
@@ -9,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/locate.h"
@@ -17,23 +17,37 @@
 
 #define SUFFIX ".fabric"
 
+static const char usage[] = "FABRIC -- COMMAND [ARGUMENT...]\n--check FABRIC\n--list\n--fault TEXT";
+
 static const char help[] =
-	"Usage: railweave sim FABRIC -- COMMAND [ARGUMENT...]\n"
-	"       railweave sim --check FABRIC | --list | --fault TEXT\n"
-	"\n"
-	"Runs a command on simulated RDMA hardware. It needs no NIC, GPU or privileges.\n"
-	"FABRIC is a fabric file, or the name of a ready-made one. Each process picks its\n"
-	"host by name or index in RAILWEAVE_SIM_HOST; RAILWEAVE_SIM_HOSTS holds their number.\n"
-	"\n"
-	"Options:\n"
-	"  --check       describe FABRIC, or say what is wrong with it\n"
-	"  --list        list the ready-made fabrics\n"
-	"  --fault TEXT  give a running fabric a fault, such as 'pull node0:mlx5_0 for=3s'\n"
-	"  --json        with --check or --list, print JSON\n"
-	"  -h, --help    show this text\n"
-	"\n"
-	"Exit status: the command's; 1 if it broke a rule of the verbs; 2 for wrong usage\n"
-	"or a bad fabric file.\n";
+	"Runs a command on simulated RDMA hardware. It needs no NIC, GPU or privileges. "
+	"FABRIC is a fabric file, or the name of a ready-made one. Each process picks its "
+	"host by name or index in RAILWEAVE_SIM_HOST; RAILWEAVE_SIM_HOSTS holds their number.\v"
+	"Exit status: the command's; 1 if it broke a rule of the verbs; 2 for wrong usage "
+	"or a bad fabric file.";
+
+enum {
+	CHECK = RW_FIRST_LONG_KEY,
+	LIST,
+	FAULT,
+	JSON
+};
+
+static const struct argp_option option_table[] = {
+	{ .doc = "Options:" },
+	{ "check", CHECK, .doc = "describe FABRIC, or say what is wrong with it" },
+	{ "list", LIST, .doc = "list the ready-made fabrics" },
+	{ "fault", FAULT, "TEXT",
+	  .doc = "give a running fabric a fault, such as 'pull node0:mlx5_0 for=3s'" },
+	{ "json", JSON, .doc = "with --check or --list, print JSON" },
+	{ 0 },
+};
+
+struct options {
+	bool check, list, json;
+	const char *fault;
+	char **arguments; /* the fabric and all that follows it, or NULL */
+};
 
 static volatile pid_t command_pid;
 
@@ -317,40 +331,58 @@ static int use_fabric(char **arguments, bool check, bool as_json)
 	return status;
 }
 
+static int check_options(const struct options *options)
+{
+	const bool needs_fabric = !options->list && !options->fault;
+
+	if (options->check + options->list + !!options->fault > 1)
+		return rw_cli_usage_error("give only one of --check, --list and --fault");
+	if (!needs_fabric && options->arguments)
+		return rw_cli_usage_error("unexpected '%s'%s", options->arguments[0],
+					  options->fault ? "; put the whole fault in quotes" : "");
+	if (needs_fabric && !options->arguments)
+		return rw_cli_usage_error("give a fabric");
+	return RW_EXIT_FINE;
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct options *options = state->input;
+
+	switch (key) {
+	case CHECK:
+		options->check = true;
+		return 0;
+	case LIST:
+		options->list = true;
+		return 0;
+	case JSON:
+		options->json = true;
+		return 0;
+	case FAULT:
+		if (options->fault)
+			return rw_cli_usage_error("give one --fault at a time");
+		options->fault = arg;
+		return 0;
+	case ARGP_KEY_ARGS:
+		options->arguments = state->argv + state->next;
+		return 0;
+	case ARGP_KEY_END:
+		return check_options(options);
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+}
+
+static const struct argp argp = { option_table, parse_option, usage, .doc = help };
+
 int rw_cmd_sim(int argc, char **argv)
 {
-	static const struct option options[] = {
-		{ "check", no_argument, NULL, 'c' },       { "list", no_argument, NULL, 'l' },
-		{ "fault", required_argument, NULL, 'f' }, { "json", no_argument, NULL, 'j' },
-		{ "help", no_argument, NULL, 'h' },        { 0 },
-	};
-	bool check = false, list = false, as_json = false;
-	const char *fault = NULL;
-	int option;
+	struct options options = { 0 };
 
-	while ((option = getopt_long(argc, argv, "+:h", options, NULL)) != -1) {
-		if (option == '?' || option == ':')
-			return rw_cli_option_error(option, argv);
-		if (option == 'h') {
-			fputs(help, stdout);
-			return RW_EXIT_FINE;
-		}
-		check |= option == 'c';
-		list |= option == 'l';
-		as_json |= option == 'j';
-		if (option == 'f' && fault)
-			return rw_cli_usage_error("give one --fault at a time");
-		if (option == 'f')
-			fault = optarg;
-	}
-	if (check + list + !!fault > 1)
-		return rw_cli_usage_error("give only one of --check, --list and --fault");
-	if ((list || fault) && argv[optind])
-		return rw_cli_usage_error("unexpected '%s'%s", argv[optind],
-					  fault ? "; put the whole fault in quotes" : "");
-	if (list || fault)
-		return list ? list_fabrics(as_json) : give_fault(fault);
-	if (!argv[optind])
-		return rw_cli_usage_error("give a fabric");
-	return use_fabric(argv + optind, check, as_json);
+	/* Options after the fabric belong to the command. */
+	rw_cli_parse(&argp, ARGP_IN_ORDER, argc, argv, &options);
+	if (options.arguments)
+		return use_fabric(options.arguments, options.check, options.json);
+	return options.fault ? give_fault(options.fault) : list_fabrics(options.json);
 }

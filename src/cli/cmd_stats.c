@@ -1,39 +1,46 @@
 #include <errno.h>
-#include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/watch/options.h"
 #include "cli/watch/render.h"
 
 static const char help[] =
-	"Usage: railweave stats [OPTION...]\n"
-	"\n"
-	"Prints the counters of the processes on this host that use Railweave, by port,\n"
-	"process and peer, and what the requests of a hung job wait for. It reads your own\n"
-	"processes, those that set NCCL_RAILWEAVE_COUNTERS to let you, and as root all of\n"
-	"them, in containers too. A process may be hung or stopped.\n"
-	"\n"
-	"Options:\n"
-	"  -p, --pid LIST     only these processes, with commas between\n"
-	"      --json         print JSON, with every connection and path\n"
-	"      --prometheus   print Prometheus text\n"
-	"      --no-peers     leave the series for each peer out of the Prometheus text\n"
-	"  -o, --output FILE  replace FILE with the Prometheus text in one step, as\n"
-	"                     node_exporter's textfile collector needs\n"
-	"  -h, --help         show this text\n"
-	"\n"
-	"Exit status: 1 if a port is down, a path is missing, suspect, slow or borrowed, a\n"
-	"connection cannot move, or --pid finds nothing. With --prometheus, 1 only if it failed.\n";
+	"Prints the counters of the processes on this host that use Railweave, by port, "
+	"process and peer, and what the requests of a hung job wait for. It reads your own "
+	"processes, those that set NCCL_RAILWEAVE_COUNTERS to let you, and as root all of "
+	"them, in containers too. A process may be hung or stopped.\v"
+	"Exit status: 1 if a port is down, a path is missing, suspect, slow or borrowed, a "
+	"connection cannot move, or --pid finds nothing. With --prometheus, 1 only if it failed.";
+
+enum {
+	JSON = RW_FIRST_LONG_KEY,
+	PROMETHEUS,
+	NO_PEERS
+};
+
+static const struct argp_option option_table[] = {
+	{ .doc = "Options:" },
+	{ "pid", 'p', "LIST", .doc = "only these processes, with commas between" },
+	{ "json", JSON, .doc = "print JSON, with every connection and path" },
+	{ "prometheus", PROMETHEUS, .doc = "print Prometheus text" },
+	{ "no-peers", NO_PEERS,
+	  .doc = "leave the series for each peer out of the Prometheus text" },
+	{ "output", 'o', "FILE",
+	  .doc = "replace FILE with the Prometheus text in one step, as node_exporter's textfile "
+		 "collector needs" },
+	{ 0 },
+};
 
 struct options {
 	struct rw_process_filter filter;
-	bool help, json, prometheus, no_peers;
+	bool json, prometheus, no_peers;
 	const char *output;
 };
 
@@ -46,48 +53,33 @@ static int check_options(const struct options *options)
 	return RW_EXIT_FINE;
 }
 
-static int parse(int argc, char **argv, struct options *options)
+static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
-	static const struct option known[] = {
-		{ "pid", required_argument, NULL, 'p' },
-		{ "json", no_argument, NULL, 'J' },
-		{ "prometheus", no_argument, NULL, 'P' },
-		{ "no-peers", no_argument, NULL, 'N' },
-		{ "output", required_argument, NULL, 'o' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
+	struct options *options = state->input;
 
-	while ((option = getopt_long(argc, argv, ":p:o:h", known, NULL)) != -1) {
-		switch (option) {
-		case 'p':
-			if (rw_watch_add_pids(&options->filter, optarg))
-				return RW_EXIT_USAGE;
-			break;
-		case 'J':
-			options->json = true;
-			break;
-		case 'P':
-			options->prometheus = true;
-			break;
-		case 'N':
-			options->no_peers = true;
-			break;
-		case 'o':
-			options->output = optarg;
-			break;
-		case 'h':
-			options->help = true;
-			break;
-		default:
-			return rw_cli_option_error(option, argv);
-		}
+	switch (key) {
+	case 'p':
+		return rw_watch_add_pids(&options->filter, arg);
+	case JSON:
+		options->json = true;
+		return 0;
+	case PROMETHEUS:
+		options->prometheus = true;
+		return 0;
+	case NO_PEERS:
+		options->no_peers = true;
+		return 0;
+	case 'o':
+		options->output = arg;
+		return 0;
+	case ARGP_KEY_END:
+		return check_options(options);
+	default:
+		return ARGP_ERR_UNKNOWN;
 	}
-	if (optind < argc)
-		return rw_cli_usage_error("unexpected argument '%s'", argv[optind]);
-	return check_options(options);
 }
+
+static const struct argp argp = { option_table, parse_option, .doc = help };
 
 /* Takes over the descriptor. */
 static int write_metrics(const struct rw_summary *summary, const struct options *options, int fd)
@@ -160,14 +152,9 @@ int rw_cmd_stats(int argc, char **argv)
 	struct options options = { 0 };
 	struct rw_snapshot snapshot;
 	struct rw_summary summary;
-	int status = parse(argc, argv, &options);
+	int status;
 
-	if (status)
-		return status;
-	if (options.help) {
-		fputs(help, stdout);
-		return RW_EXIT_FINE;
-	}
+	rw_cli_parse(&argp, 0, argc, argv, &options);
 	status = rw_watch_sample(&options.filter, NULL, &snapshot, &summary);
 	if (status)
 		return status;

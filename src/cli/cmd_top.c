@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <getopt.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/text.h"
@@ -19,70 +19,57 @@
 #define TITLE_LINES 2
 
 static const char help[] =
-	"Usage: railweave top [OPTION...]\n"
-	"\n"
-	"Shows live throughput, paths, stalls, failovers and errors of the processes on this\n"
-	"host that use Railweave, by port, process and peer. Ports that are down or slow\n"
-	"stand out, and so do requests that have stopped moving. Press q to leave. It reads\n"
-	"the same processes as railweave stats.\n"
-	"\n"
-	"Options:\n"
-	"  -p, --pid LIST       only these processes, with commas between\n"
-	"  -i, --interval TIME  between updates, from 200ms (default 1s)\n"
-	"  -n, --count N        print N whole updates one after another, and stop\n"
-	"      --json           print one JSON report for each update\n"
-	"  -h, --help           show this text\n"
-	"\n"
-	"Exit status: that of railweave stats at the last update.\n";
+	"Shows live throughput, paths, stalls, failovers and errors of the processes on this "
+	"host that use Railweave, by port, process and peer. Ports that are down or slow "
+	"stand out, and so do requests that have stopped moving. Press q to leave. It reads "
+	"the same processes as railweave stats.\v"
+	"Exit status: that of railweave stats at the last update.";
+
+enum {
+	JSON = RW_FIRST_LONG_KEY
+};
+
+static const struct argp_option option_table[] = {
+	{ .doc = "Options:" },
+	{ "pid", 'p', "LIST", .doc = "only these processes, with commas between" },
+	{ "interval", 'i', "TIME", .doc = "between updates, from 200ms (default 1s)" },
+	{ "count", 'n', "N", .doc = "print N whole updates one after another, and stop" },
+	{ "json", JSON, .doc = "print one JSON report for each update" },
+	{ 0 },
+};
 
 struct options {
 	struct rw_process_filter filter;
 	uint64_t interval;
 	int count; /* 0: until told to stop */
-	bool help, json;
+	bool json;
 };
 
-static int parse(int argc, char **argv, struct options *options)
+static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
-	static const struct option known[] = {
-		{ "pid", required_argument, NULL, 'p' },
-		{ "interval", required_argument, NULL, 'i' },
-		{ "count", required_argument, NULL, 'n' },
-		{ "json", no_argument, NULL, 'J' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
-	int option;
+	struct options *options = state->input;
 
-	while ((option = getopt_long(argc, argv, ":p:i:n:h", known, NULL)) != -1) {
-		switch (option) {
-		case 'p':
-			if (rw_watch_add_pids(&options->filter, optarg))
-				return RW_EXIT_USAGE;
-			break;
-		case 'i':
-			if (rw_parse_duration(optarg, &options->interval) ||
-			    options->interval < LEAST_INTERVAL)
-				return rw_cli_usage_error("'%s' is not a time from 200ms", optarg);
-			break;
-		case 'n':
-			if (rw_parse_int(optarg, 1, INT_MAX, &options->count))
-				return rw_cli_usage_error("'%s' is not a count from 1", optarg);
-			break;
-		case 'J':
-			options->json = true;
-			break;
-		case 'h':
-			options->help = true;
-			break;
-		default:
-			return rw_cli_option_error(option, argv);
-		}
+	switch (key) {
+	case 'p':
+		return rw_watch_add_pids(&options->filter, arg);
+	case 'i':
+		if (rw_parse_duration(arg, &options->interval) ||
+		    options->interval < LEAST_INTERVAL)
+			return rw_cli_usage_error("'%s' is not a time from 200ms", arg);
+		return 0;
+	case 'n':
+		if (rw_parse_int(arg, 1, INT_MAX, &options->count))
+			return rw_cli_usage_error("'%s' is not a count from 1", arg);
+		return 0;
+	case JSON:
+		options->json = true;
+		return 0;
+	default:
+		return ARGP_ERR_UNKNOWN;
 	}
-	if (optind < argc)
-		return rw_cli_usage_error("unexpected argument '%s'", argv[optind]);
-	return RW_EXIT_FINE;
 }
+
+static const struct argp argp = { option_table, parse_option, .doc = help };
 
 static void print_title(const struct rw_summary *summary, bool with_keys, FILE *out)
 {
@@ -156,14 +143,9 @@ int rw_cmd_top(int argc, char **argv)
 {
 	struct options options = { .interval = RW_SEC };
 	const char *terminal = getenv("TERM");
-	int status = parse(argc, argv, &options);
+	int status;
 
-	if (status)
-		return status;
-	if (options.help) {
-		fputs(help, stdout);
-		return RW_EXIT_FINE;
-	}
+	rw_cli_parse(&argp, 0, argc, argv, &options);
 	rw_screen_open(!options.json && !options.count && isatty(STDOUT_FILENO) && terminal &&
 		       strcmp(terminal, "dumb") != 0);
 	status = watch(&options);

@@ -1,8 +1,8 @@
 #include <errno.h>
-#include <getopt.h>
 #include <locale.h>
 
 #include "base/settings.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/text.h"
@@ -12,17 +12,20 @@
 #define FORMAT_VERSION 1
 
 static const char help[] =
-	"Usage: railweave topo [OPTION...]\n"
-	"\n"
-	"Shows this host's GPUs, NVLinks and RDMA ports as a PCI tree, from hwloc and NVML.\n"
-	"Each GPU has its home port, the nearest, which NCCL will normally choose, and the\n"
-	"ports that it could borrow if that one failed, under the present settings.\n"
-	"\n"
-	"Options:\n"
-	"      --json  print a report for programs\n"
-	"  -h, --help  show this text\n"
-	"\n"
-	"Exit status: 0 fine, 1 no port is usable or a GPU fails, 2 wrong usage.\n";
+	"Shows this host's GPUs, NVLinks and RDMA ports as a PCI tree, from hwloc and NVML. "
+	"Each GPU has its home port, the nearest, which NCCL will normally choose, and the "
+	"ports that it could borrow if that one failed, under the present settings.\v"
+	"Exit status: 0 fine, 1 no port is usable or a GPU fails, 2 wrong usage.";
+
+enum {
+	JSON = RW_FIRST_LONG_KEY
+};
+
+static const struct argp_option option_table[] = {
+	{ .doc = "Options:" },
+	{ "json", JSON, .doc = "print a report for programs" },
+	{ 0 },
+};
 
 static const struct {
 	const char *word, *phrase;
@@ -209,26 +212,23 @@ static int show(struct topo *topo)
 	return topo->problem ? RW_EXIT_PROBLEM : RW_EXIT_FINE;
 }
 
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	struct topo *topo = state->input;
+
+	(void)arg;
+	if (key != JSON)
+		return ARGP_ERR_UNKNOWN;
+	topo->json = true;
+	return 0;
+}
+
+static const struct argp argp = { option_table, parse_option, .doc = help };
+
 int rw_cmd_topo(int argc, char **argv)
 {
-	static const struct option known[] = {
-		{ "json", no_argument, NULL, 'J' },
-		{ "help", no_argument, NULL, 'h' },
-		{ 0 },
-	};
 	static struct topo topo;
-	int option;
 
-	while ((option = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
-		if (option == 'h') {
-			fputs(help, stdout);
-			return RW_EXIT_FINE;
-		}
-		if (option != 'J')
-			return rw_cli_option_error(option, argv);
-		topo.json = true;
-	}
-	if (optind < argc)
-		return rw_cli_usage_error("unexpected argument '%s'", argv[optind]);
+	rw_cli_parse(&argp, 0, argc, argv, &topo);
 	return show(&topo);
 }

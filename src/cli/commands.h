@@ -1,7 +1,4 @@
-/*
- * The subcommands of railweave. Each gets its own name in argv[0], may use getopt_long from the
- * start, and returns an exit status.
- */
+/* The subcommands of railweave. Each gets its own name in argv[0], and returns an exit status. */
 #ifndef RW_CLI_COMMANDS_H
 #define RW_CLI_COMMANDS_H
 

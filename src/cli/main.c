@@ -1,6 +1,5 @@
 #include "config.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -67,18 +66,9 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	int status;
-
 	if (argc < 2) {
 		print_help(stderr);
 		return RW_EXIT_USAGE;
 	}
-	status = dispatch(argc - 1, argv + 1);
-
-	/* A report that was cut short must not pass for a good one. */
-	if (fflush(stdout) || ferror(stdout)) {
-		rw_cli_error("cannot write to standard output: %s", strerror(errno));
-		return RW_EXIT_PROBLEM;
-	}
-	return status;
+	return rw_cli_finish(dispatch(argc - 1, argv + 1));
 }

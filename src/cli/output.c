@@ -1,6 +1,6 @@
 #include "cli/output.h"
 
-#include <getopt.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -47,20 +47,22 @@ int rw_cli_usage_error(const char *format, ...)
 	va_start(args, format);
 	print_error(format, args);
 	va_end(args);
-	fprintf(stderr, "Try 'railweave %s%s--help'.\n", command_name ? command_name : "",
-		command_name ? " " : "");
+	rw_cli_suggest_help();
 	return RW_EXIT_USAGE;
 }
 
-int rw_cli_option_error(int returned, char *const *argv)
+void rw_cli_suggest_help(void)
 {
-	const char *word = argv[optind - 1];
+	fprintf(stderr, "Try 'railweave %s%s--help'.\n", command_name ? command_name : "",
+		command_name ? " " : "");
+}
 
-	if (returned == ':')
-		return rw_cli_usage_error("option '%s' needs a value", word);
-	if (optopt && strncmp(word, "--", 2) != 0)
-		return rw_cli_usage_error("unknown option '-%c'", optopt);
-	return rw_cli_usage_error("unknown option '%s'", word);
+int rw_cli_finish(int status)
+{
+	if (!fflush(stdout) && !ferror(stdout))
+		return status;
+	rw_cli_error("cannot write to standard output: %s", strerror(errno));
+	return RW_EXIT_PROBLEM;
 }
 
 static bool takes_escapes(int fd)

@@ -19,11 +19,11 @@ void rw_cli_error(const char *format, ...) RW_PRINTF(1, 2);
 /* The same, followed by a pointer to --help. Returns RW_EXIT_USAGE. */
 int rw_cli_usage_error(const char *format, ...) RW_PRINTF(1, 2);
 
-/*
- * Reports the '?' or ':' that getopt_long just returned for an option string that starts with
- * ':' (or "+:"). Returns RW_EXIT_USAGE.
- */
-int rw_cli_option_error(int returned, char *const *argv);
+/* That pointer alone. */
+void rw_cli_suggest_help(void);
+
+/* Flushes stdout. Returns status, or RW_EXIT_PROBLEM if the output was cut short. */
+int rw_cli_finish(int status);
 
 enum rw_colour {
 	RW_PLAIN,

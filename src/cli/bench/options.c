@@ -1,10 +1,10 @@
 #include "cli/bench/options.h"
 
-#include <getopt.h>
 #include <limits.h>
 #include <string.h>
 
 #include "base/clock.h"
+#include "cli/arguments.h"
 #include "cli/bench/flow.h"
 #include "cli/bench/pattern.h"
 #include "cli/commands.h"
@@ -15,7 +15,7 @@
 #define DEFAULT_TIMEOUT (150 * RW_SEC)
 
 enum long_only {
-	ABI = UCHAR_MAX + 1,
+	ABI = RW_FIRST_LONG_KEY,
 	BIDIRECTIONAL,
 	COMPARE,
 	DEPTH,
@@ -29,156 +29,137 @@ enum long_only {
 	TIMEOUT,
 };
 
-static const struct option long_options[] = {
-	{ "abi", required_argument, NULL, ABI },
-	{ "bidirectional", no_argument, NULL, BIDIRECTIONAL },
-	{ "check", required_argument, NULL, 'c' },
-	{ "compare", no_argument, NULL, COMPARE },
-	{ "depth", required_argument, NULL, DEPTH },
-	{ "device", required_argument, NULL, 'd' },
-	{ "duration", required_argument, NULL, 't' },
-	{ "gpu", no_argument, NULL, GPU },
-	{ "help", no_argument, NULL, 'h' },
-	{ "iters", required_argument, NULL, 'n' },
-	{ "json", no_argument, NULL, JSON },
-	{ "maxbytes", required_argument, NULL, 'e' },
-	{ "minbytes", required_argument, NULL, 'b' },
-	{ "nccl", required_argument, NULL, NCCL },
-	{ "plugin", required_argument, NULL, 'p' },
-	{ "rank", required_argument, NULL, RANK },
-	{ "ranks", required_argument, NULL, 'r' },
-	{ "repeat", required_argument, NULL, REPEAT },
-	{ "root", required_argument, NULL, ROOT },
-	{ "same-rail", no_argument, NULL, SAME_RAIL },
-	{ "size", required_argument, NULL, 's' },
-	{ "stepfactor", required_argument, NULL, 'f' },
-	{ "timeout", required_argument, NULL, TIMEOUT },
-	{ "warmup_iters", required_argument, NULL, 'w' },
-	{ NULL, 0, NULL, 0 },
-};
+static const char help[] =
+	"Measures a network plugin through the interface that NCCL uses.\n"
+	"\n"
+	"Modes:\n"
+	"  latency    half the round trip of a message\n"
+	"  bandwidth  messages back to back\n"
+	"  stream     checks every byte for a set time, and reports the longest stall\n"
+	"  replay     NCCL's own traffic. Kinds: ll ll128 ring tree sendrecv alltoall\n"
+	"             registered\n"
+	"  allreduce  a ring all-reduce, every element checked\n"
+	"  allpairs   every port against every port of the other hosts; names the\n"
+	"             outliers\n"
+	"  nccl       checked collectives through libnccl. Kinds: allreduce sendrecv\n"
+	"             alltoall\n"
+	"\n"
+	"In the first four, each rank of the lower half sends to one of the upper half. "
+	"Ranks come from srun, mpirun or torchrun, or else from the options below.\v"
+	"Exit status: 0 fine, 1 wrong data, an outlier or a failure, 2 wrong usage.";
 
-void rw_bench_print_help(void)
-{
-	fputs("Usage: railweave bench MODE [KIND...] [OPTION...]\n"
-	      "\n"
-	      "Measures a network plugin through the interface that NCCL uses.\n"
-	      "\n"
-	      "Modes:\n"
-	      "  latency    half the round trip of a message\n"
-	      "  bandwidth  messages back to back\n"
-	      "  stream     checks every byte for a set time, and reports the longest stall\n"
-	      "  replay     NCCL's own traffic. Kinds: ll ll128 ring tree sendrecv alltoall "
-	      "registered\n"
-	      "  allreduce  a ring all-reduce, every element checked\n"
-	      "  allpairs   every port against every port of the other hosts; names the outliers\n"
-	      "  nccl       checked collectives through libnccl. Kinds: allreduce sendrecv "
-	      "alltoall\n"
-	      "In the first four, each rank of the lower half sends to one of the upper half.\n"
-	      "\n"
-	      "Work:\n"
-	      "  -b, --minbytes SIZE     first size; K, M and G are powers of 1024; at most 1G\n"
-	      "  -e, --maxbytes SIZE     last size\n"
-	      "  -s, --size SIZE         this size alone\n"
-	      "  -f, --stepfactor N      from one size to the next\n"
-	      "  -t, --duration TIME     of the whole run, as in 500ms, 30s or 5m; in allpairs, of "
-	      "a pair\n"
-	      "  -n, --iters N           operations for each size, in place of a time\n"
-	      "  -w, --warmup_iters N    operations before the clock starts (1)\n"
-	      "  -c, --check 0|1         check the data (1)\n"
-	      "      --depth N           messages in flight in bandwidth, stream and allpairs (8)\n"
-	      "      --bidirectional     the upper half sends too\n"
-	      "      --repeat N          run every size N times\n"
-	      "      --same-rail         in allpairs, only ports that have the same index\n"
-	      "      --gpu               use GPU memory\n"
-	      "\n"
-	      "Transport:\n"
-	      "  -p, --plugin NAME|PATH  the plugin (railweave); 'nccl' or 'nccl:PATH' is NCCL's "
-	      "own IB\n"
-	      "                          transport, and 'nccl-socket' its socket transport\n"
-	      "      --abi N             the plugin's interface version, 6 to 12 (its newest)\n"
-	      "      --compare           alternate with NCCL's own IB transport, and give the "
-	      "ratio\n"
-	      "      --nccl PATH         the libnccl for --compare and the nccl mode\n"
-	      "  -d, --device LIST       a device for each rank in turn, by name or index; + "
-	      "fuses\n"
-	      "                          ports, as in mlx5_0+mlx5_1,mlx5_2+mlx5_3\n"
-	      "\n"
-	      "Ranks come from srun, mpirun or torchrun. Otherwise:\n"
-	      "  -r, --ranks N           start N ranks on this host (2)\n"
-	      "      --rank R            start none, and be rank R of --ranks N\n"
-	      "      --root HOST[:PORT]  where rank 0 runs (MASTER_ADDR, or Slurm's first host)\n"
-	      "      --timeout TIME      give up after this long without progress (150s)\n"
-	      "\n"
-	      "Output:\n"
-	      "      --json              a report for programs\n"
-	      "  -h, --help              this text\n"
-	      "\n"
-	      "Exit status: 0 fine, 1 wrong data, an outlier or a failure, 2 wrong usage.\n",
-	      stdout);
-}
+static const struct argp_option option_table[] = {
+	{ .doc = "Sizes:" },
+	{ "minbytes", 'b', "SIZE", .doc = "first size; K, M and G are powers of 1024; at most 1G" },
+	{ "maxbytes", 'e', "SIZE", .doc = "last size" },
+	{ "stepfactor", 'f', "N", .doc = "from one size to the next" },
+	{ "size", 's', "SIZE", .doc = "this size alone" },
+
+	{ .doc = "Work:" },
+	{ "duration", 't', "TIME",
+	  .doc = "of the whole run, as in 500ms, 30s or 5m; in allpairs, of a pair" },
+	{ "iters", 'n', "N", .doc = "operations for each size, in place of a time" },
+	{ "warmup_iters", 'w', "N", .doc = "operations before the clock starts (1)" },
+	{ "check", 'c', "0|1", .doc = "check the data (1)" },
+	{ "depth", DEPTH, "N", .doc = "messages in flight in bandwidth, stream and allpairs (8)" },
+	{ "bidirectional", BIDIRECTIONAL, .doc = "the upper half sends too" },
+	{ "repeat", REPEAT, "N", .doc = "run every size N times" },
+	{ "same-rail", SAME_RAIL, .doc = "in allpairs, only ports that have the same index" },
+	{ "gpu", GPU, .doc = "use GPU memory" },
+
+	{ .doc = "Transport:" },
+	{ "plugin", 'p', "NAME|PATH",
+	  .doc = "the plugin (railweave); 'nccl' or 'nccl:PATH' is NCCL's own IB transport, and "
+		 "'nccl-socket' its socket transport" },
+	{ "abi", ABI, "N", .doc = "the plugin's interface version, 6 to 12 (its newest)" },
+	{ "compare", COMPARE, .doc = "alternate with NCCL's own IB transport, and give the ratio" },
+	{ "nccl", NCCL, "PATH", .doc = "the libnccl for --compare and the nccl mode" },
+	{ "device", 'd', "LIST",
+	  .doc = "a device for each rank in turn, by name or index; + fuses ports, as in "
+		 "mlx5_0+mlx5_1,mlx5_2+mlx5_3" },
+
+	{ .doc = "Ranks:" },
+	{ "ranks", 'r', "N", .doc = "start N ranks on this host (2)" },
+	{ "rank", RANK, "R", .doc = "start none, and be rank R of --ranks N" },
+	{ "root", ROOT, "HOST[:PORT]",
+	  .doc = "where rank 0 runs (MASTER_ADDR, or Slurm's first host)" },
+	{ "timeout", TIMEOUT, "TIME", .doc = "give up after this long without progress (150s)" },
+
+	{ .doc = "Output:" },
+	{ "json", JSON, .doc = "a report for programs" },
+	{ 0 },
+};
 
 static const char *name_of(int key)
 {
-	const struct option *option = long_options;
+	const struct argp_option *option = option_table;
 
-	while (option->name && option->val != key)
+	while (option->key != key)
 		option++;
 	return option->name;
 }
 
-static int take_int(int key, int min, int max, int *value)
+static int take_int(int key, const char *arg, int min, int max, int *value)
 {
-	if (!rw_parse_int(optarg, min, max, value))
+	if (!rw_parse_int(arg, min, max, value))
 		return RW_EXIT_FINE;
 	return rw_cli_usage_error("--%s takes a number from %d to %d, not '%s'", name_of(key), min,
-				  max, optarg);
+				  max, arg);
 }
 
-static int take_size(int key, size_t *value)
+static int take_size(int key, const char *arg, size_t *value)
 {
-	if (!rw_parse_size(optarg, value) && *value <= RW_MAX_SIZE)
+	if (!rw_parse_size(arg, value) && *value <= RW_MAX_SIZE)
 		return RW_EXIT_FINE;
-	return rw_cli_usage_error("--%s takes a size from 0 to 1G, not '%s'", name_of(key), optarg);
+	return rw_cli_usage_error("--%s takes a size from 0 to 1G, not '%s'", name_of(key), arg);
 }
 
-static int take_time(int key, uint64_t *value)
+static int take_time(int key, const char *arg, uint64_t *value)
 {
-	if (!rw_parse_duration(optarg, value) && *value)
+	if (!rw_parse_duration(arg, value) && *value)
 		return RW_EXIT_FINE;
 	return rw_cli_usage_error("--%s takes a time such as 500ms, 30s or 5m, not '%s'",
-				  name_of(key), optarg);
+				  name_of(key), arg);
 }
 
-static int take_work_option(int key, struct rw_bench_plan *plan)
+static int take_work_option(int key, const char *arg, struct rw_bench_plan *plan)
 {
 	switch (key) {
 	case 'b':
-		return take_size(key, &plan->smallest);
+		return take_size(key, arg, &plan->smallest);
 	case 'e':
-		return take_size(key, &plan->largest);
+		return take_size(key, arg, &plan->largest);
 	case 's':
-		return take_size(key, &plan->smallest) ? RW_EXIT_USAGE
-						       : take_size(key, &plan->largest);
+		return take_size(key, arg, &plan->smallest) ? RW_EXIT_USAGE
+							    : take_size(key, arg, &plan->largest);
 	case 'f':
-		return take_int(key, 2, 1 << 30, &plan->factor);
+		return take_int(key, arg, 2, 1 << 30, &plan->factor);
 	case 't':
-		return take_time(key, &plan->duration);
+		return take_time(key, arg, &plan->duration);
 	case 'n':
-		return take_int(key, 1, INT_MAX, &plan->iterations);
+		return take_int(key, arg, 1, INT_MAX, &plan->iterations);
 	case 'w':
-		return take_int(key, 0, INT_MAX, &plan->warmup);
+		return take_int(key, arg, 0, INT_MAX, &plan->warmup);
 	case 'c':
-		return take_int(key, 0, 1, &plan->check);
+		return take_int(key, arg, 0, 1, &plan->check);
 	case DEPTH:
-		return take_int(key, 1, RW_FLOW_MAX_WINDOW, &plan->depth);
+		return take_int(key, arg, 1, RW_FLOW_MAX_WINDOW, &plan->depth);
 	case REPEAT:
-		return take_int(key, 1, 1000000, &plan->repeat);
-	default:
-		plan->bidirectional |= key == BIDIRECTIONAL;
-		plan->compare |= key == COMPARE;
-		plan->same_rail |= key == SAME_RAIL;
-		plan->on_gpu |= key == GPU;
+		return take_int(key, arg, 1, 1000000, &plan->repeat);
+	case BIDIRECTIONAL:
+		plan->bidirectional = true;
 		return RW_EXIT_FINE;
+	case COMPARE:
+		plan->compare = true;
+		return RW_EXIT_FINE;
+	case SAME_RAIL:
+		plan->same_rail = true;
+		return RW_EXIT_FINE;
+	case GPU:
+		plan->on_gpu = true;
+		return RW_EXIT_FINE;
+	default:
+		return ARGP_ERR_UNKNOWN;
 	}
 }
 
@@ -188,39 +169,54 @@ struct placement {
 	const char *root;
 };
 
-static int take_option(int key, struct rw_bench_options *options, struct placement *placement)
+struct parsed {
+	struct rw_bench_options *options;
+	struct placement placement;
+};
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
+	struct parsed *parsed = state->input;
+	struct rw_bench_options *options = parsed->options;
+	struct placement *placement = &parsed->placement;
+
 	switch (key) {
 	case 'p':
-		options->plugin = optarg;
+		options->plugin = arg;
 		return RW_EXIT_FINE;
 	case NCCL:
-		options->nccl = optarg;
+		options->nccl = arg;
 		return RW_EXIT_FINE;
 	case 'd':
-		options->devices = optarg;
+		options->devices = arg;
 		return RW_EXIT_FINE;
 	case ABI:
-		return take_int(key, NCCL_ABI_OLDEST, NCCL_ABI_NEWEST, &options->abi);
+		return take_int(key, arg, NCCL_ABI_OLDEST, NCCL_ABI_NEWEST, &options->abi);
 	case TIMEOUT:
-		return take_time(key, &options->timeout);
+		return take_time(key, arg, &options->timeout);
 	case JSON:
 		options->json = true;
 		return RW_EXIT_FINE;
-	case 'h':
-		options->help = true;
-		return RW_EXIT_FINE;
 	case 'r':
-		return take_int(key, 2, RW_MAX_RANKS, &placement->ranks);
+		return take_int(key, arg, 2, RW_MAX_RANKS, &placement->ranks);
 	case RANK:
-		return take_int(key, 0, RW_MAX_RANKS - 1, &placement->rank);
+		return take_int(key, arg, 0, RW_MAX_RANKS - 1, &placement->rank);
 	case ROOT:
-		placement->root = optarg;
+		placement->root = arg;
 		return RW_EXIT_FINE;
+	case ARGP_KEY_ARGS:
+		options->mode = state->argv[state->next];
+		options->kinds = state->argv + state->next + 1;
+		options->kind_count = state->argc - state->next - 1;
+		return RW_EXIT_FINE;
+	case ARGP_KEY_NO_ARGS:
+		return rw_cli_usage_error("name a mode, such as allreduce");
 	default:
-		return take_work_option(key, &options->plan);
+		return take_work_option(key, arg, &options->plan);
 	}
 }
+
+static const struct argp argp = { option_table, parse_option, "MODE [KIND...]", .doc = help };
 
 static int place_ranks(const struct placement *asked, struct rw_launch *launch)
 {
@@ -259,8 +255,8 @@ static int check_plan(const struct rw_bench_plan *plan)
 
 int rw_bench_parse(int argc, char **argv, struct rw_bench_options *options)
 {
-	struct placement placement = { .rank = -1 };
-	int key, status = RW_EXIT_FINE;
+	struct parsed parsed = { options, .placement.rank = -1 };
+	int status;
 
 	*options = (struct rw_bench_options){
 		.plan = { .smallest = RW_NO_SIZE,
@@ -272,19 +268,9 @@ int rw_bench_parse(int argc, char **argv, struct rw_bench_options *options)
 		.plugin = "railweave",
 		.timeout = DEFAULT_TIMEOUT,
 	};
-	while (!status && (key = getopt_long(argc, argv, ":b:c:d:e:f:hn:p:r:s:t:w:", long_options,
-					     NULL)) != -1)
-		status = key == '?' || key == ':' ? rw_cli_option_error(key, argv)
-						  : take_option(key, options, &placement);
-	if (status || options->help)
-		return status;
-	if (optind == argc)
-		return rw_cli_usage_error("name a mode, such as allreduce");
-	options->mode = argv[optind];
-	options->kinds = argv + optind + 1;
-	options->kind_count = argc - optind - 1;
+	rw_cli_parse(&argp, 0, argc, argv, &parsed);
 	status = check_plan(&options->plan);
-	return status ? status : place_ranks(&placement, &options->launch);
+	return status ? status : place_ranks(&parsed.placement, &options->launch);
 }
 
 static uint64_t digest_bytes(uint64_t digest, const void *data, size_t size)

@@ -37,13 +37,13 @@ struct rw_bench_options {
 	int abi;
 	uint64_t timeout;
 	bool json;
-	bool help;
 };
 
-/* Returns an exit status, after saying what is wrong. The strings stay in argv. */
+/*
+ * Returns an exit status, after saying what is wrong, or exits as rw_cli_parse does. The strings
+ * stay in argv.
+ */
 int rw_bench_parse(int argc, char **argv, struct rw_bench_options *options);
-
-void rw_bench_print_help(void);
 
 /* Equal on ranks that were asked for the same work. */
 uint64_t rw_bench_digest(const struct rw_bench_options *options);
