@@ -19,15 +19,15 @@
 /* Neither inlined nor renamed. */
 #define LANDMARK __attribute__((noinline, used, visibility("default")))
 
-nccl_result_t counted_irecv(struct rw_flow *flow, int slot);
-nccl_result_t counted_isend(struct rw_flow *flow, int slot);
-nccl_result_t counted_test(struct rw_flow *flow, int slot, int *done);
+nccl_result_t counted_irecv(struct rw_bench_flow *flow, int slot);
+nccl_result_t counted_isend(struct rw_bench_flow *flow, int slot);
+nccl_result_t counted_test(struct rw_bench_flow *flow, int slot, int *done);
 void end_of_part(void);
 
 /* Stores to it keep the calls below from becoming jumps. */
 static volatile nccl_result_t last_result;
 
-LANDMARK nccl_result_t counted_irecv(struct rw_flow *flow, int slot)
+LANDMARK nccl_result_t counted_irecv(struct rw_bench_flow *flow, int slot)
 {
 	void *data = flow->buffer.data + (size_t)slot * flow->stride;
 	void *phandle = flow;
@@ -39,14 +39,14 @@ LANDMARK nccl_result_t counted_irecv(struct rw_flow *flow, int slot)
 					     &tag, &flow->mr, &phandle, &flow->requests[slot]);
 }
 
-LANDMARK nccl_result_t counted_isend(struct rw_flow *flow, int slot)
+LANDMARK nccl_result_t counted_isend(struct rw_bench_flow *flow, int slot)
 {
 	return last_result = rw_net_isend_profiled(
 		       flow->spec.net, flow->comm, flow->buffer.data + (size_t)slot * flow->stride,
 		       flow->size, 0, flow->mr, flow, &flow->requests[slot]);
 }
 
-LANDMARK nccl_result_t counted_test(struct rw_flow *flow, int slot, int *done)
+LANDMARK nccl_result_t counted_test(struct rw_bench_flow *flow, int slot, int *done)
 {
 	return last_result = rw_net_test(flow->spec.net, flow->requests[slot], done, flow->sizes);
 }
@@ -66,7 +66,7 @@ static void wait_to_repeat(void)
 	sched_yield();
 }
 
-static void post(struct rw_flow *flow, int message)
+static void post(struct rw_bench_flow *flow, int message)
 {
 	const int slot = message % DEPTH;
 
@@ -77,7 +77,7 @@ static void post(struct rw_flow *flow, int message)
 	}
 }
 
-static void finish(struct rw_flow *flow, int message)
+static void finish(struct rw_bench_flow *flow, int message)
 {
 	for (int done = 0;; wait_to_repeat()) {
 		must_succeed("test", counted_test(flow, message % DEPTH, &done));
@@ -88,8 +88,8 @@ static void finish(struct rw_flow *flow, int message)
 		must(rw_fail(-EIO, "a message arrived with the wrong size."));
 }
 
-static void in_turn(void (*call)(struct rw_flow *flow, int message), struct rw_flow *flow,
-		    int count)
+static void in_turn(void (*call)(struct rw_bench_flow *flow, int message),
+		    struct rw_bench_flow *flow, int count)
 {
 	for (int message = 0; message < count; message++)
 		call(flow, message);
@@ -111,8 +111,8 @@ static void exchange_in_batches(struct link *link)
 static void exchange_steadily(struct link *link)
 {
 	const struct {
-		void (*call)(struct rw_flow *flow, int message);
-		struct rw_flow *flow;
+		void (*call)(struct rw_bench_flow *flow, int message);
+		struct rw_bench_flow *flow;
 		int lag;
 	} stages[] = {
 		{ finish, &link->sender, 3 * DEPTH / 2 },
@@ -179,7 +179,7 @@ static int qps_that_carried_data(void)
 
 json_t *run_instructions(const struct parameters *parameters)
 {
-	const struct rw_traffic traffic = rw_traffic_plain(DEPTH);
+	const struct rw_bench_traffic traffic = rw_bench_traffic_plain(DEPTH);
 	struct comms *neighbours = must_allocate((size_t)parameters->count, sizeof(*neighbours));
 	struct rw_bench_transport transport, from, to;
 	json_t *parts = json_array();

@@ -84,7 +84,7 @@ static int take_option(int key, const char *arg, struct parameters *parameters)
 		return 0;
 	case TRAFFIC:
 		parameters->traffic = arg;
-		return rw_traffic_find(arg) ? 0 : -EINVAL;
+		return rw_bench_traffic_find(arg) ? 0 : -EINVAL;
 	case FAULT:
 		parameters->fault = arg;
 		return 0;

@@ -103,28 +103,30 @@ void rig_connect(const struct rw_bench_transport *from, const struct rw_bench_tr
 }
 
 void link_open(struct link *link, const struct rw_bench_transport *from,
-	       const struct rw_bench_transport *to, const struct rw_traffic *traffic,
+	       const struct rw_bench_transport *to, const struct rw_bench_traffic *traffic,
 	       size_t largest)
 {
-	const struct rw_flow_spec sending = rw_bench_transport_flow(from, traffic, largest, false);
-	const struct rw_flow_spec receiving = rw_bench_transport_flow(to, traffic, largest, false);
+	const struct rw_bench_flow_spec sending =
+		rw_bench_transport_flow(from, traffic, largest, false);
+	const struct rw_bench_flow_spec receiving =
+		rw_bench_transport_flow(to, traffic, largest, false);
 	struct comms comms;
 
 	rig_connect(from, to, &comms, 1);
-	must(rw_flow_open(&link->sender, &sending, comms.send, true));
-	must(rw_flow_open(&link->receiver, &receiving, comms.recv, false));
+	must(rw_bench_flow_open(&link->sender, &sending, comms.send, true));
+	must(rw_bench_flow_open(&link->receiver, &receiving, comms.recv, false));
 }
 
 void link_close(struct link *link)
 {
-	rw_flow_close(&link->sender);
-	rw_flow_close(&link->receiver);
+	rw_bench_flow_close(&link->sender);
+	rw_bench_flow_close(&link->receiver);
 }
 
 bool link_progress(struct link *link)
 {
-	const int received = rw_flow_progress_or_fail(&link->receiver);
-	const int sent = rw_flow_progress_or_fail(&link->sender);
+	const int received = rw_bench_flow_progress_or_fail(&link->receiver);
+	const int sent = rw_bench_flow_progress_or_fail(&link->sender);
 
 	must(RW_MIN(received, sent));
 	if (link->receiver.wrong)
@@ -136,7 +138,7 @@ void link_transfer(struct link *link, uint64_t messages)
 {
 	link->sender.limit += messages;
 	link->receiver.limit += messages;
-	while (!rw_flow_finished(&link->sender) || !rw_flow_finished(&link->receiver)) {
+	while (!rw_bench_flow_finished(&link->sender) || !rw_bench_flow_finished(&link->receiver)) {
 		if (!link_progress(link)) {
 			sim->wait_idle();
 			sched_yield();

@@ -22,7 +22,7 @@ struct parameters {
 };
 
 struct link {
-	struct rw_flow sender, receiver;
+	struct rw_bench_flow sender, receiver;
 };
 
 /* The two comms of a connection, while it is being made and after. */
@@ -58,7 +58,7 @@ void rig_connect(const struct rw_bench_transport *from, const struct rw_bench_tr
 
 /* The ends must outlive the link. */
 void link_open(struct link *link, const struct rw_bench_transport *from,
-	       const struct rw_bench_transport *to, const struct rw_traffic *traffic,
+	       const struct rw_bench_transport *to, const struct rw_bench_traffic *traffic,
 	       size_t largest);
 void link_close(struct link *link);
 

@@ -106,7 +106,7 @@ static void drive(struct contest *contest, struct link *links, int count)
 static void open_checked(struct link *link, const struct rw_bench_transport *from,
 			 const struct rw_bench_transport *to)
 {
-	const struct rw_traffic traffic = rw_traffic_plain(DEPTH);
+	const struct rw_bench_traffic traffic = rw_bench_traffic_plain(DEPTH);
 
 	link_open(link, from, to, &traffic, MESSAGE_BYTES);
 	link->sender.touch = link->receiver.touch = true;

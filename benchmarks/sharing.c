@@ -33,7 +33,7 @@ static const size_t sizes[] = { 64, 2048 };
 
 static void connect_worker(struct worker *worker)
 {
-	const struct rw_traffic traffic = rw_traffic_plain(DEPTH);
+	const struct rw_bench_traffic traffic = rw_bench_traffic_plain(DEPTH);
 
 	link_open(&worker->link, &worker->from, &worker->to, &traffic, sizes[1]);
 }

@@ -27,12 +27,12 @@ struct meter {
 	uint64_t last_arrival;
 };
 
-static void note_arrival(struct rw_flow *flow, uint64_t index, const void *data, size_t size)
+static void note_arrival(struct rw_bench_flow *flow, uint64_t index, const void *data, size_t size)
 {
 	struct meter *meter = flow->owner;
 	const uint64_t now = sim->now();
 
-	rw_flow_check_pattern(flow, index, data, size);
+	rw_bench_flow_check_pattern(flow, index, data, size);
 	meter->last_arrival = now;
 	if (index % PERIOD || meter->end || now < meter->opens_after)
 		return;
@@ -45,16 +45,16 @@ static void note_arrival(struct rw_flow *flow, uint64_t index, const void *data,
 	}
 }
 
-static struct rw_traffic traffic_of(const struct parameters *parameters)
+static struct rw_bench_traffic traffic_of(const struct parameters *parameters)
 {
-	return parameters->traffic ? *rw_traffic_find(parameters->traffic)
-				   : rw_traffic_plain(DEPTH);
+	return parameters->traffic ? *rw_bench_traffic_find(parameters->traffic)
+				   : rw_bench_traffic_plain(DEPTH);
 }
 
 static void meter_open(struct meter *meter, const struct rw_bench_transport *transport,
 		       const struct parameters *parameters, int turn, size_t largest)
 {
-	const struct rw_traffic traffic = traffic_of(parameters);
+	const struct rw_bench_traffic traffic = traffic_of(parameters);
 
 	meter->from = rig_end(transport, parameters->from, turn);
 	meter->to = rig_end(transport, parameters->to, turn);
@@ -167,10 +167,10 @@ static uint64_t time_one_step(struct meter *meter, uint64_t messages)
 
 	start = sim->now();
 	link->sender.limit += messages;
-	while (!rw_flow_finished(&link->receiver)) {
+	while (!rw_bench_flow_finished(&link->receiver)) {
 		if (link->sender.posted < link->sender.limit)
-			must(rw_flow_progress_or_fail(&link->sender));
-		must(rw_flow_progress_or_fail(&link->receiver));
+			must(rw_bench_flow_progress_or_fail(&link->sender));
+		must(rw_bench_flow_progress_or_fail(&link->receiver));
 	}
 	start = meter->last_arrival - start;
 	sim->wait_idle();
@@ -180,7 +180,7 @@ static uint64_t time_one_step(struct meter *meter, uint64_t messages)
 
 static double latency_us(struct meter *meter)
 {
-	struct rw_traffic *traffic = &meter->link.receiver.spec.traffic;
+	struct rw_bench_traffic *traffic = &meter->link.receiver.spec.traffic;
 	const bool hint = traffic->optional_completion;
 	uint64_t total = 0;
 
@@ -221,7 +221,7 @@ static json_t *replay_size(struct meter *meter, const struct parameters *paramet
 
 json_t *run_replay(const struct parameters *parameters)
 {
-	const struct rw_traffic traffic = traffic_of(parameters);
+	const struct rw_bench_traffic traffic = traffic_of(parameters);
 	const size_t largest = parameters->size      ? parameters->size
 			       : parameters->traffic ? traffic.largest
 						     : RW_MIB;

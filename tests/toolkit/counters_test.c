@@ -83,7 +83,7 @@ static void a_stopped_process_can_be_read(void **state)
 {
 	pid_t child = stopped_child(publish_for_owner);
 	struct rw_snapshot snapshot = snapshot_of(child);
-	const struct rw_process *process = snapshot.processes;
+	const struct rw_watched_process *process = snapshot.processes;
 
 	assert_int_equal(snapshot.count, 1);
 	assert_int_equal(process->pid, child);

@@ -43,7 +43,7 @@ static int stop_plugin(void **state)
 }
 
 /* NULL if it publishes nothing. */
-static const struct rw_process *this_process(void)
+static const struct rw_watched_process *this_process(void)
 {
 	struct rw_process_filter filter = { .pid_count = 1, .pids = { getpid() } };
 
@@ -56,7 +56,7 @@ static const struct rw_process *this_process(void)
 static uint64_t transfer_and_close(void)
 {
 	struct rw_probe_spec spec = {
-		.flow = { &net, rw_traffic_plain(4), MESSAGE_BYTES },
+		.flow = { &net, rw_bench_traffic_plain(4), MESSAGE_BYTES },
 		.device = 1,
 		.patience = 60 * RW_SEC,
 	};
@@ -80,7 +80,7 @@ static uint64_t transfer_and_close(void)
 static void every_byte_of_closed_connections_stays_counted(void **state)
 {
 	uint64_t bytes = transfer_and_close() + transfer_and_close();
-	const struct rw_process *process = this_process();
+	const struct rw_watched_process *process = this_process();
 
 	assert_true(bytes > MESSAGE_BYTES);
 	assert_int_equal(process->conn_count, 0);

@@ -57,7 +57,7 @@ static struct image healthy_image(void)
 }
 
 struct view {
-	struct rw_process process;
+	struct rw_watched_process process;
 	struct rw_snapshot snapshot;
 	struct rw_summary summary;
 	char *text;
@@ -70,7 +70,7 @@ static int look(struct view *view, const struct image *image, size_t lines)
 	int err;
 
 	*view = (struct view){ .snapshot = { .count = 1, .processes = &view->process } };
-	err = rw_process_copy(image, sizeof(*image), &view->process);
+	err = rw_watched_process_copy(image, sizeof(*image), &view->process);
 	if (err)
 		return err;
 	assert_int_equal(rw_summarise(&view->snapshot, NULL, &view->summary), 0);
@@ -84,7 +84,7 @@ static void forget(struct view *view)
 {
 	free(view->text);
 	rw_summary_free(&view->summary);
-	rw_process_free(&view->process);
+	rw_watched_process_free(&view->process);
 }
 
 static void expect_text(const struct image *image, const char *text, bool problem)

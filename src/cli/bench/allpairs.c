@@ -96,7 +96,7 @@ static struct rw_probe_spec probe_spec(const struct run *run, int device)
 
 	return (struct rw_probe_spec){
 		.flow = { .net = &run->transport.net,
-			  .traffic = rw_traffic_plain((unsigned)plan->depth),
+			  .traffic = rw_bench_traffic_plain((unsigned)plan->depth),
 			  .largest = plan->largest == RW_NO_SIZE ? MESSAGE_BYTES : plan->largest,
 			  .on_gpu = plan->on_gpu,
 			  .ptr_support = known ? props.ptr_support : NCCL_PTR_HOST },
@@ -370,7 +370,7 @@ int rw_allpairs_run(struct rw_bench *bench)
 	if (!err)
 		err = rw_survey_create(&run.survey, bench, &run.transport);
 	if (!err) {
-		rw_table_name_transports(bench, &run.transport, 1);
+		rw_bench_table_name_transports(bench, &run.transport, 1);
 		err = measure_all(&run);
 	}
 	rw_survey_destroy(&run.survey);

@@ -48,7 +48,7 @@ static struct slice slice_of(const struct ring *ring, uint64_t message, uint64_t
 			       .adds = phase < ring->ranks - 1 };
 }
 
-static size_t fill_slice(struct rw_flow *flow, uint64_t index, void *data)
+static size_t fill_slice(struct rw_bench_flow *flow, uint64_t index, void *data)
 {
 	const struct slice slice = slice_of(flow->owner, index, 0);
 
@@ -56,7 +56,7 @@ static size_t fill_slice(struct rw_flow *flow, uint64_t index, void *data)
 	return slice.count * sizeof(uint32_t);
 }
 
-static void take_slice(struct rw_flow *flow, uint64_t index, const void *data, size_t size)
+static void take_slice(struct rw_bench_flow *flow, uint64_t index, const void *data, size_t size)
 {
 	const struct slice slice = slice_of(flow->owner, index, 1);
 	const uint32_t *arrived = data;
@@ -77,7 +77,7 @@ static int open_ring(struct rw_job *job)
 	const struct rw_duplex_spec spec = {
 		.to = (team->rank + 1) % team->ranks,
 		.from = (team->rank + team->ranks - 1) % team->ranks,
-		.traffic = rw_traffic_plain(DEPTH),
+		.traffic = rw_bench_traffic_plain(DEPTH),
 		.largest = RW_MIN(job->largest, SLICE_ELEMENTS * sizeof(uint32_t)),
 	};
 	struct ring *ring = job->state;
@@ -141,7 +141,7 @@ static uint64_t count_wrong(const struct ring *ring)
 
 static int reduce(struct ring *ring, struct rw_bench *bench)
 {
-	struct rw_flow *in = &ring->duplex.in, *out = &ring->duplex.out;
+	struct rw_bench_flow *in = &ring->duplex.in, *out = &ring->duplex.out;
 	int err = 0;
 
 	ring->first_message = in->done;

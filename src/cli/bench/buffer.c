@@ -10,7 +10,7 @@
 /* The CUDA runtime gives smaller allocations a part of a page, which cannot be exported. */
 #define GPU_PAGE (2 * RW_MIB)
 
-int rw_buffer_create(size_t size, bool on_gpu, struct rw_buffer *buffer)
+int rw_bench_buffer_create(size_t size, bool on_gpu, struct rw_bench_buffer *buffer)
 {
 	const size_t page = on_gpu ? GPU_PAGE : (size_t)getpagesize();
 	void *view, *data;
@@ -27,35 +27,37 @@ int rw_buffer_create(size_t size, bool on_gpu, struct rw_buffer *buffer)
 		munmap(view, size);
 		return err;
 	}
-	*buffer = (struct rw_buffer){ .data = data, .view = view, .size = size, .on_gpu = on_gpu };
+	*buffer = (struct rw_bench_buffer){
+		.data = data, .view = view, .size = size, .on_gpu = on_gpu
+	};
 	return 0;
 }
 
-void rw_buffer_destroy(struct rw_buffer *buffer)
+void rw_bench_buffer_destroy(struct rw_bench_buffer *buffer)
 {
 	if (buffer->on_gpu)
 		rw_gpu_free(buffer->data);
 	if (buffer->view)
 		munmap(buffer->view, buffer->size);
-	*buffer = (struct rw_buffer){ 0 };
+	*buffer = (struct rw_bench_buffer){ 0 };
 }
 
-int rw_buffer_publish(const struct rw_buffer *buffer, size_t offset, size_t size)
+int rw_bench_buffer_publish(const struct rw_bench_buffer *buffer, size_t offset, size_t size)
 {
 	if (!buffer->on_gpu || !size)
 		return 0;
 	return rw_gpu_upload(buffer->data + offset, buffer->view + offset, size);
 }
 
-int rw_buffer_fetch(const struct rw_buffer *buffer, size_t offset, size_t size)
+int rw_bench_buffer_fetch(const struct rw_bench_buffer *buffer, size_t offset, size_t size)
 {
 	if (!buffer->on_gpu || !size)
 		return 0;
 	return rw_gpu_download(buffer->view + offset, buffer->data + offset, size);
 }
 
-int rw_buffer_register(const struct rw_buffer *buffer, const struct rw_net *net, void *comm,
-		       int ptr_support, void **mr)
+int rw_bench_buffer_register(const struct rw_bench_buffer *buffer, const struct rw_net *net,
+			     void *comm, int ptr_support, void **mr)
 {
 	const int type = buffer->on_gpu ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
 	nccl_result_t result;

@@ -8,7 +8,7 @@
 
 #include "cli/net.h"
 
-struct rw_buffer {
+struct rw_bench_buffer {
 	char *data;
 	char *view;
 	size_t size;
@@ -16,17 +16,17 @@ struct rw_buffer {
 };
 
 /* Takes whole pages, which are touched only on use. */
-int rw_buffer_create(size_t size, bool on_gpu, struct rw_buffer *buffer);
+int rw_bench_buffer_create(size_t size, bool on_gpu, struct rw_bench_buffer *buffer);
 
 /* A zeroed buffer is allowed. */
-void rw_buffer_destroy(struct rw_buffer *buffer);
+void rw_bench_buffer_destroy(struct rw_bench_buffer *buffer);
 
 /* From the view to the data, and back. Free for host memory. */
-int rw_buffer_publish(const struct rw_buffer *buffer, size_t offset, size_t size);
-int rw_buffer_fetch(const struct rw_buffer *buffer, size_t offset, size_t size);
+int rw_bench_buffer_publish(const struct rw_bench_buffer *buffer, size_t offset, size_t size);
+int rw_bench_buffer_fetch(const struct rw_bench_buffer *buffer, size_t offset, size_t size);
 
 /* Like NCCL, prefers dma-buf for GPU memory. ptr_support is the device's. */
-int rw_buffer_register(const struct rw_buffer *buffer, const struct rw_net *net, void *comm,
-		       int ptr_support, void **mr);
+int rw_bench_buffer_register(const struct rw_bench_buffer *buffer, const struct rw_net *net,
+			     void *comm, int ptr_support, void **mr);
 
 #endif

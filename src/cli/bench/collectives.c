@@ -10,7 +10,7 @@
 #define QUEUED_AT_ONCE 32
 
 struct vectors {
-	struct rw_buffer in, out;
+	struct rw_bench_buffer in, out;
 	uint64_t round;
 };
 
@@ -60,17 +60,17 @@ static float expected_from_each(struct place place)
 static int open_vectors(struct rw_job *job)
 {
 	struct vectors *vectors = job->state;
-	int err = rw_buffer_create(job->largest, true, &vectors->in);
+	int err = rw_bench_buffer_create(job->largest, true, &vectors->in);
 
-	return err ? err : rw_buffer_create(job->largest, true, &vectors->out);
+	return err ? err : rw_bench_buffer_create(job->largest, true, &vectors->out);
 }
 
 static void close_vectors(struct rw_job *job)
 {
 	struct vectors *vectors = job->state;
 
-	rw_buffer_destroy(&vectors->in);
-	rw_buffer_destroy(&vectors->out);
+	rw_bench_buffer_destroy(&vectors->in);
+	rw_bench_buffer_destroy(&vectors->out);
 }
 
 static const struct collective *collective_of(const struct rw_job *job)
@@ -110,13 +110,13 @@ static int run_checked(struct rw_job *job, size_t size, struct rw_sample *sample
 		in[place.index] = input_at(place);
 		out[place.index] = -1;
 	}
-	err = rw_buffer_publish(&vectors->in, 0, size);
+	err = rw_bench_buffer_publish(&vectors->in, 0, size);
 	if (!err)
-		err = rw_buffer_publish(&vectors->out, 0, size);
+		err = rw_bench_buffer_publish(&vectors->out, 0, size);
 	if (!err)
 		err = run_some(job, size, 1, sample);
 	if (!err)
-		err = rw_buffer_fetch(&vectors->out, 0, size);
+		err = rw_bench_buffer_fetch(&vectors->out, 0, size);
 	for (place.index = 0; !err && place.index < place.count; place.index++)
 		sample->wrong += out[place.index] != collective_of(job)->expected(place);
 	return err;

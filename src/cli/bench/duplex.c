@@ -58,19 +58,20 @@ static int dial(struct rw_bench *bench, const struct rw_bench_transport *transpo
 int rw_duplex_open(struct rw_duplex *duplex, struct rw_bench *bench,
 		   const struct rw_bench_transport *transport, const struct rw_duplex_spec *spec)
 {
-	const struct rw_flow_spec flow_spec = rw_bench_transport_flow(
+	const struct rw_bench_flow_spec flow_spec = rw_bench_transport_flow(
 		transport, &spec->traffic, spec->largest, bench->plan->on_gpu);
 	struct dialling dialling = { 0 };
 	int err = dial(bench, transport, spec, &dialling);
 
 	/* From here on, closing the flows closes the comms. */
-	duplex->out =
-		(struct rw_flow){ .spec = flow_spec, .comm = dialling.send_comm, .sends = true };
-	duplex->in = (struct rw_flow){ .spec = flow_spec, .comm = dialling.recv_comm };
+	duplex->out = (struct rw_bench_flow){ .spec = flow_spec,
+					      .comm = dialling.send_comm,
+					      .sends = true };
+	duplex->in = (struct rw_bench_flow){ .spec = flow_spec, .comm = dialling.recv_comm };
 	if (!err && dialling.send_comm)
-		err = rw_flow_open(&duplex->out, &flow_spec, dialling.send_comm, true);
+		err = rw_bench_flow_open(&duplex->out, &flow_spec, dialling.send_comm, true);
 	if (!err && dialling.recv_comm)
-		err = rw_flow_open(&duplex->in, &flow_spec, dialling.recv_comm, false);
+		err = rw_bench_flow_open(&duplex->in, &flow_spec, dialling.recv_comm, false);
 	duplex->out.seed = (uint64_t)bench->team.rank;
 	duplex->in.seed = (uint64_t)spec->from;
 	return err;
@@ -78,14 +79,15 @@ int rw_duplex_open(struct rw_duplex *duplex, struct rw_bench *bench,
 
 void rw_duplex_close(struct rw_duplex *duplex)
 {
-	rw_flow_close(&duplex->out);
-	rw_flow_close(&duplex->in);
+	rw_bench_flow_close(&duplex->out);
+	rw_bench_flow_close(&duplex->in);
 }
 
 int rw_duplex_progress(struct rw_duplex *duplex, struct rw_bench *bench)
 {
-	int received = duplex->in.comm ? rw_flow_progress_or_fail(&duplex->in) : 0;
-	int sent = received >= 0 && duplex->out.comm ? rw_flow_progress_or_fail(&duplex->out) : 0;
+	int received = duplex->in.comm ? rw_bench_flow_progress_or_fail(&duplex->in) : 0;
+	int sent = received >= 0 && duplex->out.comm ? rw_bench_flow_progress_or_fail(&duplex->out)
+						     : 0;
 
 	return rw_bench_pace(bench, sent < 0 ? sent : received + sent, "the transfer");
 }

@@ -13,12 +13,12 @@
 
 /* A flow that is not used stays zeroed. */
 struct rw_duplex {
-	struct rw_flow out, in;
+	struct rw_bench_flow out, in;
 };
 
 struct rw_duplex_spec {
 	int to, from; /* ranks, or RW_NO_PEER */
-	struct rw_traffic traffic;
+	struct rw_bench_traffic traffic;
 	size_t largest;
 };
 

@@ -5,63 +5,66 @@
 
 #define SLOT_ALIGNMENT 128
 
-int rw_flow_open(struct rw_flow *flow, const struct rw_flow_spec *spec, void *comm, bool sends)
+int rw_bench_flow_open(struct rw_bench_flow *flow, const struct rw_bench_flow_spec *spec,
+		       void *comm, bool sends)
 {
-	const struct rw_traffic *traffic = &spec->traffic;
+	const struct rw_bench_traffic *traffic = &spec->traffic;
 	int err;
 
-	*flow = (struct rw_flow){
+	*flow = (struct rw_bench_flow){
 		.size = spec->largest,
-		.fill = rw_flow_fill_pattern,
-		.take = rw_flow_check_pattern,
+		.fill = rw_bench_flow_fill_pattern,
+		.take = rw_bench_flow_check_pattern,
 		.spec = *spec,
 		.comm = comm,
 		.sends = sends,
 		.stride = RW_ROUND_UP(RW_MAX(traffic->posted, spec->largest), SLOT_ALIGNMENT),
 		.window = traffic->depth * traffic->group,
 	};
-	err = rw_buffer_create(traffic->misalignment + flow->window * flow->stride, spec->on_gpu,
-			       &flow->buffer);
+	err = rw_bench_buffer_create(traffic->misalignment + flow->window * flow->stride,
+				     spec->on_gpu, &flow->buffer);
 	if (err)
 		return err;
-	return rw_buffer_register(&flow->buffer, spec->net, comm, spec->ptr_support, &flow->mr);
+	return rw_bench_buffer_register(&flow->buffer, spec->net, comm, spec->ptr_support,
+					&flow->mr);
 }
 
-void rw_flow_close(struct rw_flow *flow)
+void rw_bench_flow_close(struct rw_bench_flow *flow)
 {
 	if (flow->mr)
 		rw_net_dereg_mr(flow->spec.net, flow->comm, flow->mr);
 	if (flow->comm)
 		(flow->sends ? rw_net_close_send : rw_net_close_recv)(flow->spec.net, flow->comm);
-	rw_buffer_destroy(&flow->buffer);
-	*flow = (struct rw_flow){ 0 };
+	rw_bench_buffer_destroy(&flow->buffer);
+	*flow = (struct rw_bench_flow){ 0 };
 }
 
-static uint64_t seed_of(const struct rw_flow *flow, uint64_t index)
+static uint64_t seed_of(const struct rw_bench_flow *flow, uint64_t index)
 {
 	return (flow->seed << 40) + index;
 }
 
-size_t rw_flow_fill_pattern(struct rw_flow *flow, uint64_t index, void *data)
+size_t rw_bench_flow_fill_pattern(struct rw_bench_flow *flow, uint64_t index, void *data)
 {
-	size_t size = rw_traffic_message_size(&flow->spec.traffic, flow->size, index);
+	size_t size = rw_bench_traffic_message_size(&flow->spec.traffic, flow->size, index);
 
 	if (data)
 		rw_pattern_write(data, size, seed_of(flow, index));
 	return size;
 }
 
-void rw_flow_check_pattern(struct rw_flow *flow, uint64_t index, const void *data, size_t size)
+void rw_bench_flow_check_pattern(struct rw_bench_flow *flow, uint64_t index, const void *data,
+				 size_t size)
 {
 	if (!data)
 		return;
-	if (size != rw_traffic_message_size(&flow->spec.traffic, flow->size, index))
+	if (size != rw_bench_traffic_message_size(&flow->spec.traffic, flow->size, index))
 		flow->wrong++;
 	else
 		flow->wrong += rw_pattern_count_wrong(data, size, seed_of(flow, index));
 }
 
-static int note_result(struct rw_flow *flow, const char *call, nccl_result_t result)
+static int note_result(struct rw_bench_flow *flow, const char *call, nccl_result_t result)
 {
 	if (!result)
 		return 0;
@@ -70,23 +73,23 @@ static int note_result(struct rw_flow *flow, const char *call, nccl_result_t res
 	return -EIO;
 }
 
-static size_t slot_of(const struct rw_flow *flow, uint64_t index)
+static size_t slot_of(const struct rw_bench_flow *flow, uint64_t index)
 {
 	return index % flow->window;
 }
 
-static size_t offset_of(const struct rw_flow *flow, uint64_t index)
+static size_t offset_of(const struct rw_bench_flow *flow, uint64_t index)
 {
 	return flow->spec.traffic.misalignment + slot_of(flow, index) * flow->stride;
 }
 
-static char *view_of(const struct rw_flow *flow, uint64_t index)
+static char *view_of(const struct rw_bench_flow *flow, uint64_t index)
 {
 	return flow->touch ? flow->buffer.view + offset_of(flow, index) : NULL;
 }
 
 /* This and the three like it return 1 after a step forward, 0 if there is none to take. */
-static int post_send(struct rw_flow *flow)
+static int post_send(struct rw_bench_flow *flow)
 {
 	const size_t slot = slot_of(flow, flow->posted), offset = offset_of(flow, flow->posted);
 	const int tag = (int)(flow->posted % flow->spec.traffic.group);
@@ -95,7 +98,7 @@ static int post_send(struct rw_flow *flow)
 	if (!flow->filled) {
 		size_t size = flow->fill(flow, flow->posted, view_of(flow, flow->posted));
 
-		err = flow->touch ? rw_buffer_publish(&flow->buffer, offset, size) : 0;
+		err = flow->touch ? rw_bench_buffer_publish(&flow->buffer, offset, size) : 0;
 		if (err)
 			return err;
 		flow->sizes[slot] = (int)size;
@@ -112,7 +115,7 @@ static int post_send(struct rw_flow *flow)
 	return 1;
 }
 
-static int finish_send(struct rw_flow *flow)
+static int finish_send(struct rw_bench_flow *flow)
 {
 	const size_t slot = slot_of(flow, flow->done);
 	int done = 0, size;
@@ -136,9 +139,9 @@ struct group {
 	int tags[RW_NET_MAX_GROUP];
 };
 
-static void describe_group(const struct rw_flow *flow, uint64_t first, struct group *group)
+static void describe_group(const struct rw_bench_flow *flow, uint64_t first, struct group *group)
 {
-	const struct rw_traffic *traffic = &flow->spec.traffic;
+	const struct rw_bench_traffic *traffic = &flow->spec.traffic;
 
 	group->count = (int)traffic->group;
 	for (unsigned i = 0; i < traffic->group; i++) {
@@ -152,7 +155,7 @@ static void describe_group(const struct rw_flow *flow, uint64_t first, struct gr
 	}
 }
 
-static int post_receive(struct rw_flow *flow)
+static int post_receive(struct rw_bench_flow *flow)
 {
 	const struct rw_net *net = flow->spec.net;
 	void **request = &flow->requests[slot_of(flow, flow->posted)];
@@ -173,7 +176,7 @@ static int post_receive(struct rw_flow *flow)
 	return 1;
 }
 
-static int deliver(struct rw_flow *flow, const struct group *group)
+static int deliver(struct rw_bench_flow *flow, const struct group *group)
 {
 	for (int i = 0; i < group->count; i++) {
 		const uint64_t index = group->index[i];
@@ -184,8 +187,9 @@ static int deliver(struct rw_flow *flow, const struct group *group)
 			flow->wrong++;
 			size = group->sizes[i];
 		}
-		err = flow->touch ? rw_buffer_fetch(&flow->buffer, offset_of(flow, index), size)
-				  : 0;
+		err = flow->touch
+			      ? rw_bench_buffer_fetch(&flow->buffer, offset_of(flow, index), size)
+			      : 0;
 		if (err)
 			return err;
 		flow->take(flow, index, view_of(flow, index), size);
@@ -195,7 +199,7 @@ static int deliver(struct rw_flow *flow, const struct group *group)
 	return 1;
 }
 
-static int finish_receive(struct rw_flow *flow)
+static int finish_receive(struct rw_bench_flow *flow)
 {
 	const struct rw_net *net = flow->spec.net;
 	void **request = &flow->requests[slot_of(flow, flow->done)];
@@ -220,7 +224,7 @@ static int finish_receive(struct rw_flow *flow)
 	return deliver(flow, &group);
 }
 
-int rw_flow_progress(struct rw_flow *flow)
+int rw_bench_flow_progress(struct rw_bench_flow *flow)
 {
 	const uint64_t before = flow->done + flow->posted;
 	int step = 1;
@@ -236,9 +240,9 @@ int rw_flow_progress(struct rw_flow *flow)
 	return step < 0 ? step : (int)(flow->done + flow->posted - before);
 }
 
-int rw_flow_progress_or_fail(struct rw_flow *flow)
+int rw_bench_flow_progress_or_fail(struct rw_bench_flow *flow)
 {
-	int moved = rw_flow_progress(flow);
+	int moved = rw_bench_flow_progress(flow);
 
 	if (moved < 0 && flow->failed_call)
 		rw_check_call(flow->failed_call, flow->failure);

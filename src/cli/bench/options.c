@@ -143,7 +143,7 @@ static int take_work_option(int key, const char *arg, struct rw_bench_plan *plan
 	case 'c':
 		return take_int(key, arg, 0, 1, &plan->check);
 	case DEPTH:
-		return take_int(key, arg, 1, RW_FLOW_MAX_WINDOW, &plan->depth);
+		return take_int(key, arg, 1, RW_BENCH_FLOW_MAX_WINDOW, &plan->depth);
 	case REPEAT:
 		return take_int(key, arg, 1, 1000000, &plan->repeat);
 	case BIDIRECTIONAL:

@@ -17,7 +17,7 @@ struct pair {
 	bool ending, end_seen;
 };
 
-static int open_pair(struct rw_job *job, struct rw_traffic traffic, bool both_ways)
+static int open_pair(struct rw_job *job, struct rw_bench_traffic traffic, bool both_ways)
 {
 	const struct rw_team *team = &job->bench->team;
 	const int partner = (team->rank + team->ranks / 2) % team->ranks;
@@ -37,7 +37,7 @@ static void close_pair(struct rw_job *job)
 	rw_duplex_close(&pair->duplex);
 }
 
-static void extend(struct rw_flow *flow, const struct rw_batch *batch, uint64_t messages)
+static void extend(struct rw_bench_flow *flow, const struct rw_batch *batch, uint64_t messages)
 {
 	if (!flow->comm)
 		return;
@@ -48,13 +48,13 @@ static void extend(struct rw_flow *flow, const struct rw_batch *batch, uint64_t 
 
 static bool finished(const struct rw_duplex *duplex)
 {
-	return rw_flow_finished(&duplex->in) && rw_flow_finished(&duplex->out);
+	return rw_bench_flow_finished(&duplex->in) && rw_bench_flow_finished(&duplex->out);
 }
 
 /* A sample is the difference between two of these. */
 static struct rw_sample read_meter(const struct rw_duplex *duplex)
 {
-	const struct rw_flow *flow = duplex->in.comm ? &duplex->in : &duplex->out;
+	const struct rw_bench_flow *flow = duplex->in.comm ? &duplex->in : &duplex->out;
 
 	return (struct rw_sample){ .operations = flow->done,
 				   .bytes = flow->bytes,
@@ -75,7 +75,7 @@ static struct rw_sample sample_since(const struct rw_duplex *duplex, const struc
 
 static int open_latency(struct rw_job *job)
 {
-	return open_pair(job, rw_traffic_plain(PING_DEPTH), true);
+	return open_pair(job, rw_bench_traffic_plain(PING_DEPTH), true);
 }
 
 static int run_latency(struct rw_job *job, const struct rw_batch *batch, struct rw_sample *sample)
@@ -99,16 +99,16 @@ static int run_latency(struct rw_job *job, const struct rw_batch *batch, struct 
 static int open_bandwidth(struct rw_job *job)
 {
 	const struct rw_bench_plan *plan = job->bench->plan;
-	const struct rw_traffic *traffic = job->workload->traffic;
+	const struct rw_bench_traffic *traffic = job->workload->traffic;
 
-	return open_pair(job, traffic ? *traffic : rw_traffic_plain((unsigned)plan->depth),
+	return open_pair(job, traffic ? *traffic : rw_bench_traffic_plain((unsigned)plan->depth),
 			 plan->bidirectional);
 }
 
 static int run_bandwidth(struct rw_job *job, const struct rw_batch *batch, struct rw_sample *sample)
 {
 	struct rw_duplex *duplex = &((struct pair *)job->state)->duplex;
-	const struct rw_traffic *traffic = &duplex->in.spec.traffic;
+	const struct rw_bench_traffic *traffic = &duplex->in.spec.traffic;
 	const uint64_t unit = traffic->in_pairs ? 2 : traffic->group;
 	const struct rw_sample start = read_meter(duplex);
 	int err = 0;
@@ -132,7 +132,7 @@ static void note_interruption(int signal)
  * A stream ends with a window of empty messages. When the first arrives the receiver has posted no
  * more than that, so no request is left open.
  */
-static size_t fill_stream(struct rw_flow *flow, uint64_t index, void *data)
+static size_t fill_stream(struct rw_bench_flow *flow, uint64_t index, void *data)
 {
 	struct pair *pair = flow->owner;
 
@@ -141,10 +141,10 @@ static size_t fill_stream(struct rw_flow *flow, uint64_t index, void *data)
 		pair->ending = true;
 		flow->limit = index + flow->window;
 	}
-	return pair->ending ? 0 : rw_flow_fill_pattern(flow, index, data);
+	return pair->ending ? 0 : rw_bench_flow_fill_pattern(flow, index, data);
 }
 
-static void take_stream(struct rw_flow *flow, uint64_t index, const void *data, size_t size)
+static void take_stream(struct rw_bench_flow *flow, uint64_t index, const void *data, size_t size)
 {
 	struct pair *pair = flow->owner;
 	const uint64_t now = rw_now();
@@ -157,7 +157,7 @@ static void take_stream(struct rw_flow *flow, uint64_t index, const void *data, 
 		pair->end_seen = true;
 		flow->limit = index + flow->window;
 	} else {
-		rw_flow_check_pattern(flow, index, data, size);
+		rw_bench_flow_check_pattern(flow, index, data, size);
 	}
 }
 
@@ -256,7 +256,7 @@ const struct rw_workload rw_stream_workload = {
 	.keeps_time = true,
 };
 
-struct rw_workload rw_replay_workload(const struct rw_traffic *traffic)
+struct rw_workload rw_replay_workload(const struct rw_bench_traffic *traffic)
 {
 	return (struct rw_workload){
 		.name = traffic->name,

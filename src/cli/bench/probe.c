@@ -30,15 +30,16 @@ void rw_probe_connect(struct rw_probe *probe, const struct rw_probe_spec *spec,
 
 void rw_probe_close(struct rw_probe *probe)
 {
-	rw_flow_close(&probe->flow);
+	rw_bench_flow_close(&probe->flow);
 	if (probe->listen_comm)
 		rw_net_close_listen(probe->spec.flow.net, probe->listen_comm);
 	*probe = (struct rw_probe){ .stage = RW_PROBE_IDLE };
 }
 
-static void check_first_message(struct rw_flow *flow, uint64_t index, const void *data, size_t size)
+static void check_first_message(struct rw_bench_flow *flow, uint64_t index, const void *data,
+				size_t size)
 {
-	rw_flow_check_pattern(flow, index, data, size);
+	rw_bench_flow_check_pattern(flow, index, data, size);
 	flow->touch = false;
 }
 
@@ -56,7 +57,7 @@ static int establish(struct rw_probe *probe)
 	}
 	if (!comm)
 		return 0;
-	err = rw_flow_open(&probe->flow, &spec->flow, comm, sends);
+	err = rw_bench_flow_open(&probe->flow, &spec->flow, comm, sends);
 	probe->flow.touch = spec->check;
 	probe->flow.take = check_first_message;
 	probe->flow.limit = sends ? 1 : ENDLESS;
@@ -66,9 +67,9 @@ static int establish(struct rw_probe *probe)
 
 static void steer_sender(struct rw_probe *probe, uint64_t now)
 {
-	struct rw_flow *flow = &probe->flow;
+	struct rw_bench_flow *flow = &probe->flow;
 
-	if (probe->stage == RW_PROBE_CHECKING && rw_flow_finished(flow)) {
+	if (probe->stage == RW_PROBE_CHECKING && rw_bench_flow_finished(flow)) {
 		probe->stage = RW_PROBE_TIMING;
 		probe->started = now;
 		flow->touch = false;
@@ -81,7 +82,7 @@ static void steer_sender(struct rw_probe *probe, uint64_t now)
 	/* With more than a window sent, the receiver has checked the first message. */
 	if (now - probe->started >= probe->spec.duration && flow->posted > flow->window)
 		flow->limit = flow->posted;
-	if (rw_flow_finished(flow)) {
+	if (rw_bench_flow_finished(flow)) {
 		probe->rate = 8 * (float)flow->bytes / (float)RW_MAX(now - probe->started, 1);
 		probe->stage = RW_PROBE_IDLE;
 	}
@@ -95,7 +96,7 @@ int rw_probe_progress(struct rw_probe *probe)
 
 	if (probe->stage == RW_PROBE_IDLE)
 		return 0;
-	moved = probe->flow.comm ? rw_flow_progress(&probe->flow) : establish(probe);
+	moved = probe->flow.comm ? rw_bench_flow_progress(&probe->flow) : establish(probe);
 	if (moved < 0) {
 		probe->stage = RW_PROBE_IDLE;
 		return probe->flow.failed_call ? 1 : moved;

@@ -10,7 +10,7 @@
 #include "cli/bench/flow.h"
 
 struct rw_probe_spec {
-	struct rw_flow_spec flow;
+	struct rw_bench_flow_spec flow;
 	int device;
 	bool check;
 	uint64_t duration; /* of the stream */
@@ -35,7 +35,7 @@ enum rw_probe_stage {
 struct rw_probe {
 	enum rw_probe_stage stage;
 	float rate; /* the sender's result in Gbit/s; 0 after a failure */
-	struct rw_flow flow;
+	struct rw_bench_flow flow;
 	struct rw_probe_spec spec;
 	struct rw_invitation invitation;
 	void *listen_comm;

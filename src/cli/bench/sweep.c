@@ -159,7 +159,7 @@ static int measure(struct rw_job *job, size_t size, uint64_t time, struct rw_sam
 		return err;
 
 	/* Enough to use every buffer again, unless that would take longer than the timed run. */
-	batch.operations = RW_MIN(total->operations, 2 * (uint64_t)RW_FLOW_MAX_WINDOW);
+	batch.operations = RW_MIN(total->operations, 2 * (uint64_t)RW_BENCH_FLOW_MAX_WINDOW);
 	batch.check = true;
 	return run_untimed(job, &batch, total);
 }
@@ -175,12 +175,12 @@ struct run {
 
 static int fill_table(struct run *run, struct rw_job *jobs, const struct sizes *sizes)
 {
-	struct rw_table table = { .bench = run->bench,
-				  .workload = jobs->workload,
-				  .transports = run->transports,
-				  .columns = run->transport_count };
+	struct rw_bench_table table = { .bench = run->bench,
+					.workload = jobs->workload,
+					.transports = run->transports,
+					.columns = run->transport_count };
 
-	rw_table_begin(&table);
+	rw_bench_table_begin(&table);
 	for (size_t row = 0; row < sizes->count * (size_t)run->bench->plan->repeat; row++) {
 		struct rw_sample samples[RW_MAX_TRANSPORTS] = { { 0 } };
 		const size_t size = sizes->values[row % sizes->count];
@@ -192,9 +192,9 @@ static int fill_table(struct run *run, struct rw_job *jobs, const struct sizes *
 				return err;
 			run->wrong += samples[i].wrong;
 		}
-		rw_table_add_row(&table, size, samples);
+		rw_bench_table_add_row(&table, size, samples);
 	}
-	rw_table_end(&table);
+	rw_bench_table_end(&table);
 	return 0;
 }
 
@@ -262,11 +262,11 @@ int rw_sweep_run(const struct rw_sweep *sweep, struct rw_bench *bench)
 	if (!err && bench->plan->compare)
 		err = prepare_transport(&run, sweep->through_nccl, run.nccl, 0);
 	if (!err)
-		err = rw_table_introduce(bench, run.transports, run.transport_count);
+		err = rw_bench_table_introduce(bench, run.transports, run.transport_count);
 	for (size_t i = 0; !err && i < sweep->count; i++)
 		err = run_workload(&run, &sweep->workloads[i]);
 	if (!err)
-		rw_table_conclude(bench, run.wrong);
+		rw_bench_table_conclude(bench, run.wrong);
 	bench->found_problem = run.wrong;
 	for (int i = 0; i < run.transport_count; i++) {
 		rw_communicator_destroy(&run.transports[i]);

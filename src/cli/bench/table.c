@@ -32,8 +32,8 @@ static void introduce_transport(const struct rw_bench *bench,
 					"path", rw_json_text(net->path)));
 }
 
-void rw_table_name_transports(const struct rw_bench *bench,
-			      const struct rw_bench_transport *transports, int count)
+void rw_bench_table_name_transports(const struct rw_bench *bench,
+				    const struct rw_bench_transport *transports, int count)
 {
 	if (bench->prints)
 		rw_bench_print_title(bench);
@@ -59,8 +59,8 @@ static void introduce_rank(const struct rw_bench *bench, int rank, struct device
 					rw_json_text(*device->name ? device->name : NULL)));
 }
 
-int rw_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *transports,
-		       int count)
+int rw_bench_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *transports,
+			     int count)
 {
 	const struct nccl_props_v12 *props = &transports[0].props;
 	struct device_note mine = { .speed = props->speed }, *all;
@@ -70,7 +70,7 @@ int rw_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *
 	err = rw_bench_gather(bench, &mine, sizeof(mine), (void **)&all);
 	if (err)
 		return err;
-	rw_table_name_transports(bench, transports, count);
+	rw_bench_table_name_transports(bench, transports, count);
 	json_object_update_new(bench->report, json_pack("{s:[], s:[]}", "ranks", "tables"));
 	for (int rank = 0; !bench->team.rank && rank < bench->team.ranks; rank++)
 		introduce_rank(bench, rank, &all[rank]);
@@ -78,7 +78,7 @@ int rw_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *
 	return 0;
 }
 
-static void print_headings(const struct rw_table *table, bool units)
+static void print_headings(const struct rw_bench_table *table, bool units)
 {
 	const struct rw_workload *workload = table->workload;
 
@@ -103,7 +103,7 @@ static void print_headings(const struct rw_table *table, bool units)
 	putchar('\n');
 }
 
-static void print_transport_names(const struct rw_table *table)
+static void print_transport_names(const struct rw_bench_table *table)
 {
 	const struct rw_workload *workload = table->workload;
 	const int width = COLUMN * (3 + !!workload->bus_factor + workload->always_checks);
@@ -114,7 +114,7 @@ static void print_transport_names(const struct rw_table *table)
 	putchar('\n');
 }
 
-void rw_table_begin(struct rw_table *table)
+void rw_bench_table_begin(struct rw_bench_table *table)
 {
 	const struct rw_workload *workload = table->workload;
 	const struct rw_bench *bench = table->bench;
@@ -143,7 +143,7 @@ struct figures {
 	double longest_ms;
 };
 
-static struct figures figures_of(const struct rw_table *table, const struct rw_sample *sample)
+static struct figures figures_of(const struct rw_bench_table *table, const struct rw_sample *sample)
 {
 	double (*bus_factor)(int ranks) = table->workload->bus_factor;
 	const double nanoseconds = (double)RW_MAX(sample->nanoseconds, 1);
@@ -163,7 +163,7 @@ static void print_figure(double value)
 	printf(" %*.*f", COLUMN - 1, value >= 1e5 ? 0 : value >= 1 ? 2 : 4, value);
 }
 
-static void print_sample(const struct rw_table *table, const struct rw_sample *sample)
+static void print_sample(const struct rw_bench_table *table, const struct rw_sample *sample)
 {
 	const struct figures figures = figures_of(table, sample);
 
@@ -183,7 +183,7 @@ static void print_sample(const struct rw_table *table, const struct rw_sample *s
 		printf("%*d", COLUMN, 0);
 }
 
-static json_t *sample_to_json(const struct rw_table *table, const struct rw_sample *sample)
+static json_t *sample_to_json(const struct rw_bench_table *table, const struct rw_sample *sample)
 {
 	const struct figures figures = figures_of(table, sample);
 
@@ -196,13 +196,14 @@ static json_t *sample_to_json(const struct rw_table *table, const struct rw_samp
 		table->bench->plan->check ? json_integer((json_int_t)sample->wrong) : json_null());
 }
 
-static double speed_up(const struct rw_table *table, const struct rw_sample *samples)
+static double speed_up(const struct rw_bench_table *table, const struct rw_sample *samples)
 {
 	return figures_of(table, &samples[1]).microseconds /
 	       figures_of(table, &samples[0]).microseconds;
 }
 
-static void print_row(const struct rw_table *table, size_t size, const struct rw_sample *samples)
+static void print_row(const struct rw_bench_table *table, size_t size,
+		      const struct rw_sample *samples)
 {
 	rw_progress_clear();
 	printf("%12zu", size);
@@ -216,7 +217,7 @@ static void print_row(const struct rw_table *table, size_t size, const struct rw
 	fflush(stdout);
 }
 
-static json_t *row_to_json(const struct rw_table *table, size_t size,
+static json_t *row_to_json(const struct rw_bench_table *table, size_t size,
 			   const struct rw_sample *samples)
 {
 	json_t *row = json_pack("{s:I, s:[]}", "size", (json_int_t)size, "results");
@@ -229,7 +230,8 @@ static json_t *row_to_json(const struct rw_table *table, size_t size,
 	return row;
 }
 
-void rw_table_add_row(struct rw_table *table, size_t size, const struct rw_sample *samples)
+void rw_bench_table_add_row(struct rw_bench_table *table, size_t size,
+			    const struct rw_sample *samples)
 {
 	table->row_count++;
 	for (int i = 0; i < table->columns; i++)
@@ -240,7 +242,7 @@ void rw_table_add_row(struct rw_table *table, size_t size, const struct rw_sampl
 		json_array_append_new(table->rows, row_to_json(table, size, samples));
 }
 
-void rw_table_end(const struct rw_table *table)
+void rw_bench_table_end(const struct rw_bench_table *table)
 {
 	if (!table->bench->prints || !table->workload->bus_factor)
 		return;
@@ -250,7 +252,7 @@ void rw_table_end(const struct rw_table *table)
 	putchar('\n');
 }
 
-void rw_table_conclude(const struct rw_bench *bench, uint64_t wrong)
+void rw_bench_table_conclude(const struct rw_bench *bench, uint64_t wrong)
 {
 	if (!bench->prints || !bench->plan->check)
 		return;

@@ -6,7 +6,7 @@
 
 #define RW_MAX_TRANSPORTS 2
 
-struct rw_table {
+struct rw_bench_table {
 	const struct rw_bench *bench;
 	const struct rw_workload *workload;
 	const struct rw_bench_transport *transports;
@@ -17,18 +17,19 @@ struct rw_table {
 };
 
 /* The title, and what is being measured. */
-void rw_table_name_transports(const struct rw_bench *bench,
-			      const struct rw_bench_transport *transports, int count);
+void rw_bench_table_name_transports(const struct rw_bench *bench,
+				    const struct rw_bench_transport *transports, int count);
 
 /* The same, and each rank's host and device. All ranks call it together. */
-int rw_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *transports,
-		       int count);
+int rw_bench_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *transports,
+			     int count);
 
-void rw_table_begin(struct rw_table *table);
-void rw_table_add_row(struct rw_table *table, size_t size, const struct rw_sample *samples);
-void rw_table_end(const struct rw_table *table);
+void rw_bench_table_begin(struct rw_bench_table *table);
+void rw_bench_table_add_row(struct rw_bench_table *table, size_t size,
+			    const struct rw_sample *samples);
+void rw_bench_table_end(const struct rw_bench_table *table);
 
 /* The last line. */
-void rw_table_conclude(const struct rw_bench *bench, uint64_t wrong);
+void rw_bench_table_conclude(const struct rw_bench *bench, uint64_t wrong);
 
 #endif

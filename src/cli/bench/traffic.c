@@ -8,7 +8,7 @@
 #define SHARED_SLOTS 16U
 #define SINGLE_SLICE_LIMIT (32 * RW_KIB)
 
-const struct rw_traffic rw_nccl_traffic[] = {
+const struct rw_bench_traffic rw_nccl_traffic[] = {
 	{ .name = "ll",
 	  .summary = "LL protocol",
 	  .posted = 64 * RW_KIB,
@@ -71,23 +71,24 @@ const struct rw_traffic rw_nccl_traffic[] = {
 	{ .name = NULL },
 };
 
-const struct rw_traffic *rw_traffic_find(const char *name)
+const struct rw_bench_traffic *rw_bench_traffic_find(const char *name)
 {
-	for (const struct rw_traffic *traffic = rw_nccl_traffic; traffic->name; traffic++) {
+	for (const struct rw_bench_traffic *traffic = rw_nccl_traffic; traffic->name; traffic++) {
 		if (!strcmp(traffic->name, name))
 			return traffic;
 	}
 	return NULL;
 }
 
-struct rw_traffic rw_traffic_plain(unsigned depth)
+struct rw_bench_traffic rw_bench_traffic_plain(unsigned depth)
 {
-	return (struct rw_traffic){ .name = "plain", .unit = 1, .depth = depth, .group = 1 };
+	return (struct rw_bench_traffic){ .name = "plain", .unit = 1, .depth = depth, .group = 1 };
 }
 
-struct rw_traffic rw_traffic_limit_group(const struct rw_traffic *traffic, int max_recvs)
+struct rw_bench_traffic rw_bench_traffic_limit_group(const struct rw_bench_traffic *traffic,
+						     int max_recvs)
 {
-	struct rw_traffic limited = *traffic;
+	struct rw_bench_traffic limited = *traffic;
 
 	if ((int)traffic->group > max_recvs) {
 		limited.group = (unsigned)RW_MAX(max_recvs, 1);
@@ -96,7 +97,8 @@ struct rw_traffic rw_traffic_limit_group(const struct rw_traffic *traffic, int m
 	return limited;
 }
 
-size_t rw_traffic_message_size(const struct rw_traffic *traffic, size_t size, uint64_t index)
+size_t rw_bench_traffic_message_size(const struct rw_bench_traffic *traffic, size_t size,
+				     uint64_t index)
 {
 	return traffic->in_pairs && index % 2 && size <= SINGLE_SLICE_LIMIT ? 0 : size;
 }

@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct rw_traffic {
+struct rw_bench_traffic {
 	const char *name;
 	const char *summary;
 	size_t posted;            /* bytes in each receive buffer; 0: as many as the message has */
@@ -20,17 +20,19 @@ struct rw_traffic {
 };
 
 /* Ends with an entry without a name. */
-extern const struct rw_traffic rw_nccl_traffic[];
+extern const struct rw_bench_traffic rw_nccl_traffic[];
 
 /* NULL if there is none of that name. */
-const struct rw_traffic *rw_traffic_find(const char *name);
+const struct rw_bench_traffic *rw_bench_traffic_find(const char *name);
 
 /* Messages that fill their buffers, one to a receive. */
-struct rw_traffic rw_traffic_plain(unsigned depth);
+struct rw_bench_traffic rw_bench_traffic_plain(unsigned depth);
 
 /* The traffic as NCCL shapes it for a device that takes max_recvs buffers in a receive. */
-struct rw_traffic rw_traffic_limit_group(const struct rw_traffic *traffic, int max_recvs);
+struct rw_bench_traffic rw_bench_traffic_limit_group(const struct rw_bench_traffic *traffic,
+						     int max_recvs);
 
-size_t rw_traffic_message_size(const struct rw_traffic *traffic, size_t size, uint64_t index);
+size_t rw_bench_traffic_message_size(const struct rw_bench_traffic *traffic, size_t size,
+				     uint64_t index);
 
 #endif

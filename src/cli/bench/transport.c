@@ -142,13 +142,13 @@ int rw_bench_transport_choose(struct rw_bench_transport *transport, const char *
 								&transport->props));
 }
 
-struct rw_flow_spec rw_bench_transport_flow(const struct rw_bench_transport *transport,
-					    const struct rw_traffic *traffic, size_t largest,
-					    bool on_gpu)
+struct rw_bench_flow_spec rw_bench_transport_flow(const struct rw_bench_transport *transport,
+						  const struct rw_bench_traffic *traffic,
+						  size_t largest, bool on_gpu)
 {
-	return (struct rw_flow_spec){
+	return (struct rw_bench_flow_spec){
 		.net = &transport->net,
-		.traffic = rw_traffic_limit_group(traffic, transport->props.max_recvs),
+		.traffic = rw_bench_traffic_limit_group(traffic, transport->props.max_recvs),
 		.largest = largest,
 		.on_gpu = on_gpu,
 		.ptr_support = transport->props.ptr_support,

@@ -37,9 +37,9 @@ int rw_bench_transport_start(struct rw_bench_transport *transport);
 int rw_bench_transport_choose(struct rw_bench_transport *transport, const char *list, int turn);
 
 /* The shape of a flow on the chosen device. */
-struct rw_flow_spec rw_bench_transport_flow(const struct rw_bench_transport *transport,
-					    const struct rw_traffic *traffic, size_t largest,
-					    bool on_gpu);
+struct rw_bench_flow_spec rw_bench_transport_flow(const struct rw_bench_transport *transport,
+						  const struct rw_bench_traffic *traffic,
+						  size_t largest, bool on_gpu);
 
 /* A zeroed transport is allowed. */
 void rw_bench_transport_stop(struct rw_bench_transport *transport);

@@ -54,14 +54,14 @@ struct rw_workload {
 	const char *name;
 	const char *summary;
 	const struct rw_workload_ops *ops;
-	const struct rw_traffic *traffic; /* NULL: plain */
-	size_t smallest, largest;         /* unless the user says otherwise */
-	size_t limit;                     /* on the size, if any */
-	size_t unit;                      /* sizes are multiples of it */
-	size_t per_rank_unit;             /* or of this times the ranks */
-	const char *element;              /* the type of a collective's 4-byte elements */
-	double (*bus_factor)(int ranks);  /* a collective's, as nccl-tests defines it */
-	int factor;                       /* from one size to the next */
+	const struct rw_bench_traffic *traffic; /* NULL: plain */
+	size_t smallest, largest;               /* unless the user says otherwise */
+	size_t limit;                           /* on the size, if any */
+	size_t unit;                            /* sizes are multiples of it */
+	size_t per_rank_unit;                   /* or of this times the ranks */
+	const char *element;                    /* the type of a collective's 4-byte elements */
+	double (*bus_factor)(int ranks);        /* a collective's, as nccl-tests defines it */
+	int factor;                             /* from one size to the next */
 	bool always_checks; /* otherwise the timed run is unchecked, and a short checked one follows
 			     */
 	bool keeps_time;
@@ -70,7 +70,7 @@ struct rw_workload {
 extern const struct rw_workload rw_latency_workload, rw_bandwidth_workload, rw_stream_workload;
 extern const struct rw_workload rw_allreduce_workload;
 
-struct rw_workload rw_replay_workload(const struct rw_traffic *traffic);
+struct rw_workload rw_replay_workload(const struct rw_bench_traffic *traffic);
 
 /* Ends with an entry without a name. These need the transport's communicator. */
 extern const struct rw_workload rw_nccl_workloads[];

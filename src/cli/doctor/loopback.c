@@ -45,11 +45,11 @@ static const char *cause_of_failure(struct trial *trial, const char *otherwise)
 
 static void try_pool(struct trial *trial, void *comm)
 {
-	struct rw_buffer pool;
+	struct rw_bench_buffer pool;
 	void *mr = NULL;
 
 	trial->pool_tried = true;
-	if (rw_buffer_create(POOL_BYTES, false, &pool))
+	if (rw_bench_buffer_create(POOL_BYTES, false, &pool))
 		return;
 	if (rw_net_reg_mr(&trial->net, comm, pool.data, pool.size, NCCL_PTR_HOST, &mr))
 		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "cannot-register",
@@ -58,7 +58,7 @@ static void try_pool(struct trial *trial, void *comm)
 			      trial->port, cause_of_failure(trial, ""));
 	else
 		rw_net_dereg_mr(&trial->net, comm, mr);
-	rw_buffer_destroy(&pool);
+	rw_bench_buffer_destroy(&pool);
 }
 
 /* The receiver runs on until it has all that the sender sent. */
@@ -87,7 +87,7 @@ static double transfer(struct trial *trial, bool on_gpu)
 {
 	const struct rw_probe_spec spec = {
 		.flow = { .net = &trial->net,
-			  .traffic = rw_traffic_plain(MESSAGES_IN_FLIGHT),
+			  .traffic = rw_bench_traffic_plain(MESSAGES_IN_FLIGHT),
 			  .largest = MESSAGE_BYTES,
 			  .on_gpu = on_gpu,
 			  .ptr_support = trial->props.ptr_support },

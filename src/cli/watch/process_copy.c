@@ -54,7 +54,7 @@ static void copy_conn(struct rw_counters_conn *to, const struct rw_counters_conn
 }
 
 /* A record may also name a peer that was added after we read the header. */
-static bool keep_conn(struct rw_counters_conn *conn, const struct rw_process *process)
+static bool keep_conn(struct rw_counters_conn *conn, const struct rw_watched_process *process)
 {
 	if (conn->condition == RW_CONDITION_FREE || conn->condition >= RW_CONDITION_KINDS ||
 	    conn->peer >= process->peer_count || conn->path_count > RW_COUNTERS_MAX_PATHS)
@@ -67,7 +67,7 @@ static bool keep_conn(struct rw_counters_conn *conn, const struct rw_process *pr
 	return true;
 }
 
-static void copy_tables(const char *segment, struct rw_process *process)
+static void copy_tables(const char *segment, struct rw_watched_process *process)
 {
 	const struct rw_counters_header *header = &process->header;
 
@@ -89,7 +89,7 @@ static void copy_tables(const char *segment, struct rw_process *process)
 	}
 }
 
-int rw_process_copy(const void *segment, size_t size, struct rw_process *process)
+int rw_watched_process_copy(const void *segment, size_t size, struct rw_watched_process *process)
 {
 	struct rw_counters_header *header = &process->header;
 
@@ -111,14 +111,14 @@ int rw_process_copy(const void *segment, size_t size, struct rw_process *process
 	process->peers = calloc(process->peer_count + 1, sizeof(*process->peers));
 	process->conns = calloc(header->conns.count + 1, sizeof(*process->conns));
 	if (!process->ports || !process->peers || !process->conns) {
-		rw_process_free(process);
+		rw_watched_process_free(process);
 		return -ENOMEM;
 	}
 	copy_tables(segment, process);
 	return 0;
 }
 
-void rw_process_free(struct rw_process *process)
+void rw_watched_process_free(struct rw_watched_process *process)
 {
 	free(process->ports);
 	free(process->peers);

@@ -32,7 +32,7 @@ static json_t *add_fields(json_t *object, const struct rw_summary *summary, enum
 }
 
 static json_t *rows_of(const struct rw_summary *summary, enum rw_scope scope,
-		       const struct rw_process *process)
+		       const struct rw_watched_process *process)
 {
 	json_t *list = json_array();
 
@@ -47,7 +47,8 @@ static json_t *rows_of(const struct rw_summary *summary, enum rw_scope scope,
 	return list;
 }
 
-static json_t *describe_path(const struct rw_process *process, const struct rw_counters_path *path)
+static json_t *describe_path(const struct rw_watched_process *process,
+			     const struct rw_counters_path *path)
 {
 	return json_pack("{s:o, s:o, s:o, s:b, s:b, s:b}", "port",
 			 rw_json_text(process->ports[path->port].name), "remote_port",
@@ -57,7 +58,8 @@ static json_t *describe_path(const struct rw_process *process, const struct rw_c
 			 path->flags & RW_PATH_FLAG_SLOW);
 }
 
-static json_t *describe_conn(const struct rw_process *process, const struct rw_counters_conn *conn)
+static json_t *describe_conn(const struct rw_watched_process *process,
+			     const struct rw_counters_conn *conn)
 {
 	static const char *const conditions[] = {
 		[RW_CONDITION_WORKING] = "working",
@@ -82,15 +84,15 @@ static json_t *describe_conn(const struct rw_process *process, const struct rw_c
 
 static json_t *describe_process(const struct rw_summary *summary, const struct rw_row *row)
 {
-	const struct rw_process *process = row->process;
+	const struct rw_watched_process *process = row->process;
 	const struct rw_counters_header *header = &process->header;
 	json_t *conns = json_array();
 	json_t *object = json_pack(
 		"{s:o, s:I, s:I, s:o, s:o, s:o, s:o, s:f}", "host", rw_json_text(header->host),
-		"pid", (json_int_t)rw_process_pid(process), "own_pid", (json_int_t)header->pid,
-		"uid", count_of(process->uid), "program", rw_json_text(header->program), "job",
-		text_or_null(header->job), "rank", text_or_null(header->rank), "updated",
-		rw_seconds(header->updated));
+		"pid", (json_int_t)rw_watched_process_pid(process), "own_pid",
+		(json_int_t)header->pid, "uid", count_of(process->uid), "program",
+		rw_json_text(header->program), "job", text_or_null(header->job), "rank",
+		text_or_null(header->rank), "updated", rw_seconds(header->updated));
 
 	add_fields(object, summary, RW_SCOPE_PROCESS, row);
 	for (size_t i = 0; i < process->conn_count; i++)

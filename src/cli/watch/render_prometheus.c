@@ -20,10 +20,10 @@ static void print_label(const char *before, const char *name, const char *value,
 	fputc('"', out);
 }
 
-static void print_process_labels(const struct rw_process *process, FILE *out)
+static void print_process_labels(const struct rw_watched_process *process, FILE *out)
 {
 	print_label("{", "host", process->header.host, out);
-	fprintf(out, ",pid=\"%lld\"", rw_process_pid(process));
+	fprintf(out, ",pid=\"%lld\"", rw_watched_process_pid(process));
 
 	/* Containers that we cannot see into may share a host name and a pid. */
 	if (!process->pid)
@@ -60,7 +60,7 @@ static void print_identities(const struct rw_snapshot *snapshot, FILE *out)
 
 	print_heading(name, "Who each process is", "gauge", out);
 	for (size_t i = 0; i < snapshot->count; i++) {
-		const struct rw_process *process = &snapshot->processes[i];
+		const struct rw_watched_process *process = &snapshot->processes[i];
 
 		fputs(name, out);
 		print_process_labels(process, out);

@@ -21,7 +21,7 @@ enum section {
 #define SECTION_OVERHEAD 2 /* the heading, and an empty line after it */
 #define SECTION_LEAST 2    /* one row, and the count of the rest */
 
-static bool is_stuck(const struct rw_process *process, const struct rw_counters_conn *conn)
+static bool is_stuck(const struct rw_watched_process *process, const struct rw_counters_conn *conn)
 {
 	return conn->condition != RW_CONDITION_WORKING ||
 	       rw_conn_still_seconds(process, conn) >= STILL_SECONDS;
@@ -61,8 +61,8 @@ static void print_requests(const struct rw_counters_conn *conn, FILE *out)
 		fputs("no request is open", out);
 }
 
-static void print_stuck(const struct rw_process *process, const struct rw_counters_conn *conn,
-			FILE *out)
+static void print_stuck(const struct rw_watched_process *process,
+			const struct rw_counters_conn *conn, FILE *out)
 {
 	static const char *const conditions[] = {
 		[RW_CONDITION_WORKING] = "",
@@ -72,8 +72,8 @@ static void print_stuck(const struct rw_process *process, const struct rw_counte
 
 	fprintf(out, "%s%s pid %lld %s %s: ",
 		rw_colour(conn->condition == RW_CONDITION_WORKING ? RW_PLAIN : RW_RED),
-		process->header.host, rw_process_pid(process), conn->sending ? "to" : "from",
-		process->peers[conn->peer].name);
+		process->header.host, rw_watched_process_pid(process),
+		conn->sending ? "to" : "from", process->peers[conn->peer].name);
 	print_requests(conn, out);
 	if (conn->still_since)
 		fprintf(out, ", still for %" PRIu64 " s", rw_conn_still_seconds(process, conn));
@@ -87,7 +87,7 @@ static void print_waits(const struct rw_snapshot *snapshot, size_t count, size_t
 	fprintf(out, "%sWAITING%s\n", rw_colour(RW_BOLD), rw_colour(RW_PLAIN));
 	for (int working = 0; working < 2; working++) {
 		for (size_t p = 0; p < snapshot->count; p++) {
-			const struct rw_process *process = &snapshot->processes[p];
+			const struct rw_watched_process *process = &snapshot->processes[p];
 
 			for (size_t c = 0; c < process->conn_count && left; c++) {
 				const struct rw_counters_conn *conn = &process->conns[c];
@@ -178,8 +178,8 @@ int rw_render_text(const struct rw_summary *summary, size_t lines, FILE *out)
 		if (printed++)
 			fputc('\n', out);
 		if (tables[s])
-			err = rw_table_print(tables[s], scopes[s], summary->has_rates, shares[s],
-					     out);
+			err = rw_rows_print(tables[s], scopes[s], summary->has_rates, shares[s],
+					    out);
 		else
 			print_waits(summary->snapshot, needs[s], shares[s], out);
 	}

@@ -46,13 +46,13 @@ static bool has_ended(pid_t pid)
 	return pid > 0 && kill(pid, 0) && errno == ESRCH;
 }
 
-static int append(struct rw_snapshot *snapshot, struct rw_process *process)
+static int append(struct rw_snapshot *snapshot, struct rw_watched_process *process)
 {
-	struct rw_process *grown =
+	struct rw_watched_process *grown =
 		reallocarray(snapshot->processes, snapshot->count + 1, sizeof(*grown));
 
 	if (!grown) {
-		rw_process_free(process);
+		rw_watched_process_free(process);
 		return -ENOMEM;
 	}
 	snapshot->processes = grown;
@@ -62,7 +62,7 @@ static int append(struct rw_snapshot *snapshot, struct rw_process *process)
 
 static int read_segment(struct search *search, int id, const struct shmid_ds *status)
 {
-	struct rw_process process = {
+	struct rw_watched_process process = {
 		.ipc_namespace = search->visited[search->visited_count - 1],
 		.segment = id,
 		.pid = status->shm_cpid,
@@ -75,7 +75,7 @@ static int read_segment(struct search *search, int id, const struct shmid_ds *st
 		search->snapshot->forbidden += errno == EACCES;
 		return 0;
 	}
-	err = rw_process_copy(memory, status->shm_segsz, &process);
+	err = rw_watched_process_copy(memory, status->shm_segsz, &process);
 	shmdt(memory);
 	if (err == -EPROTO) {
 		search->snapshot->unknown_format += process.header.magic == RW_COUNTERS_MAGIC;
@@ -188,7 +188,7 @@ static int read_all(struct search *search)
 
 static int by_host_and_pid(const void *left, const void *right)
 {
-	const struct rw_process *a = left, *b = right;
+	const struct rw_watched_process *a = left, *b = right;
 	int order = strverscmp(a->header.host, b->header.host);
 
 	return order ? order : (a->pid > b->pid) - (a->pid < b->pid);
@@ -212,16 +212,16 @@ int rw_snapshot_take(const struct rw_process_filter *filter, struct rw_snapshot 
 void rw_snapshot_free(struct rw_snapshot *snapshot)
 {
 	for (size_t i = 0; i < snapshot->count; i++)
-		rw_process_free(&snapshot->processes[i]);
+		rw_watched_process_free(&snapshot->processes[i]);
 	free(snapshot->processes);
 	memset(snapshot, 0, sizeof(*snapshot));
 }
 
-const struct rw_process *rw_snapshot_find(const struct rw_snapshot *snapshot,
-					  const struct rw_process *process)
+const struct rw_watched_process *rw_snapshot_find(const struct rw_snapshot *snapshot,
+						  const struct rw_watched_process *process)
 {
 	for (size_t i = 0; i < snapshot->count; i++) {
-		const struct rw_process *other = &snapshot->processes[i];
+		const struct rw_watched_process *other = &snapshot->processes[i];
 
 		if (other->ipc_namespace == process->ipc_namespace &&
 		    other->segment == process->segment && other->pid == process->pid)

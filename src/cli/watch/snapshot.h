@@ -20,7 +20,7 @@ struct rw_process_filter {
 	pid_t pids[RW_MAX_PID_FILTERS];
 };
 
-struct rw_process {
+struct rw_watched_process {
 	ino_t ipc_namespace; /* with the segment, tells one process from every other */
 	int segment;
 	pid_t pid; /* as we see it; 0 from outside its container */
@@ -35,8 +35,8 @@ struct rw_process {
 
 struct rw_snapshot {
 	size_t count;
-	struct rw_process *processes; /* by host, then pid */
-	unsigned forbidden;           /* processes whose counters we may not read */
+	struct rw_watched_process *processes; /* by host, then pid */
+	unsigned forbidden;                   /* processes whose counters we may not read */
 	unsigned unknown_format;
 };
 
@@ -45,11 +45,11 @@ int rw_snapshot_take(const struct rw_process_filter *filter, struct rw_snapshot 
 void rw_snapshot_free(struct rw_snapshot *snapshot);
 
 /* The same process in another snapshot; NULL if it is not there. */
-const struct rw_process *rw_snapshot_find(const struct rw_snapshot *snapshot,
-					  const struct rw_process *process);
+const struct rw_watched_process *rw_snapshot_find(const struct rw_snapshot *snapshot,
+						  const struct rw_watched_process *process);
 
 /* Fills in the header and tables from a segment's bytes. -EPROTO: not a format that we know. */
-int rw_process_copy(const void *segment, size_t size, struct rw_process *process);
-void rw_process_free(struct rw_process *process);
+int rw_watched_process_copy(const void *segment, size_t size, struct rw_watched_process *process);
+void rw_watched_process_free(struct rw_watched_process *process);
 
 #endif

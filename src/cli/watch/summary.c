@@ -62,12 +62,12 @@ bool rw_summary_has_field(const struct rw_summary *summary, enum rw_scope scope,
 	       (summary->has_rates || field < RW_FIELD_SEND_RATE);
 }
 
-long long rw_process_pid(const struct rw_process *process)
+long long rw_watched_process_pid(const struct rw_watched_process *process)
 {
 	return process->pid ? process->pid : process->header.pid;
 }
 
-uint64_t rw_conn_still_seconds(const struct rw_process *process,
+uint64_t rw_conn_still_seconds(const struct rw_watched_process *process,
 			       const struct rw_counters_conn *conn)
 {
 	if (!conn->still_since || conn->still_since > process->copied)
@@ -144,7 +144,8 @@ static void add_conn(const struct rw_counters_conn *conn, struct rw_row *ports, 
 }
 
 /* Totals move in steps, so while a process is busy its own times give the steadier rate. */
-static double seconds_between(const struct rw_process *before, const struct rw_process *now)
+static double seconds_between(const struct rw_watched_process *before,
+			      const struct rw_watched_process *now)
 {
 	if (before->header.updated + FRESH > before->copied &&
 	    now->header.updated + FRESH > now->copied &&
@@ -163,7 +164,7 @@ static uint64_t rate_of(const uint64_t *totals, const uint64_t *before, enum rw_
 	return (uint64_t)RW_MIN((double)(totals[total] - start) / seconds, 1e18);
 }
 
-static struct rw_row *add_row(struct rw_rows *rows, const struct rw_process *process,
+static struct rw_row *add_row(struct rw_rows *rows, const struct rw_watched_process *process,
 			      const char *name)
 {
 	struct rw_row *row = &rows->rows[rows->count++];
@@ -197,8 +198,8 @@ static void add_host_port(struct rw_rows *host_ports, const struct rw_row *port)
 	host_ports->rows[host_ports->count++] = *port;
 }
 
-static void add_process(struct rw_summary *summary, const struct rw_process *process,
-			const struct rw_process *before)
+static void add_process(struct rw_summary *summary, const struct rw_watched_process *process,
+			const struct rw_watched_process *before)
 {
 	struct rw_rows *ports = &summary->scopes[RW_SCOPE_PORT];
 	struct rw_rows *peers = &summary->scopes[RW_SCOPE_PEER];
@@ -256,7 +257,7 @@ int rw_summarise(const struct rw_snapshot *snapshot, const struct rw_snapshot *e
 		return -ENOMEM;
 	}
 	for (size_t i = 0; i < snapshot->count; i++) {
-		const struct rw_process *process = &snapshot->processes[i];
+		const struct rw_watched_process *process = &snapshot->processes[i];
 
 		add_process(summary, process, earlier ? rw_snapshot_find(earlier, process) : NULL);
 	}

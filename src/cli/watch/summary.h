@@ -44,7 +44,7 @@ struct rw_field_info {
 extern const struct rw_field_info rw_fields[RW_FIELDS];
 
 struct rw_row {
-	const struct rw_process *process;
+	const struct rw_watched_process *process;
 	const char *name; /* of the port or peer */
 	uint64_t values[RW_FIELDS];
 
@@ -79,10 +79,10 @@ bool rw_row_has_problem(const struct rw_row *row, enum rw_scope scope);
 bool rw_summary_has_problem(const struct rw_summary *summary);
 
 /* How long the connection has had open requests and finished none. */
-uint64_t rw_conn_still_seconds(const struct rw_process *process,
+uint64_t rw_conn_still_seconds(const struct rw_watched_process *process,
 			       const struct rw_counters_conn *conn);
 
 /* The pid that this shell knows, if there is one. */
-long long rw_process_pid(const struct rw_process *process);
+long long rw_watched_process_pid(const struct rw_watched_process *process);
 
 #endif

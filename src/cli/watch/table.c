@@ -146,7 +146,7 @@ static void format_cell(const struct table *table, const struct rw_row *row,
 		format_note(row, table->scope, cell);
 		break;
 	case CELL_PID:
-		snprintf(cell, CELL_BYTES, "%lld", rw_process_pid(row->process));
+		snprintf(cell, CELL_BYTES, "%lld", rw_watched_process_pid(row->process));
 		break;
 	case CELL_RANK:
 		snprintf(cell, CELL_BYTES, "%s", *header->rank ? header->rank : "-");
@@ -229,8 +229,8 @@ static int by_interest(const void *left, const void *right, void *context)
 	return rows[0] < rows[1] ? -1 : 1;
 }
 
-int rw_table_print(const struct rw_rows *rows, enum rw_scope scope, bool rates, size_t most,
-		   FILE *out)
+int rw_rows_print(const struct rw_rows *rows, enum rw_scope scope, bool rates, size_t most,
+		  FILE *out)
 {
 	const size_t pointer = sizeof(const struct rw_row *);
 	struct table table = { .scope = scope, .rates = rates, .count = rows->count };
