@@ -2,6 +2,7 @@ src_libcore_la_SOURCES += \
 	src/base/assert.h \
 	src/base/clock.c src/base/clock.h \
 	src/base/compiler.h \
+	src/base/counters.c src/base/counters.h src/base/counters_format.h \
 	src/base/list.h \
 	src/base/locking.h \
 	src/base/spin.c src/base/spin.h \

@@ -22,12 +22,21 @@ src_cli_libnet_la_SOURCES = \
 
 bin_PROGRAMS += railweave
 railweave_CPPFLAGS = $(CLI_CPPFLAGS)
-railweave_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS)
-railweave_SOURCES = src/cli/main.c src/cli/commands.h
-
-railweave_SOURCES += src/cli/cmd_sim.c
-railweave_LDADD += src/sim/libhost.la
+railweave_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) src/sim/libhost.la
 EXTRA_railweave_DEPENDENCIES = $(SIM_LIBS)
+railweave_SOURCES = \
+	src/cli/cmd_bench.c \
+	src/cli/cmd_doctor.c \
+	src/cli/cmd_sim.c \
+	src/cli/cmd_stats.c \
+	src/cli/cmd_top.c \
+	src/cli/cmd_topo.c \
+	src/cli/commands.h \
+	src/cli/inventory.c src/cli/inventory.h \
+	src/cli/main.c \
+	src/cli/nccl_conf.c src/cli/nccl_conf.h
 
 include src/cli/bench/Makefile.inc
-include src/cli/toolkit.inc
+include src/cli/doctor/Makefile.inc
+include src/cli/topo/Makefile.inc
+include src/cli/watch/Makefile.inc

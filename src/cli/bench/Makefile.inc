@@ -30,5 +30,3 @@ src_cli_bench_libbench_la_SOURCES = \
 	src/cli/bench/workload.h
 BENCH_LIBS = src/cli/bench/libbench.la src/cli/libnet.la src/cli/libcli.la src/dl/libtools.la \
 	src/libcore.la
-
-railweave_SOURCES += src/cli/cmd_bench.c
