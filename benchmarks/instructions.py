@@ -140,5 +140,5 @@ def hottest(bed: Bed, only: str = "") -> str:
             [function, cost] for function, cost in ours.costs.items() if cost >= 0.5
         ]
         tables.append(table([name, "Instructions"], [*rows, ["In all", ours.total]]))
-        tables.append(f"By line, for all operations: callgrind_annotate {ours.profile}")
+        tables.append(f"By line: callgrind_annotate --threshold=100 {ours.profile}")
     return "\n\n".join(tables)

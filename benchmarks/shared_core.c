@@ -129,8 +129,8 @@ json_t *run_shared_core(const struct parameters *parameters)
 	for (int i = 0; i < parameters->count; i++)
 		open_checked(&links[i], &from, &to);
 
-	if (pthread_getcpuclockid(pthread_self(), &contest.proxy_clock) ||
-	    pthread_create(&spinner, NULL, spin, &contest))
+	pthread_getcpuclockid(pthread_self(), &contest.proxy_clock);
+	if (pthread_create(&spinner, NULL, spin, &contest))
 		must(rw_fail(-EAGAIN, "cannot start a thread."));
 	drive(&contest, links, parameters->count);
 	pthread_join(spinner, NULL);
