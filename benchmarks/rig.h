@@ -22,7 +22,7 @@ struct parameters {
 };
 
 struct link {
-	struct rw_flow sender, receiver;
+	struct rw_bench_flow sender, receiver;
 };
 
 /* The two comms of a connection, while it is being made and after. */
@@ -37,6 +37,9 @@ extern const struct rw_sim_api *sim;
 void must(int err);
 void must_succeed(const char *call, nccl_result_t result);
 void *must_allocate(size_t count, size_t size);
+
+/* Sets `sim`, without joining its fabric. */
+void rig_find_sim(void);
 
 /* Loads and initialises the plugin as another communicator, and finds the simulator. */
 void rig_start(struct rw_bench_transport *transport, const char *plugin);
@@ -55,7 +58,7 @@ void rig_connect(const struct rw_bench_transport *from, const struct rw_bench_tr
 
 /* The ends must outlive the link. */
 void link_open(struct link *link, const struct rw_bench_transport *from,
-	       const struct rw_bench_transport *to, const struct rw_traffic *traffic,
+	       const struct rw_bench_transport *to, const struct rw_bench_traffic *traffic,
 	       size_t largest);
 void link_close(struct link *link);
 
@@ -75,6 +78,7 @@ json_t *run_replay(const struct parameters *parameters);
 json_t *run_throughput(const struct parameters *parameters);
 json_t *run_connections(const struct parameters *parameters);
 json_t *run_fanout(const struct parameters *parameters);
+json_t *run_shared_core(const struct parameters *parameters);
 json_t *run_sharing(const struct parameters *parameters);
 
 #endif
