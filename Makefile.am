@@ -35,7 +35,10 @@ include src/dl/Makefile.inc
 include src/device/Makefile.inc
 include src/memory/Makefile.inc
 include src/control/Makefile.inc
-include src/transport/Makefile.inc
+include src/transport/queue/Makefile.inc
+include src/transport/path/Makefile.inc
+include src/transport/recovery/Makefile.inc
+include src/transport/net/Makefile.inc
 include src/abi/Makefile.inc
 include src/sim/Makefile.inc
 include src/cli/Makefile.inc

@@ -1,34 +1,49 @@
 /*
- * A ticket lock for the data path: a few instructions when free, and fair, so that a thread that
- * polls without pause cannot starve the service thread. A zeroed lock is free.
+ * A spin lock between a thread that polls without pause and threads that visit now and then.
+ *
+ * It has no queue, so the poller never waits for a visitor that is not running. A visitor that is
+ * waiting says so again and again, and the poller steps aside once for each time that it hears it.
+ * A zeroed lock is free.
  */
 #ifndef RW_BASE_SPIN_H
 #define RW_BASE_SPIN_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #include "base/compiler.h"
 
 struct rw_spin {
-	atomic_uint next;
-	atomic_uint serving;
+	atomic_bool held;
+	atomic_uchar wanted; /* 0, or one more than the times that a visitor has yielded for it */
 };
 
-RW_COLD void rw_spin_wait(struct rw_spin *spin, unsigned ticket);
+RW_COLD bool rw_spin_contend(struct rw_spin *spin);
+RW_COLD void rw_spin_wait(struct rw_spin *spin);
 
-static RW_INLINE void rw_spin_lock(struct rw_spin *spin)
+static RW_INLINE bool rw_spin_take(struct rw_spin *spin)
 {
-	unsigned ticket = atomic_fetch_add_explicit(&spin->next, 1, memory_order_relaxed);
+	return !atomic_exchange_explicit(&spin->held, true, memory_order_acquire);
+}
 
-	if (rw_unlikely(atomic_load_explicit(&spin->serving, memory_order_acquire) != ticket))
-		rw_spin_wait(spin, ticket);
+/* For the poller. False: it stayed held for some microseconds, so its holder may not be running. */
+static RW_INLINE bool rw_spin_try_lock(struct rw_spin *spin)
+{
+	return rw_likely(!atomic_load_explicit(&spin->wanted, memory_order_relaxed) &&
+			 rw_spin_take(spin)) ||
+	       rw_spin_contend(spin);
+}
+
+/* For a visitor. */
+static inline void rw_spin_lock(struct rw_spin *spin)
+{
+	if (!rw_spin_take(spin))
+		rw_spin_wait(spin);
 }
 
 static RW_INLINE void rw_spin_unlock(struct rw_spin *spin)
 {
-	unsigned ticket = atomic_load_explicit(&spin->serving, memory_order_relaxed);
-
-	atomic_store_explicit(&spin->serving, ticket + 1, memory_order_release);
+	atomic_store_explicit(&spin->held, false, memory_order_release);
 }
 
 #endif

@@ -13,7 +13,7 @@
 
 /* Pages double in size, so that few connections lock little and many need few registrations. */
 #define FIRST_PAGE_BYTES (64 * RW_KIB)
-#define LAST_PAGE_BYTES (2 * RW_MIB)
+#define LAST_PAGE_BYTES RW_BLOCK_MAX_BYTES
 #define UNIT_BYTES 128
 #define MAX_NUMA_NODES 1024
 #define LONG_BITS (8 * sizeof(long))
@@ -76,10 +76,11 @@ static void prefer_node(void *memory, size_t size, int node)
 	syscall(SYS_mbind, memory, size, MPOL_PREFERRED, mask, MAX_NUMA_NODES + 1UL, 0);
 }
 
-static struct rw_slab_page *add_page(struct rw_slab *slab)
+static struct rw_slab_page *add_page(struct rw_slab *slab, size_t least)
 {
-	size_t size = slab->pages ? RW_MIN(2 * slab->pages->units * UNIT_BYTES, LAST_PAGE_BYTES)
+	size_t next = slab->pages ? RW_MIN(2 * slab->pages->units * UNIT_BYTES, LAST_PAGE_BYTES)
 				  : FIRST_PAGE_BYTES;
+	size_t size = RW_MAX(next, RW_ROUND_UP(least, FIRST_PAGE_BYTES));
 	struct rw_slab_page *page = calloc(1, sizeof(*page) + size / UNIT_BYTES * sizeof(bool));
 
 	if (!page)
@@ -130,7 +131,7 @@ int rw_block_alloc(struct rw_slab *slab, size_t size, struct rw_block *block)
 	page = slab->pages;
 	while (page && !(data = take_units(page, count)))
 		page = page->next;
-	if (!page && (page = add_page(slab)))
+	if (!page && (page = add_page(slab, size)))
 		data = take_units(page, count);
 	pthread_mutex_unlock(&slab->lock);
 

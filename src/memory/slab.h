@@ -10,7 +10,7 @@
 
 #include "memory/region.h"
 
-#define RW_BLOCK_MAX_BYTES (32 * RW_KIB)
+#define RW_BLOCK_MAX_BYTES (2 * RW_MIB)
 
 struct rw_slab;
 struct rw_slab_page;

@@ -52,7 +52,7 @@ static void check_message(const struct rw_message *message)
 		check_text(message->open.port_name, sizeof(message->open.port_name));
 		break;
 	case RW_MSG_KEYS:
-		assert(message->keys.lane < RW_SPARE_LANES);
+		assert(message->keys.borrowed_slot < RW_BORROWED_SLOTS);
 		break;
 	case RW_MSG_REFUSED:
 	case RW_MSG_SUSPECT:

@@ -210,6 +210,83 @@ static void sixteen_workers_run_side_by_side_and_end_when_idle(void **state)
 	rig_wait_for(threads_named("railweave-work") == 1);
 }
 
+static sem_t dead_port;
+static atomic_uint blocked;
+
+static void wait_for_dead_port(struct rw_work *work)
+{
+	blocked++;
+	sem_wait(&dead_port);
+}
+
+static void submit_many(struct rw_work *works, int count, bool may_block)
+{
+	rw_loop_lock();
+	for (int i = 0; i < count; i++) {
+		works[i] = (struct rw_work){
+			.run = may_block ? wait_for_dead_port : wait_at_gate,
+			.done = count_done,
+			.may_block = may_block,
+		};
+		rw_work_submit(&works[i]);
+	}
+	rw_loop_unlock();
+}
+
+static void close_gates(void)
+{
+	running = blocked = 0;
+	sem_init(&gate, 0, 0);
+	sem_init(&dead_port, 0, 0);
+}
+
+static void let_through(sem_t *semaphore, int count)
+{
+	while (count--)
+		sem_post(semaphore);
+}
+
+static void work_that_may_block_leaves_four_workers_to_the_rest(void **state)
+{
+	static struct rw_work slow[30], quick[10];
+
+	close_gates();
+	submit_many(slow, 30, true);
+	rig_wait_for(blocked >= 12);
+	assert_int_equal(threads_named("railweave-work"), 12);
+
+	submit_many(quick, 10, false);
+	rig_wait_for(running == 4);
+	let_through(&gate, 10);
+	rig_wait_for(calls == 10);
+	assert_int_equal(blocked, 12); /* though four workers are idle */
+
+	let_through(&dead_port, 1);
+	rig_wait_for(calls == 11);
+	rig_wait_for(blocked == 13);
+	let_through(&dead_port, 29);
+	rig_wait_for(calls == 40);
+}
+
+static void other_work_overtakes_waiting_work_that_may_block(void **state)
+{
+	static struct rw_work busy[16], slow, quick;
+
+	close_gates();
+	submit_many(busy, 16, false);
+	rig_wait_for(running == 16);
+	submit_many(&slow, 1, true);
+	submit_many(&quick, 1, false);
+
+	let_through(&gate, 1);
+	rig_wait_for(running + blocked == 17);
+	assert_int_equal(blocked, 0);
+
+	let_through(&gate, 16);
+	let_through(&dead_port, 1);
+	rig_wait_for(calls == 18);
+}
+
 static void do_nothing(struct rw_work *work)
 {
 }
@@ -264,6 +341,8 @@ int main(void)
 		TEST(removed_watch_is_not_called_though_it_was_ready),
 		TEST(last_raise_of_a_signal_is_never_missed),
 		TEST(sixteen_workers_run_side_by_side_and_end_when_idle),
+		TEST(work_that_may_block_leaves_four_workers_to_the_rest),
+		TEST(other_work_overtakes_waiting_work_that_may_block),
 		TEST(stopping_finishes_the_work_and_can_be_repeated),
 		TEST(start_without_descriptors_is_explained_and_leaves_nothing),
 	};

@@ -1,18 +1,17 @@
-#include "transport/net/context.h"
-
+/* Starting the plugin with its first context, and stopping it with its last. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/random.h"
 #include "base/settings.h"
 #include "config.h"
+#include "transport/net/accept.h"
 #include "transport/net/connect.h"
 #include "transport/path/dispatch.h"
+#include "transport/path/peer.h"
 #include "transport/path/ports.h"
 #include "transport/recovery/publish.h"
-#include "transport/recovery/watchdog.h"
-
-struct rw_process rw_process;
+#include "transport/recovery/recovery.h"
 
 static pthread_mutex_t lifetime = PTHREAD_MUTEX_INITIALIZER;
 static unsigned contexts;
@@ -24,11 +23,13 @@ static int start_service(struct rw_why *why)
 	if (err)
 		return err;
 	rw_loop_lock();
+	rw_recovery_start();
+	rw_peers_start();
 	err = rw_ports_watch(why);
 	rw_loop_unlock();
 	if (err)
 		goto stop_loop;
-	err = rw_links_start(&rw_dispatcher, why);
+	err = rw_dispatch_start(rw_on_connect, why);
 	if (err)
 		goto unwatch_ports;
 	return 0;
@@ -42,14 +43,12 @@ stop_loop:
 	return err;
 }
 
-/* Work in progress may hold a peer for a while yet, but its link goes now. */
 static void stop_service(void)
 {
 	rw_loop_lock();
-	rw_watchdog_stop();
+	rw_recovery_stop();
 	rw_ports_unwatch();
-	rw_list_for_each(node, &rw_peers)
-		rw_peer_drop_link(rw_container_of(node, struct rw_peer, node));
+	rw_peers_drop_links();
 	rw_loop_unlock();
 	rw_links_stop();
 	rw_loop_stop();
@@ -59,7 +58,7 @@ static int start(const struct rw_host *host, struct rw_why *why)
 {
 	int err;
 
-	rw_process = (struct rw_process){ host->profiler, host->hints_protocol, 0 };
+	rw_host = *host;
 	rw_settings_load();
 	err = rw_ports_open(why);
 	if (err)
@@ -86,7 +85,7 @@ close_ports:
 static void reclaim(const struct rw_context *context)
 {
 	rw_listeners_reclaim(context);
-	rw_conns_reclaim(context);
+	rw_comms_reclaim(context);
 }
 
 static void stop(void)
@@ -139,25 +138,4 @@ nccl_result_t rw_context_close(void *context)
 	pthread_mutex_unlock(&lifetime);
 	free(context);
 	return NCCL_SUCCESS;
-}
-
-int rw_context_traffic_class(const struct rw_context *context)
-{
-	return context ? context->traffic_class : NCCL_UNDEFINED;
-}
-
-const struct rw_device *rw_find_device(int dev)
-{
-	const struct rw_device *device = rw_device_at(dev);
-
-	if (!device)
-		rw_warn("device %d does not exist; there are %d.", dev, rw_device_count());
-	return device;
-}
-
-const struct rw_device *rw_context_device(const struct rw_context *context, int dev)
-{
-	if (!context)
-		rw_warn("called before a successful init.");
-	return context ? rw_find_device(dev) : NULL;
 }

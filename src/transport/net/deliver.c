@@ -1,58 +1,84 @@
 #include "transport/net/deliver.h"
 
+#include <errno.h>
+
 #include "base/clock.h"
 #include "base/settings.h"
-#include "transport/net/progress.h"
-#include "transport/path/ending.h"
-#include "transport/path/keys.h"
-#include "transport/queue/completion.h"
+#include "transport/path/ports.h"
+#include "transport/path/running_time.h"
 #include "transport/queue/loopback.h"
-#include "transport/recovery/grace.h"
 
-/* An abort on a neighbouring connection can spoil the shared queue pair once, or even twice. */
+/* An abort on a neighbouring connection can spoil the shared QP once, or even twice. */
 #define MAX_REFUSALS 4
 
-void rw_flush_begin(struct rw_recv *recv, struct rw_mr *mr, uint64_t address, uint16_t lanes)
+static struct rw_recv_comm *receiver_of(const struct rw_recv *recv)
 {
-	recv->flush = (struct rw_flush){ .mr = mr, .address = address, .lanes = lanes };
-	recv->lanes_used = lanes;
-	recv->request.conn->receiver.flushing++;
+	return rw_receiver_of(&recv->request.comm->conn);
+}
+
+static RW_POOL_LOCKED void begin(struct rw_recv *recv, uint16_t key_slots)
+{
+	recv->flush.key_slots = key_slots;
+	receiver_of(recv)->flushes.count++;
 	rw_request_set(&recv->request, RW_REQUEST_FLUSHING);
 }
 
-static void note_lost_read(struct rw_recv *recv, const struct rw_loopback *loopback)
+/* NCCL decided against a flush for the home port's route, which says nothing of a borrowed one. */
+void rw_deliver_borrowed(struct rw_recv *recv, unsigned slot)
 {
-	recv->flush.asked = false;
-	if (!rw_status_is_outage(loopback->last_failure) && ++recv->flush.refusals == MAX_REFUSALS)
-		rw_conn_violated(
-			recv->request.conn,
-			"%s cannot read GPU memory to flush it: %s (status %d). PCIe ACS or the "
-			"IOMMU is the likely cause; check with NCCL_NET_GDR_LEVEL=0.",
-			loopback->port->name, rw_wc_status_text(loopback->last_failure),
-			loopback->last_failure);
+	const struct rw_comm *comm = recv->request.comm;
+	const struct rw_offer *offer = rw_comm_offer(comm, slot);
+	uint16_t key_slots = recv->borrowed;
+
+	recv->borrowed = 0;
+	if (rw_conn_in(&comm->conn, RW_CONNS_ABANDONED))
+		return;
+	for (unsigned i = 0; i < recv->request.count; i++) {
+		if (recv->request.sizes[i] && recv->buffers[i].mr->on_gpu) {
+			recv->flush = (struct rw_flush){ .mr = recv->buffers[i].mr,
+							 .address = offer->buffers[i].address };
+			begin(recv, key_slots);
+			return;
+		}
+	}
+	rw_request_set(&recv->request, RW_REQUEST_DONE);
 }
 
-/* Returns whether the lane is flushed. */
-static bool advance(struct rw_recv *recv, unsigned lane)
+static RW_POOL_LOCKED void note_lost_read(struct rw_recv *recv, const struct rw_loopback *loopback)
 {
-	struct rw_conn *conn = recv->request.conn;
-	struct rw_loopback *loopback = conn->pool->ports[rw_lane_port(conn, lane)->index].loopback;
-	struct rw_flush *flush = &recv->flush;
-	uint64_t *ticket = &flush->tickets[lane];
+	enum ibv_wc_status status = loopback->reads.last_failure;
 
-	if (loopback && loopback->ready && loopback->answered != loopback->posted)
-		rw_poll(conn->pool, loopback->berth.cq);
+	recv->flush.asked = false;
+	if (!rw_status_is_outage(status) && ++recv->flush.refusals == MAX_REFUSALS)
+		rw_conn_violated(
+			&recv->request.comm->conn, RW_CAUSE(FLUSH_REFUSED),
+			"%s cannot read GPU memory to flush it: %s (status %d). PCIe ACS or the "
+			"IOMMU is the likely cause; check with NCCL_NET_GDR_LEVEL=0.",
+			loopback->port->name, rw_wc_status_text(status), status);
+}
+
+/* Returns whether that key slot's port is flushed. */
+static RW_POOL_LOCKED bool advance(struct rw_recv *recv, unsigned slot)
+{
+	struct rw_conn *conn = &recv->request.comm->conn;
+	struct rw_loopback *loopback =
+		conn->pool->ports[rw_key_slot_port(conn, slot)->index].loopback;
+	struct rw_flush *flush = &recv->flush;
+	uint64_t *ticket = &flush->tickets[slot];
+
+	if (loopback)
+		rw_loopback_poll(loopback);
 	if (loopback && *ticket) {
-		if (*ticket >= loopback->good_from && *ticket <= loopback->good_until)
-			return true;
-		if (loopback->ready && *ticket >= loopback->live_from)
-			return false;
+		enum rw_read_fate fate = rw_loopback_fate(loopback, *ticket);
+
+		if (fate != RW_READ_LOST)
+			return fate == RW_READ_DONE;
 		*ticket = 0;
 		note_lost_read(recv, loopback);
 	}
 
-	if (loopback && loopback->ready) {
-		*ticket = rw_loopback_read(loopback, flush->address, flush->mr->keys[lane]);
+	if (loopback && loopback->reads.ready) {
+		*ticket = rw_loopback_read(loopback, flush->address, flush->mr->keys[slot]);
 	} else if (!flush->asked) {
 		flush->asked = true;
 		rw_conn_wake(conn);
@@ -60,55 +86,35 @@ static bool advance(struct rw_recv *recv, unsigned lane)
 	return false;
 }
 
-static bool advance_all(struct rw_recv *recv)
+static RW_POOL_LOCKED bool advance_all(struct rw_recv *recv)
 {
-	if (recv->request.conn->abandoned)
+	if (rw_conn_in(&recv->request.comm->conn, RW_CONNS_ABANDONED))
 		return false;
-	for (unsigned lane = 0; recv->flush.lanes >> lane; lane++)
-		if (recv->flush.lanes >> lane & 1 && advance(recv, lane))
-			recv->flush.lanes &= (uint16_t) ~(1U << lane);
-	return !recv->flush.lanes;
+	for (unsigned slot = 0; recv->flush.key_slots >> slot; slot++)
+		if (recv->flush.key_slots >> slot & 1 && advance(recv, slot))
+			recv->flush.key_slots &= (uint16_t) ~(1U << slot);
+	return !recv->flush.key_slots;
 }
 
-static void finish(struct rw_recv *recv)
+/* The request at that index, if it is FLUSHING. */
+static struct rw_recv *flushing_at(const struct rw_recv_comm *receiver, unsigned index)
 {
-	recv->request.conn->receiver.flushing--;
-	recv->request.conn->receiver.flushes_done++;
-	rw_request_set(&recv->request, RW_REQUEST_DONE);
+	struct rw_request *request = rw_comm_request(&receiver->comm, index);
+
+	return rw_request_state(request) == RW_REQUEST_FLUSHING ? (struct rw_recv *)request : NULL;
 }
 
-void rw_flush_progress(struct rw_recv *recv)
+uint16_t rw_deliver_slots_flushing(const struct rw_recv_comm *receiver)
 {
-	struct rw_conn *conn = recv->request.conn;
-	struct rw_why why;
-	bool flushed;
-	int err = 0;
+	uint16_t slots = 0;
 
-	rw_conn_lock(conn);
-	flushed = advance_all(recv);
-	if (flushed && rw_settings.flush_method == RW_FLUSH_CUDA) {
-		rw_conn_unlock(conn);
-		err = rw_region_cuda_flush(recv->flush.mr->region, &why);
-		rw_conn_lock(conn);
+	for (unsigned i = 0; receiver->flushes.count && i < receiver->comm.requests_made; i++) {
+		const struct rw_recv *recv = flushing_at(receiver, i);
+
+		if (recv)
+			slots |= recv->flush.key_slots;
 	}
-	if (err)
-		rw_conn_violated(conn, "%s", why.text);
-	else if (flushed)
-		finish(recv);
-	rw_conn_unlock(conn);
-}
-
-static uint16_t lanes_being_flushed(const struct rw_conn *conn)
-{
-	uint16_t lanes = 0;
-
-	for (unsigned i = 0; conn->receiver.flushing && i < conn->requests_made; i++) {
-		struct rw_recv *recv = (struct rw_recv *)rw_conn_request(conn, i);
-
-		if (rw_request_state(&recv->request) == RW_REQUEST_FLUSHING)
-			lanes |= recv->flush.lanes;
-	}
-	return lanes;
+	return slots;
 }
 
 /*
@@ -116,39 +122,82 @@ static uint16_t lanes_being_flushed(const struct rw_conn *conn)
  * passes another slot's. So it covers every port with data that no finished flush has covered.
  * Leaving out the others matters, as one may be down. Borrowed ports were flushed on arrival.
  */
-static uint16_t lanes_to_flush(struct rw_conn *conn)
+static RW_POOL_LOCKED uint16_t slots_to_flush(struct rw_recv_comm *receiver)
 {
-	struct rw_receiver *receiver = &conn->receiver;
-	uint16_t members = (uint16_t)((1U << conn->members) - 1);
+	struct rw_flushes *flushes = &receiver->flushes;
+	uint16_t members = (uint16_t)((1U << receiver->comm.conn.members) - 1);
 
-	if (receiver->unflushed)
-		receiver->last_flushed = receiver->unflushed;
-	receiver->unflushed = 0;
-	return (receiver->last_flushed | lanes_being_flushed(conn)) & members;
+	if (flushes->unflushed)
+		flushes->last_flushed = flushes->unflushed;
+	flushes->unflushed = 0;
+	return (flushes->last_flushed | rw_deliver_slots_flushing(receiver)) & members;
 }
 
-static struct rw_recv *start(struct rw_conn *conn, struct rw_mr *mr, void *data, uint16_t lanes)
+static RW_POOL_LOCKED void finish(struct rw_recv *recv)
 {
-	struct rw_recv *recv;
+	receiver_of(recv)->flushes.count--;
+	receiver_of(recv)->flushes.done++;
+	rw_request_set(&recv->request, RW_REQUEST_DONE);
+}
 
-	if (!conn->free_requests && !rw_conn_make_request(conn)) {
-		rw_conn_violated(conn, "iflush was called with %d requests open; NCCL allows %d.",
-				 RW_MAX_RECEIVES, NCCL_MAX_REQUESTS);
-		return NULL;
+/* It blocks, so it runs with no lock. */
+static RW_COLD void finish_with_cuda(struct rw_recv *recv)
+{
+	struct rw_conn *conn = &recv->request.comm->conn;
+	struct rw_why why;
+	int err = rw_region_cuda_flush(recv->flush.mr->region, &why);
+
+	rw_pool_lock(conn->pool);
+	if (err)
+		rw_conn_violated(conn, RW_CAUSE(CUDA_FLUSH), "%s", why.text);
+	else
+		finish(recv);
+	rw_pool_unlock(conn->pool);
+}
+
+static void progress(struct rw_recv *recv)
+{
+	struct rw_conn *conn = &recv->request.comm->conn;
+	bool with_cuda = rw_settings.flush_method == RW_FLUSH_CUDA, flushed;
+
+	if (!rw_pool_try_lock(conn->pool))
+		return;
+	if (rw_request_state(&recv->request) == RW_REQUEST_FLUSH_ASKED) {
+		rw_conn_touch(conn);
+		begin(recv, slots_to_flush(receiver_of(recv)));
+		with_cuda &= recv->flush.key_slots != 0;
 	}
-	recv = (struct rw_recv *)rw_conn_take_request(conn);
-	recv->request.special = true;
-	recv->request.count = 0;
-	rw_flush_begin(recv, mr, (uintptr_t)data, lanes);
-	advance_all(recv);
-	return recv;
+	flushed = advance_all(recv);
+	if (flushed && !with_cuda)
+		finish(recv);
+	rw_pool_unlock(conn->pool);
+	if (flushed && with_cuda)
+		finish_with_cuda(recv);
 }
 
-nccl_result_t rw_iflush(void *comm, int n, void **data, int *sizes, void **mhandles, void **request)
+nccl_result_t rw_deliver_test(struct rw_request *request, int *done, int *sizes)
 {
-	struct rw_conn *conn = comm;
-	uint16_t lanes;
-	int last = n - 1;
+	progress((struct rw_recv *)request);
+	return rw_request_test(request, done, sizes);
+}
+
+static RW_COLD nccl_result_t too_many_requests(struct rw_conn *conn)
+{
+	rw_pool_lock(conn->pool);
+	rw_conn_violated(conn, RW_CAUSE(TOO_MANY_REQUESTS),
+			 "iflush was called with %d requests open; NCCL allows %d.",
+			 RW_MAX_RECEIVES, NCCL_MAX_REQUESTS);
+	rw_pool_unlock(conn->pool);
+	return rw_conn_error(conn);
+}
+
+/* No request means that no flush is needed, so it takes one without the pool's lock. */
+nccl_result_t rw_iflush(void *opaque, int n, void **data, int *sizes, void **mhandles,
+			void **request)
+{
+	struct rw_comm *comm = opaque;
+	struct rw_recv *recv;
+	int last = n - 1, done;
 
 	*request = NULL;
 	while (last >= 0 &&
@@ -156,71 +205,78 @@ nccl_result_t rw_iflush(void *comm, int n, void **data, int *sizes, void **mhand
 		last--;
 	if (last < 0 || rw_settings.flush_disable)
 		return NCCL_SUCCESS;
+	if (!comm->free_requests && !rw_request_make(comm, 0))
+		return too_many_requests(&comm->conn);
 
-	rw_conn_lock(conn);
-	rw_conn_touch(conn);
-	lanes = lanes_to_flush(conn);
-	if (lanes)
-		*request = start(conn, mhandles[last], data[last], lanes);
-	rw_conn_unlock(conn);
-	return lanes && !*request ? rw_conn_error(conn) : NCCL_SUCCESS;
+	recv = (struct rw_recv *)rw_request_take(comm);
+	recv->request.special = true;
+	recv->request.count = 0;
+	recv->flush = (struct rw_flush){ .mr = mhandles[last], .address = (uintptr_t)data[last] };
+	rw_request_set(&recv->request, RW_REQUEST_FLUSH_ASKED);
+	progress(recv);
+	if (rw_request_state(&recv->request) == RW_REQUEST_DONE)
+		return rw_request_report(&recv->request, &done, NULL);
+	*request = recv;
+	return NCCL_SUCCESS;
 }
 
-/* Returns the lanes on which a read is still to be posted or answered. */
-static unsigned advance_every_flush(struct rw_conn *conn)
+static RW_LOOP_LOCKED void give_up(struct rw_conn *conn, const struct rw_port *port,
+				   const struct rw_loopback *loopback, uint64_t waited)
 {
-	for (unsigned i = 0; conn->receiver.flushing && i < conn->requests_made; i++) {
-		struct rw_recv *recv = (struct rw_recv *)rw_conn_request(conn, i);
+	struct rw_cause cause = RW_CAUSE(FLUSH_STUCK);
+	const char *text = "its reads were not answered.";
 
-		if (rw_request_state(&recv->request) == RW_REQUEST_FLUSHING)
-			advance_all(recv);
+	if (port->nic->dead) {
+		cause.detail = ENODEV;
+		text = "it raised IBV_EVENT_DEVICE_FATAL.";
+	} else if (!loopback) {
+		cause.detail = ENOMEM;
+		text = RW_NO_MEMORY;
+	} else if (!loopback->opening && loopback->err) {
+		cause.detail = (uint8_t)-loopback->err;
+		text = loopback->why.text;
 	}
-	return lanes_being_flushed(conn);
-}
-
-static void give_up(struct rw_conn *conn, const struct rw_port *port,
-		    const struct rw_loopback *loopback, uint64_t waited)
-{
-	const char *cause = "its reads were not answered.";
-
-	if (port->nic->dead)
-		cause = "it raised IBV_EVENT_DEVICE_FATAL.";
-	else if (!loopback)
-		cause = RW_NO_MEMORY;
-	else if (!loopback->opening && loopback->err)
-		cause = loopback->why.text;
-	rw_conn_fail(conn, NCCL_SYSTEM_ERROR,
+	rw_conn_fail(conn, NCCL_SYSTEM_ERROR, cause,
 		     "data that came through %s could not be flushed to the GPU in %.1f s: %s "
 		     "Check the port and dmesg, and restart the job.",
-		     port->name, rw_seconds(waited), cause);
+		     port->name, rw_seconds(waited), text);
 }
 
-void rw_flush_review(struct rw_conn *conn)
+void rw_deliver_review(struct rw_conn *conn)
 {
-	struct rw_receiver *receiver = &conn->receiver;
+	struct rw_recv_comm *receiver = rw_receiver_of(conn);
 	uint64_t now = rw_running_time();
-	unsigned lanes;
+	unsigned slots;
 	uint32_t done;
 
-	rw_conn_lock(conn);
-	lanes = conn->abandoned ? 0 : advance_every_flush(conn);
-	done = receiver->flushes_done;
-	rw_conn_unlock(conn);
+	rw_pool_lock(conn->pool);
+	for (unsigned i = 0; receiver->flushes.count && i < receiver->comm.requests_made; i++) {
+		struct rw_recv *recv = flushing_at(receiver, i);
 
-	if (!lanes || done != receiver->flushes_seen)
+		if (recv)
+			advance_all(recv);
+	}
+	slots = rw_deliver_slots_flushing(receiver);
+	done = receiver->flushes.done;
+	rw_pool_unlock(conn->pool);
+
+	if (!slots || done != receiver->flushes_seen)
 		receiver->flush_stuck_since = 0;
 	receiver->flushes_seen = done;
-	if (lanes && !receiver->flush_stuck_since)
+	if (slots && !receiver->flush_stuck_since)
 		receiver->flush_stuck_since = now;
 
-	for (unsigned lane = 0; lanes >> lane && !conn->reported; lane++) {
+	for (unsigned slot = 0;
+	     slots >> slot && rw_conn_in(conn, RW_CONNS_RUNNING | RW_CONNS_PEERLESS); slot++) {
 		uint64_t waited = now - receiver->flush_stuck_since;
-		struct rw_port *port = rw_lane_port(conn, lane);
-		struct rw_loopback *loopback;
+		struct rw_port *port = rw_key_slot_port(conn, slot);
+		struct rw_loopback *loopback = NULL;
 
-		if (!(lanes >> lane & 1))
+		if (!(slots >> slot & 1))
 			continue;
-		loopback = port->nic->dead ? NULL : rw_loopback_provide(conn->pool, port);
+		if (!port->nic->dead)
+			loopback = rw_pool_provide_loopback(conn->pool, port,
+							    rw_local_status(port->index));
 		if (!loopback || waited > rw_grace())
 			give_up(conn, port, loopback, waited);
 	}

@@ -1,30 +1,43 @@
 /*
- * Flushes: a completion can overtake its data on the way to a GPU, and a read of GPU memory by the
- * same NIC forces the data in. Each pool has one self-connected queue pair per port for that, made
- * when it is first needed and made again when it fails.
+ * From "arrived" to "done": nothing, or a flush. A completion can overtake its data on the way to a
+ * GPU, and a read of GPU memory by the same NIC forces the data in.
  *
- * A flush is driven by test(): it holds a ticket for its read on each port, and posts a read again
- * if the queue pair failed under it.
+ * A flush is driven by test: it holds a ticket for its read on each port's loopback, and posts the
+ * read again if the QP failed under it.
  */
 #ifndef RW_TRANSPORT_NET_DELIVER_H
 #define RW_TRANSPORT_NET_DELIVER_H
 
-#include "transport/path/conn.h"
+#include "transport/net/recv.h"
 
-/* With the pool's lock. The request is done when those lanes are flushed. */
-void rw_flush_begin(struct rw_recv *recv, struct rw_mr *mr, uint64_t address, uint16_t lanes);
-void rw_loopback_completed(struct rw_loopback *loopback, const struct ibv_wc *wc);
+/* NCCL never flushes LL or LL128, and a port that carried only that may be down by the next iflush.
+ */
+static RW_INLINE RW_POOL_LOCKED void rw_deliver_note_port(struct rw_recv_comm *receiver,
+							  const struct rw_recv *recv,
+							  const struct rw_path *path)
+{
+	if (recv->hint != NCCL_OPTIONAL_RECV_COMPLETION)
+		receiver->flushes.unflushed |= path->keys.local_bit;
+}
 
-/* For the driver, with no lock. */
-void rw_flush_progress(struct rw_recv *recv);
+RW_POOL_LOCKED void rw_deliver_borrowed(struct rw_recv *recv, unsigned slot);
 
-/* With the loop's lock. Provides the queue pairs that its flushes wait for, or fails it. */
-void rw_flush_review(struct rw_conn *conn);
+/* All of the receive in that slot of the ring has arrived. */
+static RW_INLINE RW_POOL_LOCKED void rw_deliver(struct rw_recv *recv, unsigned slot)
+{
+	if (rw_unlikely(recv->borrowed))
+		rw_deliver_borrowed(recv, slot);
+	else
+		rw_request_set(&recv->request, RW_REQUEST_DONE);
+}
 
-/* With the loop's lock, when a port has changed: reads that it swallowed are not waited for. */
-void rw_loopbacks_restart(const struct rw_port *port);
+/* A bit for each key slot on which a read is still to be posted or answered. */
+RW_POOL_LOCKED uint16_t rw_deliver_slots_flushing(const struct rw_recv_comm *receiver);
 
-/* Slow; as the pool goes. NULL is allowed. */
-void rw_loopback_destroy(struct rw_loopback *loopback);
+/* test, for a request that is a flush. */
+nccl_result_t rw_deliver_test(struct rw_request *request, int *done, int *sizes);
+
+/* Provides the loopbacks that its flushes wait for, or fails it. */
+RW_LOOP_LOCKED void rw_deliver_review(struct rw_conn *conn);
 
 #endif

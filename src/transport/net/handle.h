@@ -3,7 +3,7 @@
 #define RW_TRANSPORT_NET_HANDLE_H
 
 #include "control/link.h"
-#include "transport/path/conn.h"
+#include "transport/net/request.h"
 
 #define RW_HANDLE_MAGIC UINT32_C(0x31765752) /* "RWv1" */
 
@@ -15,7 +15,7 @@ struct rw_handle {
 
 	/* The connecting side's own, between calls. */
 	uint64_t context_nonce;
-	struct rw_conn *pending;
+	struct rw_comm *pending;
 };
 
 _Static_assert(sizeof(struct rw_handle) <= NCCL_HANDLE_BYTES, "the handle fits");

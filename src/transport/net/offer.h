@@ -1,34 +1,15 @@
 /*
- * What travels by RDMA besides the payload: offers and credits towards the sender, immediates
- * towards the receiver.
- *
- * The sender holds a ring of offers, and the receiver a copy from which it writes them. The bytes
- * of a write may land in any order, so offers and credits carry a check, seeded per connection.
+ * What travels by RDMA besides the payload: offers towards the sender, one in each slot of the
+ * ring, and immediates towards the receiver.
  */
 #ifndef RW_TRANSPORT_NET_OFFER_H
 #define RW_TRANSPORT_NET_OFFER_H
 
-#include <string.h>
-
 #include "transport/net/transport.h"
+#include "transport/path/conn.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "offers are little-endian");
-
-#define RW_RING_SLOTS NCCL_MAX_REQUESTS
-
-/* A lane is a port on which one end keeps keys: its device's members, then the ones it borrows. */
-#define RW_SPARE_LANES 2
-#define RW_MAX_LANES (RW_MAX_MEMBERS + RW_SPARE_LANES)
-
-typedef uint64_t __attribute__((may_alias)) rw_word;
-typedef uint32_t __attribute__((may_alias)) rw_half_word;
-
-struct rw_offer_head {
-	uint32_t seq;
-	uint8_t count; /* buffers */
-	uint8_t lanes; /* low half: keys per buffer; high half: the spare lanes that may be used */
-	uint16_t path; /* low bits of the id of the path that the credit is for */
-} __attribute__((may_alias));
+_Static_assert(RW_MAX_RECVS == RW_SLOT_BUFFERS, "a slot holds one offer");
 
 struct rw_offer_buffer {
 	uint64_t address;
@@ -36,108 +17,120 @@ struct rw_offer_buffer {
 	int32_t tag;
 } __attribute__((may_alias));
 
-/* After the buffers come a credit, then the keys of each buffer in turn, all of 32 bits. */
+/*
+ * The head is, from its low end: sequence number (32 bits), buffers (8), rkeys for each buffer (4),
+ * a bit for each borrowed slot that may be used (4), and the low bits of the id of the path that
+ * the credit is for (16). After the buffers come that credit, then the rkeys of each buffer in
+ * turn, all of 32 bits.
+ */
 struct rw_offer {
 	rw_word check;
-	struct rw_offer_head head;
+	rw_word head;
 	struct rw_offer_buffer buffers[];
 };
 
-#define RW_OFFER_GRANT_SHIFT 4
-
-static RW_INLINE unsigned rw_offer_lanes(struct rw_offer_head head)
+static RW_INLINE uint64_t rw_head(uint32_t seq, unsigned count, unsigned rkeys, unsigned granted,
+				  uint32_t path)
 {
-	return head.lanes & ((1U << RW_OFFER_GRANT_SHIFT) - 1);
+	return (uint64_t)path << 48 | (uint64_t)(granted << 12 | rkeys << 8 | count) << 32 | seq;
 }
 
-static RW_INLINE unsigned rw_offer_bytes(unsigned count, unsigned lanes)
+static RW_INLINE unsigned rw_head_count(uint64_t head)
 {
-	return (unsigned)(sizeof(struct rw_offer) + count * sizeof(struct rw_offer_buffer)) +
-	       RW_ROUND_UP(4 + 4 * count * lanes, 8U);
+	return (uint8_t)(head >> 32);
 }
 
-/* The last word of slot i holds the credit of the path in slot i of the connection. */
+static RW_INLINE unsigned rw_head_rkeys(uint64_t head)
+{
+	return head >> 40 & 0xf;
+}
+
+static RW_INLINE bool rw_head_grants(uint64_t head, unsigned borrowed_slot)
+{
+	return head >> (44 + borrowed_slot) & 1;
+}
+
+static RW_INLINE bool rw_head_credits(uint64_t head, uint32_t path)
+{
+	return head >> 48 == (uint16_t)path;
+}
+
+/* How an offer is laid out. It is constant where the connection is single. */
+struct rw_shape {
+	unsigned count;
+	unsigned rkeys;
+};
+
+#define RW_SINGLE_SHAPE ((struct rw_shape){ 1, 1 })
+
+static RW_INLINE struct rw_shape rw_head_shape(uint64_t head)
+{
+	return (struct rw_shape){ rw_head_count(head), rw_head_rkeys(head) };
+}
+
+static RW_INLINE unsigned rw_offer_bytes(struct rw_shape shape)
+{
+	return (unsigned)(sizeof(struct rw_offer) + shape.count * sizeof(struct rw_offer_buffer)) +
+	       (shape.count * shape.rkeys / 2 + 1) * 8;
+}
+
+/* The largest offer, and a path's credit. */
 static inline unsigned rw_ring_stride(unsigned members)
 {
-	return RW_ROUND_UP(rw_offer_bytes(RW_MAX_RECVS, members + RW_SPARE_LANES) + 8U, 64U);
+	struct rw_shape largest = { RW_MAX_RECVS, members + RW_BORROWED_SLOTS };
+
+	return RW_ROUND_UP(rw_offer_bytes(largest) + 8U, 64U);
 }
 
-static RW_INLINE rw_half_word *rw_offer_credit(struct rw_offer *offer, unsigned count)
+static RW_INLINE rw_half_word *rw_offer_credit(struct rw_offer *offer, struct rw_shape shape)
 {
-	return (rw_half_word *)&offer->buffers[count];
+	return (rw_half_word *)&offer->buffers[shape.count];
 }
 
-static RW_INLINE rw_half_word *rw_offer_keys(struct rw_offer *offer, unsigned count, unsigned lanes,
-					     unsigned buffer)
+static RW_INLINE rw_half_word *rw_offer_rkeys(struct rw_offer *offer, struct rw_shape shape,
+					      unsigned buffer)
 {
-	return rw_offer_credit(offer, count) + 1 + (size_t)buffer * lanes;
+	return rw_offer_credit(offer, shape) + 1 + (size_t)buffer * shape.rkeys;
 }
 
-/* One-to-one in each argument, so a single wrong word always changes the result. */
-static RW_INLINE uint64_t rw_mix(uint64_t check, uint64_t word)
-{
-	check = (check ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-	return check << 32 | check >> 32;
-}
-
-/* Acquiring loads: whatever reads the offer afterwards sees the words that were checked. */
-static RW_INLINE uint64_t rw_word_read(const void *word)
-{
-	return __atomic_load_n((const rw_word *)word, __ATOMIC_ACQUIRE);
-}
-
+/* landing: the NIC may be writing the offer meanwhile. Every offer has three words after its head.
+ */
 static RW_INLINE uint64_t rw_offer_check(const struct rw_offer *offer, uint64_t seed, uint64_t head,
-					 unsigned bytes)
+					 struct rw_shape shape, bool landing)
 {
-	const rw_word *words = (const rw_word *)offer;
+	const rw_word *word = (const rw_word *)offer->buffers;
+	const rw_word *end = (const rw_word *)offer + rw_offer_bytes(shape) / 8;
 	uint64_t check = rw_mix(seed, head);
 
-	for (unsigned i = 2; i < bytes / 8; i++)
-		check = rw_mix(check, rw_word_read(&words[i]));
+#pragma GCC unroll 3
+	for (unsigned i = 0; i < 3; i++, word++)
+		check = rw_mix(check, landing ? rw_word_read(word) : *word);
+	for (; word < end; word++)
+		check = rw_mix(check, landing ? rw_word_read(word) : *word);
 	return check;
 }
 
-/* Whether offer seq has landed whole. */
-static RW_INLINE bool rw_offer_valid(const struct rw_offer *offer, uint32_t seq, uint64_t seed,
-				     unsigned stride)
+/* Whether the offer that has this head, and so this shape, has landed whole. */
+static RW_INLINE bool rw_offer_whole(const struct rw_offer *offer, const struct rw_ring *ring,
+				     uint64_t head, struct rw_shape shape)
 {
-	uint64_t word = rw_word_read(&offer->head);
-	struct rw_offer_head head;
-	unsigned bytes;
-
-	memcpy(&head, &word, sizeof(head));
-	if (head.seq != seq)
-		return false;
-	bytes = rw_offer_bytes(head.count, rw_offer_lanes(head));
-	return head.count - 1U < RW_MAX_RECVS && bytes < stride &&
-	       rw_word_read(offer) == rw_offer_check(offer, seed, word, bytes);
+	return rw_word_read(offer) == rw_offer_check(offer, ring->seed, head, shape, true);
 }
 
-/* The usual offer, of one buffer with one key, as the words that it is made of. */
-struct rw_plain_offer {
-	rw_word check;
-	rw_word head;
-	rw_word address;
-	rw_word size_and_tag;
-	rw_word credit_and_key;
-};
-
-/* Its head, but for the sequence number. */
-static inline uint64_t rw_plain_head(uint32_t path)
+/* Whether it is the head of offer seq, and its shape fits a slot. */
+static RW_INLINE bool rw_head_valid(uint64_t head, uint32_t seq, const struct rw_ring *ring)
 {
-	return (uint64_t)path << 48 | UINT64_C(0x0101) << 32;
+	return (uint32_t)head == seq && rw_head_count(head) - 1 < RW_MAX_RECVS &&
+	       rw_offer_bytes(rw_head_shape(head)) < ring->stride;
 }
 
-static RW_INLINE uint64_t rw_plain_check(uint64_t seed, uint64_t head, uint64_t address,
-					 uint64_t size_and_tag, uint64_t credit_and_key)
+static inline bool rw_offer_valid(const struct rw_offer *offer, uint32_t seq,
+				  const struct rw_ring *ring)
 {
-	return rw_mix(rw_mix(rw_mix(rw_mix(seed, head), address), size_and_tag), credit_and_key);
-}
+	uint64_t head = rw_word_read(&offer->head);
 
-/* A credit is the number of receives ever posted on a path. */
-static inline uint64_t rw_credit_word(uint64_t seed, uint32_t path, uint32_t credit)
-{
-	return rw_mix(seed, (uint64_t)path << 32 | credit) << 32 | credit;
+	return rw_head_valid(head, seq, ring) &&
+	       rw_offer_whole(offer, ring, head, rw_head_shape(head));
 }
 
 /*
@@ -184,12 +177,6 @@ static RW_INLINE unsigned rw_imm_buffer(uint32_t imm)
 static RW_INLINE enum rw_chunk_kind rw_imm_kind(uint32_t imm)
 {
 	return (enum rw_chunk_kind)(imm >> RW_IMM_VALUE_BITS & 3);
-}
-
-/* Order of two counters that wrap. */
-static RW_INLINE bool rw_before(uint32_t a, uint32_t b)
-{
-	return (int32_t)(a - b) < 0;
 }
 
 #endif

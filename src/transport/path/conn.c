@@ -3,19 +3,129 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
-#include "base/settings.h"
-#include "transport/net/context.h"
-#include "transport/net/receiver.h"
-#include "transport/net/sender.h"
-#include "transport/path/message.h"
+#include "transport/path/observer.h"
 #include "transport/path/peer.h"
-#include "transport/recovery/publish.h"
-#include "transport/recovery/watchdog.h"
+#include "transport/queue/cq.h"
+
+/* Word that the peer has left can overtake its last completions. */
+#define LINGER_TIME (100 * RW_MSEC)
+#define LONGEST_LINGER_TIME (3 * RW_SEC)
+
+#define LINE_BYTES 900
+
+enum event {
+	ACCEPTED,
+	ESTABLISH,
+	PEER_LEFT,
+	LAST_CHUNKS_IN,
+	FAIL,
+	ABANDON,
+	UNLIST,
+};
+
+/* Each event leads to one state, from any of a set. */
+static const struct transition {
+	unsigned from;
+	enum rw_conn_state next;
+} transitions[] = {
+	[ACCEPTED] = { RW_CONN_CONNECTING, RW_CONN_OPENING },
+	[ESTABLISH] = { RW_CONN_OPENING, RW_CONN_ESTABLISHED },
+	[PEER_LEFT] = { RW_CONNS_RUNNING, RW_CONN_LINGERING },
+	[LAST_CHUNKS_IN] = { RW_CONN_LINGERING, RW_CONN_LEFT },
+	[FAIL] = { RW_CONNS_RUNNING | RW_CONNS_PEERLESS, RW_CONN_FAILED },
+	[ABANDON] = { RW_CONNS_RUNNING | RW_CONNS_PEERLESS | RW_CONN_FAILED, RW_CONN_STOPPED },
+	[UNLIST] = { RW_CONN_STOPPED, RW_CONN_CLOSED },
+};
+
+/* Stands for a violation whose own text there was no memory to keep. */
+static struct rw_failure no_memory = { { .kind = RW_CAUSE_NO_MEMORY }, { RW_NO_MEMORY } };
 
 struct rw_table rw_conns;
+
+static bool expects(const struct rw_conn *conn, enum event event)
+{
+	return rw_conn_in(conn, transitions[event].from);
+}
+
+/* The first error stays. */
+static RW_LOOP_LOCKED void step(struct rw_conn *conn, enum event event, nccl_result_t error)
+{
+	if (!expects(conn, event))
+		return;
+	rw_timer_cancel(&conn->timer);
+	conn->entered_at = rw_now();
+
+	rw_pool_lock(conn->pool);
+	conn->state = transitions[event].next;
+	if (!conn->error)
+		conn->error = error;
+	rw_conn_set_slow_path(conn, true);
+	rw_pool_unlock(conn->pool);
+
+	rw_observer->conn_changed(conn);
+	conn->ops->conn_changed(conn);
+}
+
+int rw_conn_init(struct rw_conn *conn, const struct rw_conn_ops *ops, struct rw_pool *pool,
+		 struct rw_peer *peer, const struct rw_device *device)
+{
+	conn->notes = calloc(1, rw_observer->conn_notes_bytes);
+	if (!conn->notes || rw_table_add(&rw_conns, conn, &conn->id)) {
+		free(conn->notes);
+		return -ENOMEM;
+	}
+
+	conn->ops = ops;
+	conn->pool = pool;
+	conn->peer = peer;
+	conn->device = device;
+	conn->members = (uint8_t)device->port_count;
+	conn->state = RW_CONN_CONNECTING;
+	conn->slow_path = true;
+	conn->refs = 1;
+	rw_pool_hold(pool);
+	rw_peer_add_conn(peer, conn);
+	pthread_mutex_init(&conn->keys.lock, NULL);
+	rw_list_init(&conn->keys.mrs);
+
+	rw_pool_lock(pool);
+	conn->keys.offered_slots = conn->members;
+	rw_list_init(&conn->use.busy_node);
+	rw_list_init(&conn->use.woken_node);
+	rw_conn_touch(conn);
+	rw_pool_unlock(pool);
+	rw_observer->conn_changed(conn);
+	return 0;
+}
+
+void rw_conn_hold(struct rw_conn *conn)
+{
+	conn->refs++;
+}
+
+static RW_LOOP_LOCKED RW_UNCHECKED_LOCKING void destroy(struct rw_conn *conn)
+{
+	rw_assert(rw_conn_in(conn, RW_CONN_CLOSED));
+	rw_block_free(&conn->ring.block);
+	rw_peer_release(conn->peer);
+	rw_pool_release(conn->pool);
+	pthread_mutex_destroy(&conn->keys.lock);
+	if (conn->violation != &no_memory)
+		free(conn->violation);
+	free(conn->unlogged);
+	free(conn->resend.chunks);
+	free(conn->notes);
+	conn->ops->free(conn);
+}
+
+void rw_conn_release(struct rw_conn *conn)
+{
+	if (!--conn->refs)
+		destroy(conn);
+}
 
 struct rw_conn *rw_conn_find(const struct rw_peer *peer, uint64_t id)
 {
@@ -24,115 +134,9 @@ struct rw_conn *rw_conn_find(const struct rw_peer *peer, uint64_t id)
 	return conn && conn->peer == peer ? conn : NULL;
 }
 
-static struct rw_conn *allocate(bool is_sender)
-{
-	size_t size = RW_ROUND_UP(sizeof(struct rw_conn), RW_CACHE_LINE);
-	struct rw_conn *conn = aligned_alloc(RW_CACHE_LINE, size);
-
-	if (!conn)
-		return NULL;
-	memset(conn, 0, size);
-	conn->is_sender = is_sender;
-
-	/* Not cleared: most are never used, and so take no memory. */
-	conn->requests = malloc(is_sender ? sizeof(struct rw_send[RW_MAX_SENDS])
-					  : sizeof(struct rw_recv[RW_MAX_RECEIVES]));
-	if (!conn->requests || rw_table_add(&rw_conns, conn, &conn->id)) {
-		free(conn->requests);
-		free(conn);
-		return NULL;
-	}
-	return conn;
-}
-
-int rw_conn_create(struct rw_pool *pool, struct rw_peer *peer, const struct rw_device *device,
-		   bool is_sender, struct rw_conn **out, struct rw_why *why)
-{
-	struct rw_conn *conn = allocate(is_sender);
-
-	if (!conn)
-		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
-
-	conn->pool = pool;
-	conn->peer = peer;
-	conn->device = device;
-	conn->members = (uint8_t)device->port_count;
-	conn->refs = 1;
-	conn->profiled = rw_process.profiler != NULL;
-	conn->recovery = rw_settings.recovery;
-	conn->stall_timeout = (uint64_t)rw_settings.stall_ms * RW_MSEC;
-	pthread_mutex_init(&conn->mr_lock, NULL);
-	rw_list_init(&conn->mrs);
-	rw_list_init(&conn->busy_node);
-	rw_list_init(&conn->attention_node);
-	if (!is_sender) {
-		conn->receiver.key_lanes = conn->members;
-		rw_list_init(&conn->receiver.listener_node);
-	}
-
-	pool->refs++;
-	peer->refs++;
-	peer->failed_at = 0; /* a new connection's failure is news */
-	rw_list_append(&peer->conns, &conn->peer_node);
-	rw_conn_lock(conn);
-	rw_conn_touch(conn);
-	rw_conn_unlock(conn);
-	rw_watchdog_start();
-	*out = conn;
-	return 0;
-}
-
-int rw_conn_make_ring(struct rw_conn *conn, unsigned receiver_members, struct rw_why *why)
-{
-	conn->stride = rw_ring_stride(receiver_members);
-	if (rw_block_alloc(conn->pool->slab, (size_t)conn->stride * RW_RING_SLOTS, &conn->ring))
-		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
-	return 0;
-}
-
-/* Sequence numbers start just below 2^31 or 2^32, so that no fault in wrapping can lie hidden. */
-void rw_conn_set_seed(struct rw_conn *conn, uint64_t seed)
-{
-	conn->seed = seed;
-	conn->seq = (uint32_t)(seed << 31) - 2 * RW_RING_SLOTS - (uint8_t)(seed >> 1);
-}
-
-void rw_conn_unlist(struct rw_conn *conn)
-{
-	rw_publish_close(conn);
-	rw_table_remove(&rw_conns, conn->id);
-	rw_list_remove(&conn->peer_node);
-	rw_timer_cancel(&conn->timer);
-
-	rw_conn_lock(conn);
-	conn->id = 0;
-	rw_list_remove(&conn->busy_node);
-	rw_list_remove(&conn->attention_node);
-	rw_conn_unlock(conn);
-}
-
-void rw_conn_release(struct rw_conn *conn)
-{
-	if (--conn->refs)
-		return;
-
-	if (conn->is_sender) {
-		free(conn->sender.owed);
-		free(conn->sender.denial);
-	}
-	rw_block_free(&conn->ring);
-	rw_peer_release(conn->peer);
-	rw_pool_release(conn->pool);
-	pthread_mutex_destroy(&conn->mr_lock);
-	free(conn->violation);
-	free(conn->unlogged);
-	free(conn->requests);
-	free(conn);
-}
-
 void rw_conn_tell(struct rw_conn *conn, const struct rw_path *path, struct rw_message *message)
 {
-	message->conn = conn->remote_id;
+	message->conn = conn->terms.remote_id;
 	if (path) {
 		message->path = path->id;
 		message->slot = path->slot;
@@ -140,103 +144,233 @@ void rw_conn_tell(struct rw_conn *conn, const struct rw_path *path, struct rw_me
 	rw_message_send(conn->peer->link, message);
 }
 
-bool rw_conn_make_request(struct rw_conn *conn)
+void rw_conn_drain_cqs(struct rw_conn *conn)
 {
-	struct rw_request *request;
-
-	if (conn->requests_made == (conn->is_sender ? RW_MAX_SENDS : RW_MAX_RECEIVES))
-		return false;
-	request = rw_conn_request(conn, conn->requests_made++);
-	memset(request, 0, conn->is_sender ? sizeof(struct rw_send) : sizeof(struct rw_recv));
-	request->conn = conn;
-	request->count = 1;
-	if (!conn->is_sender)
-		((struct rw_recv *)request)->waiting = 1;
-	request->next = conn->free_requests;
-	conn->free_requests = request;
-	return true;
+	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
+		rw_cq_drain(conn->pool, conn->schedule.cqs[i]);
 }
 
 void rw_conn_touch(struct rw_conn *conn)
 {
-	conn->touched = true;
-	if (conn->busy)
+	conn->use.touched = true;
+	if (conn->use.busy)
 		return;
 
-	conn->busy = true;
-	rw_list_append(&conn->pool->busy, &conn->busy_node);
-	if (conn->unsettled)
+	conn->use.busy = true;
+	rw_list_append(&conn->pool->busy, &conn->use.busy_node);
+	if (conn->use.unsettled)
 		rw_conn_wake(conn);
+}
+
+void rw_conn_visited(struct rw_conn *conn, bool in_use)
+{
+	conn->use.touched = false;
+	conn->use.busy = in_use;
+	if (in_use)
+		rw_list_append(&conn->pool->busy, &conn->use.busy_node);
+	rw_conn_set_slow_path(conn, true); /* so that the next call touches it */
 }
 
 void rw_conn_wake(struct rw_conn *conn)
 {
-	if (!conn->id || !rw_list_empty(&conn->attention_node))
+	if (rw_conn_in(conn, RW_CONN_CLOSED) || !rw_list_empty(&conn->use.woken_node))
 		return;
-	rw_list_append(&conn->pool->attention, &conn->attention_node);
-	rw_watchdog_call();
+	rw_list_append(&conn->pool->woken, &conn->use.woken_node);
+	rw_observer->wake();
 }
 
 void rw_conn_review_soon(struct rw_conn *conn)
 {
-	rw_conn_lock(conn);
+	rw_pool_lock(conn->pool);
 	rw_conn_wake(conn);
-	rw_conn_unlock(conn);
+	rw_pool_unlock(conn->pool);
 }
 
-void rw_conn_violated(struct rw_conn *conn, const char *format, ...)
+void rw_conn_set_unsettled(struct rw_conn *conn, bool unsettled)
 {
-	struct rw_why *why;
+	conn->use.unsettled = unsettled;
+}
+
+void rw_conn_accepted(struct rw_conn *conn)
+{
+	step(conn, ACCEPTED, NCCL_SUCCESS);
+}
+
+void rw_conn_establish(struct rw_conn *conn)
+{
+	step(conn, ESTABLISH, NCCL_SUCCESS);
+}
+
+static RW_LOOP_LOCKED void log_failure(const struct rw_conn *conn, struct rw_cause cause,
+				       const char *text)
+{
+	bool sends = rw_conn_sends(conn);
+
+	rw_log(rw_peer_failure_is_news(conn->peer, cause) ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__,
+	       __LINE__, "%s on %s %s %s: %s", sends ? "sending" : "receiving", conn->device->name,
+	       sends ? "to" : "from", rw_link_name(conn->peer->link), text);
+}
+
+static RW_LOOP_LOCKED void log_when_it_matters(struct rw_conn *conn, struct rw_cause cause,
+					       const struct rw_why *why)
+{
+	rw_assert(!conn->unlogged);
+	conn->unlogged = malloc(sizeof(*conn->unlogged));
+	if (conn->unlogged)
+		*conn->unlogged = (struct rw_failure){ cause, *why };
+	else
+		log_failure(conn, cause, why->text);
+}
+
+static RW_LOOP_LOCKED void forget_unlogged(struct rw_conn *conn)
+{
+	free(conn->unlogged);
+	conn->unlogged = NULL;
+}
+
+static bool peer_awaits_word(const struct rw_conn *conn)
+{
+	return rw_conn_in(conn, RW_CONNS_RUNNING) && conn->terms.remote_id;
+}
+
+void rw_conn_fail(struct rw_conn *conn, nccl_result_t error, struct rw_cause cause,
+		  const char *format, ...)
+{
+	struct rw_message message = { .type = RW_MSG_FAIL, .trouble.cause = cause };
+	char text[LINE_BYTES];
 	va_list args;
 
-	if (conn->violated || conn->abandoned)
+	if (!expects(conn, FAIL))
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	log_failure(conn, cause, text);
+	forget_unlogged(conn);
+
+	rw_why_write(&message.trouble.why, "%.470s", text);
+	if (peer_awaits_word(conn))
+		rw_conn_tell(conn, NULL, &message);
+	step(conn, FAIL, error);
+}
+
+void rw_conn_violated(struct rw_conn *conn, struct rw_cause cause, const char *format, ...)
+{
+	struct rw_failure *failure;
+	va_list args;
+
+	if (conn->violation || rw_conn_in(conn, RW_CONNS_ABANDONED))
 		return;
 
-	why = malloc(sizeof(*why));
-	if (why) {
+	failure = malloc(sizeof(*failure));
+	if (failure) {
+		failure->cause = cause;
 		va_start(args, format);
-		vsnprintf(why->text, sizeof(why->text), format, args);
+		vsnprintf(failure->why.text, sizeof(failure->why.text), format, args);
 		va_end(args);
 	}
-	conn->violation = why;
-	conn->violated = true;
-	conn->left_by_peer = false;
+	conn->violation = failure ? failure : &no_memory;
 	conn->error = NCCL_SYSTEM_ERROR;
-	rw_conn_disturb(conn);
+	rw_conn_set_slow_path(conn, true);
 	rw_conn_wake(conn);
 }
 
-static void add_cq(struct rw_conn *conn, struct rw_cq *cq)
+void rw_conn_report_violation(struct rw_conn *conn)
 {
-	for (unsigned i = 0; i < conn->cq_count; i++)
-		if (conn->cqs[i] == cq)
-			return;
-	conn->cqs[conn->cq_count++] = cq;
+	const struct rw_failure *failure = conn->violation;
+
+	if (failure)
+		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, failure->cause, "%s", failure->why.text);
 }
 
-void rw_conn_paths_changed(struct rw_conn *conn)
+/* The caller may exit on seeing the error, so the log and the peer come first. */
+nccl_result_t rw_conn_error(struct rw_conn *conn)
 {
-	conn->cq_count = 0;
-	rw_for_each_path(path, conn)
-		if (path->state != RW_PATH_OPENING)
-			add_cq(conn, path->berth.cq);
-	if (conn->is_sender)
-		rw_sender_paths_changed(conn);
-	else
-		rw_receiver_choose_single(conn);
+	rw_loop_lock();
+	rw_conn_report_violation(conn);
+	if (conn->unlogged)
+		log_failure(conn, conn->unlogged->cause, conn->unlogged->why.text);
+	forget_unlogged(conn);
+	rw_loop_unlock();
+	return conn->error;
 }
 
-bool rw_conn_has_work(const struct rw_conn *conn)
+static RW_LOOP_LOCKED RW_POOL_LOCKED bool awaits_last_chunks(const struct rw_conn *conn)
 {
-	if (!conn->is_sender) {
-		for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
-			if (conn->receiver.open[slot])
-				return true;
-		return conn->receiver.flushing;
-	}
-
 	rw_for_each_path(path, conn)
-		if (path->posted != path->completed)
+		if (!rw_conn_sends(conn) && path->fence.peer_count &&
+		    rw_before(path->window.arrived, path->fence.peer_count))
 			return true;
-	return rw_sender_behind(&conn->sender);
+	return false;
+}
+
+static RW_LOOP_LOCKED void linger(struct rw_timer *timer)
+{
+	struct rw_conn *conn = rw_container_of(timer, struct rw_conn, timer);
+	uint64_t now = rw_now();
+	bool waits;
+
+	rw_pool_lock(conn->pool);
+	rw_conn_drain_cqs(conn);
+	waits = awaits_last_chunks(conn);
+	rw_pool_unlock(conn->pool);
+	if (waits && now - conn->entered_at < LONGEST_LINGER_TIME)
+		rw_timer_set(timer, now + LINGER_TIME);
+	else
+		step(conn, LAST_CHUNKS_IN, NCCL_REMOTE_ERROR);
+}
+
+void rw_conn_peer_left(struct rw_conn *conn, struct rw_cause cause, const struct rw_why *why)
+{
+	uint64_t wait = rw_conn_in(conn, RW_CONN_ESTABLISHED) ? LINGER_TIME : 0;
+
+	if (!expects(conn, PEER_LEFT))
+		return;
+	log_when_it_matters(conn, cause, why);
+	step(conn, PEER_LEFT, NCCL_SUCCESS);
+	conn->timer.expired = linger;
+	rw_timer_set(&conn->timer, conn->entered_at + wait);
+}
+
+/* The counts come after the change of state, which ends all posting. */
+static RW_LOOP_LOCKED void send_close(struct rw_conn *conn)
+{
+	struct rw_message message;
+
+	memset(&message, 0, sizeof(message));
+	message.type = RW_MSG_CLOSE;
+	rw_pool_lock(conn->pool);
+	rw_for_each_path(path, conn) {
+		message.close.paths[path->slot] = path->id;
+		message.close.chunks[path->slot] =
+			rw_conn_sends(conn) ? path->window.completed : path->window.arrived;
+	}
+	rw_pool_unlock(conn->pool);
+	rw_conn_tell(conn, NULL, &message);
+}
+
+void rw_conn_abandon(struct rw_conn *conn, const struct rw_why *why)
+{
+	bool tell = peer_awaits_word(conn);
+
+	if (why && rw_conn_in(conn, RW_CONNS_RUNNING))
+		log_when_it_matters(conn, RW_CAUSE(DEREGISTERED), why);
+	rw_pool_lock(conn->pool);
+	rw_conn_drain_cqs(conn);
+	rw_pool_unlock(conn->pool);
+	step(conn, ABANDON, NCCL_INVALID_USAGE);
+	if (tell)
+		send_close(conn);
+}
+
+void rw_conn_unlist(struct rw_conn *conn)
+{
+	step(conn, UNLIST, NCCL_SUCCESS);
+	rw_table_remove(&rw_conns, conn->id);
+	rw_list_remove(&conn->peer_node);
+
+	rw_pool_lock(conn->pool);
+	rw_list_remove(&conn->use.busy_node);
+	rw_list_remove(&conn->use.woken_node);
+	rw_pool_unlock(conn->pool);
 }

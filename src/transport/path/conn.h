@@ -1,164 +1,193 @@
 /*
- * One end of a connection: a send comm or a recv comm.
+ * One end of a connection, which outlives its paths. conn.c has its state machine.
  *
- * Ownership: counted under the loop's lock: its user (or its listener, or the pending connect),
- *            and each path. It holds its pool and its peer.
- * Threading: "driver" fields belong to the thread that calls the data path, "pool" fields are under
- *            the pool's lock, and "control" fields under the loop's.
+ * Ownership: counted, by its user and by each path. It holds its pool and its peer.
+ * Threading: each part below is written by the one file that it names. The state and the table of
+ *            paths change with the loop's lock and the pool's both held.
  */
 #ifndef RW_TRANSPORT_PATH_CONN_H
 #define RW_TRANSPORT_PATH_CONN_H
 
 #include "base/table.h"
+#include "device/device.h"
 #include "transport/path/path.h"
 
-#define RW_CHUNK_BYTES (1U << 20)
+/* A key slot is a port on which one end keeps keys: its device's members, then those it borrows. */
+#define RW_BORROWED_SLOTS 2
+#define RW_KEY_SLOTS (RW_MAX_MEMBERS + RW_BORROWED_SLOTS)
 
-struct rw_listener;
-struct rw_message;
 struct rw_peer;
 
-/* What regMr returns. */
-struct rw_mr {
-	uint32_t keys[RW_MAX_LANES]; /* local keys at the sender, remote keys at the receiver */
-	bool on_gpu;
-	bool denied[RW_SPARE_LANES]; /* may not use that borrowed port */
-	bool far[RW_SPARE_LANES];    /* a host bridge lies between that port and the GPU */
-	struct rw_region *region;
-	struct rw_list node;
+enum rw_role {
+	RW_SENDER = 1,
+	RW_RECEIVER = 2,
 };
 
-struct rw_spare_lane {
-	struct rw_port *port;                   /* control; NULL: free */
-	unsigned users;                         /* control */
-	struct rw_port *_Atomic registering_on; /* new buffers need keys there */
-	bool offered;                           /* pool; new offers carry keys for it */
+/* Each is a bit, so that a set of states is their union. */
+enum rw_conn_state {
+	RW_CONN_CONNECTING = 1 << 0, /* until ACCEPT */
+	RW_CONN_OPENING = 1 << 1,    /* until the sender has a path, and the receiver TAKEN */
+	RW_CONN_ESTABLISHED = 1 << 2,
+	RW_CONN_LINGERING = 1 << 3, /* the peer has left, and its last chunks may yet arrive */
+	RW_CONN_LEFT = 1 << 4,      /* an error only for a request that is open, or comes later */
+	RW_CONN_FAILED = 1 << 5,
+	RW_CONN_STOPPED =
+		1 << 6,          /* open requests will never be tested; their handles may be gone */
+	RW_CONN_CLOSED = 1 << 7, /* only those who hold it can still reach it */
+
+	RW_CONNS_NEW = RW_CONN_CONNECTING | RW_CONN_OPENING,
+	RW_CONNS_RUNNING = RW_CONNS_NEW | RW_CONN_ESTABLISHED,
+	RW_CONNS_PEERLESS = RW_CONN_LINGERING | RW_CONN_LEFT,
+	RW_CONNS_ABANDONED = RW_CONN_STOPPED | RW_CONN_CLOSED,
 };
 
-struct rw_sender {
-	/* Driver. */
-	uint8_t matched; /* a bit for each buffer of the current offer that has its send */
-	bool warned_of_cut;
-	_Atomic uint64_t refused_at; /* rw_send_position() when a send last found no offer */
+/* A failure that has not been logged yet. */
+struct rw_failure {
+	struct rw_cause cause;
+	struct rw_why why;
+};
 
-	/* Pool. */
-	bool measuring;
-	bool may_grow; /* on a bond, and not yet loaded */
-	unsigned redraws;
-	struct rw_request *backlog; /* sends that are not yet cut to the end, oldest first */
-	struct rw_request *backlog_tail;
-	struct rw_chunk *owed; /* chunks to send again */
-	unsigned owed_first;
-	unsigned owed_end;
-	unsigned usable_count;
-	struct rw_path *usable[RW_MAX_PATHS];
+/* What a connection's user has in hand. */
+struct rw_workload {
+	unsigned open;      /* requests that are not done */
+	unsigned flushing;  /* of those */
+	bool awaits_offer;  /* the last send found none */
+	uint32_t seq;       /* moves with every message, empty ones too */
+	uint16_t key_slots; /* a bit for each that carried data which is still to be flushed */
+};
 
-	/* Control. */
+/* What a connection asks of its user. All run with the pool's lock, unless they say otherwise. */
+struct rw_conn_ops {
+	enum rw_role role;
+	unsigned (*ring_stride)(unsigned receiver_members);
+
+	/* The usable paths, the CQs or the key slots have changed. It must not post. */
+	void (*paths_changed)(struct rw_conn *conn);
+
+	/* Follows it, with the loop's lock too, when a path has changed state. */
+	void (*resume)(struct rw_conn *conn);
+
+	/* Sender: the chunk has arrived. */
+	void (*delivered)(struct rw_path *path, struct rw_chunk chunk);
+
+	/* Receiver: a chunk has arrived; a signalled write into the ring has. */
+	void (*arrived)(struct rw_path *path, const struct rw_completion *completion);
+	void (*acknowledged)(struct rw_path *path, enum rw_wr_kind kind);
+
+	/* Receiver: the rkeys of what is open, on the path's borrowed port. False: it may not be.
+	 */
+	bool (*grant_keys)(const struct rw_path *path, struct rw_early_keys *early);
+
+	/* Whether the path's next chunk is, or may be, GPU memory. */
+	bool (*on_gpu)(const struct rw_path *path);
+	struct rw_workload (*workload)(struct rw_conn *conn);
+
+	/* Optional: at each visit of the watchdog. */
+	void (*tick)(struct rw_conn *conn);
+
+	/* These have the loop's lock alone. review is optional, and follows rw_conn_wake(). */
+	void (*review)(struct rw_conn *conn);
+	void (*conn_changed)(struct rw_conn *conn);
+	void (*free)(struct rw_conn *conn);
+};
+
+/* handshake.c: what the two ends agreed. */
+struct rw_conn_terms {
+	uint64_t remote_id; /* 0 until the receiver has answered */
+	bool recovery;
+	uint8_t service_level;
+	uint8_t traffic_class;
+
+	/* Sender. */
+	bool remote_lends;
 	uint8_t remote_members;
 	uint8_t remote_ports[RW_MAX_MEMBERS];
-	bool remote_lends;
-	uint8_t paths_per_pair; /* changes under the pool's lock too */
-	bool awaits_load;       /* as may_grow, until the service thread has acted on it */
-	bool settled_early;     /* a queue pair may still be reading sends that are done */
-	uint32_t last_path_id;
-	uint64_t stuck_for; /* time in use without a path, since data last moved */
-
-	uint64_t round_began;  /* a stand-in pair that was tried since has had its turn */
-	uint64_t denied_local; /* a bit for each port that this connection may not borrow */
-	uint64_t denied_remote;
-	uint64_t denied_until;
-	struct rw_why *denial;
 };
 
-struct rw_receiver {
-	/* Pool. */
-	struct rw_path *offer_path; /* NULL: offers wait in the ring */
-	bool reoffering;            /* no slot may be reused yet */
-	uint32_t plain_until; /* value of single->posted at which an offer is signalled, or waits */
-	uint8_t key_lanes;    /* keys per buffer in a new offer */
-	unsigned flushing;    /* requests */
-	uint32_t flushes_done;
-	struct rw_recv *open[RW_RING_SLOTS];
-	uint16_t unflushed; /* lanes that have carried data since the last iflush */
-	uint16_t last_flushed;
+/* conn.c: how the data path and the service thread keep in touch. */
+struct rw_conn_use {
+	bool touched;   /* by a call since the watchdog's last visit */
+	bool busy;      /* the watchdog has it on its list */
+	bool unsettled; /* its paths need a review when it is next used */
+	struct rw_list busy_node;
+	struct rw_list woken_node;
+};
 
-	/* Control. */
-	struct rw_listener *listener; /* until it is accepted */
-	struct rw_list listener_node;
-	uint32_t flushes_seen;
-	uint64_t flush_stuck_since;
+/* scheduler.c: what the data path needs to know of the table of paths. */
+struct rw_schedule {
+	unsigned cq_count;
+	unsigned usable_count;
+	bool borrows;   /* some usable path has a borrowed port at one end */
+	bool measuring; /* rates */
+	bool may_grow;  /* on a bond, and not yet loaded */
+	uint8_t paths_per_pair;
+	unsigned redraws;
+	struct rw_path *usable[RW_MAX_PATHS]; /* sender */
+	struct rw_cq *cqs[RW_MAX_PATHS];
+};
+
+/* window.c: chunks to send again, oldest first. */
+struct rw_resend_queue {
+	struct rw_chunk *chunks;
+	unsigned first;
+	unsigned end;
+};
+
+struct rw_borrowed_slot {
+	struct rw_port *port; /* set with the loop's lock and the pool's */
+	unsigned users RW_LOOP_GUARDED;
+	struct rw_port *_Atomic registering_on; /* new buffers need keys there */
+	bool offered RW_POOL_GUARDED;           /* new offers carry rkeys for it */
+};
+
+/* keys.c */
+struct rw_conn_keys {
+	uint8_t offered_slots RW_POOL_GUARDED; /* rkeys for each buffer in a new offer */
+	struct rw_borrowed_slot borrowed[RW_BORROWED_SLOTS];
+
+	pthread_mutex_t lock; /* of the rest; held across registrations on a borrowed port */
+	struct rw_list mrs;
+	bool has_gpu_memory;
+};
+
+/* close.c */
+struct rw_conn_closing {
+	bool settled_early RW_POOL_GUARDED; /* a QP may still be reading sends that are done */
+	bool qps_stopped RW_LOOP_GUARDED;
 };
 
 struct rw_conn {
 	/* Set once. */
 	struct rw_pool *pool;
-	struct rw_block ring;
-	uint64_t seed;
-	unsigned stride;
-	bool is_sender;
+	const struct rw_conn_ops *ops;
+	const struct rw_device *device;
+	struct rw_peer *peer;
+	uint64_t id;
 	uint8_t members;
 
-	/* False sends the next call through rw_conn_enter(). */
-	atomic_bool calm;
+	/* conn.c */
+	atomic_bool slow_path; /* the next call must see to more than its own request */
 	_Atomic nccl_result_t error;
-
-	/* Driver; it changes seq under the pool's lock. */
-	struct rw_request *free_requests;
-	uint32_t seq; /* of the offer to read, or to write, next */
-	bool profiler_active;
-	bool profiled; /* the profiler has taken a request, or has not been asked yet */
-
-	/* Pool. */
-	struct rw_path *single; /* the only path, when nothing stands in the straight way */
-	unsigned cq_count;
-	bool touched;   /* by a call since the watchdog's last visit */
-	bool busy;      /* the watchdog has it on its list */
-	bool unsettled; /* its paths need a review when it is next used */
-	bool abandoned; /* its open requests will never be tested, and their handles may be gone */
-	unsigned requests_made;
-	char *requests;
-	union {
-		struct rw_sender sender;
-		struct rw_receiver receiver;
-	};
-	struct rw_cq *cqs[RW_MAX_PATHS];
-	struct rw_list busy_node;
-	struct rw_list attention_node;
-	struct rw_spare_lane spare[RW_SPARE_LANES];
-	atomic_bool violated;     /* found by the data path, and reported under the loop's lock */
-	struct rw_why *violation; /* set before that; NULL if there was no memory */
-
-	/* Control. The table changes under the pool's lock too. */
-	struct rw_path *paths[RW_MAX_PATHS];
-	const struct rw_device *device;
-	struct rw_context *context; /* NULL once it was handed to NCCL */
-	struct rw_peer *peer;
+	_Atomic enum rw_conn_state state;
+	struct rw_conn_use use RW_POOL_GUARDED;
+	struct rw_failure *_Atomic violation;        /* found by the data path */
+	struct rw_failure *unlogged RW_LOOP_GUARDED; /* it matters only if a call runs into it */
+	uint64_t entered_at RW_LOOP_GUARDED;
+	unsigned refs RW_LOOP_GUARDED;
+	struct rw_timer timer; /* the state's */
 	struct rw_list peer_node;
-	uint64_t id;
-	uint64_t remote_id; /* 0 until the receiver has answered */
-	unsigned refs;
-	atomic_bool established;
-	bool recovery;
-	bool ending; /* failed, stopped, or left by its peer: paths are no longer managed */
-	atomic_bool left_by_peer; /* and that is all that is wrong */
-	bool told;                /* the peer needs no more word of that */
-	bool reported;            /* its error was logged */
-	bool stopped;             /* its queue pairs are known to be in the error state */
-	uint8_t service_level;
-	uint8_t traffic_class;
-	uint64_t stall_timeout; /* how long a path may stall */
-	uint64_t left_at;
-	uint64_t visited_at; /* by the watchdog; 0 if it has been idle since */
-	uint64_t quiet_for;  /* time in use since something last completed */
-	struct rw_timer timer;
-	void *published;                 /* see publish.h */
-	struct rw_why *_Atomic unlogged; /* the error's cause, if it matters only to a caller */
-	const void *unlogged_kind;       /* set before that */
 
-	/* Slow: held across registrations on a borrowed port. */
-	pthread_mutex_t mr_lock;
-	struct rw_list mrs;
-	bool has_gpu_memory;
+	struct rw_ring ring; /* handshake.c */
+	struct rw_conn_terms terms;
+	struct rw_resend_queue resend RW_POOL_GUARDED;
+	struct rw_schedule schedule RW_POOL_GUARDED;
+	struct rw_conn_keys keys;
+	struct rw_conn_closing closing;
+	struct rw_conn_notes *notes RW_LOOP_GUARDED; /* the observer's */
+
+	/* path.c */
+	struct rw_path *paths[RW_MAX_PATHS];
+	uint32_t last_path_id RW_LOOP_GUARDED;
 };
 
 #define rw_for_each_path(path, conn)                                    \
@@ -166,98 +195,95 @@ struct rw_conn {
 	     path##_at < (conn)->paths + RW_MAX_PATHS; path##_at++)     \
 		if (((path) = *path##_at))
 
-static RW_INLINE void rw_conn_lock(struct rw_conn *conn)
+static inline bool rw_conn_in(const struct rw_conn *conn, unsigned states)
 {
-	rw_spin_lock(&conn->pool->lock);
+	return conn->state & states;
 }
 
-static RW_INLINE void rw_conn_unlock(struct rw_conn *conn)
+static inline bool rw_conn_sends(const struct rw_conn *conn)
 {
-	rw_spin_unlock(&conn->pool->lock);
+	return conn->ops->role == RW_SENDER;
 }
 
-static RW_INLINE bool rw_conn_calm(struct rw_conn *conn)
+static inline bool rw_path_borrows(const struct rw_path *path)
 {
-	return atomic_load_explicit(&conn->calm, memory_order_relaxed);
+	return path->keys.local >= path->conn->members;
 }
 
-static RW_INLINE void rw_conn_disturb(struct rw_conn *conn)
+/* At the sender. */
+static inline bool rw_path_peer_borrows(const struct rw_path *path)
 {
-	atomic_store_explicit(&conn->calm, false, memory_order_relaxed);
+	return path->keys.remote >= path->conn->terms.remote_members;
 }
 
-/* Never 0, and changes with every send that is taken. For the driver, or with the pool's lock. */
-static inline uint64_t rw_send_position(const struct rw_conn *conn)
+static RW_INLINE bool rw_conn_on_slow_path(struct rw_conn *conn)
 {
-	return (uint64_t)conn->seq << 32 | (uint64_t)conn->sender.matched << 1 | 1;
+	return atomic_load_explicit(&conn->slow_path, memory_order_relaxed);
 }
 
-static RW_INLINE struct rw_offer *rw_conn_offer(const struct rw_conn *conn, uint32_t seq)
+static RW_INLINE void rw_conn_set_slow_path(struct rw_conn *conn, bool slow)
 {
-	return (struct rw_offer *)((char *)conn->ring.data +
-				   (size_t)(seq % RW_RING_SLOTS * conn->stride));
+	atomic_store_explicit(&conn->slow_path, slow, memory_order_relaxed);
 }
 
-static inline size_t rw_credit_offset(const struct rw_path *path)
-{
-	return (size_t)(path->slot + 1) * path->conn->stride - sizeof(rw_word);
-}
+extern struct rw_table rw_conns RW_LOOP_GUARDED;
 
-static inline struct rw_request *rw_conn_request(const struct rw_conn *conn, unsigned index)
-{
-	size_t size = conn->is_sender ? sizeof(struct rw_send) : sizeof(struct rw_recv);
-
-	return (struct rw_request *)(conn->requests + index * size);
-}
-
-/* With the pool's lock. */
-
-/* Adds one to the free list. False: all are in use. */
-RW_COLD bool rw_conn_make_request(struct rw_conn *conn);
-
-static RW_INLINE struct rw_request *rw_conn_take_request(struct rw_conn *conn)
-{
-	struct rw_request *request = conn->free_requests;
-
-	conn->free_requests = request->next;
-	return request;
-}
-
-/* Tells the watchdog that the connection is in use. */
-void rw_conn_touch(struct rw_conn *conn);
-
-/* Has the service thread review it. */
-RW_COLD void rw_conn_wake(struct rw_conn *conn);
-
-/* Has the service thread fail it. */
-RW_COLD RW_PRINTF(2, 3) void rw_conn_violated(struct rw_conn *conn, const char *format, ...);
-
-/* Brings the data path up to date after a change to any path's state or flags. */
-void rw_conn_paths_changed(struct rw_conn *conn);
-
-/* Whether any request is not yet done. */
-bool rw_conn_has_work(const struct rw_conn *conn);
-
-/* With the loop's lock. */
-
-int rw_conn_create(struct rw_pool *pool, struct rw_peer *peer, const struct rw_device *device,
-		   bool is_sender, struct rw_conn **conn, struct rw_why *why);
-int rw_conn_make_ring(struct rw_conn *conn, unsigned receiver_members, struct rw_why *why);
-void rw_conn_set_seed(struct rw_conn *conn, uint64_t seed);
-
-/* Takes it out of every list and table: only holders can still reach it. */
-void rw_conn_unlist(struct rw_conn *conn);
-void rw_conn_release(struct rw_conn *conn);
-
-/* As rw_conn_wake(), taking the pool's lock. */
-void rw_conn_review_soon(struct rw_conn *conn);
+/* conn is zeroed. On success it is the caller's to close, and ops->free is called in the end. */
+RW_LOOP_LOCKED int rw_conn_init(struct rw_conn *conn, const struct rw_conn_ops *ops,
+				struct rw_pool *pool, struct rw_peer *peer,
+				const struct rw_device *device);
+RW_LOOP_LOCKED void rw_conn_hold(struct rw_conn *conn);
+RW_LOOP_LOCKED void rw_conn_release(struct rw_conn *conn);
 
 /* NULL if there is none, or it is not that peer's. */
-struct rw_conn *rw_conn_find(const struct rw_peer *peer, uint64_t id);
-
-extern struct rw_table rw_conns;
+RW_LOOP_LOCKED struct rw_conn *rw_conn_find(const struct rw_peer *peer, uint64_t id);
 
 /* Sends to the other end, about one path or (NULL) the connection. */
-void rw_conn_tell(struct rw_conn *conn, const struct rw_path *path, struct rw_message *message);
+RW_LOOP_LOCKED void rw_conn_tell(struct rw_conn *conn, const struct rw_path *path,
+				 struct rw_message *message);
+
+/* Empties each of its CQs. */
+RW_POOL_LOCKED void rw_conn_drain_cqs(struct rw_conn *conn);
+
+/* Tells the watchdog that the connection is in use. */
+RW_POOL_LOCKED void rw_conn_touch(struct rw_conn *conn);
+
+/* Ends a visit of the watchdog, which took it off the pool's list. */
+RW_POOL_LOCKED void rw_conn_visited(struct rw_conn *conn, bool in_use);
+
+/* Has the service thread review it. */
+RW_COLD RW_POOL_LOCKED void rw_conn_wake(struct rw_conn *conn);
+RW_LOOP_LOCKED void rw_conn_review_soon(struct rw_conn *conn);
+
+/* An unsettled connection is reviewed when news comes while it is in use, or at its next use. */
+RW_POOL_LOCKED void rw_conn_set_unsettled(struct rw_conn *conn, bool unsettled);
+
+/* Events. Each is ignored in a state to which it makes no difference. */
+
+RW_LOOP_LOCKED void rw_conn_accepted(struct rw_conn *conn);
+RW_LOOP_LOCKED void rw_conn_establish(struct rw_conn *conn);
+
+/* Logs the error, and tells the peer. Requests that have not finished never will. */
+RW_COLD RW_PRINTF(4, 5)
+	RW_LOOP_LOCKED void rw_conn_fail(struct rw_conn *conn, nccl_result_t error,
+					 struct rw_cause cause, const char *format, ...);
+
+/* The same for the data path. It takes effect at once, and rw_conn_report_violation() logs it. */
+RW_COLD RW_PRINTF(3, 4)
+	RW_POOL_LOCKED void rw_conn_violated(struct rw_conn *conn, struct rw_cause cause,
+					     const char *format, ...);
+RW_LOOP_LOCKED void rw_conn_report_violation(struct rw_conn *conn);
+
+RW_LOOP_LOCKED void rw_conn_peer_left(struct rw_conn *conn, struct rw_cause cause,
+				      const struct rw_why *why);
+
+/* Tells the peer, and posts nothing more. why is logged if it is used again; it may be NULL. */
+RW_LOOP_LOCKED void rw_conn_abandon(struct rw_conn *conn, const struct rw_why *why);
+
+/* Takes an abandoned connection out of every list and table. */
+RW_LOOP_LOCKED void rw_conn_unlist(struct rw_conn *conn);
+
+/* With no lock. Its error, which is logged now if nobody has yet. */
+RW_COLD nccl_result_t rw_conn_error(struct rw_conn *conn);
 
 #endif

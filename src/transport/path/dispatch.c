@@ -1,41 +1,81 @@
 #include "transport/path/dispatch.h"
 
-#include "transport/net/connect.h"
-#include "transport/path/ending.h"
-#include "transport/path/fence.h"
-#include "transport/path/opening.h"
-#include "transport/path/ports.h"
-#include "transport/recovery/health.h"
+#include <string.h>
 
-enum {
-	SENDER = 1,
-	RECEIVER = 2
-};
+#include "transport/path/close.h"
+#include "transport/path/fence.h"
+#include "transport/path/handshake.h"
+#include "transport/path/observer.h"
+#include "transport/path/ports.h"
+
+static rw_connect_handler *connect_handler;
+
+static RW_LOOP_LOCKED void on_taken(struct rw_conn *conn, const struct rw_message *message)
+{
+	(void)message;
+	rw_conn_establish(conn);
+}
+
+static RW_LOOP_LOCKED void on_fail(struct rw_conn *conn, const struct rw_message *message)
+{
+	struct rw_cause cause = message->trouble.cause;
+	struct rw_why why;
+
+	cause.at_peer = true;
+	rw_why_write(&why, "the peer gave up: %s", message->trouble.why.text);
+	rw_conn_peer_left(conn, cause, &why);
+}
+
+static RW_LOOP_LOCKED void on_refused(struct rw_path *path, const struct rw_message *message)
+{
+	rw_path_hear(path, message->trouble.hard ? RW_EV_REFUSED_HARD : RW_EV_REFUSED, message);
+}
+
+static RW_LOOP_LOCKED void on_suspect(struct rw_path *path, const struct rw_message *message)
+{
+	if (rw_path_in(path, RW_PATHS_CARRYING))
+		rw_observer->path_suspected(path, message);
+}
+
+static RW_LOOP_LOCKED void on_query(struct rw_path *path, const struct rw_message *message)
+{
+	(void)message;
+	rw_conn_tell(path->conn, path, &(struct rw_message){ .type = RW_MSG_ANSWER });
+}
+
+static RW_LOOP_LOCKED void on_answer(struct rw_path *path, const struct rw_message *message)
+{
+	(void)message;
+	rw_fence_answered(path);
+	if (rw_path_in(path, RW_PATHS_CARRYING))
+		rw_observer->path_answered(path);
+}
 
 static const struct handler {
 	unsigned recipients;
+	enum rw_path_event event;
 	void (*of_conn)(struct rw_conn *conn, const struct rw_message *message);
 	void (*of_path)(struct rw_path *path, const struct rw_message *message);
 } handlers[RW_MSG_TYPES] = {
-	[RW_MSG_ACCEPT] = { SENDER, .of_conn = rw_on_accept },
-	[RW_MSG_TAKEN] = { RECEIVER, .of_conn = rw_on_taken },
-	[RW_MSG_OPEN] = { RECEIVER, .of_conn = rw_on_open },
-	[RW_MSG_OPENED] = { SENDER, .of_path = rw_on_opened },
-	[RW_MSG_REFUSED] = { SENDER, .of_path = rw_on_refused },
-	[RW_MSG_DROP] = { RECEIVER, .of_path = rw_on_drop },
-	[RW_MSG_USE] = { RECEIVER, .of_path = rw_on_use },
-	[RW_MSG_KEYS] = { SENDER, .of_path = rw_on_keys },
-	[RW_MSG_SUSPECT] = { SENDER, .of_path = rw_on_suspect },
-	[RW_MSG_QUERY] = { RECEIVER, .of_path = rw_on_query },
-	[RW_MSG_ANSWER] = { SENDER, .of_path = rw_on_answer },
-	[RW_MSG_FENCE] = { RECEIVER, .of_path = rw_on_fence },
-	[RW_MSG_COUNT] = { SENDER, .of_path = rw_on_count },
-	[RW_MSG_CLOSE] = { SENDER | RECEIVER, .of_conn = rw_on_close },
-	[RW_MSG_FAIL] = { SENDER | RECEIVER, .of_conn = rw_on_fail },
+	[RW_MSG_ACCEPT] = { RW_SENDER, .of_conn = rw_handshake_on_accept },
+	[RW_MSG_TAKEN] = { RW_RECEIVER, .of_conn = on_taken },
+	[RW_MSG_OPEN] = { RW_RECEIVER, .of_conn = rw_path_admit },
+	[RW_MSG_OPENED] = { RW_SENDER, .event = RW_EV_OPENED },
+	[RW_MSG_REFUSED] = { RW_SENDER, .of_path = on_refused },
+	[RW_MSG_DROP] = { RW_RECEIVER, .event = RW_EV_DROP },
+	[RW_MSG_USE] = { RW_RECEIVER, .event = RW_EV_USE },
+	[RW_MSG_KEYS] = { RW_SENDER, .event = RW_EV_KEYS },
+	[RW_MSG_SUSPECT] = { RW_SENDER, .of_path = on_suspect },
+	[RW_MSG_QUERY] = { RW_RECEIVER, .of_path = on_query },
+	[RW_MSG_ANSWER] = { RW_SENDER, .of_path = on_answer },
+	[RW_MSG_FENCE] = { RW_RECEIVER, .event = RW_EV_FENCE },
+	[RW_MSG_COUNT] = { RW_SENDER, .event = RW_EV_COUNT },
+	[RW_MSG_CLOSE] = { RW_SENDER | RW_RECEIVER, .of_conn = rw_conn_on_close },
+	[RW_MSG_FAIL] = { RW_SENDER | RW_RECEIVER, .of_conn = on_fail },
 };
 
 /* The sender was closed before it learnt whom to tell. */
-static void decline(struct rw_link *link, const struct rw_message *accept)
+static RW_LOOP_LOCKED void decline(struct rw_link *link, const struct rw_message *accept)
 {
 	struct rw_message message;
 
@@ -46,14 +86,14 @@ static void decline(struct rw_link *link, const struct rw_message *accept)
 }
 
 /* A message about something that has gone crossed with word of its going. */
-static void deliver(struct rw_link *link, const struct rw_message *message)
+static RW_LOOP_LOCKED void deliver(struct rw_link *link, const struct rw_message *message)
 {
 	const struct handler *handler = &handlers[message->type];
 	struct rw_conn *conn = rw_conn_find(rw_link_user(link), message->conn);
 	struct rw_path *path;
 
-	if (!conn || conn->ending ||
-	    !(handler->recipients & (conn->is_sender ? SENDER : RECEIVER))) {
+	if (!conn || !rw_conn_in(conn, RW_CONNS_RUNNING) ||
+	    !(handler->recipients & conn->ops->role)) {
 		if (message->type == RW_MSG_ACCEPT)
 			decline(link, message);
 		return;
@@ -63,29 +103,33 @@ static void deliver(struct rw_link *link, const struct rw_message *message)
 		return;
 	}
 	path = conn->paths[message->slot];
-	if (path && path->id == message->path)
+	if (!path || path->id != message->path)
+		return;
+	if (handler->of_path)
 		handler->of_path(path, message);
+	else
+		rw_path_hear(path, handler->event, message);
 }
 
-static void link_lost(struct rw_link *link, const struct rw_why *why)
+static RW_LOOP_LOCKED void link_lost(struct rw_link *link, const struct rw_why *why)
 {
 	struct rw_peer *peer = rw_link_user(link);
 
 	if (!peer)
 		return;
 	rw_list_for_each(node, &peer->conns)
-		rw_conn_left(rw_conn_of_peer_node(node), "", why->text);
+		rw_conn_peer_left(rw_conn_of_peer_node(node), RW_CAUSE(PEER_GONE), why);
 }
 
-static void not_understood(struct rw_peer *peer)
+static RW_LOOP_LOCKED void not_understood(struct rw_peer *peer)
 {
 	rw_list_for_each(node, &peer->conns)
-		rw_conn_fail(rw_conn_of_peer_node(node), NCCL_REMOTE_ERROR,
+		rw_conn_fail(rw_conn_of_peer_node(node), NCCL_REMOTE_ERROR, RW_CAUSE(BAD_MESSAGE),
 			     "the peer sent a control message that makes no sense. Use one build "
 			     "of Railweave on every host.");
 }
 
-static void message_came(struct rw_link *link, const uint8_t *data, size_t size)
+static RW_LOOP_LOCKED void message_came(struct rw_link *link, const uint8_t *data, size_t size)
 {
 	struct rw_wire wire = rw_wire_reader(data, size);
 	struct rw_peer *peer = rw_link_user(link);
@@ -96,7 +140,7 @@ static void message_came(struct rw_link *link, const uint8_t *data, size_t size)
 		if (peer)
 			not_understood(peer);
 	} else if (message.type == RW_MSG_CONNECT) {
-		rw_on_connect(link, &message);
+		connect_handler(link, &message);
 	} else if (message.type != RW_MSG_PORT) {
 		deliver(link, &message);
 	} else if (peer) {
@@ -104,8 +148,14 @@ static void message_came(struct rw_link *link, const uint8_t *data, size_t size)
 	}
 }
 
-const struct rw_link_handler rw_dispatcher = {
-	.message = message_came,
-	.lost = link_lost,
-	.on_rdma_port = rw_address_on_port,
-};
+int rw_dispatch_start(rw_connect_handler *on_connect, struct rw_why *why)
+{
+	static const struct rw_link_handler handler = {
+		.message = message_came,
+		.lost = link_lost,
+		.on_rdma_port = rw_address_on_port,
+	};
+
+	connect_handler = on_connect;
+	return rw_links_start(&handler, why);
+}

@@ -1,28 +1,44 @@
 /*
  * Retiring a path that has carried data: fence, then count, then resend.
  *
- * The sender puts its queue pair in the error state, so that no more offers land through it. The
- * receiver does the same, so that no more data does, and waits until every receive has come back.
- * RC completes in order, so the number that succeeded says exactly which chunks to send again.
+ * The sender puts its QP in the error state, so that no more offers land through it. The receiver
+ * does the same, so that no more data does, and waits until every receive has come back. RC
+ * completes in order, so the number that succeeded says exactly which chunks to send again.
  *
- * Threading: the loop's lock.
+ * path.c says when each step runs. Those that return an event raise it.
  */
 #ifndef RW_TRANSPORT_PATH_FENCE_H
 #define RW_TRANSPORT_PATH_FENCE_H
 
 #include "transport/path/message.h"
 
-/* At the sender, for a path that has failed. */
-void rw_fence(struct rw_path *path);
+/* At the sender, before it fences a path that may still work: is anyone there to count? */
+RW_LOOP_LOCKED void rw_fence_ask(struct rw_path *path);
+RW_LOOP_LOCKED void rw_fence_answered(struct rw_path *path);
 
-/* For one that may still work: only if the peer answers, and the path is then still unwanted. */
-void rw_fence_if_answered(struct rw_path *path);
+/* At the receiver, which cannot fence by itself. */
+RW_LOOP_LOCKED void rw_fence_complain(struct rw_path *path, bool qp_failed,
+				      const struct rw_why *why);
 
-void rw_on_answer(struct rw_path *path, const struct rw_message *message);
-void rw_on_count(struct rw_path *path, const struct rw_message *message);
+/* On FENCE and COUNT; and at the receiver on CLOSE, which has the sender's count too. */
+RW_LOOP_LOCKED void rw_fence_take_count(struct rw_path *path, const struct rw_message *message);
+RW_LOOP_LOCKED void rw_fence_expect(struct rw_path *path, uint32_t chunks);
 
-/* At the receiver. */
-void rw_on_query(struct rw_path *path, const struct rw_message *message);
-void rw_on_fence(struct rw_path *path, const struct rw_message *message);
+/* On entering a state. */
+RW_LOOP_LOCKED enum rw_path_event rw_fence_prepare(struct rw_path *path);
+RW_LOOP_LOCKED enum rw_path_event rw_fence_send_fence(struct rw_path *path);
+RW_LOOP_LOCKED enum rw_path_event rw_fence_begin_drain(struct rw_path *path);
+RW_LOOP_LOCKED enum rw_path_event rw_fence_resend(struct rw_path *path);
+
+/* Again and again while it lasts. */
+RW_LOOP_LOCKED enum rw_path_event rw_fence_drain(struct rw_path *path);
+
+/* On a worker, with no lock. */
+enum rw_path_event rw_fence_stop_qp(struct rw_path *path);
+
+/* On a transition. */
+RW_LOOP_LOCKED void rw_fence_report_error(struct rw_path *path);
+RW_LOOP_LOCKED void rw_fence_give_up(struct rw_path *path);
+RW_LOOP_LOCKED void rw_fence_send_count(struct rw_path *path);
 
 #endif

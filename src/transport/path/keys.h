@@ -1,41 +1,55 @@
 /*
- * Lanes: the ports on which one end of a connection has keys for its buffers. The members of its
- * device always have them. A borrowed port gets a spare lane, and keys, when a path needs it.
- *
- * Threading: the loop's lock, unless it says otherwise.
+ * A connection's buffers, and their keys on each port. The members of its device always have keys.
+ * A borrowed port gets a key slot, and keys, when a path needs it.
  */
 #ifndef RW_TRANSPORT_PATH_KEYS_H
 #define RW_TRANSPORT_PATH_KEYS_H
 
 #include "transport/path/conn.h"
 
-/* Gives a new path the lane of its port, if that is a member. */
-void rw_lane_take_member(struct rw_path *path);
+/* What regMr returns. The parts for borrowed ports change under the pool's lock. */
+struct rw_mr {
+	uint32_t keys[RW_KEY_SLOTS]; /* lkeys at the sender, rkeys at the receiver */
+	bool on_gpu;
+	bool denied[RW_BORROWED_SLOTS]; /* may not use that port */
+	bool far[RW_BORROWED_SLOTS];    /* a host bridge lies between that port and the GPU */
+	struct rw_region *region;
+	struct rw_list node;
+};
 
-static inline bool rw_lane_borrowed(const struct rw_path *path)
-{
-	return path->lane >= path->conn->members;
-}
+/* These are slow, and run with no lock. No NIC may still be using what is deregistered. */
+int rw_keys_register(struct rw_conn *conn, const struct rw_buffer *buffer, struct rw_mr **mr,
+		     struct rw_why *why);
+void rw_keys_deregister(struct rw_conn *conn, struct rw_mr *mr);
+void rw_keys_deregister_all(struct rw_conn *conn);
 
-/* False, with path->why: both spare lanes are taken for now. */
-bool rw_lane_reserve(struct rw_path *path);
+/* Gives a new path the key slots of those of its ports that are members. */
+void rw_keys_add_path(struct rw_path *path);
 
-/* A job: registers every buffer there. On failure path->why starts with the port's name. */
-int rw_lane_fill(struct rw_path *path);
+/* For a path on a borrowed port. False, with path->why: both slots are taken for now. */
+RW_LOOP_LOCKED bool rw_keys_reserve(struct rw_path *path);
 
-/* With the pool's lock too: offers carry keys for the lane from now on. */
-void rw_lane_offer(struct rw_path *path);
+/* Slow, with no lock: registers every buffer there. path->why starts with the port's name. */
+int rw_keys_fill(struct rw_path *path);
 
-void rw_lane_leave(struct rw_path *path);
+/* At the receiver: offers carry rkeys for the path's port from now on. */
+RW_POOL_LOCKED void rw_keys_offer(struct rw_path *path);
+
+/* At the sender, on KEYS. False: out of memory. */
+RW_LOOP_LOCKED bool rw_keys_take_early(struct rw_path *path, const struct rw_message *keys);
+RW_POOL_LOCKED void rw_keys_forget_early(struct rw_path *path);
+
+/* The next chunk may use none of the usable paths, so they are to be replaced. */
+RW_COLD RW_POOL_LOCKED void rw_keys_deny_usable(struct rw_conn *conn);
+
+/* As the path goes. */
+RW_LOOP_LOCKED void rw_keys_remove_path(struct rw_path *path);
 
 /* With either lock. */
-static inline struct rw_port *rw_lane_port(const struct rw_conn *conn, unsigned lane)
+static inline struct rw_port *rw_key_slot_port(const struct rw_conn *conn, unsigned slot)
 {
-	return lane < conn->members ? conn->device->ports[lane]
-				    : conn->spare[lane - conn->members].port;
+	return slot < conn->members ? conn->device->ports[slot]
+				    : conn->keys.borrowed[slot - conn->members].port;
 }
-
-/* With conn->mr_lock alone; slow. Fits a new buffer for the ports now borrowed. */
-void rw_lanes_add_mr(struct rw_conn *conn, struct rw_mr *mr);
 
 #endif

@@ -75,13 +75,14 @@ static void code_opened(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_u32(wire, &qp->ece_mask);
 	rw_wire_u64(wire, &message->open.address);
 	rw_wire_u32(wire, &message->open.key);
+	rw_wire_u32(wire, &message->open.probe_bytes);
 }
 
 static void code_open(struct rw_wire *wire, struct rw_message *message)
 {
 	code_opened(wire, message);
 	rw_wire_upto(wire, &message->open.port, RW_MAX_PORTS - 1);
-	rw_wire_upto(wire, &message->open.risk, RW_RISKS - 1);
+	rw_wire_bool(wire, &message->open.unproven);
 	rw_wire_bytes(wire, message->open.gid, sizeof(message->open.gid));
 	rw_wire_text(wire, message->open.port_name, sizeof(message->open.port_name));
 }
@@ -90,11 +91,11 @@ static void code_keys(struct rw_wire *wire, struct rw_message *message)
 {
 	struct rw_early_keys *early = &message->keys.early;
 
-	rw_wire_upto(wire, &message->keys.lane, RW_SPARE_LANES - 1);
+	rw_wire_upto(wire, &message->keys.borrowed_slot, RW_BORROWED_SLOTS - 1);
 	rw_wire_u32(wire, &early->until);
 	rw_wire_u32(wire, &early->granted);
 	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
-		for (unsigned i = 0; early->granted >> slot & 1 && i < RW_MAX_RECVS; i++)
+		for (unsigned i = 0; early->granted >> slot & 1 && i < RW_SLOT_BUFFERS; i++)
 			rw_wire_u32(wire, &early->keys[slot][i]);
 }
 
@@ -115,6 +116,8 @@ static void code_close(struct rw_wire *wire, struct rw_message *message)
 static void code_trouble(struct rw_wire *wire, struct rw_message *message)
 {
 	rw_wire_bool(wire, &message->trouble.hard);
+	rw_wire_upto(wire, &message->trouble.cause.kind, RW_CAUSE_KINDS - 1);
+	rw_wire_u8(wire, &message->trouble.cause.detail);
 	rw_wire_text(wire, message->trouble.why.text, sizeof(message->trouble.why.text));
 }
 

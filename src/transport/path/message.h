@@ -6,7 +6,7 @@
  *			<-	PORT..., ACCEPT
  *	OPEN		->				for each path
  *			<-	OPENED or REFUSED
- *	USE or DROP	->				after the probe, if the pair needs one
+ *	USE or DROP	->				after the probe, if the port pair needs one
  *			<-	KEYS or REFUSED		only if the receiver borrows the port
  *	TAKEN		->				connect has returned it
  *			<-	SUSPECT
@@ -21,7 +21,7 @@
 
 #include "control/link.h"
 #include "control/wire.h"
-#include "transport/path/path.h"
+#include "transport/path/conn.h"
 
 #define RW_MAX_SERVICE_LEVEL 15
 
@@ -84,13 +84,14 @@ struct rw_message {
 			struct rw_qp_address qp;
 			uint64_t address; /* OPEN: of the ring. OPENED: of the probes' target */
 			uint32_t key;
+			uint32_t probe_bytes; /* OPEN: wanted. OPENED: the room at that target */
 			uint8_t port; /* the rest is for OPEN: the receiver's port and address */
 			uint8_t gid[16];
-			uint8_t risk;
+			bool unproven;
 			char port_name[RW_PORT_NAME_BYTES]; /* the sender's */
 		} open;
 		struct {
-			uint8_t lane;
+			uint8_t borrowed_slot;
 			struct rw_early_keys early;
 		} keys;
 		uint32_t chunks; /* FENCE: posted. COUNT: arrived */
@@ -99,8 +100,8 @@ struct rw_message {
 			uint32_t chunks[RW_MAX_PATHS]; /* that are known to have arrived */
 		} close;
 		struct {
-			bool hard; /* REFUSED: not the fabric's doing. SUSPECT: the queue pair
-				      failed */
+			bool hard; /* REFUSED: not the fabric's doing. SUSPECT: the QP failed */
+			struct rw_cause cause; /* FAIL, and a hard REFUSED */
 			struct rw_why why;
 		} trouble;
 	};
@@ -109,7 +110,6 @@ struct rw_message {
 /* Reads or writes one. What is read has been checked for range, but not against any state. */
 bool rw_message_code(struct rw_wire *wire, struct rw_message *message);
 
-/* With the loop's lock. */
-void rw_message_send(struct rw_link *link, struct rw_message *message);
+RW_LOOP_LOCKED void rw_message_send(struct rw_link *link, struct rw_message *message);
 
 #endif

@@ -1,157 +1,336 @@
+/* A path's state machine, and its lifetime. open.c and fence.c do the work of its states. */
 #include "transport/path/path.h"
 
-#include <errno.h>
-#include <stdlib.h>
+#include <string.h>
 
-#include "base/clock.h"
-#include "base/settings.h"
-#include "transport/net/receiver.h"
-#include "transport/path/conn.h"
+#include "transport/path/fence.h"
 #include "transport/path/keys.h"
-#include "transport/path/ports.h"
-#include "transport/recovery/port_pair.h"
-#include "transport/recovery/publish.h"
+#include "transport/path/observer.h"
+#include "transport/path/open.h"
+#include "transport/path/scheduler.h"
+#include "transport/queue/cq.h"
 
+/* Nothing wakes the service thread for a completion, so it looks: often at first, then less. */
 #define SHORTEST_POLL (100 * RW_USEC)
 #define LONGEST_POLL (50 * RW_MSEC)
 
-struct rw_path *rw_path_create(struct rw_conn *conn, struct rw_port *port, unsigned slot,
-			       uint32_t id)
+#define S RW_SENDER
+#define R RW_RECEIVER
+#define ANY_STATE (~0U)
+
+/* The first row that fits is taken. */
+static const struct transition {
+	unsigned roles;
+	unsigned from;
+	enum rw_path_event event;
+	enum rw_path_state next;
+	void (*action)(struct rw_path *path);
+	void (*read)(struct rw_path *path, const struct rw_message *message); /* comes first */
+} transitions[] = {
+	/* clang-format off */
+	/* Opening. */
+	{ S,     RW_PATH_CREATING,     RW_EV_DONE,   RW_PATH_ANNOUNCED,    NULL, NULL },
+	{ R,     RW_PATH_CREATING,     RW_EV_DONE,   RW_PATH_CONNECTING,   NULL, NULL },
+	{ S,     RW_PATH_ANNOUNCED,    RW_EV_OPENED, RW_PATH_CONNECTING,   NULL, rw_open_take_opened },
+	{ S,     RW_PATH_CONNECTING,   RW_EV_DONE,   RW_PATH_READY,        rw_open_start_sending, NULL },
+	{ R,     RW_PATH_CONNECTING,   RW_EV_DONE,   RW_PATH_READY,        NULL, NULL },
+	{ S,     RW_PATH_READY,        RW_EV_PROBE,  RW_PATH_PROBING,      NULL, NULL },
+	{ S,     RW_PATH_PROBING,      RW_EV_DONE,   RW_PATH_READY,        NULL, NULL },
+	{ S | R, RW_PATH_READY,        RW_EV_USE,    RW_PATH_KEYING,       NULL, NULL },
+	{ S | R, RW_PATH_KEYING,       RW_EV_DONE,   RW_PATH_SHARING_KEYS, NULL, NULL },
+	{ S | R, RW_PATH_SHARING_KEYS, RW_EV_DONE,   RW_PATH_ACTIVE,       NULL, NULL },
+	{ S,     RW_PATH_SHARING_KEYS, RW_EV_KEYS,   RW_PATH_ACTIVE,       NULL, rw_open_take_keys },
+
+	/* Failing to open. */
+	{ S, RW_PATH_CREATING,     RW_EV_NO_RESOURCES, RW_PATH_CLOSED, rw_open_fail_if_first, NULL },
+	{ S, RW_PATH_CREATING,     RW_EV_FAILED,       RW_PATH_CLOSED, NULL, NULL },
+	{ S, RW_PATH_CREATING,     RW_EV_DROP,         RW_PATH_CLOSED, NULL, NULL },
+	{ S, RW_PATHS_OPENING,     RW_EV_FAILED,       RW_PATH_CLOSED, rw_open_send_drop, NULL },
+	{ S, RW_PATHS_UNCHOSEN,    RW_EV_DROP,         RW_PATH_CLOSED, rw_open_send_drop, NULL },
+	{ S, RW_PATH_KEYING,       RW_EV_DENIED,       RW_PATH_CLOSED, rw_open_send_drop, NULL },
+	{ S, RW_PATH_ANNOUNCED | RW_PATH_SHARING_KEYS,
+				   RW_EV_REFUSED,      RW_PATH_CLOSED, NULL, rw_open_take_refusal },
+	{ S, RW_PATH_ANNOUNCED,    RW_EV_REFUSED_HARD, RW_PATH_CLOSED, rw_open_fail_if_first,
+								       rw_open_take_refusal },
+	{ S, RW_PATH_SHARING_KEYS, RW_EV_REFUSED_HARD, RW_PATH_CLOSED, NULL, rw_open_take_denial },
+	{ R, RW_PATHS_OPENING,     RW_EV_FAILED,       RW_PATH_CLOSED, rw_open_refuse, NULL },
+	{ R, RW_PATHS_OPENING,     RW_EV_NO_RESOURCES, RW_PATH_CLOSED, rw_open_refuse_hard, NULL },
+	{ R, RW_PATHS_JOINING,     RW_EV_DENIED,       RW_PATH_CLOSED, rw_open_refuse_hard, NULL },
+	{ R, RW_PATHS_OPENING,     RW_EV_DROP,         RW_PATH_CLOSED, rw_open_doubt_port, NULL },
+
+	/* Carrying. */
+	{ S | R, RW_PATHS_CARRYING, RW_EV_SUSPECT,  RW_PATH_SUSPECT,  NULL, NULL },
+	{ S | R, RW_PATH_SUSPECT,   RW_EV_PROGRESS, RW_PATH_ACTIVE,   NULL, NULL },
+	{ S,     RW_PATH_ACTIVE,    RW_EV_RETIRE,   RW_PATH_RETIRING, NULL, NULL },
+	{ S,     RW_PATH_RETIRING,  RW_EV_KEEP,     RW_PATH_ACTIVE,   NULL, NULL },
+	{ R,     RW_PATHS_CARRYING, RW_EV_ERROR,    RW_PATH_FAILED,   rw_fence_report_error, NULL },
+
+	/* Fence, then count, then resend. */
+	{ S,     RW_PATHS_CARRYING, RW_EV_ERROR,  RW_PATH_STOPPING,  NULL, NULL },
+	{ S,     RW_PATHS_CARRYING, RW_EV_FENCE,  RW_PATH_STOPPING,  NULL, NULL },
+	{ R,     RW_PATHS_LIVE,     RW_EV_FENCE,  RW_PATH_STOPPING,  rw_open_doubt_port,
+								     rw_fence_take_count },
+	{ S | R, RW_PATH_STOPPING,  RW_EV_FAILED, RW_PATH_STOPPING,  rw_fence_give_up, NULL },
+	{ S,     RW_PATH_STOPPING,  RW_EV_DONE,   RW_PATH_COUNTING,  NULL, NULL },
+	{ R,     RW_PATH_STOPPING,  RW_EV_DONE,   RW_PATH_DRAINING,  NULL, NULL },
+	{ R,     RW_PATH_DRAINING,  RW_EV_DONE,   RW_PATH_CLOSED,    rw_fence_send_count, NULL },
+	{ S,     RW_PATH_COUNTING,  RW_EV_COUNT,  RW_PATH_RESENDING, NULL, rw_fence_take_count },
+	{ S,     RW_PATH_RESENDING, RW_EV_DONE,   RW_PATH_CLOSED,    NULL, NULL },
+
+	{ S | R, ANY_STATE, RW_EV_CLOSE, RW_PATH_CLOSED, NULL, NULL },
+	/* clang-format on */
+};
+
+/* What a state does: enter; then, unless that gave an event, its job or its polling. */
+static const struct activity {
+	unsigned roles;
+	enum rw_path_state state;
+	enum rw_path_event (*enter)(struct rw_path *path);
+	enum rw_path_event (*job)(struct rw_path *path);
+	enum rw_path_event (*poll)(struct rw_path *path);
+} activities[] = {
+	{ S, RW_PATH_CREATING, .job = rw_open_create_qp },
+	{ R, RW_PATH_CREATING, .enter = rw_open_check_address, .job = rw_open_create_qp },
+	{ S, RW_PATH_ANNOUNCED, .enter = rw_open_announce },
+	{ S | R, RW_PATH_CONNECTING, .job = rw_open_connect_qp },
+	{ R, RW_PATH_READY, .enter = rw_open_answer },
+	{ S, RW_PATH_PROBING, .enter = rw_open_probe, .poll = rw_open_await_probe },
+	{ S | R, RW_PATH_KEYING, .enter = rw_open_reserve_keys, .job = rw_open_register_keys },
+	{ S, RW_PATH_SHARING_KEYS, .enter = rw_open_send_use },
+	{ R, RW_PATH_SHARING_KEYS, .enter = rw_open_send_keys },
+	{ S | R, RW_PATH_STOPPING, .enter = rw_fence_prepare, .job = rw_fence_stop_qp },
+	{ R, RW_PATH_DRAINING, .enter = rw_fence_begin_drain, .poll = rw_fence_drain },
+	{ S, RW_PATH_COUNTING, .enter = rw_fence_send_fence },
+	{ S, RW_PATH_RESENDING, .enter = rw_fence_resend },
+};
+
+static const struct transition *find_transition(const struct rw_path *path,
+						enum rw_path_event event)
 {
-	size_t chunks = conn->is_sender ? RW_SEND_DEPTH : 0;
-	size_t size = RW_ROUND_UP(sizeof(struct rw_path) + chunks * sizeof(struct rw_chunk),
-				  RW_CACHE_LINE);
+	for (size_t i = 0; i < RW_ARRAY_SIZE(transitions); i++) {
+		const struct transition *row = &transitions[i];
+
+		if (row->event == event && row->roles & path->conn->ops->role &&
+		    rw_path_in(path, row->from))
+			return row;
+	}
+	return NULL;
+}
+
+static const struct activity *find_activity(const struct rw_path *path)
+{
+	static const struct activity none;
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(activities); i++)
+		if (activities[i].roles & path->conn->ops->role &&
+		    rw_path_in(path, activities[i].state))
+			return &activities[i];
+	return &none;
+}
+
+/* The paths of a connection that has ended stand still until they are closed. */
+static bool is_running(const struct rw_path *path)
+{
+	return rw_conn_in(path->conn, RW_CONNS_RUNNING) && !rw_path_in(path, RW_PATH_CLOSED);
+}
+
+/* The state may change while a job waits or runs, but only to CLOSED. */
+static void run_job(struct rw_work *work)
+{
+	struct rw_path *path = rw_container_of(work, struct rw_path, work);
+	const struct activity *activity = find_activity(path);
+
+	path->outcome = activity->job ? activity->job(path) : RW_EV_NONE;
+}
+
+static RW_LOOP_LOCKED void job_done(struct rw_work *work)
+{
+	struct rw_path *path = rw_container_of(work, struct rw_path, work);
+
+	if (is_running(path))
+		rw_path_raise(path, path->outcome);
+	rw_path_release(path);
+}
+
+static RW_LOOP_LOCKED enum rw_path_event poll_state(struct rw_path *path)
+{
+	enum rw_path_event event = find_activity(path)->poll(path);
+	uint64_t now = rw_now(), pause = RW_MAX((now - path->entered_at) / 4, SHORTEST_POLL);
+
+	if (event == RW_EV_NONE && is_running(path))
+		rw_timer_set(&path->timer, now + RW_MIN(pause, LONGEST_POLL));
+	return event;
+}
+
+static RW_LOOP_LOCKED void time_to_poll(struct rw_timer *timer)
+{
+	struct rw_path *path = rw_container_of(timer, struct rw_path, timer);
+
+	if (is_running(path))
+		rw_path_raise(path, poll_state(path));
+}
+
+static RW_LOOP_LOCKED enum rw_path_event begin_state(struct rw_path *path)
+{
+	const struct activity *activity = find_activity(path);
+	enum rw_path_event event = activity->enter ? activity->enter(path) : RW_EV_NONE;
+
+	if (event != RW_EV_NONE)
+		return event;
+	if (activity->job) {
+		rw_path_hold(path);
+		path->work.may_block = rw_path_in(path, RW_PATH_CONNECTING) && path->spec.unproven;
+		rw_work_submit(&path->work);
+	}
+	return activity->poll ? poll_state(path) : RW_EV_NONE;
+}
+
+static RW_LOOP_LOCKED void set_state(struct rw_path *path, enum rw_path_state state)
+{
+	struct rw_conn *conn = path->conn;
+
+	rw_timer_cancel(&path->timer);
+	path->entered_at = rw_now();
+
+	rw_pool_lock(conn->pool);
+	path->state = state;
+	conn->paths[path->slot] = state == RW_PATH_CLOSED ? NULL : path;
+	rw_schedule_refresh(conn);
+	conn->ops->resume(conn);
+	rw_pool_unlock(conn->pool);
+}
+
+/* Returns the event that follows at once, if any. */
+static RW_LOOP_LOCKED enum rw_path_event step(struct rw_path *path, enum rw_path_event event,
+					      const struct rw_message *message)
+{
+	const struct transition *row = find_transition(path, event);
+	enum rw_path_state from = path->state;
+
+	rw_assert(from != RW_PATH_CLOSED && (row || message));
+	if (!row || (!is_running(path) && event != RW_EV_CLOSE))
+		return RW_EV_NONE;
+
+	if (row->read)
+		row->read(path, message);
+	if (row->action)
+		row->action(path);
+	if (!is_running(path) && row->next != RW_PATH_CLOSED)
+		return RW_EV_NONE;
+
+	set_state(path, row->next);
+	rw_observer->path_changed(path, from, event);
+	if (row->next != RW_PATH_CLOSED)
+		return begin_state(path);
+	rw_path_release(path);
+	return RW_EV_NONE;
+}
+
+void rw_path_hear(struct rw_path *path, enum rw_path_event event, const struct rw_message *message)
+{
+	for (; event != RW_EV_NONE; message = NULL)
+		event = step(path, event, message);
+}
+
+void rw_path_raise(struct rw_path *path, enum rw_path_event event)
+{
+	rw_path_hear(path, event, NULL);
+}
+
+static RW_LOOP_LOCKED struct rw_path *create(struct rw_conn *conn, const struct rw_path_spec *spec,
+					     unsigned slot, uint32_t id)
+{
+	size_t chunks = rw_conn_sends(conn) ? RW_SEND_DEPTH : 0;
+	size_t notes_at = sizeof(struct rw_path) + chunks * sizeof(struct rw_chunk);
+	size_t size = RW_ROUND_UP(notes_at + rw_observer->path_notes_bytes, RW_CACHE_LINE);
 	struct rw_path *path = aligned_alloc(RW_CACHE_LINE, size);
 
 	if (!path)
 		return NULL;
 	memset(path, 0, size);
 	path->conn = conn;
-	path->port = port;
-	path->status = *rw_local_status(port->index);
-	path->slot = (uint8_t)slot;
 	path->id = id;
+	path->slot = (uint8_t)slot;
+	path->spec = *spec;
+	path->notes = (struct rw_path_notes *)((char *)path + notes_at);
 	path->refs = 1;
-	path->credit = RW_RECV_DEPTH;
-	path->max_chunks = RW_MAX_CHUNKS;
-	path->split_above =
-		port->adaptive_routing ? (uint32_t)rw_settings.ar_threshold : UINT32_MAX;
-	path->opened_at = rw_now();
-	path->plain_head = rw_plain_head(id);
-	rw_lane_take_member(path);
-
-	conn->refs++;
-	rw_conn_lock(conn);
-	conn->paths[slot] = path;
-	rw_conn_unlock(conn);
+	path->timer.expired = time_to_poll;
+	path->work = (struct rw_work){ .run = run_job, .done = job_done };
+	rw_keys_add_path(path);
+	rw_conn_hold(conn);
+	set_state(path, RW_PATH_CREATING);
 	return path;
 }
 
-static void prepare_requests(struct rw_path *path)
+struct rw_path *rw_path_open(struct rw_conn *conn, const struct rw_path_spec *spec)
 {
-	uint64_t owner = path->berth.owner;
+	struct rw_path *path = NULL;
+	unsigned slot = 0;
 
-	path->cq = path->berth.cq->cq;
-	path->wr.sg_list = &path->sge;
-	if (path->conn->is_sender) {
-		path->wr.wr_id = path->usual_wr_id = rw_wr_id(owner, 0, RW_WR_CHUNK);
-		path->wr.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+	while (slot < RW_MAX_PATHS && conn->paths[slot])
+		slot++;
+	/* An offer that has no credit to give names path 0. */
+	if (!(uint16_t)++conn->last_path_id)
+		conn->last_path_id++;
+	if (slot < RW_MAX_PATHS)
+		path = create(conn, spec, slot, conn->last_path_id);
+	if (path) {
+		rw_open_aim(path);
+		begin_state(path);
+	}
+	return path;
+}
+
+void rw_path_admit(struct rw_conn *conn, const struct rw_message *open)
+{
+	struct rw_message refusal = { .type = RW_MSG_REFUSED,
+				      .path = open->path,
+				      .slot = open->slot,
+				      .trouble = { true, RW_CAUSE(NO_MEMORY), { RW_NO_MEMORY } } };
+	struct rw_path *path;
+
+	if (conn->paths[open->slot] || open->open.port >= rw_port_count())
+		return;
+	path = create(conn, &(struct rw_path_spec){ .port = rw_port_at(open->open.port) },
+		      open->slot, open->path);
+	if (!path) {
+		rw_conn_tell(conn, NULL, &refusal);
 		return;
 	}
-	path->usual_wr_id = rw_wr_id(owner, 0, RW_WR_RECV);
-	path->sge = (struct ibv_sge){ 0, sizeof(struct rw_plain_offer), path->ring_keys.local };
-	path->wr.wr_id = rw_wr_id(owner, 0, RW_WR_OFFER);
-	path->wr.num_sge = 1;
-	path->wr.opcode = IBV_WR_RDMA_WRITE;
-	path->wr.send_flags = path->sge.length <= path->qp.max_inline ? IBV_SEND_INLINE : 0;
+	rw_open_take_request(path, open);
+	rw_path_raise(path, begin_state(path));
 }
 
-int rw_path_make_qp(struct rw_path *path)
+/* A sender writes to a path as soon as it has sent USE, so the receiver's may be in use when READY.
+ */
+void rw_paths_close_opening(struct rw_conn *conn)
 {
-	struct rw_conn *conn = path->conn;
-	bool in_two = conn->is_sender && path->port->adaptive_routing;
-	struct rw_qp_spec spec = {
-		.send_depth = in_two ? 2 * RW_SEND_DEPTH : RW_SEND_DEPTH,
-		.recv_depth = conn->is_sender ? 0 : RW_RECV_DEPTH,
-		.status = &path->status,
-		.gid = &path->status.gids[path->gid],
-		.remote_read = !conn->is_sender,
-	};
-	int err;
+	unsigned states =
+		rw_conn_sends(conn) ? RW_PATHS_OPENING : RW_PATHS_OPENING & ~RW_PATH_READY;
 
-	err = rw_block_keys(&conn->ring, path->port, &path->ring_keys, &path->why);
-	if (!err)
-		err = rw_block_keys(&conn->pool->scratch, path->port, &path->scratch_keys,
-				    &path->why);
-	if (!err)
-		err = rw_berth_take(conn->pool, path->port, spec.send_depth + spec.recv_depth, path,
-				    &path->berth, &path->why);
-	if (err)
-		return err;
-	spec.cq = path->berth.cq->cq;
-	err = rw_qp_create(path->port, &spec, &path->qp, &path->why);
-	if (!err)
-		prepare_requests(path);
-	return err;
+	rw_for_each_path(path, conn)
+		if (rw_path_in(path, states))
+			rw_path_raise(path, RW_EV_CLOSE);
 }
 
-void rw_path_set_state(struct rw_path *path, enum rw_path_state state)
+static void destroy_queue(struct rw_work *work)
 {
-	rw_timer_cancel(&path->timer);
-	path->waiting_since = rw_now();
-	rw_conn_lock(path->conn);
-	path->state = state;
-	rw_conn_paths_changed(path->conn);
-	rw_conn_unlock(path->conn);
+	struct rw_path *path = rw_container_of(work, struct rw_path, work);
+
+	rw_queue_destroy(path->conn->pool, &path->queue);
 }
 
-/* Nothing wakes the service thread for a completion, so it looks: often at first, then less. */
-void rw_path_set_timer(struct rw_path *path, void (*expired)(struct rw_timer *timer), uint64_t now)
-{
-	uint64_t pause = RW_MAX((now - path->waiting_since) / 4, SHORTEST_POLL);
-
-	path->timer.expired = expired;
-	rw_timer_set(&path->timer, now + RW_MIN(pause, LONGEST_POLL));
-}
-
-void rw_path_retire(struct rw_path *path)
-{
-	struct rw_conn *conn = path->conn;
-
-	if (conn->id && path->state >= RW_PATH_LIVE)
-		rw_publish_path_retired(path);
-	rw_timer_cancel(&path->timer);
-	if (path->pair && path->pair->prover == path)
-		rw_port_pair_proof_abandoned(path->pair);
-
-	rw_conn_lock(conn);
-	path->retired = true;
-	conn->paths[path->slot] = NULL;
-	if (!conn->is_sender && conn->receiver.offer_path == path)
-		rw_receiver_set_offer_path(conn, NULL);
-	rw_conn_paths_changed(conn);
-	rw_conn_unlock(conn);
-	rw_path_release(path);
-}
-
-void rw_path_dismantle(struct rw_path *path)
-{
-	rw_qp_destroy(&path->qp);
-	rw_berth_leave(path->conn->pool, &path->berth);
-}
-
-static void dismantle_on_worker(struct rw_work *work)
-{
-	rw_path_dismantle(rw_container_of(work, struct rw_path, work));
-}
-
-static void free_path(struct rw_work *work)
+static RW_LOOP_LOCKED void free_path(struct rw_work *work)
 {
 	struct rw_path *path = rw_container_of(work, struct rw_path, work);
 
 	rw_conn_release(path->conn);
-	free(path->early_keys);
 	free(path);
+}
+
+void rw_path_hold(struct rw_path *path)
+{
+	path->refs++;
 }
 
 void rw_path_release(struct rw_path *path)
@@ -159,56 +338,10 @@ void rw_path_release(struct rw_path *path)
 	if (--path->refs)
 		return;
 
-	rw_lane_leave(path);
-	if (!path->berth.cq) {
+	rw_keys_remove_path(path);
+	path->work = (struct rw_work){ .run = destroy_queue, .done = free_path };
+	if (path->queue.cq)
+		rw_work_submit(&path->work);
+	else
 		free_path(&path->work);
-		return;
-	}
-	path->work.run = dismantle_on_worker;
-	path->work.done = free_path;
-	rw_work_submit(&path->work);
-}
-
-void rw_path_refused(struct rw_path *path, int err)
-{
-	if (path->fault.happened)
-		return;
-	path->fault = (struct rw_fault){ .happened = true, .err = abs(err) };
-	rw_conn_paths_changed(path->conn);
-	rw_conn_wake(path->conn);
-}
-
-void rw_path_probe(struct rw_path *path, uint32_t bytes)
-{
-	struct ibv_sge sge = { (uintptr_t)path->conn->pool->scratch.data, bytes,
-			       path->scratch_keys.local };
-	struct ibv_send_wr *bad, wr = {
-		.sg_list = &sge,
-		.num_sge = bytes != 0,
-		.opcode = IBV_WR_RDMA_WRITE,
-		.send_flags = IBV_SEND_SIGNALED,
-		.wr.rdma = { path->probe_address, path->probe_key },
-	};
-	struct ibv_sge back = { sge.addr, path->conn->stride, sge.lkey };
-	struct ibv_send_wr read = wr;
-	int err;
-
-	if (path->probing || path->fault.happened)
-		return;
-	if (!path->conn->is_sender)
-		path->signalled = ++path->posted;
-	path->probing = true;
-	wr.wr_id = rw_wr_id(path->berth.owner, path->posted, RW_WR_PROBE);
-	if (path->conn->is_sender) {
-		read.wr_id = wr.wr_id;
-		read.sg_list = &back;
-		read.num_sge = 1;
-		read.opcode = IBV_WR_RDMA_READ;
-		wr.wr_id = rw_wr_id(path->berth.owner, 0, RW_WR_BODY);
-		wr.send_flags = 0;
-		wr.next = &read;
-	}
-	err = ibv_post_send(path->qp.qp, &wr, &bad);
-	if (err)
-		rw_path_refused(path, err);
 }

@@ -1,17 +1,18 @@
 /*
- * One end of a path: an RC queue pair between a local and a remote port. Never reused.
+ * One end of a path: an RC QP between a local and a remote port. Never reused. path.c has its
+ * state machine.
  *
- * Ownership: its connection's table, its job and anyone who pinned it. When the last lets go, a
- *            worker destroys it. It holds its connection.
- * Threading: the data path's fields are under the pool's lock. State and flags change with the
- *            loop's lock and the pool's both held, so either is enough to read them. While a path
- *            is being opened, its job alone touches the queue pair.
+ * Ownership: counted, by its connection's table, its job and anyone who pinned it. When the last
+ *            lets go, a worker destroys it. It holds its connection.
+ * Threading: each part below is written by the one file that it names. The state changes with the
+ *            loop's lock and the pool's both held, so either keeps it still. Until the path is
+ *            connected, its job alone touches the queue.
  */
 #ifndef RW_TRANSPORT_PATH_PATH_H
 #define RW_TRANSPORT_PATH_PATH_H
 
-#include "device/qp.h"
-#include "transport/net/request.h"
+#include "transport/path/cause.h"
+#include "transport/path/ring.h"
 #include "transport/queue/pool.h"
 
 #define RW_MAX_PATHS RW_RING_SLOTS /* of one connection, in any state */
@@ -21,192 +22,227 @@
 #define RW_SEND_DEPTH 64
 #define RW_MAX_CHUNKS (RW_SEND_DEPTH - 2) /* in flight on a path; leaves room for a probe */
 
+struct rw_conn;
+struct rw_message;
+
+/* Each is a bit, so that a set of states is their union. */
 enum rw_path_state {
-	RW_PATH_OPENING, /* queue pairs are being made */
-	RW_PATH_OPEN,    /* connected; the sender may be probing it */
-	RW_PATH_JOINING, /* buffers are being registered on a borrowed port */
-	RW_PATH_LIVE,
-	RW_PATH_FENCING,  /* going to the error state; the sender then waits for the count */
-	RW_PATH_DRAINING, /* the receiver waits for its receives to come back */
+	RW_PATH_CREATING = 1 << 0,     /* its QP is being made */
+	RW_PATH_ANNOUNCED = 1 << 1,    /* sender: OPEN was sent */
+	RW_PATH_CONNECTING = 1 << 2,   /* its QP is going to RTS */
+	RW_PATH_READY = 1 << 3,        /* waits for the planner, or for the sender's USE */
+	RW_PATH_PROBING = 1 << 4,      /* sender */
+	RW_PATH_KEYING = 1 << 5,       /* buffers are being registered, if its port is borrowed */
+	RW_PATH_SHARING_KEYS = 1 << 6, /* USE, then KEYS if the receiver's port is borrowed */
+	RW_PATH_ACTIVE = 1 << 7,
+	RW_PATH_SUSPECT = 1 << 8,    /* takes chunks only while no path is active */
+	RW_PATH_RETIRING = 1 << 9,   /* sender: takes no new chunks */
+	RW_PATH_FAILED = 1 << 10,    /* receiver: its QP failed, and the sender was told */
+	RW_PATH_STOPPING = 1 << 11,  /* its QP is going to the error state */
+	RW_PATH_DRAINING = 1 << 12,  /* receiver: waits for its receives to come back */
+	RW_PATH_COUNTING = 1 << 13,  /* sender: waits for COUNT */
+	RW_PATH_RESENDING = 1 << 14, /* sender: queues again what did not arrive */
+	RW_PATH_CLOSED = 1 << 15,
+
+	RW_PATHS_UNCONNECTED = RW_PATH_CREATING | RW_PATH_ANNOUNCED | RW_PATH_CONNECTING,
+	RW_PATHS_UNCHOSEN = RW_PATHS_UNCONNECTED | RW_PATH_READY | RW_PATH_PROBING,
+	RW_PATHS_JOINING = RW_PATH_KEYING | RW_PATH_SHARING_KEYS,
+	RW_PATHS_OPENING = RW_PATHS_UNCHOSEN | RW_PATHS_JOINING,
+	RW_PATHS_CARRYING = RW_PATH_ACTIVE | RW_PATH_SUSPECT | RW_PATH_RETIRING,
+	RW_PATHS_LIVE = RW_PATHS_CARRYING | RW_PATH_FAILED,
+	RW_PATHS_FENCED =
+		RW_PATH_STOPPING | RW_PATH_DRAINING | RW_PATH_COUNTING | RW_PATH_RESENDING,
 };
 
-/* That connecting will block until it times out. */
-enum rw_risk {
-	RW_RISK_NONE,
-	RW_RISK_UNPROVEN,
+enum rw_path_event {
+	RW_EV_NONE,
 
-	RW_RISKS,
+	/* From the state's own work. path->why explains each failure. */
+	RW_EV_DONE,
+	RW_EV_FAILED,       /* perhaps by the fabric's doing */
+	RW_EV_NO_RESOURCES, /* which waiting will not bring */
+	RW_EV_DENIED,       /* the connection's buffers may not use the local port */
+
+	/* From recovery, or from the peer if there is a message of that name. */
+	RW_EV_PROBE,
+	RW_EV_USE,
+	RW_EV_DROP,
+	RW_EV_SUSPECT,
+	RW_EV_PROGRESS,
+	RW_EV_RETIRE,
+	RW_EV_KEEP,
+	RW_EV_ERROR, /* its QP has failed, at either end */
+	RW_EV_FENCE,
+
+	/* From the peer. */
+	RW_EV_OPENED,
+	RW_EV_REFUSED,
+	RW_EV_REFUSED_HARD, /* not by the fabric's doing */
+	RW_EV_KEYS,
+	RW_EV_COUNT,
+
+	RW_EV_CLOSE, /* its connection has ended */
 };
 
+/* What travels on one path and ends in one write-with-immediate. */
 struct rw_chunk {
-	struct rw_send *send;
+	void *owner; /* the connection's user knows what it is */
 	uint32_t offset;
 	uint32_t length;
 };
 
-/* Keys for the offers that were written before the receiver borrowed a path's port. */
-struct rw_early_keys {
-	uint32_t until;   /* the first offer that carries them itself */
-	uint32_t granted; /* a bit for each slot that may use the path */
-	uint32_t keys[RW_RING_SLOTS][RW_MAX_RECVS];
-};
-
-/* Bytes delivered and the time spent with work outstanding, both decaying. */
-struct rw_estimate {
-	double bytes;
-	double nanoseconds;
-	uint64_t mark;
-	uint64_t fresh; /* bytes measured since the watchdog last looked */
-};
-
-/* The first thing that went wrong with a queue pair. */
+/* The first thing that went wrong with a QP. */
 struct rw_fault {
 	bool happened;
 	enum ibv_wc_status status; /* IBV_WC_SUCCESS: a verb refused, with err */
 	uint32_t vendor_error;
 	int err;
 	bool on_gpu;
-	uint32_t flushes; /* work that failed only because of it */
+	uint32_t flushes; /* WRs that failed only because of it */
 };
 
-struct rw_port_pair;
-
-struct rw_path {
-	/* The data path, at both ends. */
-	struct rw_conn *conn;
-	struct rw_qp qp;
-	struct rw_berth berth;
-	struct ibv_send_wr wr; /* for chunks or plain offers, filled in but for what changes */
-	struct ibv_sge sge;
-	struct ibv_cq *cq;    /* of its berth */
+/* window.c */
+struct rw_window {
 	uint64_t usual_wr_id; /* of a chunk or a receive */
-	uint64_t plain_head;  /* of the offers that bring its credit */
-	uint32_t id;
-	uint32_t posted;    /* sender: chunks. Receiver: work requests in the send queue */
-	uint32_t completed; /* of those */
-	uint32_t credit;    /* receives posted, as far as the sender knows or was told */
-	uint64_t bytes;     /* delivered */
-	uint8_t lane;
-	bool probing; /* a probe is outstanding */
-	uint32_t probes_answered;
-	struct rw_fault fault;
+	uint32_t posted;      /* sender: chunks. Receiver: WRs in the send queue */
+	uint32_t completed;   /* of those */
+	uint32_t credit;      /* receives posted, as far as the sender knows or was told */
+	uint64_t bytes;       /* delivered */
 
 	/* Sender. */
-	uint8_t remote_lane;
 	uint32_t split_above;  /* larger chunks are a write, then an empty write-with-immediate */
 	uint32_t max_chunks;   /* in flight; fewer while batches take up the send queue */
 	uint32_t extra_writes; /* of those batches */
 	bool settled;          /* by the receiver's word, so completions no longer count */
-	uint64_t queued_bytes; /* kept only while the connection is measuring */
-	struct rw_estimate estimate;
-	uint64_t congested_for; /* busy time since it was last near the ports' speed */
-	bool had_room;          /* it has been near it, for a good while */
-	struct rw_early_keys *early_keys;
 
 	/* Receiver. */
-	uint16_t lane_bit;
-	bool crediting; /* a credit is outstanding */
+	bool crediting; /* a write of the credit is outstanding */
 	uint32_t recvs_posted;
 	uint32_t arrived;
 	uint32_t recvs_failed;
-	uint32_t signalled;     /* value of posted after the last signalled request */
-	uint32_t replenish_at;  /* in arrivals */
-	uint64_t ring_distance; /* from an address in our ring to the same place in the sender's */
+	uint32_t replenish_at;      /* in arrivals */
+	uint32_t signalled;         /* value of posted after the last signalled WR */
+	uint32_t unsignalled_until; /* value of posted at which a write is signalled, or waits */
+	uint64_t ring_distance;     /* from an address in our ring to that place in the sender's */
 
-	/* Control. */
-	enum rw_path_state state;
-	bool suspect;
-	bool stalled;   /* suspect for lack of progress, rather than by an event */
-	bool leaving;   /* takes no new chunks, and is retired when its last has arrived */
-	bool congested; /* to be redrawn */
-	bool redrawing; /* the service thread has seen that */
-	bool unfit;     /* the next chunk may not use its borrowed port */
-	bool asked;     /* sender: waiting to hear from the peer before fencing */
-	bool failed;    /* the service thread has seen its fault */
-	bool announced; /* sender: the receiver knows of it */
-	bool has_lane;
-	atomic_bool retired;
-	uint8_t risk; /* of its pair when it was opened */
-	uint8_t slot;
-	uint8_t stop_tries;
-	unsigned refs;
-	struct rw_port *port;
-	struct rw_port_status status; /* of the port when the path was opened */
-	uint8_t gid;                  /* of status.gids */
-	struct rw_qp_address remote;
-	char remote_name[RW_PORT_NAME_BYTES];
-	struct rw_keys ring_keys;
-	struct rw_keys scratch_keys;
-	uint64_t probe_address;
-	uint32_t probe_key;
-	struct rw_port_pair *pair; /* sender */
-	uint32_t speed;            /* Mbit/s, as the slower port reports it */
-	uint64_t opened_at;
-	uint64_t waiting_since;  /* when it entered its state */
-	uint64_t draining_since; /* in running time */
-	uint32_t progress;       /* as the watchdog last saw it */
-	uint32_t progress_when_suspected;
-	uint64_t stall_timeout_when_suspected; /* paths that stall together raise it only once */
-
-	uint64_t progress_at; /* 0: nothing was outstanding */
-	uint64_t complain_at; /* receiver: when to tell of the stall again */
-	uint32_t sent;        /* receiver: chunks, as the sender says when it fences or closes */
-	uint32_t completed_seen;
-	unsigned slow_ticks;
-	struct rw_timer timer;
-
-	/* At most one job at a time. */
-	struct rw_work work;
-	int (*job)(struct rw_path *path);
-	void (*job_done)(struct rw_path *path, int err);
-	struct rw_list job_node;
-	enum rw_risk job_risk;
-	int job_err;
-	struct rw_why why; /* the job's, or why the path is suspect */
-
-	struct rw_chunk chunks[]; /* sender: RW_SEND_DEPTH, by position */
+	bool probing; /* a probe is outstanding */
+	uint32_t probes_answered;
+	struct rw_fault fault;
 };
 
-/* The rest needs the loop's lock and not the pool's, unless it says otherwise. */
+/* scheduler.c: bytes delivered and the time spent with work outstanding, both decaying. */
+struct rw_rate_estimate {
+	double queued; /* bytes; kept only while the connection is measuring */
+	double rate;   /* bytes per nanosecond */
+	double bytes;
+	double nanoseconds;
+	uint64_t mark;
+	uint64_t measured;      /* bytes, ever */
+	uint64_t congested_for; /* busy time since it was last near the ports' speed */
+	bool had_room;          /* it has been near that speed, for a good while */
+	bool congested;         /* and so to be redrawn */
+};
 
-/* Takes the slot. NULL: out of memory. */
-struct rw_path *rw_path_create(struct rw_conn *conn, struct rw_port *port, unsigned slot,
-			       uint32_t id);
+/* Rkeys for the slots that were written before the receiver borrowed a path's port. */
+struct rw_early_keys {
+	uint32_t until;   /* the first sequence number whose slot carries them itself */
+	uint32_t granted; /* a bit for each slot that may use the path */
+	uint32_t keys[RW_RING_SLOTS][RW_SLOT_BUFFERS];
+};
 
-/* Runs job on a worker, then done, unless the path was retired meanwhile. */
-void rw_path_run(struct rw_path *path, int (*job)(struct rw_path *path),
-		 void (*done)(struct rw_path *path, int err));
-void rw_path_run_at_risk(struct rw_path *path, enum rw_risk risk, int (*job)(struct rw_path *path),
-			 void (*done)(struct rw_path *path, int err));
+/* keys.c. They change with the loop's lock and the pool's. */
+struct rw_path_keys {
+	uint8_t local; /* key slots; RW_KEY_SLOTS until a borrowed port has one */
+	uint8_t remote;
+	uint16_t local_bit;
+	bool reserved;
+	bool denied RW_POOL_GUARDED; /* the next chunk may not use its borrowed port */
+	struct rw_early_keys *early RW_POOL_GUARDED;
+};
 
-/* A job: makes the queue pair, in INIT. */
-int rw_path_make_qp(struct rw_path *path);
+/* What the sender's planner asks of a new path. The receiver learns it from OPEN. */
+struct rw_path_spec {
+	struct rw_port *port;
+	uint8_t gid;         /* position in the port's list */
+	uint8_t remote_port; /* sender */
+	uint8_t remote_gid;
+	bool unproven;        /* so connecting may block until it times out */
+	uint32_t probe_bytes; /* if more than one MTU */
+	uint64_t probe_time;  /* how long to wait for the answer */
+};
 
-void rw_path_set_state(struct rw_path *path, enum rw_path_state state);
-void rw_path_set_timer(struct rw_path *path, void (*expired)(struct rw_timer *timer), uint64_t now);
+/* open.c */
+struct rw_path_ends {
+	struct rw_port_status status; /* of the port when the path was opened */
+	struct rw_qp_address remote;
+	char remote_name[RW_PORT_NAME_BYTES];
+	uint32_t speed; /* Mbit/s, as the slower port reports it */
+	uint64_t opened_at;
+	struct rw_keys ring_keys;
+	struct rw_span probe; /* from our scratch to the receiver's, or to the sender's ring */
+	uint32_t scratch_rkey;
+	bool probed;
+};
 
-/* Takes it out of its connection. It carries nothing, or was fenced, or the connection is closing.
- */
-void rw_path_retire(struct rw_path *path);
+/* fence.c */
+struct rw_path_fence {
+	bool asked;              /* sender: QUERY was sent, and ANSWER has not come */
+	uint32_t peer_count;     /* chunks that the sender posted, or that the receiver got */
+	uint64_t draining_since; /* in running time */
+};
 
-/* Drops a pin (refs++). */
-void rw_path_release(struct rw_path *path);
+struct rw_path {
+	/* Set once. */
+	struct rw_conn *conn;
+	uint32_t id;
+	uint8_t slot; /* in its connection's table */
 
-/* With no lock, for whoever has the only hold. Leaves a worker nothing to do. */
-void rw_path_dismantle(struct rw_path *path);
+	struct rw_queue queue;
+	struct rw_window window RW_POOL_GUARDED;
+	struct rw_path_keys keys;
+	struct rw_rate_estimate estimate RW_POOL_GUARDED;
+	struct rw_path_spec spec;
+	struct rw_path_ends ends;
+	struct rw_path_fence fence RW_LOOP_GUARDED;
+	struct rw_path_notes *notes RW_LOOP_GUARDED; /* the observer's */
 
-/* With the pool's lock. */
-RW_COLD void rw_path_refused(struct rw_path *path, int err);
-void rw_path_probe(struct rw_path *path, uint32_t bytes);
+	/* path.c */
+	_Atomic enum rw_path_state state;
+	uint64_t entered_at RW_LOOP_GUARDED;
+	unsigned refs RW_LOOP_GUARDED;
+	struct rw_timer timer; /* the state's */
+	struct rw_work work;   /* likewise */
+	enum rw_path_event outcome;
 
-static inline uint32_t rw_path_progress(const struct rw_path *path)
+	/* The last failure; written by whoever raises that event. */
+	struct rw_why why;
+	struct rw_cause cause; /* of RW_EV_NO_RESOURCES and RW_EV_REFUSED_HARD */
+
+	struct rw_chunk chunks[]; /* window.c, at the sender: RW_SEND_DEPTH, by position */
+};
+
+static inline bool rw_path_in(const struct rw_path *path, unsigned states)
 {
-	return path->completed + path->arrived + path->probes_answered;
+	return path->state & states;
 }
 
-static inline struct rw_path *rw_path_of_timer(struct rw_timer *timer)
-{
-	return rw_container_of(timer, struct rw_path, timer);
-}
+/* At the sender. NULL: the connection has no free slot, or there is no memory. */
+RW_LOOP_LOCKED struct rw_path *rw_path_open(struct rw_conn *conn, const struct rw_path_spec *spec);
+
+/* At the receiver, on OPEN. */
+RW_LOOP_LOCKED void rw_path_admit(struct rw_conn *conn, const struct rw_message *open);
+
+/* The path may be gone afterwards. The event must be one that its state expects. */
+RW_LOOP_LOCKED void rw_path_raise(struct rw_path *path, enum rw_path_event event);
+
+/* Likewise, but a message that the state does not expect is ignored. */
+RW_LOOP_LOCKED void rw_path_hear(struct rw_path *path, enum rw_path_event event,
+				 const struct rw_message *message);
+
+/* For a connection that has ended. Paths that may carry data stay, so that they can be stopped. */
+RW_LOOP_LOCKED void rw_paths_close_opening(struct rw_conn *conn);
+
+RW_LOOP_LOCKED void rw_path_hold(struct rw_path *path);
+RW_LOOP_LOCKED void rw_path_release(struct rw_path *path);
 
 #endif

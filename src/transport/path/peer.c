@@ -1,9 +1,17 @@
 #include "transport/path/peer.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/clock.h"
+#include "base/settings.h"
+#include "transport/path/observer.h"
 #include "transport/path/ports.h"
-#include "transport/recovery/health.h"
+
+/* Connections with one peer fail one after another, as they are used, and the first says why. */
+#define SAME_FAILURE_TIME (600 * RW_SEC)
+
+static struct rw_work distances;
 
 struct rw_list rw_peers = RW_LIST_INIT(rw_peers);
 
@@ -25,7 +33,14 @@ struct rw_peer *rw_peer_get(struct rw_link *link)
 	return peer;
 }
 
-void rw_peer_drop_link(struct rw_peer *peer)
+void rw_peer_add_conn(struct rw_peer *peer, struct rw_conn *conn)
+{
+	peer->refs++;
+	peer->failed_at = 0; /* a new connection's failure is news */
+	rw_list_append(&peer->conns, &conn->peer_node);
+}
+
+static RW_LOOP_LOCKED void drop_link(struct rw_peer *peer)
 {
 	if (!peer->link)
 		return;
@@ -41,11 +56,30 @@ void rw_peer_release(struct rw_peer *peer)
 
 	for (unsigned i = 0; i < rw_port_count() * peer->port_count; i++)
 		free(peer->pairs[i]);
-	rw_peer_drop_link(peer);
+	drop_link(peer);
 	rw_list_remove(&peer->node);
 	free(peer->pairs);
 	free(peer->ports);
 	free(peer);
+}
+
+void rw_peers_start(void)
+{
+	distances.run = NULL;
+}
+
+void rw_peers_drop_links(void)
+{
+	rw_list_for_each(node, &rw_peers)
+		drop_link(rw_container_of(node, struct rw_peer, node));
+}
+
+bool rw_peer_must_ask_for_ports(struct rw_peer *peer)
+{
+	bool first = !peer->asked_for_ports;
+
+	peer->asked_for_ports = true;
+	return first;
 }
 
 void rw_peer_announce(struct rw_peer *peer, const struct rw_port *port)
@@ -102,19 +136,43 @@ void rw_peer_on_port(struct rw_peer *peer, const struct rw_message *message)
 
 	old = peer->ports[index].status;
 	peer->ports[index] = message->port.about;
-	rw_remote_port_changed(peer, index, &old);
+	rw_observer->remote_port_read(peer, index, &old);
 }
 
-void rw_peer_wake(struct rw_peer *peer)
+static void load_distances(struct rw_work *work)
 {
-	rw_list_for_each(node, &peer->conns) {
-		struct rw_conn *conn = rw_conn_of_peer_node(node);
+	(void)work;
+	rw_topology_load();
+}
 
-		if (!conn->is_sender)
-			continue;
-		rw_conn_lock(conn);
-		if (conn->busy && conn->unsettled)
-			rw_conn_wake(conn);
-		rw_conn_unlock(conn);
+static RW_LOOP_LOCKED void distances_loaded(struct rw_work *work)
+{
+	(void)work;
+	rw_list_for_each(node, &rw_peers) {
+		struct rw_peer *peer = rw_container_of(node, struct rw_peer, node);
+
+		if (peer->subscribed)
+			rw_peer_subscribe(peer);
 	}
+}
+
+void rw_peers_want_distances(void)
+{
+	if (distances.run || rw_port_count() == 1 || !rw_settings.recovery)
+		return;
+	distances = (struct rw_work){ .run = load_distances, .done = distances_loaded };
+	rw_work_submit(&distances);
+}
+
+bool rw_peer_failure_is_news(struct rw_peer *peer, struct rw_cause cause)
+{
+	const struct rw_cause *last = &peer->last_cause;
+	uint64_t now = rw_now();
+	bool repeated = peer->failed_at && now < peer->failed_at + SAME_FAILURE_TIME &&
+			last->kind == cause.kind && last->detail == cause.detail &&
+			last->at_peer == cause.at_peer;
+
+	peer->failed_at = now;
+	peer->last_cause = cause;
+	return !repeated;
 }

@@ -1,12 +1,11 @@
 #include "transport/path/ports.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/epoll.h>
 
 #include "base/clock.h"
-#include "base/settings.h"
-#include "transport/recovery/health.h"
-#include "transport/recovery/publish.h"
+#include "transport/path/observer.h"
 
 /* An address can return with no event, so a port that is down is read: often at first. */
 #define EAGER_POLL (40 * RW_MSEC)
@@ -35,7 +34,6 @@ static struct watched_nic {
 } nics[RW_MAX_PORTS];
 
 static bool watching;
-static struct rw_work topology;
 
 const struct rw_port_status *rw_local_status(unsigned index)
 {
@@ -54,7 +52,33 @@ bool rw_address_on_port(const uint8_t *address)
 	return false;
 }
 
-static void update(struct local_port *local, const struct rw_port_status *status)
+static bool has_gid(const struct rw_port_status *status, const struct rw_gid *gid)
+{
+	for (unsigned i = 0; i < status->gid_count; i++)
+		if (status->gids[i].index == gid->index &&
+		    !memcmp(status->gids[i].raw, gid->raw, sizeof(gid->raw)))
+			return true;
+	return false;
+}
+
+bool rw_change_invalidates_qp(const struct rw_port_status *old, const struct rw_port_status *new,
+			      const struct rw_gid *gid)
+{
+	return old->up && (!new->up || old->lid != new->lid || old->pkey != new->pkey ||
+			   old->pkey_index != new->pkey_index || old->mtu > new->mtu ||
+			   (has_gid(old, gid) && !has_gid(new, gid)));
+}
+
+bool rw_status_differs(const struct rw_port_status *a, const struct rw_port_status *b)
+{
+	for (unsigned i = 0; i < RW_MAX_GIDS; i++)
+		if (rw_change_invalidates_qp(a, b, &a->gids[i]) ||
+		    rw_change_invalidates_qp(b, a, &b->gids[i]))
+			return true;
+	return a->speed != b->speed;
+}
+
+static RW_LOOP_LOCKED void update(struct local_port *local, const struct rw_port_status *status)
 {
 	struct rw_port_status old = local->status;
 
@@ -62,12 +86,9 @@ static void update(struct local_port *local, const struct rw_port_status *status
 	if (status->up)
 		local->status = *status;
 	local->status.up = status->up && !local->port->nic->dead;
-	rw_publish_ports();
-
-	if (rw_status_differs(&old, &local->status)) {
+	if (rw_status_differs(&old, &local->status))
 		local->event_at = rw_now();
-		rw_local_port_changed(local->port, &old);
-	}
+	rw_observer->port_read(local->port, &old);
 }
 
 static void read_port(struct rw_work *work)
@@ -77,7 +98,7 @@ static void read_port(struct rw_work *work)
 	rw_port_query(local->port, &local->fresh);
 }
 
-static void read_now(struct local_port *local)
+static RW_LOOP_LOCKED void read_now(struct local_port *local)
 {
 	rw_timer_cancel(&local->timer);
 	if (local->reading) {
@@ -90,7 +111,7 @@ static void read_now(struct local_port *local)
 	}
 }
 
-static void port_read(struct rw_work *work)
+static RW_LOOP_LOCKED void port_read(struct rw_work *work)
 {
 	struct local_port *local = rw_container_of(work, struct local_port, work);
 	uint64_t now = rw_now();
@@ -110,7 +131,7 @@ static void port_read(struct rw_work *work)
 			now + (now - local->event_at < EAGER_TIME ? EAGER_POLL : PATIENT_POLL));
 }
 
-static void time_to_read(struct rw_timer *timer)
+static RW_LOOP_LOCKED void time_to_read(struct rw_timer *timer)
 {
 	read_now(rw_container_of(timer, struct local_port, timer));
 }
@@ -123,7 +144,7 @@ void rw_local_port_refresh(unsigned index)
 		rw_timer_set(&local->timer, RW_MAX(rw_now(), local->read_at + REFRESH_GAP));
 }
 
-static void port_event(struct local_port *local, const struct rw_event *event)
+static RW_LOOP_LOCKED void port_event(struct local_port *local, const struct rw_event *event)
 {
 	static const struct rw_port_status down;
 
@@ -136,18 +157,18 @@ static void port_event(struct local_port *local, const struct rw_event *event)
 	if (event->kind != RW_EVENT_PORT_CHANGED)
 		update(local, &down);
 	if (event->kind == RW_EVENT_NIC_DEAD)
-		rw_local_port_died(local->port);
+		rw_observer->died(local->port, NULL);
 	read_now(local);
 }
 
-static void unwatch_nic(struct watched_nic *watched)
+static RW_LOOP_LOCKED void unwatch_nic(struct watched_nic *watched)
 {
 	if (watched->nic)
 		rw_watch_remove(&watched->watch);
 	watched->nic = NULL;
 }
 
-static void events_ready(struct rw_watch *watch, uint32_t events)
+static RW_LOOP_LOCKED void events_ready(struct rw_watch *watch, uint32_t events)
 {
 	struct watched_nic *watched = rw_container_of(watch, struct watched_nic, watch);
 	struct rw_event event;
@@ -155,8 +176,8 @@ static void events_ready(struct rw_watch *watch, uint32_t events)
 
 	(void)events;
 	while (!(err = rw_nic_next_event(watched->nic, &event))) {
-		if (event.kind == RW_EVENT_CQ_ERROR)
-			rw_cq_died(event.cq);
+		if (event.kind == RW_EVENT_CQ_ERROR && event.cq)
+			rw_observer->died(NULL, event.cq);
 		for (unsigned i = 0; i < rw_port_count(); i++)
 			if (event.ports >> i & 1)
 				port_event(&ports[i], &event);
@@ -167,7 +188,7 @@ static void events_ready(struct rw_watch *watch, uint32_t events)
 
 int rw_ports_watch(struct rw_why *why)
 {
-	memset(&topology, 0, sizeof(topology));
+
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		ports[i] = (struct local_port){
 			.port = rw_port_at(i),
@@ -202,30 +223,4 @@ void rw_ports_unwatch(void)
 		unwatch_nic(&nics[i]);
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		rw_timer_cancel(&ports[i].timer);
-}
-
-static void load_topology(struct rw_work *work)
-{
-	(void)work;
-	rw_topology_load();
-}
-
-static void topology_loaded(struct rw_work *work)
-{
-	(void)work;
-	rw_list_for_each(node, &rw_peers) {
-		struct rw_peer *peer = rw_container_of(node, struct rw_peer, node);
-
-		if (peer->subscribed && watching)
-			rw_peer_subscribe(peer);
-	}
-}
-
-void rw_topology_wanted(void)
-{
-	if (topology.run || rw_port_count() == 1 || !rw_settings.recovery)
-		return;
-	topology.run = load_topology;
-	topology.done = topology_loaded;
-	rw_work_submit(&topology);
 }

@@ -1,40 +1,173 @@
 /*
- * Gives each chunk to the path that will finish it first, judged from completions.
- *
- * Threading: with the pool's lock. A connection with one path measures nothing.
+ * Which paths the data path may use, and which of them gets each chunk: the one that will finish
+ * it first, judged from completions. A connection with one path measures nothing.
  */
 #ifndef RW_TRANSPORT_PATH_SCHEDULER_H
 #define RW_TRANSPORT_PATH_SCHEDULER_H
 
+#include "base/clock.h"
+#include "base/settings.h"
 #include "transport/path/conn.h"
 
-/* A message is never cut into less than this. */
+/* A message is cut into chunks of between these sizes, so that progress shows. */
 #define RW_SMALLEST_PIECE (16U << 10)
+#define RW_CHUNK_BYTES (1U << 20)
 
-/* If may_cut, it can shorten *length, to a multiple of 128. NULL: wait for the best path. */
-struct rw_path *rw_schedule(struct rw_path *const *paths, unsigned count, uint32_t *length,
-			    bool may_cut);
+/* LL128 flags each line of this size, and the GPU reads lines as they land. */
+#define RW_LINE_BYTES 128U
 
-void rw_schedule_posting(struct rw_path *path, uint32_t bytes);
-void rw_schedule_delivered(struct rw_path *path, uint32_t bytes);
-void rw_schedule_paths_changed(struct rw_conn *conn);
+/* What a path may have queued: little until it has shown its rate, then this much time's worth. */
+#define RW_FIRST_BACKLOG (512.0 * RW_KIB)
+#define RW_SMALLEST_BACKLOG (8.0 * RW_SMALLEST_PIECE)
+#define RW_LARGEST_BACKLOG (16.0 * RW_MIB)
+#define RW_BACKLOG_TIME (200.0 * RW_MSEC)
+#define RW_CHUNKS_PER_BACKLOG 4
 
-/* Starts from the ports' reported speed. */
-void rw_schedule_add(struct rw_path *path);
+/* An estimate remembers this long, so that coarse polling averages out, and a few chunks. */
+#define RW_ESTIMATE_MEMORY (400 * RW_USEC)
+#define RW_ESTIMATE_CHUNKS 4
+
+/* After a change to any path's state or fault, or to the key slots. */
+RW_POOL_LOCKED void rw_schedule_refresh(struct rw_conn *conn);
+
+/* Its estimate starts from the ports' reported speed. */
+RW_POOL_LOCKED void rw_schedule_add(struct rw_path *path);
 
 /* For a path that has had no work lately: assume that it is faster now, so that it gets some. */
-void rw_schedule_retry(struct rw_path *path);
+RW_POOL_LOCKED void rw_schedule_retry(struct rw_path *path);
 
-/* Bytes per nanosecond while it has work. */
-static inline double rw_path_rate(const struct rw_path *path)
+/* may_grow: wake the connection once it is loaded. */
+RW_POOL_LOCKED void rw_schedule_set_width(struct rw_conn *conn, unsigned paths_per_pair,
+					  bool may_grow);
+
+RW_COLD RW_POOL_LOCKED void rw_schedule_check_load(struct rw_path *path);
+RW_POOL_LOCKED void rw_schedule_check_congestion(struct rw_path *path, uint64_t elapsed);
+
+/* Its rate as a fraction of the reported speed. */
+static inline RW_POOL_LOCKED double rw_path_efficiency(const struct rw_path *path)
 {
-	return path->estimate.bytes / path->estimate.nanoseconds;
+	return path->estimate.rate * 8000 / path->ends.speed;
 }
 
-/* The same as a fraction of the reported speed. */
-static inline double rw_path_efficiency(const struct rw_path *path)
+/* The only usable path, if it needs no scheduling, one CQ and the first key slot at each end. */
+static inline RW_POOL_LOCKED struct rw_path *rw_schedule_single(const struct rw_conn *conn)
 {
-	return rw_path_rate(path) * 8000 / path->speed;
+	const struct rw_schedule *schedule = &conn->schedule;
+	struct rw_path *path = schedule->usable[0];
+
+	if (schedule->usable_count != 1 || schedule->cq_count != 1 || schedule->measuring)
+		return NULL;
+	return path->keys.local || path->keys.remote ? NULL : path;
+}
+
+static RW_INLINE RW_POOL_LOCKED double rw_schedule_backlog(const struct rw_path *path)
+{
+	double bytes = RW_MAX(path->estimate.rate * RW_BACKLOG_TIME, RW_SMALLEST_BACKLOG);
+	double earned = RW_FIRST_BACKLOG + (double)(int64_t)path->window.bytes;
+
+	return RW_MIN(bytes, RW_MIN(earned, RW_LARGEST_BACKLOG));
+}
+
+static RW_INLINE uint32_t rw_schedule_cut(uint32_t length, double wanted)
+{
+	uint32_t piece = (uint32_t)RW_MAX(RW_MIN(wanted, RW_CHUNK_BYTES), RW_SMALLEST_PIECE);
+
+	piece -= piece % RW_LINE_BYTES;
+	return length < piece + RW_SMALLEST_PIECE ? length : piece;
+}
+
+/*
+ * If may_cut, it can shorten *length to the path's share, such that all paths finish the message
+ * together. NULL: wait for the best path.
+ */
+static RW_INLINE RW_POOL_LOCKED struct rw_path *
+rw_schedule(struct rw_path *const *paths, unsigned count, uint32_t *length, bool may_cut)
+{
+	bool splits = may_cut && *length >= 2 * RW_SMALLEST_PIECE;
+	double first = splits ? RW_SMALLEST_PIECE : *length;
+	struct rw_path *best = paths[0];
+	double queued = best->estimate.queued, rate = best->estimate.rate;
+	double best_time = (queued + first) / rate, backlog, share;
+
+	if (count == 1) {
+		if (splits)
+			*length = rw_schedule_cut(*length, RW_CHUNK_BYTES);
+		return best;
+	}
+
+	for (unsigned i = 1; i < count; i++) {
+		const struct rw_rate_estimate *other = &paths[i]->estimate;
+		double time = (other->queued + first) / other->rate;
+
+		queued += other->queued;
+		rate += other->rate;
+		if (time < best_time) {
+			best = paths[i];
+			best_time = time;
+		}
+	}
+	if (!splits && best->estimate.queued < RW_SMALLEST_BACKLOG)
+		return best;
+
+	backlog = rw_schedule_backlog(best);
+	if (best->estimate.queued >= backlog)
+		return NULL;
+	share = (*length + queued) / rate * best->estimate.rate - best->estimate.queued;
+	if (splits)
+		*length = rw_schedule_cut(*length, RW_MIN(share, backlog / RW_CHUNKS_PER_BACKLOG));
+	return best;
+}
+
+/* A path is timed only while it has a piece's worth queued: less says more about latency. */
+static RW_INLINE RW_POOL_LOCKED void rw_schedule_posting(const struct rw_conn *conn,
+							 struct rw_path *path, uint32_t bytes)
+{
+	struct rw_rate_estimate *estimate = &path->estimate;
+	double before = estimate->queued;
+
+	if (!conn->schedule.measuring)
+		return;
+	estimate->queued += bytes;
+	if (estimate->queued < RW_SMALLEST_PIECE)
+		return;
+	if (before < RW_SMALLEST_PIECE)
+		estimate->mark = rw_now();
+	if (rw_unlikely(conn->schedule.may_grow))
+		rw_schedule_check_load(path);
+}
+
+/* *now is 0 until the clock is first needed, so that one poll reads it once. */
+static RW_INLINE RW_POOL_LOCKED void rw_schedule_delivered(const struct rw_conn *conn,
+							   struct rw_path *path, uint32_t bytes,
+							   uint64_t *now)
+{
+	struct rw_rate_estimate *estimate = &path->estimate;
+	double before = estimate->queued;
+	int64_t elapsed;
+
+	if (!conn->schedule.measuring)
+		return;
+	estimate->queued -= bytes;
+	if (before < RW_SMALLEST_PIECE)
+		return;
+	if (!*now)
+		*now = rw_now();
+	elapsed = (int64_t)(*now - estimate->mark);
+	estimate->mark = *now;
+	if (bytes < RW_SMALLEST_PIECE)
+		return;
+
+	if (estimate->nanoseconds > 2 * RW_ESTIMATE_MEMORY &&
+	    estimate->bytes > 2.0 * RW_ESTIMATE_CHUNKS * bytes) {
+		estimate->bytes /= 2;
+		estimate->nanoseconds /= 2;
+	}
+	estimate->measured += bytes;
+	estimate->bytes += bytes;
+	estimate->nanoseconds += (double)elapsed;
+	estimate->rate = estimate->bytes / estimate->nanoseconds;
+	if (rw_unlikely(rw_settings.redraw))
+		rw_schedule_check_congestion(path, (uint64_t)elapsed);
 }
 
 #endif

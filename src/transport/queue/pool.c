@@ -1,16 +1,9 @@
 #include "transport/queue/pool.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "device/qp.h"
-#include "transport/net/deliver.h"
-#include "transport/queue/completion.h"
-
-#define FIRST_CQ_ENTRIES 512U
-#define MAX_CQ_ENTRIES 4096U
-#define FIRST_OWNERS 16U
+#include "transport/queue/loopback.h"
 
 struct rw_list rw_pools = RW_LIST_INIT(rw_pools);
 
@@ -18,20 +11,10 @@ static void destroy(struct rw_pool *pool)
 {
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		rw_loopback_destroy(pool->ports[i].loopback);
-
-	for (unsigned i = 0; i < rw_port_count(); i++) {
-		while (pool->ports[i].cqs) {
-			struct rw_cq *cq = pool->ports[i].cqs;
-
-			pool->ports[i].cqs = cq->next;
-			rw_cq_destroy(rw_port_at(i), cq->cq);
-			free(cq);
-		}
-	}
-	rw_block_free(&pool->scratch);
+	rw_cqs_destroy(pool);
 	rw_slab_destroy(pool->slab);
+	rw_slab_destroy(pool->long_slab);
 	pthread_mutex_destroy(&pool->growth);
-	free(pool->owners);
 }
 
 static void destroy_on_worker(struct rw_work *work)
@@ -44,7 +27,7 @@ static void destroyed(struct rw_work *work)
 	free(rw_container_of(work, struct rw_pool, destruction));
 }
 
-static struct rw_pool *create(struct rw_port *near)
+static RW_LOOP_LOCKED struct rw_pool *create(struct rw_port *near)
 {
 	size_t size =
 		RW_ROUND_UP(sizeof(struct rw_pool) + rw_port_count() * sizeof(struct rw_pool_port),
@@ -63,7 +46,7 @@ static struct rw_pool *create(struct rw_port *near)
 	pool->destruction = (struct rw_work){ .run = destroy_on_worker, .done = destroyed };
 	pthread_mutex_init(&pool->growth, NULL);
 	rw_list_init(&pool->busy);
-	rw_list_init(&pool->attention);
+	rw_list_init(&pool->woken);
 	rw_list_append(&rw_pools, &pool->node);
 	return pool;
 
@@ -93,7 +76,12 @@ int rw_pool_of_thread(struct rw_port *near, struct rw_pool **out, struct rw_why 
 	return 0;
 }
 
-static bool last_hold_dropped(struct rw_pool *pool)
+void rw_pool_hold(struct rw_pool *pool)
+{
+	pool->refs++;
+}
+
+static RW_LOOP_LOCKED bool last_ref_dropped(struct rw_pool *pool)
 {
 	if (--pool->refs)
 		return false;
@@ -103,7 +91,7 @@ static bool last_hold_dropped(struct rw_pool *pool)
 
 void rw_pool_release(struct rw_pool *pool)
 {
-	if (last_hold_dropped(pool))
+	if (last_ref_dropped(pool))
 		rw_work_submit(&pool->destruction);
 }
 
@@ -112,7 +100,7 @@ void rw_pool_release_now(struct rw_pool *pool)
 	bool last;
 
 	rw_loop_lock();
-	last = last_hold_dropped(pool);
+	last = last_ref_dropped(pool);
 	rw_loop_unlock();
 	if (last) {
 		destroy(pool);
@@ -120,118 +108,43 @@ void rw_pool_release_now(struct rw_pool *pool)
 	}
 }
 
-/* Each queue is larger than the last, so few connections pin little and many need few queues. */
-static int add_cq(struct rw_pool_port *at, struct rw_port *port, unsigned entries,
-		  struct rw_why *why)
+/* It has a slab of its own, so that no ring depends on so large a registration. */
+const struct rw_block *rw_pool_long_scratch(struct rw_pool *pool)
 {
-	unsigned size = RW_MIN(RW_MAX(2 * at->last_cq_entries, FIRST_CQ_ENTRIES), MAX_CQ_ENTRIES);
-	struct rw_cq *cq = calloc(1, sizeof(*cq));
-	int err;
-
-	if (!cq)
-		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
-
-	/* Providers add one entry, then round up to a power of two. */
-	cq->room = RW_MAX(RW_MIN(size - 1, (unsigned)port->nic->max_cqe), entries);
-	err = rw_cq_create(port, cq->room, &cq->cq, why);
-	if (err) {
-		free(cq);
-		return err;
-	}
-	cq->next = at->cqs;
-	at->cqs = cq;
-	at->last_cq_entries = size;
-	return 0;
-}
-
-static struct rw_cq *cq_with_room(const struct rw_pool_port *at, unsigned entries)
-{
-	struct rw_cq *cq = at->cqs;
-
-	while (cq && (cq->room < entries || cq->broken))
-		cq = cq->next;
-	return cq;
-}
-
-static int add_owners(struct rw_pool *pool, struct rw_why *why)
-{
-	unsigned count = RW_MAX(2 * pool->owner_count, FIRST_OWNERS);
-	struct rw_owner *owners = count <= RW_WR_INDEX_MASK ? calloc(count, sizeof(*owners)) : NULL;
-	struct rw_owner *old = pool->owners;
-
-	if (!owners)
-		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
-	if (old)
-		memcpy(owners, old, pool->owner_count * sizeof(*owners));
-	for (unsigned i = pool->owner_count; i < count; i++)
-		owners[i] = (struct rw_owner){ .id = i, .next_free = i + 1 };
-
-	rw_spin_lock(&pool->lock);
-	pool->owners = owners;
-	pool->owner_count = count;
-	rw_spin_unlock(&pool->lock);
-	free(old);
-	return 0;
-}
-
-static void next_generation(struct rw_owner *owner)
-{
-	owner->id = (owner->id + RW_WR_INDEX_MASK + 1) & UINT64_MAX >> RW_WR_OWNER_SHIFT;
-}
-
-static uint64_t take_owner(struct rw_pool *pool, void *object)
-{
-	struct rw_owner *owner = &pool->owners[pool->first_free_owner];
-
-	rw_spin_lock(&pool->lock);
-	pool->first_free_owner = owner->next_free;
-	owner->object = object;
-	next_generation(owner);
-	rw_spin_unlock(&pool->lock);
-	return owner->id << RW_WR_OWNER_SHIFT;
-}
-
-int rw_berth_take(struct rw_pool *pool, struct rw_port *port, unsigned entries, void *object,
-		  struct rw_berth *berth, struct rw_why *why)
-{
-	struct rw_pool_port *at = &pool->ports[port->index];
-	struct rw_cq *cq;
-	int err = 0;
+	bool made;
 
 	pthread_mutex_lock(&pool->growth);
-	cq = cq_with_room(at, entries);
-	if (!cq) {
-		err = add_cq(at, port, entries, why);
-		cq = at->cqs;
-	}
-	if (!err && pool->first_free_owner == pool->owner_count)
-		err = add_owners(pool, why);
-	if (!err) {
-		cq->room -= entries;
-		*berth = (struct rw_berth){ cq, entries, take_owner(pool, object) };
-	}
+	if (!pool->long_slab)
+		rw_slab_create(NULL, &pool->long_slab);
+	if (pool->long_slab && !pool->long_scratch.data)
+		rw_block_alloc(pool->long_slab, RW_LONG_SCRATCH_BYTES, &pool->long_scratch);
+	made = pool->long_scratch.data;
 	pthread_mutex_unlock(&pool->growth);
-	return err;
+	return made ? &pool->long_scratch : NULL;
 }
 
-void rw_berth_leave(struct rw_pool *pool, struct rw_berth *berth)
+struct rw_loopback *rw_pool_provide_loopback(struct rw_pool *pool, struct rw_port *port,
+					     const struct rw_port_status *status)
 {
-	unsigned index = (unsigned)(berth->owner >> RW_WR_OWNER_SHIFT) & RW_WR_INDEX_MASK;
+	struct rw_loopback *loopback = pool->ports[port->index].loopback;
 
-	if (!berth->cq)
-		return;
+	if (!loopback) {
+		loopback = rw_loopback_create(pool, port, rw_pool_release);
+		rw_pool_lock(pool);
+		pool->ports[port->index].loopback = loopback;
+		rw_pool_unlock(pool);
+	}
+	if (loopback && rw_loopback_repair(loopback, status))
+		pool->refs++;
+	return loopback;
+}
 
-	pthread_mutex_lock(&pool->growth);
-	rw_spin_lock(&pool->lock);
-	next_generation(&pool->owners[index]);
-	pool->owners[index].next_free = pool->first_free_owner;
-	pool->first_free_owner = index;
-	/* On some providers completions outlive their queue pair, and would take the next one's
-	 * room. */
-	rw_poll_all(pool, berth->cq);
-	rw_spin_unlock(&pool->lock);
+void rw_pools_restart_loopbacks(const struct rw_port *port)
+{
+	rw_list_for_each(node, &rw_pools) {
+		struct rw_pool *pool = rw_container_of(node, struct rw_pool, node);
 
-	berth->cq->room += berth->entries;
-	berth->cq = NULL;
-	pthread_mutex_unlock(&pool->growth);
+		if (pool->ports[port->index].loopback)
+			rw_loopback_restart(pool->ports[port->index].loopback);
+	}
 }

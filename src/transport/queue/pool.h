@@ -1,107 +1,122 @@
 /*
- * What the connections made by one thread share: completion queues, flush queue pairs, control
- * memory and the data path's lock.
+ * What the connections made by one thread share: CQs, loopback QPs, control memory and the data
+ * path's lock.
  *
  * Ownership: counted, under the loop's lock, by connections, listeners and work in progress.
- * Threading: pool->lock guards all that the data path touches. It is taken after the loop's lock,
- *            and never held across a slow verb.
+ * Threading: the pool's lock guards all that the data path touches. It is taken after the loop's
+ *            lock, and never held across a slow verb.
  */
 #ifndef RW_TRANSPORT_QUEUE_POOL_H
 #define RW_TRANSPORT_QUEUE_POOL_H
 
 #include <pthread.h>
 
+#include "base/assert.h"
+#include "base/locking.h"
 #include "base/spin.h"
 #include "control/loop.h"
 #include "memory/slab.h"
+#include "transport/queue/queue.h"
 
 #define RW_NO_MEMORY "out of host memory. Free some, or raise this process's limit."
 #define RW_REPORT_BUG "This is a bug in Railweave or the NIC's driver; please report it."
 
-#define RW_SCRATCH_BYTES 4096 /* the largest MTU */
+#define RW_SCRATCH_BYTES 4096U /* the largest MTU */
+#define RW_LONG_SCRATCH_BYTES (RW_MIB + 64 * RW_KIB)
 
-/*
- * A wr_id is: generation (24 bits), index of its owner (24), position in the queue (8), kind (8).
- * The generation makes a completion harmless when it outlives its queue pair.
- */
-enum rw_wr_kind {
-	RW_WR_CHUNK,
-	RW_WR_RECV,
-	RW_WR_BODY, /* the plain write before an empty write-with-immediate */
-	RW_WR_PROBE,
-	RW_WR_OFFER,
-	RW_WR_LAST_REOFFER,
-	RW_WR_CREDIT,
-	RW_WR_FLUSH,
-};
-
-#define RW_WR_OWNER_SHIFT 16
-#define RW_WR_INDEX_MASK 0xffffffU
-
-static RW_INLINE uint64_t rw_wr_id(uint64_t owner, uint32_t position, enum rw_wr_kind kind)
-{
-	return owner | (position & 0xff) << 8 | kind;
-}
-
-struct rw_owner {
-	uint64_t id; /* wr_id >> RW_WR_OWNER_SHIFT */
-	union {
-		void *object;
-		unsigned next_free;
-	};
-};
+extern struct rw_capability rw_pool_capability;
+#define RW_POOL_GUARDED RW_GUARDED_BY(rw_pool_capability)
+#define RW_POOL_LOCKED RW_REQUIRES(rw_pool_capability)
 
 struct rw_cq {
 	struct ibv_cq *cq;
 	struct rw_cq *next;
-	unsigned room;      /* entries that no queue pair has reserved */
-	atomic_bool broken; /* what it held is lost */
+	unsigned room;      /* entries that no queue has reserved */
+	atomic_bool broken; /* the completions that it held are lost */
+};
+
+/* Leads from a wr_id to its queue. */
+struct rw_queue_entry {
+	uint64_t id; /* wr_id >> RW_WR_QUEUE_SHIFT */
+	union {
+		struct rw_queue *queue;
+		unsigned next_free;
+	};
 };
 
 struct rw_loopback;
 
 struct rw_pool_port {
-	struct rw_cq *cqs;
+	struct rw_cq *cqs; /* cq.c */
 	unsigned last_cq_entries;
-	struct rw_loopback *loopback;
+	struct rw_loopback *loopback; /* set with the loop's lock and the pool's */
 };
 
 struct rw_pool {
 	struct rw_spin lock;
-	struct rw_owner *owners;
-	unsigned owner_count;
-	unsigned first_free_owner;
-	struct rw_list busy;      /* connections that the watchdog visits */
-	struct rw_list attention; /* connections that need the service thread now */
+
+	/* cq.c. They change with both the growth mutex and the pool's lock. */
+	struct rw_queue_entry *queues;
+	unsigned queue_count;
+	unsigned first_free_queue;
+
+	/* Lists of the pool's users. */
+	struct rw_list busy RW_POOL_GUARDED;  /* the watchdog visits these */
+	struct rw_list woken RW_POOL_GUARDED; /* these need the service thread now */
 
 	struct rw_list node;
 	pthread_t thread;
-	unsigned refs;
+	unsigned refs RW_LOOP_GUARDED;
 	struct rw_work destruction;
 	struct rw_slab *slab;
 	struct rw_block scratch; /* source and target of probes, target of flushes */
-	pthread_mutex_t growth;  /* the lists of queues and the size of owners; may be slow */
+
+	pthread_mutex_t growth; /* the lists of CQs, and the long scratch; held across slow verbs */
+	struct rw_slab *long_slab;
+	struct rw_block long_scratch;
 	struct rw_pool_port ports[];
 };
 
-/* These need the loop's lock. */
-extern struct rw_list rw_pools;
-int rw_pool_of_thread(struct rw_port *near, struct rw_pool **pool, struct rw_why *why);
-void rw_pool_release(struct rw_pool *pool);
+static inline RW_ACQUIRES(rw_pool_capability)
+	RW_UNCHECKED_LOCKING void rw_pool_lock(struct rw_pool *pool)
+{
+	rw_spin_lock(&pool->lock);
+}
 
-/* With no lock. If that was the last hold, the pool is gone when this returns. */
+/* For the data path, which answers "not yet" rather than wait for a holder that is not running. */
+static RW_INLINE RW_ACQUIRES_IF_TRUE(rw_pool_capability)
+RW_UNCHECKED_LOCKING
+bool rw_pool_try_lock(struct rw_pool *pool)
+{
+	return rw_spin_try_lock(&pool->lock);
+}
+
+static RW_INLINE RW_RELEASES(rw_pool_capability)
+RW_UNCHECKED_LOCKING
+void rw_pool_unlock(struct rw_pool *pool)
+{
+	rw_spin_unlock(&pool->lock);
+}
+
+extern struct rw_list rw_pools RW_LOOP_GUARDED;
+
+RW_LOOP_LOCKED int rw_pool_of_thread(struct rw_port *near, struct rw_pool **pool,
+				     struct rw_why *why);
+RW_LOOP_LOCKED void rw_pool_hold(struct rw_pool *pool);
+RW_LOOP_LOCKED void rw_pool_release(struct rw_pool *pool);
+
+/* With no lock. If that was the last reference, the pool is gone when this returns. */
 void rw_pool_release_now(struct rw_pool *pool);
 
-/* A queue pair's place in its pool. */
-struct rw_berth {
-	struct rw_cq *cq; /* NULL: it has none */
-	unsigned entries;
-	uint64_t owner; /* for rw_wr_id() */
-};
+/* With no lock. Made when a probe first needs it. NULL: out of memory. */
+const struct rw_block *rw_pool_long_scratch(struct rw_pool *pool);
 
-/* Slow, with no lock. Completions reach the object from one call until the other. */
-int rw_berth_take(struct rw_pool *pool, struct rw_port *port, unsigned entries, void *object,
-		  struct rw_berth *berth, struct rw_why *why);
-void rw_berth_leave(struct rw_pool *pool, struct rw_berth *berth);
+/* Starts making the loopback's QP if it has none that works. NULL: out of memory. */
+RW_LOOP_LOCKED struct rw_loopback *rw_pool_provide_loopback(struct rw_pool *pool,
+							    struct rw_port *port,
+							    const struct rw_port_status *status);
+
+/* The port is up and has changed, so reads that it may have swallowed are not waited for. */
+RW_LOOP_LOCKED void rw_pools_restart_loopbacks(const struct rw_port *port);
 
 #endif

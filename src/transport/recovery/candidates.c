@@ -1,17 +1,17 @@
 #include "transport/recovery/candidates.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/settings.h"
-#include "transport/path/ports.h"
-#include "transport/recovery/planner.h"
+#include "transport/recovery/addresses.h"
 
-#define MAX_ALTERNATE_TRIALS 6
-#define MAX_TRIALS_WITH_OLD_PROOFS 12
+/* Of one connection's paths, on alternates. */
+#define MAX_OPENING 6
+#define MAX_OPENING_WITH_OLD_PROOFS 12
 
 /* In the spread pass, through one of NCCL's ports. */
-#define TRIALS_PER_SUSPECT 1  /* nothing shows which end of the home pair is to blame */
-#define TRIALS_PER_SURVIVOR 2 /* the far end is down, but no other rail may lead to this one */
+#define PROBES_PER_SUSPECT 1  /* nothing shows which end of the home pair is to blame */
+#define PROBES_PER_SURVIVOR 2 /* the far end is down, but no other rail may lead to this one */
 
 static bool is_local_member(const struct rw_conn *conn, unsigned port)
 {
@@ -23,7 +23,7 @@ static bool is_local_member(const struct rw_conn *conn, unsigned port)
 
 static bool is_remote_member(const struct rw_conn *conn, unsigned port)
 {
-	return memchr(conn->sender.remote_ports, (int)port, conn->sender.remote_members);
+	return memchr(conn->terms.remote_ports, (int)port, conn->terms.remote_members);
 }
 
 enum rw_rank rw_port_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote)
@@ -45,7 +45,7 @@ static int cost(unsigned distance, unsigned port, unsigned home, unsigned count)
 }
 
 /* Negative: it may not be used. */
-static int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
+static RW_LOOP_LOCKED int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
 {
 	const struct rw_port *home = conn->device->ports[0];
 
@@ -54,21 +54,21 @@ static int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
 	if (is_local_member(conn, port))
 		return 0;
 	if (!borrow || rw_settings.borrow == RW_BORROW_NONE ||
-	    conn->sender.denied_local >> port & 1)
+	    conn->notes->plan.denied_local >> port & 1)
 		return -1;
 	return cost(rw_port_distance(home, rw_port_at(port)), port, home->index, rw_port_count());
 }
 
-static int remote_cost(const struct rw_conn *conn, unsigned port, bool borrow)
+static RW_LOOP_LOCKED int remote_cost(const struct rw_conn *conn, unsigned port, bool borrow)
 {
 	const struct rw_peer *peer = conn->peer;
-	unsigned home = conn->sender.remote_ports[0];
+	unsigned home = conn->terms.remote_ports[0];
 
 	if (!peer->ports[port].status.up)
 		return -1;
 	if (is_remote_member(conn, port))
 		return 0;
-	if (!borrow || !conn->sender.remote_lends || conn->sender.denied_remote >> port & 1)
+	if (!borrow || !conn->terms.remote_lends || conn->notes->plan.denied_remote >> port & 1)
 		return -1;
 	return cost(peer->ports[home].distances[port], port, home, peer->port_count);
 }
@@ -106,46 +106,48 @@ unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uin
 	return count;
 }
 
-static bool is_alternate_trial(const struct rw_path *path)
+static RW_LOOP_LOCKED bool opens_on_alternate(const struct rw_path *path)
 {
-	return path->state < RW_PATH_LIVE &&
-	       rw_port_pair_rank(path->conn, path->port->index, path->pair->remote) != RW_RANK_HOME;
+	return rw_path_in(path, RW_PATHS_OPENING) &&
+	       rw_port_pair_rank(path->conn, path->spec.port->index, path->notes->pair->remote) !=
+		       RW_RANK_HOME;
 }
 
-static unsigned alternate_trials(const struct rw_conn *conn)
+static RW_LOOP_LOCKED unsigned opening_on_alternates(const struct rw_conn *conn)
 {
 	unsigned count = 0;
 
 	rw_for_each_path(path, conn)
-		count += is_alternate_trial(path);
+		count += opens_on_alternate(path);
 	return count;
 }
 
 bool rw_may_try_more(const struct rw_conn *conn)
 {
-	return alternate_trials(conn) < MAX_ALTERNATE_TRIALS;
+	return opening_on_alternates(conn) < MAX_OPENING;
 }
 
 /* By any connection with the peer, since each waits for the others' probes. */
-static bool is_on_trial(const struct rw_conn *conn, unsigned local, unsigned remote)
+static bool is_being_probed(const struct rw_conn *conn, unsigned local, unsigned remote)
 {
 	const struct rw_port_pair *pair = rw_port_pair_find(conn->peer, local, remote);
 
-	return pair && pair->prover && rw_port_pair_rank(conn, local, remote) != RW_RANK_HOME;
+	return pair && pair->prober && rw_port_pair_rank(conn, local, remote) != RW_RANK_HOME;
 }
 
-static bool home_port_has_its_trials(const struct rw_conn *conn, const struct rw_port_pair *pair)
+static RW_LOOP_LOCKED bool home_port_has_its_probes(const struct rw_conn *conn,
+						    const struct rw_port_pair *pair)
 {
 	unsigned local = 0, remote = 0;
 
 	for (unsigned port = 0; port < conn->peer->port_count; port++)
-		local += port != pair->remote && is_on_trial(conn, pair->port->index, port);
+		local += port != pair->remote && is_being_probed(conn, pair->port->index, port);
 	for (unsigned port = 0; port < rw_port_count(); port++)
-		remote += port != pair->port->index && is_on_trial(conn, port, pair->remote);
+		remote += port != pair->port->index && is_being_probed(conn, port, pair->remote);
 	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
 		const struct rw_port_pair *home = rw_home_pair(conn, i);
 		unsigned most =
-			rw_port_pair_ports_up(home) ? TRIALS_PER_SUSPECT : TRIALS_PER_SURVIVOR;
+			rw_port_pair_ports_up(home) ? PROBES_PER_SUSPECT : PROBES_PER_SURVIVOR;
 
 		if ((home->port == pair->port && local >= most) ||
 		    (home->remote == pair->remote && remote >= most))
@@ -156,10 +158,11 @@ static bool home_port_has_its_trials(const struct rw_conn *conn, const struct rw
 
 bool rw_has_turn(const struct rw_conn *conn, const struct rw_port_pair *pair, enum rw_pass pass)
 {
-	if (pass == RW_PASS_SPREAD && conn->established && home_port_has_its_trials(conn, pair))
+	if (pass == RW_PASS_SPREAD && rw_conn_in(conn, RW_CONN_ESTABLISHED) &&
+	    home_port_has_its_probes(conn, pair))
 		return false;
-	if (pair->proven) /* its last trial was no waste of a turn */
-		return alternate_trials(conn) < MAX_TRIALS_WITH_OLD_PROOFS;
-	return (pair->prover || pair->tried_at <= conn->sender.round_began) &&
+	if (pair->state == RW_PAIR_UP) /* its last probe was no waste of a turn */
+		return opening_on_alternates(conn) < MAX_OPENING_WITH_OLD_PROOFS;
+	return (pair->prober || pair->tried_at <= conn->notes->plan.round_began) &&
 	       rw_may_try_more(conn);
 }

@@ -1,4 +1,4 @@
-/* The port pairs that could stand in for a connection's home pairs. With the loop's lock. */
+/* Alternates: the port pairs that could take over from a connection's home pairs. */
 #ifndef RW_TRANSPORT_RECOVERY_CANDIDATES_H
 #define RW_TRANSPORT_RECOVERY_CANDIDATES_H
 
@@ -29,7 +29,8 @@ static inline unsigned rw_candidate_remote(uint64_t candidate)
  * Those whose ports are up and may be used, best first: pairs that share a subnet, then the nearest
  * by PCI distance. The list lasts until the next call.
  */
-unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uint64_t **list);
+RW_LOOP_LOCKED unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst,
+				      const uint64_t **list);
 
 /*
  * Only a few unproven pairs are tried at a time, and a dead one holds its place for seconds. So
@@ -42,7 +43,8 @@ enum rw_pass {
 	RW_PASS_NEW_ROUND,
 };
 
-bool rw_has_turn(const struct rw_conn *conn, const struct rw_port_pair *pair, enum rw_pass pass);
-bool rw_may_try_more(const struct rw_conn *conn);
+RW_LOOP_LOCKED bool rw_has_turn(const struct rw_conn *conn, const struct rw_port_pair *pair,
+				enum rw_pass pass);
+RW_LOOP_LOCKED bool rw_may_try_more(const struct rw_conn *conn);
 
 #endif

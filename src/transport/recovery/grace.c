@@ -1,131 +1,92 @@
 #include "transport/recovery/grace.h"
 
-#include "base/clock.h"
-#include "base/settings.h"
-#include "transport/path/ending.h"
-#include "transport/recovery/health.h"
-#include "transport/recovery/planner.h"
 #include "transport/recovery/report.h"
-
-/* The watchdog reads the clock ten times a second, so a longer gap means a stop. */
-#define LONGEST_GAP (2 * RW_SEC)
-
-/* Of a service thread that runs. */
-#define SLOWEST_ANSWER RW_SEC
-
-/* The link says better why it never connected, so it is given the time to. */
-#define LINK_ALLOWANCE (2 * RW_SEC)
-
-uint64_t rw_grace(void)
-{
-	return (uint64_t)rw_settings.grace_seconds * RW_SEC;
-}
-
-static struct {
-	uint64_t began, ended;
-} last_stop;
-
-uint64_t rw_running_time(void)
-{
-	static uint64_t last, total = 1;
-	uint64_t now = rw_now(), ran = RW_MIN(now - last, RW_MIN(LONGEST_GAP, rw_grace() / 4));
-
-	if (last + ran < now) {
-		last_stop.began = last + ran;
-		last_stop.ended = now;
-	}
-	total += ran;
-	last = now;
-	return total;
-}
-
-/* The link may learn only after a stop that it fell silent during it. */
-static uint64_t time_run_since(uint64_t since)
-{
-	return rw_now() - since - (RW_MAX(last_stop.ended, since) - RW_MAX(last_stop.began, since));
-}
 
 bool rw_needs_link(const struct rw_conn *conn)
 {
 	rw_for_each_path(path, conn)
-		if (path->state > RW_PATH_LIVE || path->failed || path->stalled ||
-		    (path->suspect && path->asked))
+		if (rw_path_in(path, RW_PATHS_FENCED | RW_PATH_FAILED) ||
+		    (rw_path_in(path, RW_PATH_SUSPECT) &&
+		     (path->notes->health.stalled || path->fence.asked)))
 			return true;
-	return !conn->established;
+	return rw_conn_in(conn, RW_CONNS_NEW);
 }
 
 /* Its workers may be held up for much longer, by ports that they cannot reach. That is no pause. */
-static bool peer_is_paused(const struct rw_conn *conn)
+static RW_LOOP_LOCKED bool peer_is_paused(const struct rw_conn *conn)
 {
-	return rw_link_peer_paused(conn->peer->link, RW_MIN(rw_grace() / 8, SLOWEST_ANSWER));
+	return rw_link_peer_paused(conn->peer->link, RW_MIN(rw_grace() / 8, RW_SLOWEST_ANSWER));
 }
 
 /*
  * Only delivered data shows that an outage is over. With none to deliver, a path must last longer
  * than the receiver takes to find that its offers are lost.
  */
-static void account_for_paths(struct rw_conn *conn, const struct rw_signs *signs, uint64_t elapsed)
+static RW_LOOP_LOCKED void account_for_paths(struct rw_conn *conn, const struct rw_signs *signs,
+					     uint64_t elapsed)
 {
-	struct rw_sender *sender = &conn->sender;
+	uint64_t *stuck_for = &conn->notes->grace.stuck_for;
 	const struct rw_path *active = rw_active_path(conn);
-
-	bool lasted =
-		active && rw_now() > active->waiting_since + 2 * rw_stall_timeout(active) + RW_SEC;
-	bool stuck = active ? sender->stuck_for && (signs->awaited || !lasted) : conn->remote_id;
+	bool lasted = active && rw_now() > active->entered_at + 2 * rw_stall_timeout(conn) + RW_SEC;
+	bool stuck = active ? *stuck_for && (signs->awaited || !lasted) : conn->notes->plan.started;
 
 	if (signs->delivering || (lasted && !signs->has_work))
-		sender->stuck_for = 0;
+		*stuck_for = 0;
 	else if (stuck && !peer_is_paused(conn))
-		sender->stuck_for += elapsed;
+		*stuck_for += elapsed;
 }
 
 void rw_grace_note_deliveries(struct rw_conn *conn)
 {
-	rw_conn_lock(conn);
+	rw_pool_lock(conn->pool);
 	rw_for_each_path(path, conn)
-		if (path->completed != path->completed_seen)
-			conn->sender.stuck_for = 0;
-	rw_conn_unlock(conn);
+		if (path->window.completed != path->notes->watch.completed)
+			conn->notes->grace.stuck_for = 0;
+	rw_pool_unlock(conn->pool);
 }
 
 bool rw_grace_allows_retry(struct rw_conn *conn)
 {
-	struct rw_sender *sender = &conn->sender;
+	uint64_t *stuck_for = &conn->notes->grace.stuck_for;
 
 	rw_grace_note_deliveries(conn);
-	sender->stuck_for += !sender->stuck_for;
-	if (sender->stuck_for <= rw_grace())
+	*stuck_for += !*stuck_for;
+	if (*stuck_for <= rw_grace())
 		return true;
-	rw_fail_without_path(conn, sender->stuck_for);
+	rw_fail_without_path(conn, *stuck_for);
 	return false;
 }
 
-static void check_silence(struct rw_conn *conn)
+/* The link may learn only after a stop of ours that it fell silent during it. */
+static RW_LOOP_LOCKED void check_silence(struct rw_conn *conn)
 {
 	uint64_t since = rw_link_silent_since(conn->peer->link);
-	uint64_t waited = since ? RW_MIN(time_run_since(since), conn->quiet_for) : 0;
+	uint64_t waited =
+		since ? RW_MIN(rw_time_run_since(since), conn->notes->grace.quiet_for) : 0;
+	bool path_failed = rw_conn_in(conn, RW_CONN_ESTABLISHED) && rw_needs_link(conn);
 
-	if (waited <= rw_grace() + (conn->remote_id ? 0 : LINK_ALLOWANCE))
+	if (waited <= rw_grace() + (rw_conn_in(conn, RW_CONN_CONNECTING) ? RW_LINK_ALLOWANCE : 0))
 		return;
-	rw_conn_fail(conn, NCCL_REMOTE_ERROR,
+	rw_conn_fail(conn, NCCL_REMOTE_ERROR, RW_CAUSE(PEER_SILENT),
 		     "the peer has been silent %s for %.1f s. Check that its host is up, and the "
 		     "network of NCCL_SOCKET_IFNAME; NCCL_RAILWEAVE_GRACE_SECONDS sets how long to "
 		     "wait.",
-		     conn->established && rw_needs_link(conn)
-			     ? "on the control link and on a failed path"
-			     : "on every network",
+		     path_failed ? "on the control link and on a failed path" : "on every network",
 		     rw_seconds(waited));
 }
 
 void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
 {
+	struct rw_conn_notes *notes = conn->notes;
 	uint64_t now = rw_running_time();
-	uint64_t elapsed = conn->visited_at ? now - conn->visited_at : 0;
+	uint64_t elapsed = notes->grace.visited_at ? now - notes->grace.visited_at : 0;
 
-	conn->visited_at = signs->in_use ? now : 0;
-	conn->quiet_for = signs->progress ? 0 : conn->quiet_for + elapsed;
-	if (conn->is_sender)
+	notes->grace.visited_at = signs->in_use ? now : 0;
+	notes->grace.quiet_for = signs->progress ? 0 : notes->grace.quiet_for + elapsed;
+	if (!rw_conn_in(conn, RW_CONNS_RUNNING))
+		return;
+	if (rw_conn_sends(conn))
 		account_for_paths(conn, signs, elapsed);
-	if (signs->in_use && !conn->ending)
+	if (signs->in_use)
 		check_silence(conn);
 }

@@ -1,18 +1,12 @@
 /*
  * The grace period: how long a connection that is in use may be without a path, or without any
  * sign of its peer. Time for which either process was stopped does not count.
- *
- * Threading: the loop's lock.
  */
 #ifndef RW_TRANSPORT_RECOVERY_GRACE_H
 #define RW_TRANSPORT_RECOVERY_GRACE_H
 
-#include "transport/path/conn.h"
-
-uint64_t rw_grace(void);
-
-/* A clock that all but stands still while this process is stopped. Never 0. */
-uint64_t rw_running_time(void);
+#include "transport/path/running_time.h"
+#include "transport/recovery/notes.h"
 
 /* What a visit of the watchdog has seen. */
 struct rw_signs {
@@ -23,20 +17,20 @@ struct rw_signs {
 	bool delivering; /* data has */
 };
 
-/* Fails a connection whose peer is silent. One without a path is failed when it is reviewed. */
-void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs);
+/* Fails a connection whose peer is silent. One without a path is failed by the planner. */
+RW_LOOP_LOCKED void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs);
 
 /* Starts a sender's period afresh if data has moved since the watchdog's last visit. */
-void rw_grace_note_deliveries(struct rw_conn *conn);
+RW_LOOP_LOCKED void rw_grace_note_deliveries(struct rw_conn *conn);
 
 /*
  * For a sender whose chunks or offers did not get through. Paths that pass their probes and lose
- * the real thing always leave one that looks healthy, so each loss starts the period and checks it.
+ * the real thing always leave one that looks sound, so each loss starts the period and checks it.
  * False: it is over, and the connection has failed.
  */
-bool rw_grace_allows_retry(struct rw_conn *conn);
+RW_LOOP_LOCKED bool rw_grace_allows_retry(struct rw_conn *conn);
 
 /* Then a sign of life must not put off the end: only the control link can help. */
-bool rw_needs_link(const struct rw_conn *conn);
+RW_LOOP_LOCKED bool rw_needs_link(const struct rw_conn *conn);
 
 #endif

@@ -2,30 +2,26 @@
 
 #include <errno.h>
 
-#include "base/clock.h"
-#include "transport/net/deliver.h"
-#include "transport/path/ending.h"
 #include "transport/path/fence.h"
-#include "transport/path/opening.h"
-#include "transport/path/ports.h"
-#include "transport/queue/completion.h"
+#include "transport/path/window.h"
 #include "transport/recovery/grace.h"
-#include "transport/recovery/planner.h"
 #include "transport/recovery/publish.h"
 #include "transport/recovery/report.h"
 
-static bool same_gid(const struct rw_gid *a, const struct rw_gid *b)
+static RW_LOOP_LOCKED void suspect(struct rw_path *path, bool stalled)
 {
-	return a->index == b->index && !memcmp(a->raw, b->raw, sizeof(a->raw));
+	struct rw_conn *conn = path->conn;
+
+	path->notes->health.stalled = stalled;
+	path->notes->health.timeout_when_suspected = rw_stall_timeout(conn);
+	rw_pool_lock(conn->pool);
+	rw_conn_drain_cqs(conn);
+	path->notes->health.progress_when_suspected = rw_window_progress(path);
+	rw_pool_unlock(conn->pool);
+	rw_path_raise(path, RW_EV_SUSPECT);
 }
 
-static bool holds_gid(const struct rw_port_status *status, const struct rw_gid *gid)
-{
-	for (unsigned i = 0; i < status->gid_count; i++)
-		if (same_gid(&status->gids[i], gid))
-			return true;
-	return false;
-}
+/* Port events. */
 
 /* What happened to one port, local or else remote. */
 struct change {
@@ -36,41 +32,6 @@ struct change {
 	struct rw_why loss;
 };
 
-/* Whether a queue pair made with the old state and that address has lost its footing. */
-static bool invalidates_qp(const struct rw_port_status *old, const struct rw_port_status *new,
-			   const struct rw_gid *gid)
-{
-	return old->up && (!new->up || old->lid != new->lid || old->pkey != new->pkey ||
-			   old->pkey_index != new->pkey_index || old->mtu > new->mtu ||
-			   (holds_gid(old, gid) && !holds_gid(new, gid)));
-}
-
-bool rw_status_differs(const struct rw_port_status *a, const struct rw_port_status *b)
-{
-	for (unsigned i = 0; i < RW_MAX_GIDS; i++)
-		if (invalidates_qp(a, b, &a->gids[i]) || invalidates_qp(b, a, &b->gids[i]))
-			return true;
-	return a->speed != b->speed;
-}
-
-static void suspect(struct rw_path *path, bool stalled)
-{
-	struct rw_conn *conn = path->conn;
-
-	rw_conn_lock(conn);
-	rw_poll_conn_all(conn);
-	path->suspect = true;
-	path->stalled = stalled;
-
-	path->stall_timeout_when_suspected = conn->stall_timeout;
-	path->progress_when_suspected = rw_path_progress(path);
-	conn->unsettled = true;
-	rw_conn_paths_changed(conn);
-	if (conn->busy)
-		rw_conn_wake(conn);
-	rw_conn_unlock(conn);
-}
-
 static bool concerns(const struct change *change, const struct rw_port_pair *pair)
 {
 	return change->port ? pair->port == change->port : pair->remote == change->remote;
@@ -79,25 +40,24 @@ static bool concerns(const struct change *change, const struct rw_port_pair *pai
 static bool is_loss(const struct change *change, const struct rw_gid *local,
 		    const struct rw_gid *remote)
 {
-	return invalidates_qp(change->old, change->new, change->port ? local : remote);
+	return rw_change_invalidates_qp(change->old, change->new, change->port ? local : remote);
 }
 
-/* An attempt that began before the change is worthless. */
-static void unsettle_paths(struct rw_conn *conn, const struct change *change)
+/* An attempt that began before the change is worthless. One that is joining may be in use there. */
+static RW_LOOP_LOCKED void unsettle_path(struct rw_path *path, const struct change *change)
 {
-	rw_for_each_path(path, conn) {
-		bool lost = is_loss(change, &path->status.gids[path->gid], &path->remote.gid);
+	bool lost =
+		is_loss(change, &path->ends.status.gids[path->spec.gid], &path->ends.remote.gid);
 
-		if (!concerns(change, path->pair) || path->state > RW_PATH_LIVE)
-			continue;
-		if (path->state < RW_PATH_JOINING && (lost || !path->pair->proven))
-			rw_trial_drop(path);
-		else if (path->state >= RW_PATH_JOINING && (lost || path->suspect))
-			suspect(path, false);
-	}
+	if (rw_path_in(path, RW_PATHS_UNCHOSEN) && (lost || path->notes->pair->state != RW_PAIR_UP))
+		rw_path_raise(path, RW_EV_DROP);
+	else if (rw_path_in(path, RW_PATHS_JOINING))
+		path->notes->health.port_lost |= lost;
+	else if (rw_path_in(path, lost ? RW_PATHS_CARRYING : RW_PATH_SUSPECT))
+		suspect(path, false);
 }
 
-static void port_changed(struct rw_peer *peer, const struct change *change)
+static RW_LOOP_LOCKED void port_changed(struct rw_peer *peer, const struct change *change)
 {
 	for (unsigned i = 0; i < rw_port_count() * peer->port_count; i++) {
 		struct rw_port_pair *pair = peer->pairs[i];
@@ -105,7 +65,7 @@ static void port_changed(struct rw_peer *peer, const struct change *change)
 		if (!pair || !concerns(change, pair))
 			continue;
 		if (is_loss(change, &pair->local_gid, &pair->remote_gid))
-			rw_port_pair_failed(pair, rw_now(), RW_CAUSE_EVENT, &change->loss);
+			rw_port_pair_failed(pair, rw_now(), RW_SIGN_EVENT, &change->loss);
 		if (rw_port_pair_ports_up(pair))
 			rw_port_pair_revive(pair);
 	}
@@ -113,18 +73,27 @@ static void port_changed(struct rw_peer *peer, const struct change *change)
 	rw_list_for_each(node, &peer->conns) {
 		struct rw_conn *conn = rw_conn_of_peer_node(node);
 
-		if (conn->is_sender && conn->recovery && !conn->ending)
-			unsettle_paths(conn, change);
+		if (!rw_conn_sends(conn) || !conn->terms.recovery)
+			continue;
+		rw_for_each_path(path, conn)
+			if (concerns(change, path->notes->pair))
+				unsettle_path(path, change);
 	}
-	rw_peer_wake(peer);
+	rw_wake_senders(peer);
 }
 
-void rw_local_port_changed(struct rw_port *port, const struct rw_port_status *old)
+void rw_health_port_read(struct rw_port *port, const struct rw_port_status *old)
 {
 	struct change change = { .port = port, .old = old, .new = rw_local_status(port->index) };
 
+	rw_publish_ports();
+	if (!rw_status_differs(old, change.new))
+		return;
 	rw_describe_port_loss(&change.loss, "local", port->name, change.new->up, port->nic->dead);
-	rw_loopbacks_restart(port);
+
+	/* On a port that is down a loopback may yet work, and a new one would do no better. */
+	if (change.new->up)
+		rw_pools_restart_loopbacks(port);
 	rw_list_for_each(node, &rw_peers) {
 		struct rw_peer *peer = rw_container_of(node, struct rw_peer, node);
 
@@ -136,7 +105,8 @@ void rw_local_port_changed(struct rw_port *port, const struct rw_port_status *ol
 	}
 }
 
-void rw_remote_port_changed(struct rw_peer *peer, unsigned index, const struct rw_port_status *old)
+void rw_health_remote_port_read(struct rw_peer *peer, unsigned index,
+				const struct rw_port_status *old)
 {
 	const struct rw_remote_port *port = &peer->ports[index];
 	struct change change = { .remote = index, .old = old, .new = &port->status };
@@ -147,191 +117,201 @@ void rw_remote_port_changed(struct rw_peer *peer, unsigned index, const struct r
 	port_changed(peer, &change);
 }
 
-/* Gives a fault to each open path on that port, or that completion queue. */
-static void break_paths(const struct rw_port *port, const struct ibv_cq *cq)
+void rw_health_died(const struct rw_port *port, const struct ibv_cq *cq)
 {
 	unsigned cursor = 0;
 
 	for (struct rw_conn *conn; (conn = rw_table_next(&rw_conns, &cursor));) {
-		rw_conn_lock(conn);
+		rw_pool_lock(conn->pool);
 		rw_for_each_path(path, conn) {
-			if (path->state == RW_PATH_OPENING ||
-			    (path->port != port && path->berth.cq->cq != cq))
+			if (rw_path_in(path, RW_PATHS_UNCONNECTED) ||
+			    (path->spec.port != port && path->queue.cq->cq != cq))
 				continue;
 			if (cq)
-				path->berth.cq->broken = true;
-			rw_path_refused(path, EIO);
+				rw_cq_mark_broken(path->queue.cq);
+			rw_window_refused(path, -EIO);
 		}
-		rw_conn_unlock(conn);
+		rw_pool_unlock(conn->pool);
 	}
 }
 
-void rw_local_port_died(struct rw_port *port)
+/* Stalls. */
+
+void rw_health_progress(struct rw_conn *conn, uint64_t gap)
 {
-	break_paths(port, NULL);
+	if (gap < rw_stall_timeout(conn) / 2 + RW_TICK / 4)
+		conn->notes->raised_timeout -= conn->notes->raised_timeout / 16;
 }
 
-void rw_cq_died(const struct ibv_cq *cq)
+/* If the stall was only a slow link, the next chunk will stall too, unless it is given longer. */
+static RW_LOOP_LOCKED void raise_timeout(const struct rw_path *path)
 {
-	if (cq)
-		break_paths(NULL, cq);
+	uint64_t *timeout = &path->conn->notes->raised_timeout;
+	uint64_t twice = 2 * path->notes->health.timeout_when_suspected;
+
+	if (path->notes->health.stalled)
+		*timeout = RW_MAX(*timeout, RW_MIN(twice, rw_grace() / 2));
 }
 
-static uint64_t trouble_began(const struct rw_path *path)
+void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
 {
-	return path->progress_at ? path->progress_at : rw_now();
+	if (from == RW_PATH_SUSPECT || path->notes->health.failed)
+		rw_publish_count(path, RW_TOTAL_FAILOVERS);
+	if (!path->notes->health.failed)
+		raise_timeout(path);
 }
 
-static void tell_sender(struct rw_path *path, bool failed, const struct rw_why *why)
+/* At the sender. False: a chunk was lost after the grace period, and the connection has failed. */
+static RW_LOOP_LOCKED bool note_loss(struct rw_path *path)
 {
-	struct rw_message message = { .type = RW_MSG_SUSPECT, .trouble = { failed, *why } };
+	const struct rw_chunk *chunk;
+	uint32_t length;
 
-	rw_local_port_refresh(path->port->index);
-	rw_link_doubt(path->conn->peer->link);
-	rw_conn_tell(path->conn, path, &message);
+	rw_pool_lock(path->conn->pool);
+	chunk = rw_window_oldest(path);
+	length = chunk ? chunk->length : 0;
+	rw_pool_unlock(path->conn->pool);
+
+	rw_port_pair_lost_chunk(path->notes->pair, length);
+	return !chunk || rw_grace_allows_retry(path->conn);
 }
 
-uint64_t rw_stall_timeout(const struct rw_path *path)
+void rw_health_stalled(struct rw_path *path, uint64_t now)
 {
-	return path->conn->stall_timeout;
-}
-
-static bool has_chunks_in_flight(struct rw_path *path)
-{
-	bool any;
-
-	rw_conn_lock(path->conn);
-	any = path->posted != path->completed;
-	rw_conn_unlock(path->conn);
-	return any;
-}
-
-void rw_path_stalled(struct rw_path *path, uint64_t now)
-{
+	uint64_t since = path->notes->watch.progress_at;
+	bool sends = rw_conn_sends(path->conn);
 	struct rw_why why;
 
-	if (path->suspect && (path->conn->is_sender || now < path->complain_at))
-		return;
-	if (!path->suspect)
+	if (!rw_path_in(path, RW_PATH_SUSPECT))
 		rw_publish_count(path, RW_TOTAL_STALLS);
-	rw_describe_stall(&why, path, now - path->progress_at);
-	suspect(path, true);
-	if (path->conn->is_sender) {
-		rw_port_pair_failed(path->pair, path->progress_at, RW_CAUSE_STALL, &why);
-		if (has_chunks_in_flight(path))
-			rw_grace_allows_retry(path->conn);
+	else if (sends || now < path->notes->health.complain_at)
 		return;
+
+	rw_describe_stall(&why, path, now - since);
+	suspect(path, true);
+	if (sends) {
+		rw_port_pair_failed(path->notes->pair, since, RW_SIGN_STALL, &why);
+		note_loss(path);
+	} else {
+		rw_fence_complain(path, false, &why);
+		path->notes->health.complain_at = now + 2 * (now - since);
 	}
-	tell_sender(path, false, &why);
-	path->complain_at = now + 2 * (now - path->progress_at);
 }
 
-static void sender_path_failed(struct rw_path *path, const struct rw_why *why)
+/* Faults. */
+
+/* At the sender; path->why says how. */
+static RW_LOOP_LOCKED void qp_failed(struct rw_path *path)
 {
-	if (path->state == RW_PATH_OPEN) {
-		rw_trial_failed(path, why);
-		return;
-	}
-	rw_port_pair_failed(path->pair, trouble_began(path), RW_CAUSE_FAULT, why);
-	if (!has_chunks_in_flight(path) || rw_grace_allows_retry(path->conn))
-		rw_fence(path);
+	uint64_t since = path->notes->watch.progress_at;
+
+	rw_port_pair_failed(path->notes->pair, since ? since : rw_now(), RW_SIGN_FAULT, &path->why);
+	if (note_loss(path))
+		rw_path_raise(path, RW_EV_ERROR);
 }
 
 /* An idle sender would not notice that they are dead too, and the receiver would try each in turn.
  */
-static void probe_healthy_paths(struct rw_conn *conn)
+static RW_LOOP_LOCKED void probe_active_paths(struct rw_conn *conn)
 {
-	rw_conn_lock(conn);
+	rw_pool_lock(conn->pool);
 	rw_for_each_path(path, conn)
-		if (rw_path_healthy(path) && path->posted == path->completed)
-			rw_path_probe(path, 0);
-	rw_conn_unlock(conn);
+		if (rw_path_in(path, RW_PATH_ACTIVE) && rw_window_is_empty(path))
+			rw_window_probe(path, 0);
+	rw_pool_unlock(conn->pool);
 }
 
-void rw_on_suspect(struct rw_path *path, const struct rw_message *message)
+void rw_health_complaint(struct rw_path *path, const struct rw_message *message)
 {
 	struct rw_conn *conn = path->conn;
+	bool hard = message->trouble.hard;
+	uint64_t now = rw_now(), age = now - path->entered_at; /* the stall is no older */
 	struct rw_why why;
 
-	if (path->state != RW_PATH_LIVE)
-		return;
-
-	if (!rw_grace_allows_retry(conn) || (path->suspect && !message->trouble.hard))
+	if (!rw_grace_allows_retry(conn) || (rw_path_in(path, RW_PATH_SUSPECT) && !hard))
 		return;
 	rw_why_write(&why, "the receiver reports: %s", message->trouble.why.text);
-	suspect(path, !message->trouble.hard);
-
-	probe_healthy_paths(conn);
-	if (!message->trouble.hard) {
-		uint64_t age =
-			rw_now() - path->waiting_since; /* the stall is no older than the path */
-
-		rw_port_pair_failed(path->pair, rw_now() - RW_MIN(conn->stall_timeout, age),
-				    RW_CAUSE_STALL, &why);
+	suspect(path, !hard);
+	probe_active_paths(conn);
+	if (!hard) {
+		rw_port_pair_failed(path->notes->pair, now - RW_MIN(rw_stall_timeout(conn), age),
+				    RW_SIGN_STALL, &why);
 		return;
 	}
 
-	/* An access error fails both queue pairs, and only the sender's says so. */
-	rw_check_paths(conn);
-	if (!conn->ending && path->state == RW_PATH_LIVE)
-		sender_path_failed(path, &why);
+	/* An access error fails both QPs, and only the sender's says so. */
+	rw_health_check(conn);
+	if (rw_conn_in(conn, RW_CONNS_RUNNING) && rw_path_in(path, RW_PATHS_CARRYING)) {
+		path->why = why;
+		qp_failed(path);
+	}
 }
 
-static void check_fault(struct rw_path *path, const struct rw_fault *fault)
+/* A path that is joining, or READY at the receiver, waits: the other end will use it or drop it. */
+static RW_LOOP_LOCKED void check_fault(struct rw_path *path, const struct rw_fault *fault)
 {
 	struct rw_conn *conn = path->conn;
-	bool outage = rw_status_is_outage(fault->status);
+	bool outage = rw_status_is_outage(fault->status), sends = rw_conn_sends(conn);
+	bool unchosen = rw_path_in(path, RW_PATHS_UNCHOSEN);
 	struct rw_why why;
 
-	if (outage && (path->failed || path->state > RW_PATH_LIVE))
+	if (rw_path_in(path, RW_PATHS_JOINING) || (unchosen && !sends) ||
+	    (outage && rw_path_in(path, RW_PATH_FAILED | RW_PATHS_FENCED)))
 		return;
-	if (path->state == RW_PATH_JOINING || (path->state == RW_PATH_OPEN && !conn->is_sender))
-		return; /* the other end is about to use it or drop it */
 
 	rw_describe_fault(&why, path, fault);
-	path->failed = true;
-	if (path->state >= RW_PATH_LIVE && (!outage || !conn->recovery))
+	path->notes->health.failed = true;
+	if (!unchosen && (!outage || !conn->terms.recovery)) {
 		rw_fail_by_fault(path, fault, &why);
-	else if (conn->is_sender)
-		sender_path_failed(path, &why);
-	else
-		tell_sender(path, true, &why);
-}
-
-/* With the pool's lock. */
-static bool clear_suspicion(struct rw_path *path)
-{
-	if (!path->suspect || path->state != RW_PATH_LIVE || path->fault.happened ||
-	    rw_path_progress(path) == path->progress_when_suspected ||
-	    (path->pair && !rw_port_pair_ports_up(path->pair)))
-		return false;
-	path->suspect = false;
-	path->stalled = false;
-	rw_conn_paths_changed(path->conn);
-	return true;
-}
-
-void rw_check_paths(struct rw_conn *conn)
-{
-	rw_for_each_path(path, conn) {
-		struct rw_fault fault;
-		bool acquitted;
-
-		if (conn->ending)
-			return;
-		if (path->state == RW_PATH_OPENING)
-			continue;
-
-		rw_conn_lock(conn);
-		if (path->berth.cq->broken)
-			rw_path_refused(path, EIO);
-		fault = path->fault;
-		acquitted = clear_suspicion(path);
-		rw_conn_unlock(conn);
-
-		if (acquitted && path->pair)
-			rw_port_pair_proved(path);
-		if (fault.happened)
-			check_fault(path, &fault);
+		return;
 	}
+	path->why = why;
+	if (unchosen)
+		rw_path_raise(path, RW_EV_FAILED);
+	else if (sends)
+		qp_failed(path);
+	else
+		rw_path_raise(path, RW_EV_ERROR);
+}
+
+static RW_LOOP_LOCKED void clear_suspicion(struct rw_path *path)
+{
+	struct rw_port_pair *pair = path->notes->pair;
+
+	if (pair && !rw_port_pair_ports_up(pair))
+		return;
+	path->notes->health.stalled = false;
+	rw_path_raise(path, RW_EV_PROGRESS);
+	if (pair)
+		rw_port_pair_proved(path);
+}
+
+static RW_LOOP_LOCKED void check_path(struct rw_path *path)
+{
+	struct rw_fault fault;
+	uint32_t progress;
+
+	rw_pool_lock(path->conn->pool);
+	if (path->queue.cq->broken)
+		rw_window_refused(path, -EIO);
+	fault = path->window.fault;
+	progress = rw_window_progress(path);
+	rw_pool_unlock(path->conn->pool);
+
+	if (fault.happened) {
+		check_fault(path, &fault);
+	} else if (path->notes->health.port_lost && rw_path_in(path, RW_PATHS_CARRYING)) {
+		path->notes->health.port_lost = false;
+		suspect(path, false);
+	} else if (rw_path_in(path, RW_PATH_SUSPECT) &&
+		   progress != path->notes->health.progress_when_suspected) {
+		clear_suspicion(path);
+	}
+}
+
+void rw_health_check(struct rw_conn *conn)
+{
+	rw_for_each_path(path, conn)
+		if (rw_conn_in(conn, RW_CONNS_RUNNING) && !rw_path_in(path, RW_PATHS_UNCONNECTED))
+			check_path(path);
 }

@@ -1,58 +1,24 @@
 /*
  * Which paths a sender should have: opens what it lacks, and retires what has been replaced.
  *
- * Home pairs join the members of the two devices, in order. While one is out, a pair of unused
- * members may stand in for it; while nothing else works, a pair with a borrowed port does.
- *
- * Threading: the loop's lock.
+ * It wants paths on each home pair. While one is out, a pair of unused members may be its
+ * alternate; while nothing else works, a pair with a borrowed port may.
  */
 #ifndef RW_TRANSPORT_RECOVERY_PLANNER_H
 #define RW_TRANSPORT_RECOVERY_PLANNER_H
 
 #include "transport/recovery/port_pair.h"
 
-/* Once the receiver has accepted. */
-void rw_planner_start(struct rw_conn *conn);
-void rw_planner_review(struct rw_conn *conn);
+/* Once the receiver has accepted. Returns when to plan again; UINT64_MAX: when there is news. */
+RW_LOOP_LOCKED uint64_t rw_plan(struct rw_conn *conn);
 
-/* Whether a trial that has come up is still of use. */
-bool rw_planner_wants(const struct rw_path *path);
-bool rw_planner_wants_rid_of(struct rw_path *path);
+/* The peer is there to count, so the path is fenced if it is still unwanted. */
+RW_LOOP_LOCKED void rw_plan_answered(struct rw_path *path);
 
-static inline bool rw_path_healthy(const struct rw_path *path)
-{
-	return path->state == RW_PATH_LIVE && !path->suspect && !path->failed && !path->leaving;
-}
+/* The connection's buffers may not use that end's port, for the reason in path->why. */
+RW_LOOP_LOCKED void rw_plan_denied(const struct rw_path *path, bool local);
 
-/* One of the connection's healthy paths, or NULL. */
-struct rw_path *rw_active_path(const struct rw_conn *conn);
-
-static inline unsigned rw_home_pair_count(const struct rw_conn *conn)
-{
-	return RW_MAX(conn->members, conn->sender.remote_members);
-}
-
-/* The device with fewer members goes round them again. */
-static inline unsigned rw_member_for(unsigned index, unsigned members)
-{
-	return members > 1 ? index % members : 0;
-}
-
-static inline struct rw_port *rw_home_port(const struct rw_conn *conn, unsigned index)
-{
-	return conn->device->ports[rw_member_for(index, conn->members)];
-}
-
-static inline unsigned rw_home_remote(const struct rw_conn *conn, unsigned index)
-{
-	return conn->sender.remote_ports[rw_member_for(index, conn->sender.remote_members)];
-}
-
-/* They exist from rw_planner_start() on. */
-static inline struct rw_port_pair *rw_home_pair(const struct rw_conn *conn, unsigned index)
-{
-	return rw_port_pair_find(conn->peer, rw_home_port(conn, index)->index,
-				 rw_home_remote(conn, index));
-}
+/* Drops the reason for that. */
+RW_LOOP_LOCKED void rw_plan_forget_denial(struct rw_conn *conn);
 
 #endif

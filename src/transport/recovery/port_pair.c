@@ -1,22 +1,71 @@
 #include "transport/recovery/port_pair.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/clock.h"
-#include "base/settings.h"
-#include "transport/path/ports.h"
+#include "transport/recovery/addresses.h"
 #include "transport/recovery/report.h"
 
-#define FIRST_BACKOFF (5 * RW_MSEC)
-#define LONGEST_BACKOFF (3 * RW_SEC)
-#define LONGEST_HOPELESS_BACKOFF (60 * RW_SEC) /* it never worked, and another pair does */
-
-/* Hysteresis: each outage that soon follows another doubles the wait before traffic returns. */
-#define FIRST_HOLD (125 * RW_MSEC)
-#define LONGEST_HOLD (6 * RW_SEC)
-#define FLAP_MEMORY (60 * RW_SEC)
-
 #define MAX_DOUBLINGS 20U
+
+enum event {
+	PROBE,
+	PROVED,
+	PROBE_FAILED,
+	PROBE_DROPPED,
+	TROUBLE,
+	EXPIRED,
+	REVIVED,
+	EVENTS,
+};
+
+/* The next state. A gap asserts. */
+#define TO(state) (RW_PAIR_##state + 1)
+static const uint8_t transitions[RW_PAIR_STATES][EVENTS] = {
+	[RW_PAIR_UNKNOWN] = { [PROBE] = TO(PROBING),
+			      [PROVED] = TO(UP),
+			      [TROUBLE] = TO(DOWN),
+			      [REVIVED] = TO(UNKNOWN) },
+	[RW_PAIR_PROBING] = { [PROVED] = TO(UP),
+			      [PROBE_FAILED] = TO(DOWN),
+			      [PROBE_DROPPED] = TO(UNKNOWN),
+			      [TROUBLE] = TO(PROBING),
+			      [REVIVED] = TO(PROBING) },
+	[RW_PAIR_UP] = { [TROUBLE] = TO(DOWN), [EXPIRED] = TO(UNKNOWN) },
+	[RW_PAIR_DOWN] = { [PROBE] = TO(PROBING),
+			   [PROVED] = TO(UP),
+			   [TROUBLE] = TO(DOWN),
+			   [REVIVED] = TO(UNKNOWN) },
+};
+
+void rw_wake_senders(struct rw_peer *peer)
+{
+	rw_list_for_each(node, &peer->conns) {
+		struct rw_conn *conn = rw_conn_of_peer_node(node);
+
+		if (!rw_conn_sends(conn))
+			continue;
+		rw_pool_lock(conn->pool);
+		if (conn->use.busy && conn->use.unsettled)
+			rw_conn_wake(conn);
+		rw_pool_unlock(conn->pool);
+	}
+}
+
+/* Other connections wait for the end of a probe, or for the pair to come up. */
+static RW_LOOP_LOCKED void step(struct rw_port_pair *pair, enum event event)
+{
+	enum rw_port_pair_state from = pair->state;
+	unsigned next = transitions[from][event];
+
+	rw_assert(next);
+	if (!next || next - 1 == from)
+		return;
+	pair->state = next - 1;
+	pair->prober = NULL;
+	if (from == RW_PAIR_PROBING || pair->state == RW_PAIR_UP)
+		rw_wake_senders(pair->peer);
+}
 
 struct rw_port_pair *rw_port_pair_get(struct rw_peer *peer, struct rw_port *port, unsigned remote)
 {
@@ -33,75 +82,6 @@ struct rw_port_pair *rw_port_pair_get(struct rw_peer *peer, struct rw_port *port
 	return *pair;
 }
 
-bool rw_port_pair_ports_up(const struct rw_port_pair *pair)
-{
-	return rw_local_status(pair->port->index)->up && rw_port_pair_remote(pair)->status.up;
-}
-
-struct combination {
-	uint8_t local;
-	uint8_t remote;
-};
-
-#define MAX_COMBINATIONS (RW_MAX_GIDS * RW_MAX_GIDS)
-
-/* Each port's own choice first, then addresses in one subnet, then the rest. */
-static unsigned combinations(const struct rw_port_status *a, const struct rw_port_status *b,
-			     struct combination found[MAX_COMBINATIONS])
-{
-	unsigned count = 0;
-
-	for (int likely = 1; likely >= 0 && a->link_layer == b->link_layer; likely--) {
-		for (uint8_t i = 0; i < a->gid_count; i++) {
-			for (uint8_t j = 0; j < b->gid_count; j++) {
-				if (rw_gids_compatible(&a->gids[i], &b->gids[j]) &&
-				    (i + j == 0 ||
-				     rw_gids_share_subnet(&a->gids[i], &b->gids[j])) == likely)
-					found[count++] = (struct combination){ i, j };
-			}
-		}
-	}
-	return count;
-}
-
-bool rw_ports_compatible(const struct rw_port_status *a, const struct rw_port_status *b)
-{
-	struct combination found[MAX_COMBINATIONS];
-
-	return combinations(a, b, found);
-}
-
-bool rw_ports_share_subnet(const struct rw_port_status *a, const struct rw_port_status *b)
-{
-	for (unsigned i = 0; i < a->gid_count; i++)
-		for (unsigned j = 0; j < b->gid_count; j++)
-			if (rw_gids_share_subnet(&a->gids[i], &b->gids[j]))
-				return true;
-	return false;
-}
-
-/* Its slot may have changed. */
-static bool same_address(const struct rw_gid *a, const struct rw_gid *b)
-{
-	return a->roce_version == b->roce_version && !memcmp(a->raw, b->raw, sizeof(a->raw));
-}
-
-void rw_port_pair_addresses(const struct rw_port_pair *pair, uint8_t *local, uint8_t *remote)
-{
-	const struct rw_port_status *here = rw_local_status(pair->port->index);
-	const struct rw_port_status *there = &rw_port_pair_remote(pair)->status;
-	struct combination found[MAX_COMBINATIONS] = { 0 };
-	unsigned count = combinations(here, there, found), proven = 0, chosen;
-
-	for (unsigned i = 0; i < count; i++)
-		if (same_address(&here->gids[found[i].local], &pair->proven_local_gid) &&
-		    same_address(&there->gids[found[i].remote], &pair->proven_remote_gid))
-			proven = i;
-	chosen = count ? (proven + pair->addresses) % count : 0;
-	*local = found[chosen].local;
-	*remote = found[chosen].remote;
-}
-
 static uint64_t doubled(uint64_t first, unsigned times, uint64_t limit)
 {
 	return RW_MIN(first << RW_MIN(times, MAX_DOUBLINGS), limit);
@@ -109,52 +89,86 @@ static uint64_t doubled(uint64_t first, unsigned times, uint64_t limit)
 
 uint64_t rw_port_pair_next_try(const struct rw_port_pair *pair, bool urgent)
 {
-	uint64_t when = urgent ? 0 : pair->calm_at;
+	uint64_t when = urgent ? 0 : pair->hold_until;
+	uint64_t limit = urgent || pair->ever_up ? RW_LONGEST_BACKOFF : RW_LONGEST_HOPELESS_BACKOFF;
 
-	if (!rw_port_pair_ports_up(pair) ||
+	if (pair->state == RW_PAIR_PROBING || !rw_port_pair_ports_up(pair) ||
 	    !rw_ports_compatible(rw_local_status(pair->port->index),
 				 &rw_port_pair_remote(pair)->status))
 		return UINT64_MAX;
-	if (pair->proven)
+	if (pair->state != RW_PAIR_DOWN || pair->failures <= 1)
 		return when;
-	if (pair->prover)
-		return UINT64_MAX;
-	if (pair->failures > 1) {
-		uint64_t limit =
-			urgent || pair->ever_proven ? LONGEST_BACKOFF : LONGEST_HOPELESS_BACKOFF;
+	return RW_MAX(when, pair->failed_at + doubled(RW_FIRST_BACKOFF, pair->failures - 1, limit));
+}
 
-		when = RW_MAX(when,
-			      pair->failed_at + doubled(FIRST_BACKOFF, pair->failures - 1, limit));
-	}
-	return when;
+/* Its index may have changed. */
+static bool same_address(const struct rw_gid *a, const struct rw_gid *b)
+{
+	return a->roce_version == b->roce_version && !memcmp(a->raw, b->raw, sizeof(a->raw));
+}
+
+struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair)
+{
+	const struct rw_port_status *here = rw_local_status(pair->port->index);
+	const struct rw_port_status *there = &rw_port_pair_remote(pair)->status;
+	struct rw_gid_combination found[RW_MAX_COMBINATIONS] = { 0 };
+	unsigned count = rw_gid_combinations(here, there, found), proven = 0, chosen;
+	bool unproven = pair->state != RW_PAIR_UP;
+
+	for (unsigned i = 0; i < count; i++)
+		if (same_address(&here->gids[found[i].local], &pair->proven_local_gid) &&
+		    same_address(&there->gids[found[i].remote], &pair->proven_remote_gid))
+			proven = i;
+	chosen = count ? (proven + pair->addresses) % count : 0;
+
+	return (struct rw_path_spec){
+		.port = pair->port,
+		.gid = found[chosen].local,
+		.remote_port = (uint8_t)pair->remote,
+		.remote_gid = found[chosen].remote,
+		.unproven = unproven,
+		.probe_bytes = unproven ? pair->peer->longest_loss : 0,
+		.probe_time = RW_MIN(RW_FIRST_PROBE_TIME + pair->failures * RW_FIRST_PROBE_TIME / 4,
+				     RW_LONGEST_PROBE_TIME),
+	};
+}
+
+static void take_addresses(struct rw_port_pair *pair, const struct rw_path *path)
+{
+	pair->local_gid = path->ends.status.gids[path->spec.gid];
+	pair->remote_gid = path->ends.remote.gid;
+}
+
+void rw_port_pair_path_opened(struct rw_port_pair *pair, struct rw_path *path)
+{
+	take_addresses(pair, path);
+	if (pair->state == RW_PAIR_UP)
+		return;
+	step(pair, PROBE);
+	pair->prober = path;
+	pair->tried_at = rw_now();
 }
 
 void rw_port_pair_proved(const struct rw_path *path)
 {
-	struct rw_port_pair *pair = path->pair;
+	struct rw_port_pair *pair = path->notes->pair;
 
-	if (pair->proven)
+	if (pair->state == RW_PAIR_UP)
 		return;
-	pair->proven = true;
-	pair->ever_proven = true;
-	pair->proven_at = pair->worked_at = rw_now();
+	pair->ever_up = true;
+	pair->up_at = pair->worked_at = rw_now();
 	pair->addresses = 0;
-	pair->proven_local_gid = pair->local_gid = path->status.gids[path->gid];
-	pair->proven_remote_gid = pair->remote_gid = path->remote.gid;
-	rw_peer_wake(pair->peer);
-}
-
-void rw_port_pair_proof_abandoned(struct rw_port_pair *pair)
-{
-	pair->prover = NULL;
-	rw_peer_wake(pair->peer);
+	take_addresses(pair, path);
+	pair->proven_local_gid = pair->local_gid;
+	pair->proven_remote_gid = pair->remote_gid;
+	step(pair, PROVED);
 }
 
 void rw_port_pair_delivered(struct rw_port_pair *pair)
 {
 	pair->carried = true;
 	pair->worked_at = rw_now();
-	if (!pair->proven || !pair->outage_since)
+	if (pair->state != RW_PAIR_UP || !pair->outage_since)
 		return;
 
 	rw_report_outage_over(pair);
@@ -165,65 +179,84 @@ void rw_port_pair_delivered(struct rw_port_pair *pair)
 
 static void hold_off(struct rw_port_pair *pair)
 {
-	pair->calm_at = rw_now() + doubled(FIRST_HOLD, pair->flaps, LONGEST_HOLD);
+	pair->hold_until = rw_now() + doubled(RW_FIRST_HOLD, pair->flaps, RW_LONGEST_HOLD);
 }
 
-static void note_cause(struct rw_port_pair *pair, uint64_t since, enum rw_cause weight,
-		       const struct rw_why *cause)
+static void note_sign(struct rw_port_pair *pair, uint64_t since, enum rw_sign sign,
+		      const struct rw_why *why)
 {
-	if (pair->outage_since && weight <= pair->weight)
+	if (pair->outage_since && sign <= pair->sign)
 		return;
 	if (!pair->outage_since) {
-		if (rw_now() - pair->last_outage_ended > FLAP_MEMORY)
+		if (rw_now() - pair->last_outage_ended > RW_FLAP_MEMORY)
 			pair->flaps = 0;
 		pair->outage_since = since;
-		pair->outage_logged = false;
-		pair->detour_logged = false;
 	}
-	pair->weight = weight;
-	pair->cause = *cause;
+	pair->sign = sign;
+	pair->why = *why;
 }
 
-static void count_failure(struct rw_port_pair *pair)
+static RW_LOOP_LOCKED void count_failure(struct rw_port_pair *pair, enum event event)
 {
 	pair->failures++;
 	pair->failed_at = rw_now();
-	if (pair->proven) {
-		pair->proven = false;
+	if (pair->state == RW_PAIR_UP) {
 		pair->flaps++;
 		hold_off(pair);
 	}
+	step(pair, event);
 
 	/* The port may have changed with no event, and the control link may share the fault. */
 	rw_local_port_refresh(pair->port->index);
-	rw_topology_wanted();
+	rw_peers_want_distances();
 	rw_link_doubt(pair->peer->link);
 }
 
-void rw_port_pair_failed(struct rw_port_pair *pair, uint64_t since, enum rw_cause weight,
-			 const struct rw_why *cause)
+void rw_port_pair_failed(struct rw_port_pair *pair, uint64_t since, enum rw_sign sign,
+			 const struct rw_why *why)
 {
-	if (pair->proven && since < pair->proven_at)
+	bool up = pair->state == RW_PAIR_UP;
+
+	if (up && since < pair->up_at)
 		return;
-	note_cause(pair, since, weight, cause);
-	if (pair->proven || !pair->failures)
-		count_failure(pair);
+	note_sign(pair, since, sign, why);
+	if (up || !pair->failures)
+		count_failure(pair, TROUBLE);
 }
 
-void rw_port_pair_proof_failed(struct rw_port_pair *pair, const struct rw_why *cause)
+void rw_port_pair_path_dropped(const struct rw_path *path, const struct rw_why *why)
 {
-	if (pair->proven)
-		return;
-	note_cause(pair, pair->prover->opened_at, RW_CAUSE_TRIAL, cause);
-	count_failure(pair);
-	pair->addresses++;
+	struct rw_port_pair *pair = path->notes->pair;
+
+	if (pair->prober != path) {
+		if (why)
+			rw_port_pair_failed(pair, path->ends.opened_at, RW_SIGN_OPENING, why);
+	} else if (why) {
+		note_sign(pair, path->ends.opened_at, RW_SIGN_OPENING, why);
+		count_failure(pair, PROBE_FAILED);
+		pair->addresses++;
+	} else {
+		step(pair, PROBE_DROPPED);
+	}
+}
+
+void rw_port_pair_lost_chunk(struct rw_port_pair *pair, uint32_t length)
+{
+	pair->peer->longest_loss = RW_MAX(pair->peer->longest_loss, length);
+}
+
+void rw_port_pair_expire(struct rw_port_pair *pair)
+{
+	if (pair->state == RW_PAIR_UP)
+		step(pair, EXPIRED);
 }
 
 void rw_port_pair_revive(struct rw_port_pair *pair)
 {
-	if (pair->proven)
+	if (pair->state == RW_PAIR_UP)
 		return;
 	pair->failures = RW_MIN(pair->failures, 1U);
 	pair->addresses = 0;
 	hold_off(pair);
+	step(pair, REVIVED);
 }

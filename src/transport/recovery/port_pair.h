@@ -1,7 +1,7 @@
 /*
  * What is known of the way from one local port to one port of a peer. Every connection to that
- * peer shares it, so a pair is proven once, retried by one connection at a time, and an outage is
- * logged once.
+ * peer shares it, so it is proven once, probed by one connection at a time, and an outage is logged
+ * once. port_pair.c has its state machine.
  *
  * Ownership: the peer's.
  * Threading: the loop's lock.
@@ -9,45 +9,59 @@
 #ifndef RW_TRANSPORT_RECOVERY_PORT_PAIR_H
 #define RW_TRANSPORT_RECOVERY_PORT_PAIR_H
 
-#include "transport/path/peer.h"
+#include "transport/path/ports.h"
+#include "transport/recovery/notes.h"
 
-/* A weightier cause replaces a lighter one as the explanation of an outage. */
-enum rw_cause {
-	RW_CAUSE_TRIAL, /* a new path did not come up */
-	RW_CAUSE_STALL,
-	RW_CAUSE_FAULT,
-	RW_CAUSE_EVENT,
+enum rw_port_pair_state {
+	RW_PAIR_UNKNOWN,
+	RW_PAIR_PROBING,
+	RW_PAIR_UP,
+	RW_PAIR_DOWN,
+	RW_PAIR_STATES,
+};
+
+/* A weightier sign replaces a lighter one as the explanation of an outage. */
+enum rw_sign {
+	RW_SIGN_OPENING, /* a new path did not come up */
+	RW_SIGN_STALL,
+	RW_SIGN_FAULT,
+	RW_SIGN_EVENT,
 };
 
 struct rw_port_pair {
 	struct rw_peer *peer;
 	struct rw_port *port;
 	unsigned remote;
-	bool proven;
-	bool ever_proven;
-	bool carried; /* data, ever */
-	struct rw_path *prover;
-	uint64_t proven_at;
-	uint64_t worked_at; /* last proven, or seen to deliver */
-	uint64_t tried_at;  /* when its last prover was made */
+
+	enum rw_port_pair_state state;
+	struct rw_path *prober; /* while PROBING */
+	bool ever_up;
+	bool carried;       /* data, ever */
+	uint64_t up_at;     /* when it last became so */
+	uint64_t worked_at; /* that, or when it was last seen to deliver */
+	uint64_t tried_at;  /* when its last prober was made */
 	uint64_t failed_at;
-	unsigned failures;  /* since data was last delivered */
+	unsigned failures; /* since data was last delivered */
+	unsigned flaps;
+	uint64_t hold_until; /* traffic that has another path does not return before this */
+
 	unsigned addresses; /* combinations of GIDs that have failed, from the proven one on */
 	struct rw_gid proven_local_gid;
 	struct rw_gid proven_remote_gid;
 	struct rw_gid local_gid; /* of its newest path */
 	struct rw_gid remote_gid;
-	unsigned flaps;
-
-	uint64_t calm_at; /* traffic that has another path does not return before this */
 
 	uint64_t outage_since; /* 0: none */
 	uint64_t last_outage_ended;
-	bool outage_logged;
-	bool detour_logged;
-	bool slowness_logged;
-	enum rw_cause weight;
-	struct rw_why cause;
+	enum rw_sign sign;
+	struct rw_why why;
+
+	/* report.c */
+	struct {
+		bool outage;
+		bool detour;
+		bool slowness;
+	} logged;
 };
 
 /* NULL: out of memory. */
@@ -64,32 +78,74 @@ static inline const struct rw_remote_port *rw_port_pair_remote(const struct rw_p
 	return &pair->peer->ports[pair->remote];
 }
 
-bool rw_port_pair_ports_up(const struct rw_port_pair *pair);
+static inline RW_LOOP_LOCKED bool rw_port_pair_ports_up(const struct rw_port_pair *pair)
+{
+	return rw_local_status(pair->port->index)->up && rw_port_pair_remote(pair)->status.up;
+}
 
-/* Whether a queue pair could join the two, and whether they have a subnet in common. */
-bool rw_ports_compatible(const struct rw_port_status *a, const struct rw_port_status *b);
-bool rw_ports_share_subnet(const struct rw_port_status *a, const struct rw_port_status *b);
+/* A sender's home pairs join the members of the two devices, in order. */
+static inline unsigned rw_home_pair_count(const struct rw_conn *conn)
+{
+	return RW_MAX(conn->members, conn->terms.remote_members);
+}
 
-/* Positions in each port's gids. The ports must be up and compatible. */
-void rw_port_pair_addresses(const struct rw_port_pair *pair, uint8_t *local, uint8_t *remote);
+/* The device with fewer members goes round them again. */
+static inline unsigned rw_member_for(unsigned index, unsigned members)
+{
+	return members > 1 ? index % members : 0;
+}
+
+static inline struct rw_port *rw_home_port(const struct rw_conn *conn, unsigned index)
+{
+	return conn->device->ports[rw_member_for(index, conn->members)];
+}
+
+static inline unsigned rw_home_remote(const struct rw_conn *conn, unsigned index)
+{
+	return conn->terms.remote_ports[rw_member_for(index, conn->terms.remote_members)];
+}
+
+/* They exist from the connection's first plan on. */
+static inline struct rw_port_pair *rw_home_pair(const struct rw_conn *conn, unsigned index)
+{
+	return rw_port_pair_find(conn->peer, rw_home_port(conn, index)->index,
+				 rw_home_remote(conn, index));
+}
 
 /*
  * When a path may next be opened on it; UINT64_MAX: not until something changes.
  * urgent: the connection has no other.
  */
-uint64_t rw_port_pair_next_try(const struct rw_port_pair *pair, bool urgent);
+RW_LOOP_LOCKED uint64_t rw_port_pair_next_try(const struct rw_port_pair *pair, bool urgent);
+
+/* For a new path. Its ports must be up and compatible. */
+RW_LOOP_LOCKED struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair);
+
+/* Events. */
+
+RW_LOOP_LOCKED void rw_port_pair_path_opened(struct rw_port_pair *pair, struct rw_path *path);
+
+/* The path has not joined. why is NULL unless it failed. */
+RW_LOOP_LOCKED void rw_port_pair_path_dropped(const struct rw_path *path, const struct rw_why *why);
 
 /* The path's pair works, with the path's addresses. */
-void rw_port_pair_proved(const struct rw_path *path);
-void rw_port_pair_proof_abandoned(struct rw_port_pair *pair);
-void rw_port_pair_delivered(struct rw_port_pair *pair);
+RW_LOOP_LOCKED void rw_port_pair_proved(const struct rw_path *path);
+RW_LOOP_LOCKED void rw_port_pair_delivered(struct rw_port_pair *pair);
 
-/* Trouble that began before the pair was last proven is old news, and is ignored. */
-void rw_port_pair_failed(struct rw_port_pair *pair, uint64_t since, enum rw_cause weight,
-			 const struct rw_why *cause);
-void rw_port_pair_proof_failed(struct rw_port_pair *pair, const struct rw_why *cause);
+/* Trouble that began before it last came up is old news, and is ignored. */
+RW_LOOP_LOCKED void rw_port_pair_failed(struct rw_port_pair *pair, uint64_t since,
+					enum rw_sign sign, const struct rw_why *why);
+
+/* A chunk of that length did not get through, so probes to that peer are as long from now on. */
+RW_LOOP_LOCKED void rw_port_pair_lost_chunk(struct rw_port_pair *pair, uint32_t length);
+
+/* Its proof is too old to go by. */
+RW_LOOP_LOCKED void rw_port_pair_expire(struct rw_port_pair *pair);
 
 /* One of its ports came up, or has a new address. */
-void rw_port_pair_revive(struct rw_port_pair *pair);
+RW_LOOP_LOCKED void rw_port_pair_revive(struct rw_port_pair *pair);
+
+/* Has each connection that is sending to the peer, and lacks a path, reviewed. */
+RW_LOOP_LOCKED void rw_wake_senders(struct rw_peer *peer);
 
 #endif

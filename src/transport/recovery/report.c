@@ -1,15 +1,15 @@
 #include "transport/recovery/report.h"
 
-#include <stdio.h>
+#include <string.h>
 
-#include "base/clock.h"
-#include "base/settings.h"
-#include "transport/net/context.h"
-#include "transport/path/ending.h"
-#include "transport/path/ports.h"
-#include "transport/path/scheduler.h"
-#include "transport/queue/completion.h"
-#include "transport/recovery/planner.h"
+#include "transport/recovery/addresses.h"
+
+static uint64_t mtu_warned RW_LOOP_GUARDED; /* a bit for each port */
+
+void rw_report_start(void)
+{
+	mtu_warned = 0;
+}
 
 void rw_describe_port_loss(struct rw_why *why, const char *side, const char *port, bool up,
 			   bool dead)
@@ -22,23 +22,23 @@ void rw_describe_port_loss(struct rw_why *why, const char *side, const char *por
 
 void rw_describe_stall(struct rw_why *why, const struct rw_path *path, uint64_t length)
 {
-	rw_why_write(why, "nothing was acknowledged on QP %u for %.1f s", path->qp.address.qpn,
-		     rw_seconds(length));
+	rw_why_write(why, "nothing was acknowledged on QP %u for %.1f s",
+		     path->queue.qp.address.qpn, rw_seconds(length));
 }
 
 void rw_describe_fault(struct rw_why *why, const struct rw_path *path, const struct rw_fault *fault)
 {
-	uint32_t qpn = path->qp.address.qpn;
+	uint32_t qpn = path->queue.qp.address.qpn;
 
-	if (path->port->nic->dead)
-		rw_why_write(why, "%s raised IBV_EVENT_DEVICE_FATAL", path->port->name);
+	if (path->spec.port->nic->dead)
+		rw_why_write(why, "%s raised IBV_EVENT_DEVICE_FATAL", path->spec.port->name);
 	else if (fault->status != IBV_WC_SUCCESS)
 		rw_why_write(
 			why,
 			"QP %u failed: %s (status %d, vendor error %u; %u more requests flushed)",
 			qpn, rw_wc_status_text(fault->status), fault->status, fault->vendor_error,
 			fault->flushes);
-	else if (path->berth.cq->broken)
+	else if (path->queue.cq->broken)
 		rw_why_write(why, "the completion queue of QP %u failed", qpn);
 	else
 		rw_why_write(why, "QP %u refused a request (%s)", qpn, rw_errno_text(fault->err));
@@ -84,13 +84,13 @@ static int cause_length(const struct rw_why *cause)
 }
 
 /* For "%.*s". */
-#define CAUSE_OF(pair) cause_length(&(pair)->cause), (pair)->cause.text
+#define CAUSE_OF(pair) cause_length(&(pair)->why), (pair)->why.text
 
 /* A stall, and the first new path has not yet had the time to show otherwise. */
 static bool may_be_congestion(const struct rw_port_pair *pair)
 {
-	return pair->weight == RW_CAUSE_STALL && pair->failures <= 1 &&
-	       (pair->proven ||
+	return pair->sign == RW_SIGN_STALL && pair->failures <= 1 &&
+	       (pair->state == RW_PAIR_UP ||
 		rw_now() - pair->failed_at < (uint64_t)rw_settings.stall_ms * RW_MSEC);
 }
 
@@ -98,72 +98,72 @@ void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn)
 {
 	const struct rw_path *active = rw_active_path(conn);
 
-	if (!pair->outage_since || pair->detour_logged || !active || active->pair == pair)
+	if (!pair->outage_since || pair->logged.detour || !active || active->notes->pair == pair)
 		return;
-	if (may_be_congestion(pair) && active->lane < conn->members &&
-	    active->remote_lane < conn->sender.remote_members)
+	if (may_be_congestion(pair) && !rw_path_borrows(active) && !rw_path_peer_borrows(active))
 		return;
-	rw_log(pair->outage_logged ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
+	rw_log(pair->logged.outage ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
 	       PAIR " %s: %.*s. Traffic now uses %s -> %s.", PAIR_OF(pair),
-	       pair->ever_proven ? "failed" : "does not connect", CAUSE_OF(pair),
-	       active->port->name, active->remote_name);
-	pair->outage_logged = true;
-	pair->detour_logged = true;
+	       pair->ever_up ? "failed" : "does not connect", CAUSE_OF(pair),
+	       active->spec.port->name, active->ends.remote_name);
+	pair->logged.outage = true;
+	pair->logged.detour = true;
 }
 
 void rw_report_no_path(struct rw_port_pair *pair, const struct rw_conn *conn)
 {
-	const struct rw_why *bar = conn->sender.denial;
+	const struct rw_why *denial = conn->notes->plan.denial;
 
-	if (pair->outage_logged)
+	if (pair->logged.outage)
 		return;
 	rw_warn(PAIR
 		" failed: %.*s. No other pair of ports works; traffic waits for up to %d s.%s%s",
-		PAIR_OF(pair), CAUSE_OF(pair), rw_settings.grace_seconds, bar ? " " : "",
-		bar ? bar->text : "");
-	pair->outage_logged = true;
+		PAIR_OF(pair), CAUSE_OF(pair), rw_settings.grace_seconds, denial ? " " : "",
+		denial ? denial->text : "");
+	pair->logged.outage = true;
 }
 
 /* A short stall is no news: it may have been congestion. */
-void rw_report_outage_over(const struct rw_port_pair *pair)
+void rw_report_outage_over(struct rw_port_pair *pair)
 {
-	double length = rw_seconds(pair->proven_at - RW_MIN(pair->outage_since, pair->proven_at));
+	double length = rw_seconds(pair->up_at - RW_MIN(pair->outage_since, pair->up_at));
 
-	if (pair->outage_logged)
+	if (pair->logged.outage)
 		rw_warn(PAIR " works again after %.1f s.", PAIR_OF(pair), length);
 	else
-		rw_log(pair->weight > RW_CAUSE_STALL ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__,
+		rw_log(pair->sign > RW_SIGN_STALL ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__,
 		       __LINE__, PAIR " works again after %.1f s: %.*s.", PAIR_OF(pair), length,
 		       CAUSE_OF(pair));
+	pair->logged.outage = pair->logged.detour = false;
 }
 
 void rw_report_mtu(const struct rw_path *path)
 {
-	unsigned here = 128U << path->qp.address.mtu, there = 128U << path->remote.mtu;
-	uint64_t port = UINT64_C(1) << path->port->index;
+	unsigned here = 128U << path->queue.qp.address.mtu, there = 128U << path->ends.remote.mtu;
+	uint64_t port = UINT64_C(1) << path->spec.port->index;
 
-	if (here == there || rw_process.mtu_warned & port)
+	if (here == there || mtu_warned & port)
 		return;
-	rw_process.mtu_warned |= port;
+	mtu_warned |= port;
 	rw_warn(PAIR ": the MTU is %u here and %u there, so %u is used. Set the same MTU on both "
 		     "ports for full speed.",
-		PAIR_OF(path->pair), here, there, RW_MIN(here, there));
+		PAIR_OF(path->notes->pair), here, there, RW_MIN(here, there));
 }
 
 void rw_report_slow(struct rw_path *path)
 {
 	double megabits;
 
-	if (path->pair->slowness_logged)
+	if (path->notes->pair->logged.slowness)
 		return;
-	path->pair->slowness_logged = true;
-	rw_conn_lock(path->conn);
-	megabits = rw_path_rate(path) * 8000;
-	rw_conn_unlock(path->conn);
+	path->notes->pair->logged.slowness = true;
+	rw_pool_lock(path->conn->pool);
+	megabits = path->estimate.rate * 8000;
+	rw_pool_unlock(path->conn->pool);
 	rw_warn(PAIR " is slow: it delivers %.0f Mbit/s where the ports report %u, far less than "
 		     "the connection's other ports, and now gets less traffic. Check its cable, "
 		     "its PCIe link and the switch.",
-		PAIR_OF(path->pair), megabits, path->speed);
+		PAIR_OF(path->notes->pair), megabits, path->ends.speed);
 }
 
 static const char *remedy(const struct rw_fault *fault, bool gpu_memory)
@@ -186,15 +186,16 @@ void rw_fail_by_fault(struct rw_path *path, const struct rw_fault *fault, const 
 	char gids[2][RW_GID_TEXT_BYTES];
 	bool carried;
 
-	rw_conn_lock(path->conn);
-	carried = path->conn->is_sender ? path->completed : path->arrived;
-	rw_conn_unlock(path->conn);
+	rw_pool_lock(path->conn->pool);
+	carried = rw_conn_sends(path->conn) ? path->window.completed : path->window.arrived;
+	rw_pool_unlock(path->conn->pool);
 	rw_conn_fail(path->conn, fault->status ? NCCL_REMOTE_ERROR : NCCL_SYSTEM_ERROR,
+		     (struct rw_cause){ RW_CAUSE_QP_ERROR, (uint8_t)fault->status, false },
 		     "between %s (%s, port %s) and %s (%s), on a path that %s carried data, %s. %s",
-		     path->port->name, rw_gid_text(&path->qp.address.gid, gids[0]),
-		     rw_local_status(path->port->index)->up ? "active" : "down", path->remote_name,
-		     rw_gid_text(&path->remote.gid, gids[1]), carried ? "had" : "never", why->text,
-		     remedy(fault, fault->on_gpu));
+		     path->spec.port->name, rw_gid_text(&path->queue.qp.address.gid, gids[0]),
+		     rw_local_status(path->spec.port->index)->up ? "active" : "down",
+		     path->ends.remote_name, rw_gid_text(&path->ends.remote.gid, gids[1]),
+		     carried ? "had" : "never", why->text, remedy(fault, fault->on_gpu));
 }
 
 static const struct rw_port_pair *worst_home_pair(const struct rw_conn *conn)
@@ -204,7 +205,7 @@ static const struct rw_port_pair *worst_home_pair(const struct rw_conn *conn)
 	for (unsigned i = 1; i < rw_home_pair_count(conn); i++) {
 		const struct rw_port_pair *pair = rw_home_pair(conn, i);
 
-		if (pair->outage_since && (!worst->outage_since || pair->weight > worst->weight))
+		if (pair->outage_since && (!worst->outage_since || pair->sign > worst->sign))
 			worst = pair;
 	}
 	return worst;
@@ -216,19 +217,19 @@ void rw_fail_without_path(struct rw_conn *conn, uint64_t waited)
 	const struct rw_port_pair *pair = worst_home_pair(conn);
 	const struct rw_port_status *here = rw_local_status(pair->port->index);
 	const struct rw_remote_port *remote = rw_port_pair_remote(pair);
-	const struct rw_why *cause = pair->outage_since ? &pair->cause : &unanswered;
+	const struct rw_why *cause = pair->outage_since ? &pair->why : &unanswered;
 	struct rw_why advice = { "Check the cables and switches." };
 	char gids[2][RW_GID_TEXT_BYTES];
 
-	if (conn->sender.denial)
-		advice = *conn->sender.denial;
+	if (conn->notes->plan.denial)
+		advice = *conn->notes->plan.denial;
 	else if (!pair->carried && rw_port_pair_ports_up(pair))
 		rw_port_advice(pair->port, &advice);
-	if (rw_settings.borrow == RW_BORROW_NONE || !conn->sender.remote_lends)
+	if (rw_settings.borrow == RW_BORROW_NONE || !conn->terms.remote_lends)
 		rw_explain_more(&advice,
 				" No other port was tried where NCCL_RAILWEAVE_BORROW is none.");
 
-	rw_conn_fail(conn, NCCL_REMOTE_ERROR,
+	rw_conn_fail(conn, NCCL_REMOTE_ERROR, RW_CAUSE(NO_PATH),
 		     "no pair of ports has worked for %.1f s (NCCL_RAILWEAVE_GRACE_SECONDS). %s "
 		     "(%s, port %s) -> %s (%s, port %s) %s carried data: %.*s. %s",
 		     rw_seconds(waited), pair->port->name, rw_gid_text(&here->gids[0], gids[0]),

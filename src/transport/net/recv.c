@@ -1,0 +1,513 @@
+/*
+ * Each function that takes `single` is compiled twice. With true, the connection has one key and
+ * one CQ, and the receive has one buffer: the compiler drops the rest.
+ */
+#include "transport/net/recv.h"
+
+#include "transport/net/deliver.h"
+#include "transport/net/listener.h"
+#include "transport/path/ports.h"
+#include "transport/path/window.h"
+
+/* Arrivals. */
+
+/* Returns whether the buffer is now complete. */
+static RW_INLINE bool add_piece(struct rw_recv_buffer *buffer, int *size, uint32_t imm)
+{
+	uint32_t value = imm & RW_IMM_VALUE_MASK;
+
+	if (rw_imm_kind(imm) == RW_CHUNK_WHOLE) {
+		*size = (int)value;
+		return true;
+	}
+
+	if (!buffer->cut)
+		*size = 0;
+	buffer->cut = true;
+	if (rw_imm_kind(imm) == RW_CHUNK_PART) {
+		*size |= (int)value;
+	} else {
+		*size |= (int)(value >> RW_IMM_COUNT_BITS << RW_IMM_VALUE_BITS);
+		buffer->balance += (uint16_t)value;
+		buffer->last_seen = true;
+	}
+	buffer->balance--;
+	return buffer->last_seen && !(buffer->balance & RW_IMM_COUNT_MASK);
+}
+
+static RW_COLD RW_NOINLINE RW_POOL_LOCKED void stray_chunk(struct rw_conn *conn, uint32_t imm)
+{
+	rw_conn_violated(conn, RW_CAUSE(STRAY_CHUNK),
+			 "a chunk (immediate %#x) arrived for no open receive. " RW_REPORT_BUG,
+			 imm);
+}
+
+/* Under adaptive routing length is 0, so the path that ends a message is credited with it. */
+static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, struct rw_path *path,
+						uint32_t imm, uint32_t length)
+{
+	unsigned slot = rw_imm_slot(imm), index = rw_imm_buffer(imm);
+	struct rw_recv *recv = receiver->open[slot];
+	struct rw_recv_buffer *buffer;
+
+	if (rw_unlikely(!recv || index >= recv->request.count || recv->arrived >> index & 1)) {
+		stray_chunk(&receiver->comm.conn, imm);
+		return;
+	}
+
+	buffer = &recv->buffers[index];
+	if (imm << 8) { /* it is not a whole message of no bytes */
+		rw_deliver_note_port(receiver, recv, path);
+		if (rw_unlikely(path->keys.local >= receiver->comm.conn.members))
+			recv->borrowed |= path->keys.local_bit;
+	}
+	if (!add_piece(buffer, &recv->request.sizes[index], imm)) {
+		rw_window_count_bytes(path, length);
+		buffer->counted += length;
+		return;
+	}
+
+	rw_window_count_bytes(path, (uint32_t)recv->request.sizes[index] - buffer->counted);
+	*buffer = (struct rw_recv_buffer){ .mr = buffer->mr };
+	if (rw_unlikely(recv->request.count > 1)) {
+		recv->arrived |= (uint8_t)(1U << index);
+		if (recv->arrived != (1U << recv->request.count) - 1)
+			return;
+		recv->arrived = 0;
+	}
+	receiver->open[slot] = NULL;
+	rw_deliver(recv, slot);
+}
+
+static RW_NOINLINE RW_POOL_LOCKED void take_batch(struct rw_recv_comm *receiver,
+						  struct rw_path *path, uint32_t imm)
+{
+	uint32_t size = imm & RW_MAX_BATCHED;
+
+	for (unsigned buffer = 0; buffer < RW_MAX_RECVS; buffer++)
+		if (imm >> (RW_IMM_BATCH_BITS + buffer) & 1)
+			take_piece(receiver, path,
+				   rw_imm(rw_imm_slot(imm), buffer, RW_CHUNK_WHOLE, size), size);
+}
+
+void rw_recv_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length)
+{
+	struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
+
+	if (rw_unlikely(rw_imm_kind(imm) == RW_CHUNK_BATCH))
+		take_batch(receiver, path, imm);
+	else
+		take_piece(receiver, path, imm, length);
+}
+
+static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
+						  struct rw_path *path,
+						  const struct rw_completion *completion,
+						  bool single)
+{
+	uint32_t imm = rw_completion_imm(completion), size = imm & RW_IMM_VALUE_MASK;
+	unsigned slot = rw_imm_slot(imm);
+	struct rw_recv *recv = receiver->open[slot];
+
+	if (rw_likely(!(imm & RW_IMM_PIECE_MASK) && recv && recv->request.count == 1 &&
+		      (single || path->keys.local < receiver->comm.conn.members))) {
+		recv->request.sizes[0] = (int)size;
+		rw_window_count_bytes(path, size);
+		receiver->open[slot] = NULL;
+		if (size)
+			rw_deliver_note_port(receiver, recv, path);
+		rw_request_set(&recv->request, RW_REQUEST_DONE);
+	} else {
+		rw_recv_take_chunk(path, imm, rw_completion_length(completion));
+	}
+	rw_window_count_arrival(path);
+}
+
+/* Takes the connection's own chunks inline, until a completion is anything else. */
+static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_recv_comm *receiver, struct rw_cq *cq,
+					     struct rw_path *path, bool single)
+{
+	struct rw_completion batch[RW_POLL_BATCH], *next = batch;
+	int count = rw_cq_next_completions(cq, batch);
+
+	for (; count > 0; next++, count--) {
+		if (!single)
+			path = rw_window_usual_path(&receiver->comm.conn, next, RW_WR_RECV);
+		if (rw_unlikely(single ? !rw_window_is_usual(path, next) : !path))
+			break;
+		take_arrival(receiver, path, next, single);
+	}
+	if (rw_unlikely(count))
+		rw_cq_dispatch(receiver->comm.conn.pool, cq, next, count);
+}
+
+static RW_NOINLINE RW_POOL_LOCKED void progress(struct rw_recv_comm *receiver)
+{
+	const struct rw_conn *conn = &receiver->comm.conn;
+
+	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
+		poll_cq(receiver, conn->schedule.cqs[i], NULL, false);
+}
+
+nccl_result_t rw_recv_test(struct rw_request *request, int *done, int *sizes)
+{
+	struct rw_comm *comm = request->comm;
+	struct rw_recv_comm *receiver = rw_receiver_of(&comm->conn);
+
+	if (rw_pool_try_lock(comm->conn.pool)) {
+		if (rw_likely(comm->single))
+			poll_cq(receiver, comm->single->queue.cq, comm->single, true);
+		else
+			progress(receiver);
+		rw_pool_unlock(comm->conn.pool);
+	}
+	return rw_request_test(request, done, sizes);
+}
+
+/* Offers. */
+
+/* Grouped receives are send/recv operations, which never use LL128. */
+static bool may_be_ll128(const struct rw_recv *recv)
+{
+	bool hinted = rw_host.hints_protocol && rw_settings.optional_recv_completion;
+
+	return rw_settings.ll128_possible && recv->request.count == 1 &&
+	       (recv->hint == NCCL_OPTIONAL_RECV_COMPLETION || !hinted);
+}
+
+static bool may_borrow(const struct rw_recv *recv, unsigned borrowed_slot)
+{
+	for (unsigned i = 0; i < recv->request.count; i++) {
+		const struct rw_mr *mr = recv->buffers[i].mr;
+
+		if (mr->denied[borrowed_slot] ||
+		    (mr->far[borrowed_slot] && may_be_ll128(recv) && !rw_settings.borrow_ll128))
+			return false;
+	}
+	return true;
+}
+
+/* Returns a bit for each borrowed slot that the receive may be written through. */
+static RW_NOINLINE RW_POOL_LOCKED unsigned find_granted(const struct rw_conn *conn,
+							const struct rw_recv *recv)
+{
+	unsigned granted = 0;
+
+	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++)
+		if (conn->keys.borrowed[i].offered && may_borrow(recv, i))
+			granted |= 1U << i;
+	return granted;
+}
+
+/* The arguments of irecv. */
+struct call {
+	unsigned count;
+	void **data;
+	const size_t *sizes;
+	const int *tags;
+	void *const *mrs;
+	void **request;
+};
+
+/* There is room for the offer, and a request is free. path is NULL if the offer must wait. */
+static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, struct rw_path *path,
+						struct call call, bool single)
+{
+	struct rw_comm *comm = &receiver->comm;
+	struct rw_conn *conn = &comm->conn;
+	struct rw_recv *recv = (struct rw_recv *)rw_request_take(comm);
+	struct rw_shape shape = { call.count, single ? 1 : conn->keys.offered_slots };
+	uint32_t seq = comm->seq++;
+	struct rw_offer *offer = rw_comm_offer(comm, seq);
+	uint64_t head;
+
+	receiver->open[seq % RW_RING_SLOTS] = recv;
+	recv->hint = *call.request;
+	*call.request = recv;
+	if (call.count > 1) {
+		recv->request.count = (uint8_t)call.count;
+		recv->request.special = true;
+	}
+	rw_request_set(&recv->request, RW_REQUEST_RECEIVING);
+
+	for (unsigned i = 0; i < call.count; i++) {
+		struct rw_mr *mr = call.mrs[i];
+		rw_half_word *rkeys = rw_offer_rkeys(offer, shape, i);
+		unsigned slot = 0;
+
+		recv->buffers[i].mr = mr;
+		offer->buffers[i] =
+			(struct rw_offer_buffer){ (uintptr_t)call.data[i],
+						  (uint32_t)RW_MIN(call.sizes[i], RW_MAX_MESSAGE),
+						  call.tags[i] };
+		do
+			rkeys[slot] = mr->keys[slot];
+		while (++slot < shape.rkeys);
+	}
+	*rw_offer_credit(offer, shape) = single || path ? rw_window_give_credit(path) : 0;
+
+	if (single)
+		head = comm->single_head | seq;
+	else
+		head = rw_head(seq, shape.count, shape.rkeys,
+			       shape.rkeys > conn->members ? find_granted(conn, recv) : 0,
+			       path ? path->id : 0);
+	offer->head = head;
+	offer->check = rw_offer_check(offer, conn->ring.seed, head, shape, false);
+
+	if (single || (path && rw_window_writes_unsignalled(path)))
+		rw_window_write(path, offer, rw_offer_bytes(shape));
+	else if (path)
+		rw_window_write_signalled(path, offer, rw_offer_bytes(shape), RW_WR_OFFER);
+}
+
+static RW_INLINE RW_POOL_LOCKED bool has_slot(const struct rw_recv_comm *receiver)
+{
+	return receiver->comm.free_requests && !receiver->open[receiver->comm.seq % RW_RING_SLOTS];
+}
+
+static RW_INLINE RW_POOL_LOCKED bool has_room(const struct rw_recv_comm *receiver)
+{
+	const struct rw_path *path = receiver->offer_path;
+
+	return has_slot(receiver) && !receiver->reoffering &&
+	       (!path || rw_window_writes_unsignalled(path) || rw_window_has_room_to_write(path));
+}
+
+/* The last requests are kept for iflush, which cannot be refused. */
+static RW_NOINLINE RW_POOL_LOCKED bool make_room(struct rw_recv_comm *receiver)
+{
+	if (!receiver->comm.free_requests)
+		rw_request_make(&receiver->comm, NCCL_MAX_REQUESTS);
+	if (!has_room(receiver))
+		progress(receiver);
+	return has_room(receiver);
+}
+
+static RW_INLINE RW_POOL_LOCKED void receive(struct rw_recv_comm *receiver, struct call call)
+{
+	struct rw_path *path;
+
+	if (rw_unlikely(!has_room(receiver)) && !make_room(receiver)) {
+		*call.request = NULL;
+		return;
+	}
+	path = receiver->offer_path;
+	post_offer(receiver, path && !path->window.fault.happened ? path : NULL, call, false);
+}
+
+static RW_NOINLINE nccl_result_t receive_slowly(void *comm, int n, void **data, size_t *sizes,
+						int *tags, void **mhandles, void **phandles,
+						void **request)
+{
+	struct rw_recv_comm *receiver = comm;
+	struct rw_conn *conn = &receiver->comm.conn;
+	bool entered = rw_conn_on_slow_path(conn);
+	void *mrs[RW_MAX_RECVS], *made = *request;
+
+	*request = NULL;
+	if (n < 1 || n > RW_MAX_RECVS) {
+		rw_warn("irecv was given %d buffers; it takes 1 to %d (maxRecvs).", n,
+			RW_MAX_RECVS);
+		return NCCL_INVALID_ARGUMENT;
+	}
+	for (int i = 0; i < n; i++) {
+		mrs[i] = mhandles && mhandles[i] ? mhandles[i] : rw_absent_mr(sizes[i]);
+		if (!mrs[i])
+			return NCCL_INVALID_ARGUMENT;
+	}
+	if (entered)
+		rw_comm_enter(&receiver->comm);
+	if (conn->error)
+		return rw_conn_error(conn);
+
+	if (!rw_pool_try_lock(conn->pool))
+		return NCCL_SUCCESS;
+	receive(receiver, (struct call){ (unsigned)n, data, sizes, tags, mrs, &made });
+	rw_pool_unlock(conn->pool);
+	*request = made;
+	if (made && entered)
+		rw_request_started(made, phandles ? phandles[0] : NULL, sizes[0]);
+	return NCCL_SUCCESS;
+}
+
+/* Takes the pool's lock from its caller. */
+static RW_NOINLINE RW_RELEASES(rw_pool_capability)
+nccl_result_t receive_one(struct rw_recv_comm *receiver, void **request, void **data, size_t *sizes,
+			  int *tags, void **mrs)
+{
+	receive(receiver, (struct call){ 1, data, sizes, tags, mrs, request });
+	rw_pool_unlock(receiver->comm.conn.pool);
+	return NCCL_SUCCESS;
+}
+
+nccl_result_t rw_irecv(void *comm, int n, void **data, size_t *sizes, int *tags, void **mhandles,
+		       void **phandles, void **request)
+{
+	struct rw_recv_comm *receiver = comm;
+	struct rw_conn *conn = &receiver->comm.conn;
+	struct rw_path *path;
+
+	if (rw_unlikely(rw_conn_on_slow_path(conn) || n != 1 || !mhandles || !mhandles[0] ||
+			!rw_pool_try_lock(conn->pool)))
+		return receive_slowly(comm, n, data, sizes, tags, mhandles, phandles, request);
+
+	path = receiver->comm.single;
+	if (!path || rw_unlikely(!has_slot(receiver) || !rw_window_writes_unsignalled(path)))
+		return receive_one(receiver, request, data, sizes, tags, mhandles);
+	post_offer(receiver, path, (struct call){ 1, data, sizes, tags, mhandles, request }, true);
+	rw_pool_unlock(conn->pool);
+	return NCCL_SUCCESS;
+}
+
+/* For the connection. */
+
+static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
+{
+	struct rw_recv_comm *receiver = rw_receiver_of(conn);
+	struct rw_path *path = receiver->offer_path;
+	bool single = path && !path->window.fault.happened && !path->keys.local &&
+		      conn->schedule.cq_count == 1 && conn->keys.offered_slots == 1 &&
+		      !receiver->reoffering;
+
+	rw_comm_set_single(&receiver->comm, single ? path : NULL);
+}
+
+/* Each slot is written again byte for byte, so the sender may be reading it meanwhile. */
+static RW_POOL_LOCKED void set_offer_path(struct rw_recv_comm *receiver, struct rw_path *path)
+{
+	unsigned left = 0;
+
+	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
+		left += receiver->open[slot] != NULL;
+	receiver->offer_path = path;
+	receiver->reoffering = path && left;
+	paths_changed(&receiver->comm.conn);
+
+	for (uint32_t seq = receiver->comm.seq; path && left && rw_window_may_post(path); seq++) {
+		const struct rw_offer *offer = rw_comm_offer(&receiver->comm, seq);
+		unsigned bytes = rw_offer_bytes(rw_head_shape(offer->head));
+
+		if (!receiver->open[seq % RW_RING_SLOTS])
+			continue;
+		if (--left)
+			rw_window_write(path, offer, bytes);
+		else
+			rw_window_write_signalled(path, offer, bytes, RW_WR_LAST_REOFFER);
+	}
+}
+
+/* A sound path first, then the newest. */
+static RW_LOOP_LOCKED uint64_t offer_merit(const struct rw_path *path)
+{
+	bool sound =
+		rw_path_in(path, RW_PATH_ACTIVE) && rw_local_status(path->spec.port->index)->up;
+
+	return (uint64_t)sound << 32 | path->id;
+}
+
+/* Offers leave a path only once the sender has fenced it, so that none can land late. */
+static RW_LOOP_LOCKED RW_POOL_LOCKED void resume(struct rw_conn *conn)
+{
+	struct rw_recv_comm *receiver = rw_receiver_of(conn);
+	struct rw_path *best = NULL;
+
+	rw_comm_choose_profiled_qp(&receiver->comm);
+	if (receiver->offer_path && rw_path_in(receiver->offer_path, RW_PATHS_LIVE))
+		return;
+	rw_for_each_path(path, conn)
+		if (rw_path_in(path, RW_PATHS_CARRYING) && !path->window.fault.happened &&
+		    (!best || offer_merit(path) > offer_merit(best)))
+			best = path;
+	set_offer_path(receiver, best);
+}
+
+static RW_POOL_LOCKED void acknowledged(struct rw_path *path, enum rw_wr_kind kind)
+{
+	struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
+
+	if (kind != RW_WR_LAST_REOFFER || path != receiver->offer_path)
+		return;
+	receiver->reoffering = false;
+	paths_changed(path->conn);
+}
+
+static RW_POOL_LOCKED void arrived(struct rw_path *path, const struct rw_completion *completion)
+{
+	take_arrival(rw_receiver_of(path->conn), path, completion, false);
+}
+
+static RW_POOL_LOCKED bool grant_keys(const struct rw_path *path, struct rw_early_keys *early)
+{
+	const struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
+
+	early->until = receiver->comm.seq;
+	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++) {
+		const struct rw_recv *recv = receiver->open[slot];
+
+		if (!recv)
+			continue;
+		if (!may_borrow(recv, path->keys.local - path->conn->members))
+			return false;
+		early->granted |= 1U << slot;
+		for (unsigned i = 0; i < recv->request.count; i++)
+			early->keys[slot][i] = recv->buffers[i].mr->keys[path->keys.local];
+	}
+	return true;
+}
+
+static RW_POOL_LOCKED bool on_gpu(const struct rw_path *path)
+{
+	const struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
+
+	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
+		if (receiver->open[slot] && receiver->open[slot]->buffers[0].mr->on_gpu)
+			return true;
+	return false;
+}
+
+static RW_POOL_LOCKED struct rw_workload workload(struct rw_conn *conn)
+{
+	struct rw_recv_comm *receiver = rw_receiver_of(conn);
+	struct rw_workload load = rw_comm_workload(&receiver->comm);
+
+	load.key_slots = rw_deliver_slots_flushing(receiver);
+	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
+		if (receiver->open[slot])
+			load.key_slots |= receiver->open[slot]->borrowed;
+	return load;
+}
+
+static bool uses(struct rw_request *request, const struct rw_mr *mr)
+{
+	const struct rw_recv *recv = (struct rw_recv *)request;
+
+	if (rw_request_state(request) != RW_REQUEST_RECEIVING)
+		return recv->flush.mr == mr;
+	for (unsigned i = 0; i < request->count; i++)
+		if (recv->buffers[i].mr == mr)
+			return true;
+	return false;
+}
+
+const struct rw_comm_ops rw_recv_ops = {
+	.conn = {
+		.role = RW_RECEIVER,
+		.ring_stride = rw_ring_stride,
+		.paths_changed = paths_changed,
+		.resume = resume,
+		.arrived = arrived,
+		.acknowledged = acknowledged,
+		.grant_keys = grant_keys,
+		.on_gpu = on_gpu,
+		.workload = workload,
+		.review = rw_deliver_review,
+		.conn_changed = rw_listener_conn_changed,
+		.free = rw_comm_free,
+	},
+	.comm_bytes = sizeof(struct rw_recv_comm),
+	.request_bytes = sizeof(struct rw_recv),
+	.max_requests = RW_MAX_RECEIVES,
+	.profiler_opcode = IBV_WC_RECV_RDMA_WITH_IMM,
+	.uses = uses,
+};

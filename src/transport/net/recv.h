@@ -1,0 +1,75 @@
+/* The recv comm: writes an offer for each receive, and counts the chunks that arrive for it. */
+#ifndef RW_TRANSPORT_NET_RECV_H
+#define RW_TRANSPORT_NET_RECV_H
+
+#include "transport/net/request.h"
+
+#define RW_MAX_RECEIVES (3 * NCCL_MAX_REQUESTS) /* with flushes, and those done but not tested */
+
+struct rw_recv_buffer {
+	struct rw_mr *mr;
+	uint32_t counted; /* bytes already credited to a path */
+	uint16_t balance; /* chunks announced, less those that arrived */
+	bool cut;
+	bool last_seen;
+};
+
+/* deliver.c */
+struct rw_flush {
+	struct rw_mr *mr;
+	uint64_t address;
+	uint16_t key_slots; /* a bit for each that is still to be flushed */
+	uint8_t refusals;
+	bool asked;                     /* the service thread for a loopback */
+	uint64_t tickets[RW_KEY_SLOTS]; /* of the read on each; 0: none posted */
+};
+
+/* A free one has arrived and borrowed at 0. */
+struct rw_recv {
+	struct rw_request request;
+	void *hint;        /* what *request held on entry */
+	uint8_t arrived;   /* a bit for each buffer */
+	uint16_t borrowed; /* a bit for each key slot of a borrowed port that carried data */
+	struct rw_recv_buffer buffers[RW_MAX_RECVS];
+	struct rw_flush flush;
+};
+
+/* deliver.c. Sets of key slots have a bit for each. */
+struct rw_flushes {
+	uint16_t unflushed; /* have carried data since the last iflush */
+	uint16_t last_flushed;
+	unsigned count; /* requests that are FLUSHING */
+	uint32_t done;
+};
+
+struct rw_recv_comm {
+	struct rw_comm comm;
+
+	struct rw_path *offer_path RW_POOL_GUARDED; /* NULL: offers wait in the ring */
+	bool reoffering RW_POOL_GUARDED;            /* no slot may be reused yet */
+	struct rw_recv *open[RW_RING_SLOTS] RW_POOL_GUARDED;
+
+	/* deliver.c */
+	struct rw_flushes flushes RW_POOL_GUARDED;
+	uint32_t flushes_seen RW_LOOP_GUARDED;
+	uint64_t flush_stuck_since RW_LOOP_GUARDED;
+
+	/* listener.c, until it is accepted */
+	struct rw_listener *listener RW_LOOP_GUARDED;
+	struct rw_list listener_node;
+};
+
+static RW_INLINE struct rw_recv_comm *rw_receiver_of(const struct rw_conn *conn)
+{
+	return rw_container_of(conn, struct rw_recv_comm, comm.conn);
+}
+
+extern const struct rw_comm_ops rw_recv_ops;
+
+/* test, for a request that is RECEIVING. */
+nccl_result_t rw_recv_test(struct rw_request *request, int *done, int *sizes);
+
+/* Takes a chunk that is not the whole of a lone buffer on a home port. */
+RW_POOL_LOCKED void rw_recv_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length);
+
+#endif

@@ -1,0 +1,3 @@
+#include "transport/path/observer.h"
+
+const struct rw_observer *rw_observer;

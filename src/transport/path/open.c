@@ -1,0 +1,334 @@
+#include "transport/path/open.h"
+
+#include <string.h>
+
+#include "base/random.h"
+#include "transport/path/keys.h"
+#include "transport/path/peer.h"
+#include "transport/path/ports.h"
+#include "transport/path/window.h"
+
+#define FLOW_LABEL_MASK 0xfffffU
+#define DEFAULT_SPEED 10000
+
+_Static_assert(RW_CHUNK_BYTES + RW_SMALLEST_PIECE <= RW_LONG_SCRATCH_BYTES,
+	       "a probe can be as long as any chunk");
+
+static RW_LOOP_LOCKED void tell(struct rw_path *path, enum rw_message_type type)
+{
+	rw_conn_tell(path->conn, path, &(struct rw_message){ .type = (uint8_t)type });
+}
+
+static enum rw_path_event no_resources(struct rw_path *path, int err)
+{
+	path->cause = (struct rw_cause){ RW_CAUSE_NO_RESOURCES, (uint8_t)abs(err), false };
+	return path->spec.port->nic->dead ? RW_EV_FAILED : RW_EV_NO_RESOURCES;
+}
+
+/* Both ends'. */
+
+static int use_scratch(struct rw_path *path, const struct rw_block *scratch)
+{
+	struct rw_keys keys;
+	int err = rw_block_keys(scratch, path->spec.port, &keys, &path->why);
+
+	if (err)
+		return err;
+	path->ends.probe.local = (uintptr_t)scratch->data;
+	path->ends.probe.lkey = keys.local;
+	path->ends.probe.length = (uint32_t)scratch->size;
+	path->ends.scratch_rkey = keys.remote;
+	return 0;
+}
+
+/* A short probe is better than no path, so the long scratch may be missing. */
+static int find_scratch(struct rw_path *path)
+{
+	struct rw_pool *pool = path->conn->pool;
+	const struct rw_block *scratch =
+		path->spec.probe_bytes > RW_SCRATCH_BYTES ? rw_pool_long_scratch(pool) : NULL;
+
+	return scratch && !use_scratch(path, scratch) ? 0 : use_scratch(path, &pool->scratch);
+}
+
+enum rw_path_event rw_open_create_qp(struct rw_path *path)
+{
+	struct rw_conn *conn = path->conn;
+	struct rw_port *port = path->spec.port;
+	bool sends = rw_conn_sends(conn);
+	struct rw_qp_spec spec = {
+		.send_depth = sends && port->adaptive_routing ? 2 * RW_SEND_DEPTH : RW_SEND_DEPTH,
+		.recv_depth = sends ? 0 : RW_RECV_DEPTH,
+		.status = &path->ends.status,
+		.gid = &path->ends.status.gids[path->spec.gid],
+		.remote_read = !sends,
+	};
+	int err = rw_block_keys(&conn->ring.block, port, &path->ends.ring_keys, &path->why);
+
+	path->queue.completed = rw_window_completed;
+	if (!err)
+		err = find_scratch(path);
+	if (!err)
+		err = rw_queue_create(conn->pool, port, &spec, &path->queue, &path->why);
+	return err ? no_resources(path, err) : RW_EV_DONE;
+}
+
+enum rw_path_event rw_open_connect_qp(struct rw_path *path)
+{
+	const struct rw_conn_terms *terms = &path->conn->terms;
+	struct rw_qp_route route = { terms->service_level, terms->traffic_class, 0,
+				     !rw_conn_sends(path->conn) };
+
+	if (route.responder && rw_settings.fifo_traffic_class >= 0)
+		route.traffic_class = (uint8_t)rw_settings.fifo_traffic_class;
+	if (!route.responder && rw_settings.redraw)
+		route.flow_label = (uint32_t)rw_random() & FLOW_LABEL_MASK;
+	return rw_qp_connect(&path->queue.qp, &path->ends.remote, &route, &path->why) ? RW_EV_FAILED
+										      : RW_EV_DONE;
+}
+
+/* Buffers are registered on a borrowed port only now that it is known to be of use. */
+enum rw_path_event rw_open_reserve_keys(struct rw_path *path)
+{
+	if (!rw_path_borrows(path))
+		return RW_EV_DONE;
+	return rw_keys_reserve(path) ? RW_EV_NONE : RW_EV_FAILED;
+}
+
+enum rw_path_event rw_open_register_keys(struct rw_path *path)
+{
+	return rw_keys_fill(path) ? RW_EV_DENIED : RW_EV_DONE;
+}
+
+/* The sender's. */
+
+void rw_open_aim(struct rw_path *path)
+{
+	const struct rw_remote_port *remote = &path->conn->peer->ports[path->spec.remote_port];
+	struct rw_path_ends *ends = &path->ends;
+
+	ends->opened_at = rw_now();
+	ends->status = *rw_local_status(path->spec.port->index);
+	ends->remote.gid = remote->status.gids[path->spec.remote_gid];
+	memcpy(ends->remote_name, remote->name, sizeof(ends->remote_name));
+	ends->speed = RW_MIN(ends->status.speed, remote->status.speed);
+	if (!ends->speed)
+		ends->speed = DEFAULT_SPEED;
+}
+
+enum rw_path_event rw_open_announce(struct rw_path *path)
+{
+	struct rw_message message = { .type = RW_MSG_OPEN };
+
+	message.open.qp = path->queue.qp.address;
+	message.open.unproven = path->spec.unproven;
+	message.open.address = (uintptr_t)path->conn->ring.block.data;
+	message.open.key = path->ends.ring_keys.remote;
+	message.open.probe_bytes = RW_MIN(path->spec.probe_bytes, path->ends.probe.length);
+	message.open.port = path->spec.remote_port;
+	memcpy(message.open.gid, path->ends.remote.gid.raw, sizeof(message.open.gid));
+	memcpy(message.open.port_name, path->spec.port->name, sizeof(message.open.port_name));
+	rw_conn_tell(path->conn, path, &message);
+	return RW_EV_NONE;
+}
+
+void rw_open_take_opened(struct rw_path *path, const struct rw_message *opened)
+{
+	struct rw_span *probe = &path->ends.probe;
+
+	path->ends.remote = opened->open.qp;
+	probe->remote = opened->open.address;
+	probe->rkey = opened->open.key;
+	probe->length = RW_MIN(probe->length, RW_MAX(opened->open.probe_bytes, RW_SCRATCH_BYTES));
+}
+
+void rw_open_start_sending(struct rw_path *path)
+{
+	rw_pool_lock(path->conn->pool);
+	rw_window_open(path);
+	rw_schedule_add(path);
+	rw_pool_unlock(path->conn->pool);
+}
+
+enum rw_path_event rw_open_probe(struct rw_path *path)
+{
+	uint32_t mtu = 128U << RW_MIN(path->queue.qp.address.mtu, path->ends.remote.mtu);
+
+	path->ends.probed = true;
+	rw_pool_lock(path->conn->pool);
+	rw_window_probe(path, RW_MIN(RW_MAX(path->spec.probe_bytes, mtu), path->ends.probe.length));
+	rw_pool_unlock(path->conn->pool);
+	return RW_EV_NONE;
+}
+
+/* A probe that fails gives the path a fault, which recovery sees to. */
+enum rw_path_event rw_open_await_probe(struct rw_path *path)
+{
+	uint64_t waited = rw_now() - path->entered_at;
+	bool answered;
+
+	rw_pool_lock(path->conn->pool);
+	rw_cq_drain(path->conn->pool, path->queue.cq);
+	answered = path->window.probes_answered;
+	rw_pool_unlock(path->conn->pool);
+
+	if (answered)
+		return RW_EV_DONE;
+	if (waited < path->spec.probe_time)
+		return RW_EV_NONE;
+	rw_why_write(&path->why, "a full-size probe on QP %u got no answer in %.1f s",
+		     path->queue.qp.address.qpn, rw_seconds(waited));
+	return RW_EV_FAILED;
+}
+
+enum rw_path_event rw_open_send_use(struct rw_path *path)
+{
+	tell(path, RW_MSG_USE);
+	return rw_path_peer_borrows(path) ? RW_EV_NONE : RW_EV_DONE;
+}
+
+void rw_open_take_keys(struct rw_path *path, const struct rw_message *keys)
+{
+	if (!rw_keys_take_early(path, keys))
+		rw_conn_fail(path->conn, NCCL_SYSTEM_ERROR, RW_CAUSE(NO_MEMORY), RW_NO_MEMORY);
+}
+
+void rw_open_send_drop(struct rw_path *path)
+{
+	tell(path, RW_MSG_DROP);
+}
+
+/* A first path that lacks a resource will not get it by waiting. */
+void rw_open_fail_if_first(struct rw_path *path)
+{
+	struct rw_conn *conn = path->conn;
+
+	if (rw_conn_in(conn, RW_CONNS_NEW) && !path->spec.port->nic->dead &&
+	    !conn->peer->ports[path->spec.remote_port].dead)
+		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, path->cause, "cannot connect %s to %s: %s",
+			     path->spec.port->name, path->ends.remote_name, path->why.text);
+}
+
+void rw_open_take_refusal(struct rw_path *path, const struct rw_message *refused)
+{
+	rw_why_write(&path->why, "at the receiver, %s", refused->trouble.why.text);
+	path->cause = refused->trouble.cause;
+	path->cause.at_peer = true;
+}
+
+void rw_open_take_denial(struct rw_path *path, const struct rw_message *refused)
+{
+	path->why = refused->trouble.why;
+}
+
+/* The receiver's. */
+
+/* The sender names an address, as its index may have moved since the sender heard of it. */
+void rw_open_take_request(struct rw_path *path, const struct rw_message *open)
+{
+	struct rw_path_ends *ends = &path->ends;
+	struct rw_path_spec *spec = &path->spec;
+
+	ends->opened_at = rw_now();
+	ends->status = *rw_local_status(spec->port->index);
+	ends->remote = open->open.qp;
+	ends->probe.remote = open->open.address;
+	ends->probe.rkey = open->open.key;
+	memcpy(ends->remote_name, open->open.port_name, sizeof(ends->remote_name));
+	spec->unproven = open->open.unproven;
+	spec->probe_bytes = open->open.probe_bytes;
+
+	for (spec->gid = 0; spec->gid < ends->status.gid_count; spec->gid++) {
+		const struct rw_gid *gid = &ends->status.gids[spec->gid];
+
+		if (!memcmp(gid->raw, open->open.gid, sizeof(gid->raw)) &&
+		    rw_gids_compatible(gid, &open->open.qp.gid))
+			break;
+	}
+}
+
+enum rw_path_event rw_open_check_address(struct rw_path *path)
+{
+	if (path->ends.status.up && path->spec.gid < path->ends.status.gid_count)
+		return RW_EV_NONE;
+	rw_why_write(&path->why, "%s is down, or has lost its address", path->spec.port->name);
+	return RW_EV_FAILED;
+}
+
+enum rw_path_event rw_open_answer(struct rw_path *path)
+{
+	struct rw_message message = { .type = RW_MSG_OPENED };
+	int err;
+
+	rw_pool_lock(path->conn->pool);
+	rw_window_open(path);
+	err = path->window.fault.err;
+	rw_pool_unlock(path->conn->pool);
+	if (err) {
+		rw_why_write(&path->why, "%s refuses receives (%s). Check dmesg for NIC errors.",
+			     path->spec.port->name, rw_errno_text(err));
+		return no_resources(path, err);
+	}
+
+	message.open.qp = path->queue.qp.address;
+	message.open.address = path->ends.probe.local;
+	message.open.key = path->ends.scratch_rkey;
+	message.open.probe_bytes = path->ends.probe.length;
+	rw_conn_tell(path->conn, path, &message);
+	return RW_EV_NONE;
+}
+
+enum rw_path_event rw_open_send_keys(struct rw_path *path)
+{
+	struct rw_conn *conn = path->conn;
+	struct rw_message message;
+	bool granted;
+
+	if (!rw_path_borrows(path))
+		return RW_EV_DONE;
+	memset(&message, 0, sizeof(message));
+	message.type = RW_MSG_KEYS;
+	message.keys.borrowed_slot = (uint8_t)(path->keys.local - conn->members);
+
+	rw_pool_lock(conn->pool);
+	granted = conn->ops->grant_keys(path, &message.keys.early);
+	if (granted)
+		rw_keys_offer(path);
+	rw_pool_unlock(conn->pool);
+
+	if (granted) {
+		rw_conn_tell(conn, path, &message);
+		return RW_EV_DONE;
+	}
+	rw_why_write(&path->why,
+		     "%s for a receive that may use LL128, as a PCIe host bridge may lie between "
+		     "it and the GPU. Set NCCL_PROTO=^LL128, or NCCL_RAILWEAVE_BORROW_LL128=1 if "
+		     "this host keeps 128-byte writes in order.",
+		     path->spec.port->name);
+	return RW_EV_DENIED;
+}
+
+/* A port can change with no event. */
+void rw_open_doubt_port(struct rw_path *path)
+{
+	rw_local_port_refresh(path->spec.port->index);
+}
+
+static RW_LOOP_LOCKED void refuse(struct rw_path *path, bool hard)
+{
+	struct rw_message message = { .type = RW_MSG_REFUSED,
+				      .trouble = { hard, path->cause, path->why } };
+
+	rw_open_doubt_port(path);
+	rw_conn_tell(path->conn, path, &message);
+}
+
+void rw_open_refuse(struct rw_path *path)
+{
+	refuse(path, false);
+}
+
+void rw_open_refuse_hard(struct rw_path *path)
+{
+	refuse(path, true);
+}

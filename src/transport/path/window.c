@@ -1,0 +1,335 @@
+#include "transport/path/window.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* Writes into the ring are signalled only to free the send queue. It keeps a place for a credit
+ * and one for a probe. */
+#define MAX_WRITES_QUEUED (RW_SEND_DEPTH - 2)
+#define WRITES_PER_SIGNAL 48
+
+#define REFILL_BATCH 16
+
+/* With this little credit left at a refill, the sender is told without waiting for an offer. */
+#define LOW_CREDIT 32
+
+_Static_assert(RW_RECV_DEPTH <= RW_MAX_RECV_CHAIN, "one call fills a receive queue");
+
+static RW_POOL_LOCKED void fault_happened(struct rw_path *path)
+{
+	path->window.fault.happened = true;
+	rw_schedule_refresh(path->conn);
+	rw_conn_wake(path->conn);
+}
+
+void rw_window_refused(struct rw_path *path, int err)
+{
+	if (path->window.fault.happened)
+		return;
+	path->window.fault.err = abs(err);
+	fault_happened(path);
+}
+
+static RW_POOL_LOCKED void commit(struct rw_path *path, struct rw_chain *chain)
+{
+	int err = rw_queue_commit(&path->queue, chain);
+
+	if (err)
+		rw_window_refused(path, err);
+}
+
+/* The sender's. */
+
+/* Under adaptive routing the send queue is twice as deep, as a chunk may be two WRs. */
+static uint32_t max_chunks(const struct rw_path *path, uint32_t extra_writes)
+{
+	uint32_t taken =
+		path->spec.port->adaptive_routing ? RW_DIV_UP(extra_writes, 2) : extra_writes;
+
+	return RW_MAX_CHUNKS - RW_MIN(taken, RW_MAX_CHUNKS);
+}
+
+static RW_POOL_LOCKED void set_extra_writes(struct rw_path *path, uint32_t count)
+{
+	path->window.extra_writes = count;
+	path->window.max_chunks = max_chunks(path, count);
+}
+
+bool rw_window_has_room_for_batch(const struct rw_path *path, unsigned writes)
+{
+	return path->window.posted - path->window.completed <
+	       max_chunks(path, path->window.extra_writes + writes - 1);
+}
+
+void rw_window_read_credit(struct rw_path *path)
+{
+	const struct rw_ring *ring = &path->conn->ring;
+	uint64_t word = rw_word_read(rw_ring_credit(ring, path->slot));
+
+	if (word == rw_credit_word(ring->seed, path->id, (uint32_t)word))
+		rw_window_take_credit(path, (uint32_t)word);
+}
+
+/* Under adaptive routing, only a write without an immediate may be spread over several routes. */
+int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span, uint32_t imm,
+			  bool on_gpu)
+{
+	struct rw_queue *queue = &path->queue;
+	struct rw_span empty = *span;
+	struct rw_chain chain;
+
+	empty.length = 0;
+	rw_chain_begin(&chain);
+	rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), *span,
+		       rw_inline_flag(queue, span->length, on_gpu));
+	rw_chain_write_imm(&chain, path->window.usual_wr_id, empty, RW_SIGNALLED, imm);
+	return rw_queue_commit(queue, &chain);
+}
+
+void rw_window_post_batch(struct rw_path *path, struct rw_chunk chunk, const struct rw_batch *batch,
+			  uint32_t imm)
+{
+	struct rw_queue *queue = &path->queue;
+	struct rw_chain chain;
+
+	rw_chain_begin(&chain);
+	for (unsigned i = 0; i < batch->count; i++) {
+		unsigned flags = rw_inline_flag(queue, chunk.length, batch->on_gpu >> i & 1);
+
+		if (i + 1 < batch->count)
+			rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), batch->spans[i],
+				       flags);
+		else
+			rw_chain_write_imm(&chain, path->window.usual_wr_id, batch->spans[i],
+					   flags | RW_SIGNALLED, imm);
+	}
+	path->chunks[path->window.posted++ % RW_SEND_DEPTH] = chunk;
+	set_extra_writes(path, path->window.extra_writes + batch->count - 1);
+	commit(path, &chain);
+}
+
+void rw_window_take_batch(struct rw_path *path, unsigned writes, uint32_t length)
+{
+	path->window.bytes += (uint64_t)length * (writes - 1);
+	set_extra_writes(path, path->window.extra_writes - (writes - 1));
+}
+
+void rw_window_settle(struct rw_path *path, uint32_t arrived)
+{
+	while (rw_before(path->window.completed, arrived) && !rw_window_is_empty(path))
+		path->conn->ops->delivered(path, rw_window_take_chunk(path));
+	/* Their WRs still fill the send queue, so it takes no more. */
+	path->window.settled = true;
+	rw_schedule_refresh(path->conn);
+}
+
+int rw_window_take_back(struct rw_path *path)
+{
+	struct rw_resend_queue *queue = &path->conn->resend;
+	struct rw_window *window = &path->window;
+	unsigned count = queue->end - queue->first;
+	struct rw_chunk *chunks;
+
+	rw_assert(window->settled && rw_path_in(path, RW_PATH_RESENDING));
+	if (rw_window_is_empty(path))
+		return 0;
+	chunks = malloc((count + window->posted - window->completed) * sizeof(*chunks));
+	if (!chunks)
+		return -ENOMEM;
+
+	if (count)
+		memcpy(chunks, queue->chunks + queue->first, count * sizeof(*chunks));
+	for (uint32_t at = window->completed; at != window->posted; at++)
+		chunks[count++] = path->chunks[at % RW_SEND_DEPTH];
+	window->posted = window->completed;
+
+	free(queue->chunks);
+	*queue = (struct rw_resend_queue){ chunks, 0, count };
+	return 0;
+}
+
+/* The receiver's. */
+
+static RW_POOL_LOCKED void plan_next_signal(struct rw_window *window)
+{
+	uint32_t signal_at = window->signalled + WRITES_PER_SIGNAL - 1;
+	uint32_t full_at = window->completed + MAX_WRITES_QUEUED;
+
+	window->unsignalled_until = rw_before(signal_at, full_at) ? signal_at : full_at;
+}
+
+bool rw_window_may_post(const struct rw_path *path)
+{
+	return !rw_path_in(path, RW_PATHS_FENCED | RW_PATH_CLOSED) &&
+	       !path->window.fault.happened && !path->conn->error;
+}
+
+bool rw_window_has_room_to_write(const struct rw_path *path)
+{
+	return path->window.posted - path->window.completed < MAX_WRITES_QUEUED;
+}
+
+void rw_window_write_signalled(struct rw_path *path, const void *source, uint32_t bytes,
+			       enum rw_wr_kind kind)
+{
+	struct rw_window *window = &path->window;
+	struct rw_span span = { (uintptr_t)source, (uintptr_t)source + window->ring_distance,
+				path->ends.ring_keys.local, path->ends.probe.rkey, bytes };
+	struct rw_chain chain;
+
+	window->signalled = ++window->posted;
+	plan_next_signal(window);
+	rw_assert(window->posted - window->completed <= RW_SEND_DEPTH);
+	rw_chain_begin(&chain);
+	rw_chain_write(&chain, rw_wr_id(&path->queue, window->posted, kind), span,
+		       RW_SIGNALLED | rw_inline_flag(&path->queue, bytes, false));
+	commit(path, &chain);
+}
+
+/* One credit at a time, so that an older one cannot land on a newer. */
+void rw_window_replenish(struct rw_path *path)
+{
+	struct rw_window *window = &path->window;
+	const struct rw_ring *ring = &path->conn->ring;
+	unsigned missing = RW_RECV_DEPTH - (window->recvs_posted - window->arrived);
+
+	if (missing >= REFILL_BATCH && rw_window_may_post(path)) {
+		int err = rw_queue_post_recvs(&path->queue, &missing);
+
+		window->recvs_posted += missing;
+		if (err)
+			rw_window_refused(path, err);
+	}
+	window->replenish_at = window->recvs_posted - (RW_RECV_DEPTH - REFILL_BATCH);
+
+	if (window->credit - window->arrived <= LOW_CREDIT && !window->crediting &&
+	    rw_window_may_post(path)) {
+		rw_word *word = rw_ring_credit(ring, path->slot);
+
+		window->crediting = true;
+		*word = rw_credit_word(ring->seed, path->id, rw_window_give_credit(path));
+		rw_window_write_signalled(path, word, sizeof(*word), RW_WR_CREDIT);
+	}
+}
+
+static RW_POOL_LOCKED void acknowledged(struct rw_path *path, enum rw_wr_kind kind,
+					uint8_t position)
+{
+	path->window.completed += (uint8_t)(position - path->window.completed);
+	plan_next_signal(&path->window);
+	path->conn->ops->acknowledged(path, kind);
+	if (kind == RW_WR_CREDIT) {
+		path->window.crediting = false;
+		rw_window_replenish(path);
+	}
+}
+
+/* Both ends'. */
+
+void rw_window_open(struct rw_path *path)
+{
+	struct rw_window *window = &path->window;
+	struct rw_queue *queue = &path->queue;
+
+	window->credit = RW_RECV_DEPTH;
+	if (rw_conn_sends(path->conn)) {
+		window->usual_wr_id = rw_wr_id(queue, 0, RW_WR_CHUNK);
+		window->split_above = path->spec.port->adaptive_routing
+					      ? (uint32_t)rw_settings.ar_threshold
+					      : UINT32_MAX;
+		set_extra_writes(path, 0);
+		rw_queue_prepare_write_imm(queue, RW_WR_CHUNK);
+		return;
+	}
+	window->usual_wr_id = rw_wr_id(queue, 0, RW_WR_RECV);
+	window->ring_distance = path->ends.probe.remote - (uintptr_t)path->conn->ring.block.data;
+	plan_next_signal(window);
+	rw_queue_prepare_write(queue, RW_WR_OFFER, path->ends.ring_keys.local,
+			       path->ends.probe.rkey);
+	rw_window_replenish(path);
+}
+
+/* The read is as long as the longest write that the receiver makes, and no longer. */
+void rw_window_probe(struct rw_path *path, uint32_t bytes)
+{
+	struct rw_queue *queue = &path->queue;
+	struct rw_span span = path->ends.probe;
+	struct rw_chain chain;
+
+	if (path->window.probing || path->window.fault.happened)
+		return;
+	path->window.probing = true;
+	if (!rw_conn_sends(path->conn)) {
+		rw_window_write_signalled(path, path->conn->ring.block.data, 0, RW_WR_PROBE);
+		return;
+	}
+
+	rw_assert(bytes <= span.length && path->conn->ring.stride <= span.length);
+	rw_chain_begin(&chain);
+	span.length = bytes;
+	if (bytes)
+		rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), span, 0);
+	span.length = path->conn->ring.stride;
+	rw_chain_read(&chain, rw_wr_id(queue, 0, RW_WR_PROBE), span);
+	commit(path, &chain);
+}
+
+static RW_POOL_LOCKED bool involves_gpu(const struct rw_path *path, enum rw_wr_kind kind)
+{
+	if (rw_path_in(path, RW_PATH_CLOSED) || rw_conn_in(path->conn, RW_CONNS_ABANDONED))
+		return false;
+	return (kind == RW_WR_RECV || kind == RW_WR_CHUNK || kind == RW_WR_BODY) &&
+	       path->conn->ops->on_gpu(path);
+}
+
+/* A flush may be polled before the error that caused it. */
+static RW_COLD RW_POOL_LOCKED void failed(struct rw_path *path,
+					  const struct rw_completion *completion)
+{
+	enum rw_wr_kind kind = rw_completion_kind(completion);
+	struct rw_fault *fault = &path->window.fault;
+	bool flushed = rw_completion_status(completion) == IBV_WC_WR_FLUSH_ERR;
+
+	path->window.recvs_failed += kind == RW_WR_RECV;
+	fault->flushes += flushed;
+	if (fault->happened && (flushed || fault->status != IBV_WC_WR_FLUSH_ERR))
+		return;
+
+	fault->status = rw_completion_status(completion);
+	fault->vendor_error = rw_completion_vendor_error(completion);
+	fault->on_gpu = involves_gpu(path, kind);
+	fault_happened(path);
+}
+
+static RW_POOL_LOCKED void chunk_completed(struct rw_path *path)
+{
+	struct rw_chunk chunk;
+	uint64_t now = 0;
+
+	if (path->window.settled)
+		return;
+	chunk = rw_window_take_chunk(path);
+	path->conn->ops->delivered(path, chunk);
+	rw_schedule_delivered(path->conn, path, chunk.length, &now);
+}
+
+void rw_window_completed(struct rw_queue *queue, const struct rw_completion *completion)
+{
+	struct rw_path *path = rw_container_of(queue, struct rw_path, queue);
+	enum rw_wr_kind kind = rw_completion_kind(completion);
+
+	if (rw_completion_status(completion) != IBV_WC_SUCCESS) {
+		failed(path, completion);
+	} else if (kind == RW_WR_CHUNK) {
+		chunk_completed(path);
+	} else if (kind == RW_WR_RECV) {
+		path->conn->ops->arrived(path, completion);
+	} else {
+		if (kind == RW_WR_PROBE) {
+			path->window.probing = false;
+			path->window.probes_answered++;
+		}
+		if (!rw_conn_sends(path->conn))
+			acknowledged(path, kind, rw_completion_position(completion));
+	}
+}

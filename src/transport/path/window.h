@@ -1,0 +1,197 @@
+/*
+ * What is in flight on a path: chunks and credits, the receiver's writes into the ring, and probes.
+ * The sender never has more chunks in flight than receives are posted, so there is no RNR.
+ *
+ * A WR that the NIC refuses still counts as posted, and gives the path a fault.
+ */
+#ifndef RW_TRANSPORT_PATH_WINDOW_H
+#define RW_TRANSPORT_PATH_WINDOW_H
+
+#include "transport/path/scheduler.h"
+#include "transport/queue/cq.h"
+
+/* For its queue. */
+RW_POOL_LOCKED void rw_window_completed(struct rw_queue *queue,
+					const struct rw_completion *completion);
+
+/* Once its QP is connected. The receiver posts its receives. */
+RW_POOL_LOCKED void rw_window_open(struct rw_path *path);
+
+/* Gives it a fault, unless it has one. */
+RW_COLD RW_POOL_LOCKED void rw_window_refused(struct rw_path *path, int err);
+
+/* The sender writes that many bytes and reads some back. The receiver makes an empty write. */
+RW_POOL_LOCKED void rw_window_probe(struct rw_path *path, uint32_t bytes);
+
+static inline RW_POOL_LOCKED uint32_t rw_window_progress(const struct rw_path *path)
+{
+	return path->window.completed + path->window.arrived + path->window.probes_answered;
+}
+
+static inline RW_POOL_LOCKED bool rw_window_is_empty(const struct rw_path *path)
+{
+	return path->window.posted == path->window.completed;
+}
+
+/* The path of a chunk or a receive that has succeeded, if it is this connection's. Else NULL. */
+static RW_INLINE RW_POOL_LOCKED struct rw_path *
+rw_window_usual_path(const struct rw_conn *conn, const struct rw_completion *completion,
+		     enum rw_wr_kind kind)
+{
+	struct rw_queue *queue = rw_completion_queue(conn->pool, completion);
+	struct rw_path *path;
+
+	if (rw_unlikely(!queue || rw_completion_kind(completion) != kind ||
+			rw_completion_status(completion) != IBV_WC_SUCCESS))
+		return NULL;
+	path = rw_container_of(queue, struct rw_path, queue);
+	return rw_likely(path->conn == conn) ? path : NULL;
+}
+
+static RW_INLINE RW_POOL_LOCKED bool rw_window_is_usual(const struct rw_path *path,
+							const struct rw_completion *completion)
+{
+	return rw_completion_wr_id(completion) == path->window.usual_wr_id &&
+	       rw_completion_status(completion) == IBV_WC_SUCCESS;
+}
+
+/* The sender's. */
+
+static RW_INLINE RW_POOL_LOCKED void rw_window_take_credit(struct rw_path *path, uint32_t credit)
+{
+	if (rw_likely(!rw_before(credit, path->window.credit)))
+		path->window.credit = credit;
+}
+
+/* From the path's own word in the ring. */
+RW_POOL_LOCKED void rw_window_read_credit(struct rw_path *path);
+
+static RW_INLINE RW_POOL_LOCKED bool rw_window_has_credit(const struct rw_path *path)
+{
+	return rw_before(path->window.posted, path->window.credit);
+}
+
+static RW_INLINE RW_POOL_LOCKED bool rw_window_has_room(const struct rw_path *path)
+{
+	return path->window.posted - path->window.completed < path->window.max_chunks;
+}
+
+RW_POOL_LOCKED bool rw_window_has_room_for_batch(const struct rw_path *path, unsigned writes);
+
+RW_POOL_LOCKED int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span,
+					 uint32_t imm, bool on_gpu);
+
+static RW_INLINE RW_POOL_LOCKED void rw_window_post(struct rw_path *path, struct rw_chunk chunk,
+						    struct rw_span span, uint32_t imm, bool on_gpu)
+{
+	int err;
+
+	path->chunks[path->window.posted++ % RW_SEND_DEPTH] = chunk;
+	if (span.length > path->window.split_above) {
+		struct rw_span copy = span; /* keeps the other branch in registers */
+
+		err = rw_window_post_in_two(path, &copy, imm, on_gpu);
+	} else {
+		err = rw_queue_write_imm(&path->queue, span, imm, on_gpu);
+	}
+	if (rw_unlikely(err))
+		rw_window_refused(path, err);
+}
+
+/* Several writes as one chunk: one doorbell, and one completion at each end. */
+struct rw_batch {
+	unsigned count;
+	uint32_t on_gpu; /* a bit for each */
+	struct rw_span spans[RW_MAX_CHAIN];
+};
+
+RW_POOL_LOCKED void rw_window_post_batch(struct rw_path *path, struct rw_chunk chunk,
+					 const struct rw_batch *batch, uint32_t imm);
+
+/* Takes the oldest chunk, which has arrived. */
+static RW_INLINE RW_POOL_LOCKED struct rw_chunk rw_window_take_chunk(struct rw_path *path)
+{
+	struct rw_chunk chunk = path->chunks[path->window.completed++ % RW_SEND_DEPTH];
+
+	path->window.bytes += chunk.length;
+	return chunk;
+}
+
+/* Follows it, for a chunk that was a batch of that many writes. */
+RW_POOL_LOCKED void rw_window_take_batch(struct rw_path *path, unsigned writes, uint32_t length);
+
+/* NULL: none is in flight. */
+static inline RW_POOL_LOCKED const struct rw_chunk *rw_window_oldest(const struct rw_path *path)
+{
+	return rw_window_is_empty(path) ? NULL
+					: &path->chunks[path->window.completed % RW_SEND_DEPTH];
+}
+
+/* Takes the receiver's word that this many chunks arrived, in place of any more completions. */
+RW_POOL_LOCKED void rw_window_settle(struct rw_path *path, uint32_t arrived);
+
+/* Queues a fenced and settled path's other chunks to be sent again. It allocates. */
+RW_POOL_LOCKED int rw_window_take_back(struct rw_path *path);
+
+/* NULL: there is none. */
+static RW_INLINE RW_POOL_LOCKED const struct rw_chunk *rw_resend_peek(const struct rw_conn *conn)
+{
+	return conn->resend.first == conn->resend.end ? NULL
+						      : &conn->resend.chunks[conn->resend.first];
+}
+
+static inline RW_POOL_LOCKED void rw_resend_pop(struct rw_conn *conn)
+{
+	conn->resend.first++;
+}
+
+/* The receiver's. */
+
+/* Posts receives, and gives credit, as far as either is due. */
+RW_POOL_LOCKED void rw_window_replenish(struct rw_path *path);
+
+static RW_INLINE RW_POOL_LOCKED void rw_window_count_bytes(struct rw_path *path, uint32_t bytes)
+{
+	path->window.bytes += bytes;
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_window_count_arrival(struct rw_path *path)
+{
+	if (rw_unlikely(++path->window.arrived == path->window.replenish_at))
+		rw_window_replenish(path);
+}
+
+/* The credit, for a slot that is about to be written over the path. */
+static RW_INLINE RW_POOL_LOCKED uint32_t rw_window_give_credit(struct rw_path *path)
+{
+	return path->window.credit = path->window.recvs_posted;
+}
+
+/* Whether it may be posted to at all, and whether its send queue has room for a slot. */
+RW_POOL_LOCKED bool rw_window_may_post(const struct rw_path *path);
+RW_POOL_LOCKED bool rw_window_has_room_to_write(const struct rw_path *path);
+
+/* Whether it has room, and the next write needs no signal. */
+static RW_INLINE RW_POOL_LOCKED bool rw_window_writes_unsignalled(const struct rw_path *path)
+{
+	return rw_before(path->window.posted, path->window.unsignalled_until);
+}
+
+/* These write part of the ring to the same place in the sender's. */
+
+RW_POOL_LOCKED void rw_window_write_signalled(struct rw_path *path, const void *source,
+					      uint32_t bytes, enum rw_wr_kind kind);
+
+static RW_INLINE RW_POOL_LOCKED void rw_window_write(struct rw_path *path, const void *source,
+						     uint32_t bytes)
+{
+	int err;
+
+	path->window.posted++;
+	err = rw_queue_write(&path->queue, (uintptr_t)source,
+			     (uintptr_t)source + path->window.ring_distance, bytes);
+	if (rw_unlikely(err))
+		rw_window_refused(path, err);
+}
+
+#endif

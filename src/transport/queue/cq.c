@@ -1,0 +1,186 @@
+#include "transport/queue/cq.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define FIRST_CQ_ENTRIES 512U
+#define MAX_CQ_ENTRIES 4096U
+#define FIRST_QUEUES 16U
+
+void rw_cq_dispatch(struct rw_pool *pool, struct rw_cq *cq, const struct rw_completion *batch,
+		    int count)
+{
+	if (rw_unlikely(count < 0))
+		rw_cq_mark_broken(cq); /* the watchdog fails its paths */
+
+	for (int i = 0; i < count; i++) {
+		struct rw_queue *queue = rw_completion_queue(pool, &batch[i]);
+
+		if (queue)
+			queue->completed(queue, &batch[i]);
+	}
+}
+
+int rw_cq_poll(struct rw_pool *pool, struct rw_cq *cq)
+{
+	struct rw_completion batch[RW_POLL_BATCH];
+	int count = rw_cq_next_completions(cq, batch);
+
+	rw_cq_dispatch(pool, cq, batch, count);
+	return count;
+}
+
+void rw_cq_drain(struct rw_pool *pool, struct rw_cq *cq)
+{
+	int left = cq->cq->cqe;
+	int count;
+
+	do {
+		count = rw_cq_poll(pool, cq);
+		left -= count;
+	} while (count > 0 && left >= 0);
+}
+
+/* Each CQ is larger than the last, so few connections pin little and many need few CQs. */
+static int add_cq(struct rw_pool_port *at, struct rw_port *port, unsigned entries,
+		  struct rw_why *why)
+{
+	unsigned size = RW_MIN(RW_MAX(2 * at->last_cq_entries, FIRST_CQ_ENTRIES), MAX_CQ_ENTRIES);
+	struct rw_cq *cq = calloc(1, sizeof(*cq));
+	int err;
+
+	if (!cq)
+		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
+
+	/* Providers add one entry, then round up to a power of two. */
+	cq->room = RW_MAX(RW_MIN(size - 1, (unsigned)port->nic->max_cqe), entries);
+	err = rw_cq_create(port, cq->room, &cq->cq, why);
+	if (err) {
+		free(cq);
+		return err;
+	}
+	cq->next = at->cqs;
+	at->cqs = cq;
+	at->last_cq_entries = size;
+	return 0;
+}
+
+static struct rw_cq *cq_with_room(const struct rw_pool_port *at, unsigned entries)
+{
+	struct rw_cq *cq = at->cqs;
+
+	while (cq && (cq->room < entries || cq->broken))
+		cq = cq->next;
+	return cq;
+}
+
+static int grow_table(struct rw_pool *pool, struct rw_why *why)
+{
+	unsigned count = RW_MAX(2 * pool->queue_count, FIRST_QUEUES);
+	struct rw_queue_entry *table =
+		count <= RW_WR_INDEX_MASK ? calloc(count, sizeof(*table)) : NULL;
+	struct rw_queue_entry *old = pool->queues;
+
+	if (!table)
+		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
+	if (old)
+		memcpy(table, old, pool->queue_count * sizeof(*table));
+	for (unsigned i = pool->queue_count; i < count; i++)
+		table[i] = (struct rw_queue_entry){ .id = i, .next_free = i + 1 };
+
+	rw_pool_lock(pool);
+	pool->queues = table;
+	pool->queue_count = count;
+	rw_pool_unlock(pool);
+	free(old);
+	return 0;
+}
+
+static void next_generation(struct rw_queue_entry *entry)
+{
+	entry->id = (entry->id + RW_WR_INDEX_MASK + 1) & UINT64_MAX >> RW_WR_QUEUE_SHIFT;
+}
+
+static void enter_in_table(struct rw_pool *pool, struct rw_queue *queue)
+{
+	struct rw_queue_entry *entry = &pool->queues[pool->first_free_queue];
+
+	rw_pool_lock(pool);
+	pool->first_free_queue = entry->next_free;
+	entry->queue = queue;
+	next_generation(entry);
+	queue->wr_id_base = entry->id << RW_WR_QUEUE_SHIFT;
+	rw_pool_unlock(pool);
+}
+
+static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
+		   struct rw_queue *queue, struct rw_why *why)
+{
+	struct rw_pool_port *at = &pool->ports[port->index];
+	struct rw_cq *cq;
+	int err = 0;
+
+	pthread_mutex_lock(&pool->growth);
+	cq = cq_with_room(at, entries);
+	if (!cq) {
+		err = add_cq(at, port, entries, why);
+		cq = at->cqs;
+	}
+	if (!err && pool->first_free_queue == pool->queue_count)
+		err = grow_table(pool, why);
+	if (!err) {
+		cq->room -= entries;
+		queue->cq = cq;
+		queue->cq_entries = entries;
+		enter_in_table(pool, queue);
+	}
+	pthread_mutex_unlock(&pool->growth);
+	return err;
+}
+
+int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spec *spec,
+		    struct rw_queue *queue, struct rw_why *why)
+{
+	int err = reserve(pool, port, spec->send_depth + spec->recv_depth, queue, why);
+
+	if (err)
+		return err;
+	spec->cq = queue->cq->cq;
+	return rw_qp_create(port, spec, &queue->qp, why);
+}
+
+void rw_queue_destroy(struct rw_pool *pool, struct rw_queue *queue)
+{
+	unsigned index = (unsigned)(queue->wr_id_base >> RW_WR_QUEUE_SHIFT) & RW_WR_INDEX_MASK;
+
+	rw_qp_destroy(&queue->qp);
+	if (!queue->cq)
+		return;
+
+	pthread_mutex_lock(&pool->growth);
+	rw_pool_lock(pool);
+	next_generation(&pool->queues[index]);
+	pool->queues[index].next_free = pool->first_free_queue;
+	pool->first_free_queue = index;
+	/* On some providers CQEs outlive their QP, and would take the next one's room. */
+	rw_cq_drain(pool, queue->cq);
+	rw_pool_unlock(pool);
+
+	queue->cq->room += queue->cq_entries;
+	queue->cq = NULL;
+	pthread_mutex_unlock(&pool->growth);
+}
+
+void rw_cqs_destroy(struct rw_pool *pool)
+{
+	for (unsigned i = 0; i < rw_port_count(); i++) {
+		while (pool->ports[i].cqs) {
+			struct rw_cq *cq = pool->ports[i].cqs;
+
+			pool->ports[i].cqs = cq->next;
+			rw_cq_destroy(rw_port_at(i), cq->cq);
+			free(cq);
+		}
+	}
+	free(pool->queues);
+}

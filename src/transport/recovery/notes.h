@@ -1,0 +1,100 @@
+/*
+ * What recovery keeps beside each connection and path. Each part is written by the one file that
+ * it names, with the loop's lock.
+ */
+#ifndef RW_TRANSPORT_RECOVERY_NOTES_H
+#define RW_TRANSPORT_RECOVERY_NOTES_H
+
+#include "base/settings.h"
+#include "transport/path/peer.h"
+#include "transport/recovery/timing.h"
+
+struct rw_path_notes {
+	/* planner.c, at the sender */
+	struct rw_port_pair *pair;
+	bool redrawing;
+
+	/* health.c */
+	struct {
+		bool stalled;   /* suspect for lack of progress, rather than by an event */
+		bool failed;    /* its fault has been seen to */
+		bool port_lost; /* while it was joining */
+		uint32_t progress_when_suspected;
+		uint64_t timeout_when_suspected; /* paths that stall together raise it only once */
+		uint64_t complain_at;            /* receiver: when to tell of the stall again */
+	} health;
+
+	/* watchdog.c, as of its last visit */
+	struct {
+		uint32_t progress;
+		uint32_t completed;
+		uint64_t progress_at; /* 0: nothing was outstanding */
+	} watch;
+
+	/* slowness.c, likewise */
+	struct {
+		uint64_t bytes;
+		uint64_t measured;
+		uint32_t arrived;
+		uint8_t score;
+		bool slow;
+	} pace;
+
+	uint64_t published_bytes; /* publish.c */
+};
+
+struct rw_conn_notes {
+	/* planner.c, at the sender */
+	struct {
+		bool started;
+		bool awaits_load; /* on a bond, to open more paths */
+		uint8_t paths_per_pair;
+		uint64_t round_began;  /* an alternate that was tried since has had its turn */
+		uint64_t denied_local; /* a bit for each port that it may not borrow */
+		uint64_t denied_remote;
+		uint64_t denied_until;
+		struct rw_why *denial;
+	} plan;
+
+	uint64_t raised_timeout; /* health.c: the stall timeout, if above the setting */
+
+	/* grace.c */
+	struct {
+		uint64_t stuck_for;  /* sender: time in use without a path, since data last moved */
+		uint64_t quiet_for;  /* time in use since something last completed */
+		uint64_t visited_at; /* in running time; 0 if it has been idle since */
+	} grace;
+
+	/* watchdog.c */
+	struct rw_conn *conn;
+	struct rw_timer review_timer;
+
+	/* publish.c: how much of it is in the counters already */
+	struct rw_ledger {
+		uint32_t slot;
+		uint32_t peer;
+		bool has_peer;
+		bool failed;
+		uint32_t seq;
+		uint32_t pathless_visits;
+		uint64_t first_seen;
+		uint64_t still_since;
+	} ledger;
+};
+
+/* One of the connection's active paths, or NULL. */
+static inline struct rw_path *rw_active_path(const struct rw_conn *conn)
+{
+	rw_for_each_path(path, conn)
+		if (rw_path_in(path, RW_PATH_ACTIVE))
+			return path;
+	return NULL;
+}
+
+/* How long a path may go without progress. */
+static inline RW_LOOP_LOCKED uint64_t rw_stall_timeout(const struct rw_conn *conn)
+{
+	return RW_MAX(conn->notes->raised_timeout, (uint64_t)rw_settings.stall_ms * RW_MSEC);
+}
+
+#endif

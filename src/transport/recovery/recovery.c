@@ -1,0 +1,119 @@
+#include "transport/recovery/recovery.h"
+
+#include "transport/path/observer.h"
+#include "transport/recovery/grace.h"
+#include "transport/recovery/health.h"
+#include "transport/recovery/planner.h"
+#include "transport/recovery/publish.h"
+#include "transport/recovery/report.h"
+#include "transport/recovery/watchdog.h"
+
+static RW_LOOP_LOCKED void conn_changed(struct rw_conn *conn)
+{
+	if (rw_conn_in(conn, RW_CONN_CONNECTING))
+		rw_watchdog_add(conn);
+	if (rw_conn_in(conn, RW_CONN_LINGERING | RW_CONN_FAILED) ||
+	    (rw_conn_in(conn, RW_CONN_OPENING) && rw_conn_sends(conn)))
+		rw_conn_review_soon(conn);
+	if (rw_conn_in(conn, RW_CONN_LEFT | RW_CONN_FAILED | RW_CONN_CLOSED))
+		rw_publish_conn(conn);
+	if (rw_conn_in(conn, RW_CONN_CLOSED)) {
+		rw_watchdog_remove(conn);
+		rw_plan_forget_denial(conn);
+	}
+}
+
+static RW_LOOP_LOCKED void attempt_ended(struct rw_path *path, enum rw_path_state from,
+					 enum rw_path_event event)
+{
+	bool denied_there = event == RW_EV_REFUSED_HARD && from == RW_PATH_SHARING_KEYS;
+	bool denied = denied_there || event == RW_EV_DENIED;
+	bool failed = !denied && event != RW_EV_DROP && rw_conn_in(path->conn, RW_CONNS_RUNNING);
+
+	if (denied)
+		rw_plan_denied(path, !denied_there);
+	rw_port_pair_path_dropped(path, failed ? &path->why : NULL);
+	rw_conn_review_soon(path->conn);
+}
+
+static RW_LOOP_LOCKED void sending_path_changed(struct rw_path *path, enum rw_path_state from,
+						enum rw_path_event event)
+{
+	struct rw_conn *conn = path->conn;
+
+	if (rw_path_in(path, RW_PATH_READY)) {
+		if (from == RW_PATH_PROBING)
+			rw_port_pair_proved(path);
+		else
+			rw_report_mtu(path);
+		rw_conn_review_soon(conn);
+	} else if (rw_path_in(path, RW_PATH_PROBING) && path->notes->pair->prober == path) {
+		rw_wake_senders(conn->peer); /* its lead over the next pair now runs out sooner */
+	} else if (rw_path_in(path, RW_PATH_RESENDING)) {
+		rw_grace_note_deliveries(conn); /* the watchdog will not see this path again */
+	} else if (rw_path_in(path, RW_PATH_CLOSED) && from & RW_PATHS_OPENING) {
+		attempt_ended(path, from, event);
+	}
+}
+
+/* An idle connection is put in order at its next use. */
+static RW_LOOP_LOCKED void unsettle(struct rw_conn *conn)
+{
+	rw_pool_lock(conn->pool);
+	rw_conn_set_unsettled(conn, true);
+	if (conn->use.busy)
+		rw_conn_wake(conn);
+	rw_pool_unlock(conn->pool);
+}
+
+static RW_LOOP_LOCKED void path_changed(struct rw_path *path, enum rw_path_state from,
+					enum rw_path_event event)
+{
+	if (rw_conn_sends(path->conn))
+		sending_path_changed(path, from, event);
+
+	if (rw_path_in(path, RW_PATH_ACTIVE) && from == RW_PATH_SHARING_KEYS)
+		rw_conn_review_soon(path->conn);
+	else if (rw_path_in(path, RW_PATH_SUSPECT) && rw_conn_sends(path->conn))
+		unsettle(path->conn);
+	else if (rw_path_in(path, RW_PATH_STOPPING))
+		rw_health_fenced(path, from);
+	else if (rw_path_in(path, RW_PATH_CLOSED) && from & RW_PATHS_FENCED)
+		rw_publish_path_closed(path);
+}
+
+/* The path may have failed, or come back to life, since the question. */
+static RW_LOOP_LOCKED void path_answered(struct rw_path *path)
+{
+	struct rw_conn *conn = path->conn;
+
+	rw_pool_lock(conn->pool);
+	rw_conn_drain_cqs(conn);
+	rw_pool_unlock(conn->pool);
+	rw_health_check(conn);
+	rw_plan_answered(path);
+}
+
+void rw_recovery_start(void)
+{
+	static const struct rw_observer observer = {
+		.conn_notes_bytes = sizeof(struct rw_conn_notes),
+		.path_notes_bytes = sizeof(struct rw_path_notes),
+		.conn_changed = conn_changed,
+		.path_changed = path_changed,
+		.path_suspected = rw_health_complaint,
+		.path_answered = path_answered,
+		.port_read = rw_health_port_read,
+		.remote_port_read = rw_health_remote_port_read,
+		.died = rw_health_died,
+		.wake = rw_watchdog_wake,
+	};
+
+	rw_observer = &observer;
+	rw_report_start();
+}
+
+void rw_recovery_stop(void)
+{
+	rw_watchdog_stop();
+}

@@ -1,0 +1,54 @@
+/* Every time that recovery goes by, apart from the two settings: stall timeout and grace period. */
+#ifndef RW_TRANSPORT_RECOVERY_TIMING_H
+#define RW_TRANSPORT_RECOVERY_TIMING_H
+
+#include "base/clock.h"
+
+/* The watchdog's visits: under ten wake-ups a second, and two to the default stall timeout. */
+#define RW_TICK (105 * RW_MSEC)
+
+/* While the control link is down, a probe this often shows that the peer is still there. */
+#define RW_SIGN_OF_LIFE_GAP (500 * RW_MSEC)
+
+/* A retiring path is looked at this often, as no event says that its last chunk has arrived. */
+#define RW_RETIRING_POLL RW_MSEC
+
+/* The lead that an attempt on one port pair has, before the next is tried beside it. */
+#define RW_OPEN_STAGGER (30 * RW_MSEC)
+#define RW_PROBE_STAGGER (3 * RW_MSEC)         /* what is left of it once the probe is out */
+#define RW_FIRST_PROBE_STAGGER (250 * RW_MSEC) /* at set-up no traffic waits, and ARP may be slow \
+						*/
+
+/* How long a probe may take. It grows with each failure, in case the way is only slow. */
+#define RW_FIRST_PROBE_TIME RW_SEC
+#define RW_LONGEST_PROBE_TIME (3 * RW_SEC)
+
+/* An alternate that has carried nothing for this long may have gone with the present outage. */
+#define RW_PROOF_LIFE RW_SEC
+
+/* Between probes of a port pair that is down. */
+#define RW_FIRST_BACKOFF (5 * RW_MSEC)
+#define RW_LONGEST_BACKOFF (3 * RW_SEC)
+#define RW_LONGEST_HOPELESS_BACKOFF (60 * RW_SEC) /* it never worked, and another pair does */
+
+/* Before traffic returns. Each outage that soon follows another doubles the wait. */
+#define RW_FIRST_HOLD (125 * RW_MSEC)
+#define RW_LONGEST_HOLD (6 * RW_SEC)
+#define RW_FLAP_MEMORY (60 * RW_SEC)
+
+/* A port that a buffer was denied is asked again after this, as the buffer may have gone. */
+#define RW_DENIAL_TIME (5 * RW_SEC)
+
+/* An outage that ends sooner gets a single line in the log. */
+#define RW_QUIET_OUTAGE RW_SEC
+
+/* A peer's service thread that runs answers a ping within this. */
+#define RW_SLOWEST_ANSWER RW_SEC
+
+/* The control link says better why it never connected, so it gets this long beyond the grace. */
+#define RW_LINK_ALLOWANCE (2 * RW_SEC)
+
+/* Until it has connected, a peer's name is incomplete. Only a slower set-up is published so. */
+#define RW_QUIET_SET_UP (2 * RW_SEC)
+
+#endif
