@@ -18,7 +18,7 @@ struct rw_spin {
 	atomic_uchar wanted; /* 0, or one more than the times that a visitor has yielded for it */
 };
 
-RW_COLD bool rw_spin_contend(struct rw_spin *spin);
+bool rw_spin_contend(struct rw_spin *spin);
 RW_COLD void rw_spin_wait(struct rw_spin *spin);
 
 static RW_INLINE bool rw_spin_take(struct rw_spin *spin)
@@ -29,9 +29,10 @@ static RW_INLINE bool rw_spin_take(struct rw_spin *spin)
 /* For the poller. False: it stayed held for some microseconds, so its holder may not be running. */
 static RW_INLINE bool rw_spin_try_lock(struct rw_spin *spin)
 {
-	return rw_likely(!atomic_load_explicit(&spin->wanted, memory_order_relaxed) &&
-			 rw_spin_take(spin)) ||
-	       rw_spin_contend(spin);
+	if (rw_likely(!atomic_load_explicit(&spin->wanted, memory_order_relaxed)) &&
+	    rw_likely(rw_spin_take(spin)))
+		return true;
+	return rw_spin_contend(spin);
 }
 
 /* For a visitor. */

@@ -21,7 +21,6 @@
 #define MIN_INTERVAL (20 * RW_MSEC)
 #define MAX_PAUSE RW_SEC
 #define CONNECT_TIME (250 * RW_MSEC) /* doubles with each round, three times */
-#define HURRIED_CONNECT_TIME (50 * RW_MSEC)
 #define LONG_WAIT (5 * RW_SEC)
 #define LOG_INTERVAL (60 * RW_SEC)
 #define DENIALS_FOR_GONE 3
@@ -382,7 +381,7 @@ void rw_dial_soon(struct rw_link *link)
 	wake_at(link, when);
 }
 
-void rw_dial_hurry(struct rw_link *link)
+void rw_dial_hurry(struct rw_link *link, uint64_t connect_time)
 {
 	struct rw_dial *dial = &link->dial;
 
@@ -390,7 +389,7 @@ void rw_dial_hurry(struct rw_link *link)
 		rw_dial_soon(link);
 	} else if (!dial->greeted && link->peer_serial) {
 		dial->hurried = true;
-		wake_at(link, RW_MAX(rw_now(), dial->started + HURRIED_CONNECT_TIME));
+		wake_at(link, RW_MAX(rw_now(), dial->started + connect_time));
 	}
 }
 

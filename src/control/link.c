@@ -9,6 +9,7 @@
 
 /* How long a ping has to reach the peer's kernel, once the route is in doubt. */
 #define DOUBT_TIME (20 * RW_MSEC)
+#define HURRIED_CONNECT_TIME (50 * RW_MSEC)
 
 void rw_link_send(struct rw_link *link, const void *data, size_t size)
 {
@@ -24,18 +25,28 @@ void rw_link_send(struct rw_link *link, const void *data, size_t size)
 		rw_dial_soon(link);
 }
 
-void rw_link_doubt(struct rw_link *link)
+static RW_LOOP_LOCKED void doubt(struct rw_link *link, uint64_t connect_time)
 {
 	if (link->lost || rw_link_is_self(link))
 		return;
 	if (link->silent_since) {
-		rw_dial_hurry(link);
+		rw_dial_hurry(link, connect_time);
 	} else if (!link->pinged) {
 		link->pinged = true;
 		rw_link_send_frame(link, RW_FRAME_PING, NULL, 0);
 		if (!link->lost)
 			rw_link_check_within(link, DOUBT_TIME);
 	}
+}
+
+void rw_link_doubt(struct rw_link *link)
+{
+	doubt(link, HURRIED_CONNECT_TIME);
+}
+
+void rw_link_route_changed(struct rw_link *link)
+{
+	doubt(link, 0);
 }
 
 static RW_LOOP_LOCKED int start_link(const struct rw_identity *peer, struct rw_link **out,

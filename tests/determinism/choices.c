@@ -1,4 +1,4 @@
-/* Which pair of ports stands in for one that has failed. */
+/* Which port pair takes over from one that has failed. */
 #include <stdio.h>
 
 #include "determinism/script.h"
@@ -39,8 +39,8 @@ static void begin_with_sleeper(struct flow **finder, struct flow **sleeper, uint
 	world_run(RW_SEC, NULL);
 }
 
-/* One connection finds the stand-in and falls idle. The other was idle when the port failed. */
-static void connection_that_wakes_in_an_outage_takes_the_nearest_stand_in(void **state)
+/* One connection finds the alternate and falls idle. The other was idle when the port failed. */
+static void connection_that_wakes_in_an_outage_takes_the_nearest_alternate(void **state)
 {
 	struct flow *finder, *sleeper;
 	uint64_t done;
@@ -75,7 +75,7 @@ static void connection_that_wakes_in_an_outage_does_not_repeat_a_long_search(voi
 	script_end();
 }
 
-/* The stand-in is the home pair of a connection that waits for offers, so its proof is old. */
+/* The alternate is the home pair of a connection that waits for offers, so its proof is old. */
 static void probing_a_healthy_pair_again_is_no_outage(void **state)
 {
 	const struct flow_plan plans[] = { steady_flow(0), steady_flow(1) };
@@ -112,44 +112,154 @@ static void assert_traffic_returns_home(void)
 	assert_int_equal(fabric_counters("h1:n1").bytes_received, spare);
 }
 
-/* Returns the share of receives that finish, while the home pair passes probes and loses offers. */
-static double share_despite_lost_offers(int command_ms, bool striped)
+/* Once the traffic has left, no new path is used until the fault is mended; then it returns. */
+static void assert_home_is_left_until_mended(struct flow *flow, const char *port)
 {
-	struct flow_plan plan = steady_flow(0);
-	const uint64_t length = 2 * MINUTE;
+	unsigned long uses, fences;
+	unsigned done;
+
+	world_run(10 * RW_SEC, NULL);
+	assert_true(fabric_counters("*").packets_dropped);
+	uses = messages_seen[RW_MSG_USE];
+	fences = messages_seen[RW_MSG_FENCE];
+	done = flow->ends[RECEIVER].done;
+	flow->longest_gap = 0;
+
+	world_run(2 * MINUTE, NULL);
+	assert_int_equal(messages_seen[RW_MSG_USE], uses);
+	assert_int_equal(messages_seen[RW_MSG_FENCE], fences);
+	assert_true(flow->ends[RECEIVER].done > done);
+	assert_in_range(take_stall(flow), 0, flow->plan.pace + 50 * RW_MSEC);
+
+	fabric_fault("heal %s", port);
+	assert_traffic_returns_home();
+	script_end();
+}
+
+static void begin_with_spare(int command_ms, const char *settings)
+{
 	char fabric[128];
-	struct flow *flow;
-	uint64_t done;
 
 	snprintf(fabric, sizeof(fabric),
 		 "fabric 1\ncost command=%dms\nhost h count=3\n nic n{n} count=2\n", command_ms);
 	world_begin(1);
-	job_begin(fabric, striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
-	plan.pace = 20 * RW_MSEC;
-	flow = job_add(&plan);
-	script_warm_up();
-	fabric_fault("drop h1:n0 dir=out what=data");
-	done = flow->ends[RECEIVER].done;
-	world_run(length, NULL);
-	done = flow->ends[RECEIVER].done - done;
-	assert_true(fabric_counters("h1:n0").packets_dropped);
-	fabric_fault("heal h1:n0");
-	assert_traffic_returns_home();
-	script_end();
-	return (double)(done * plan.pace) / (double)length;
+	job_begin(fabric, settings);
+	job.longest_nap = 5 * RW_MSEC;
 }
 
-/* Slow commands let the home pair's attempt come up just after the stand-in's. */
-static void stand_in_is_kept_when_the_home_pair_answers_second(void **state)
+/* Slow commands let the home pair's attempt come up just after the alternate's. */
+static void port_that_loses_only_the_receivers_writes_is_left_until_mended(void **state)
 {
+	struct flow_plan plan = steady_flow(0);
+
+	plan.pace = 20 * RW_MSEC;
 	for (int striped = 0; striped < 2; striped++) {
 		for (int command_ms = 5; command_ms <= 20; command_ms *= 2) {
-			double share = share_despite_lost_offers(command_ms, striped);
+			struct flow *flow;
 
-			print_message("lost offers, %d ms commands%s: %.0f%% of receives\n",
-				      command_ms, striped ? ", striped" : "", 100 * share);
-			assert_true(share > 0.5);
+			begin_with_spare(command_ms, striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
+			flow = job_add(&plan);
+			script_warm_up();
+			fabric_fault("drop h1:n0 dir=out what=data");
+			assert_home_is_left_until_mended(flow, "h1:n0");
 		}
+	}
+}
+
+/* A probe's read is no longer than an offer, so a route that carries those is good enough. */
+static void port_that_loses_only_long_packets_from_the_receiver_is_used(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+
+	script_begin(1, 1, "");
+	fabric_fault("drop h1:n0 dir=out above=512");
+	job_add(&plan);
+	script_warm_up();
+	script_end();
+	assert_int_equal(processes[0].warnings + processes[1].warnings, 0);
+}
+
+static struct flow_plan short_and_long_messages(int dev, size_t longest)
+{
+	struct flow_plan plan = steady_flow(dev);
+
+	plan.least_size = 0;
+	plan.most_size = longest;
+	plan.depth = 8;
+	plan.pace = 100 * RW_MSEC;
+	return plan;
+}
+
+static void route_that_loses_only_long_messages_is_left_until_mended(void **state)
+{
+	for (size_t limit = 4 * RW_KIB; limit <= 256 * RW_KIB; limit *= 8) {
+		for (int striped = 0; striped < 2; striped++) {
+			struct flow_plan plan = short_and_long_messages(0, RW_MIB);
+			struct flow *flow;
+
+			plan.least_size = RW_MIB * 7 / 8;
+			begin_with_spare(1, striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
+			flow = job_add(&plan);
+			script_warm_up();
+			fabric_fault("drop h1:n0 above=%zu", limit);
+			assert_home_is_left_until_mended(flow, "h1:n0");
+		}
+	}
+}
+
+/* Each short message that got through would start the grace period again. */
+static uint64_t lose_long_messages_everywhere(unsigned seed, uint64_t grace)
+{
+	int nics = 1 + seed % 4, fused = seed / 4 % 2 && nics > 1 ? nics : 0;
+	struct flow_plan plan =
+		short_and_long_messages(fused, seed / 8 % 2 ? 6 * RW_KIB : 256 * RW_KIB);
+	char fabric[128], settings[128];
+	struct flow *flow;
+	uint64_t lost_at;
+
+	snprintf(fabric, sizeof(fabric),
+		 "fabric 1\ncost command=1ms\nhost h count=3\n nic n{n} count=%d\n", nics);
+	snprintf(settings, sizeof(settings),
+		 "NCCL_RAILWEAVE_GRACE_SECONDS=%lu NCCL_IB_QPS_PER_CONNECTION=%u", grace / RW_SEC,
+		 1 + seed / 16 % 4);
+	world_begin(seed);
+	job_begin(fabric, settings);
+	job.fused[0] = job.fused[1] = fused;
+	plan.group = seed % 3 ? 1 : 8;
+	plan.pace = seed % 5 * grace / 16;
+	flow = job_add(&plan);
+	script_warm_up();
+	for (int nic = 0; nic < nics; nic++)
+		fabric_fault("drop h%u:n%d above=4K", seed % 2, nic);
+	while (!fabric_counters("*").packets_dropped)
+		world_run(10 * RW_MSEC, NULL);
+
+	lost_at = world.now;
+	time_to_error(&flow->ends[SENDER]);
+	lost_at = flow->ends[SENDER].failed_at - lost_at;
+	assert_warned(&processes[0], "no pair of ports has worked");
+	job_finish();
+	job_end();
+	return lost_at;
+}
+
+static void route_that_loses_only_long_messages_gives_an_error_in_time(void **state)
+{
+	static const uint64_t graces[] = { 8 * RW_SEC, GRACE };
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(graces); i++) {
+		uint64_t worst = 0;
+
+		for (unsigned seed = 0; seed < 128; seed++) {
+			uint64_t time = lose_long_messages_everywhere(seed, graces[i]);
+
+			world_trace("seed %u: error after %.1f s", seed, rw_seconds(time));
+			worst = RW_MAX(worst, time);
+		}
+		print_message(
+			"long messages lost: error after %.1f s, with a grace period of %.0f\n",
+			rw_seconds(worst), rw_seconds(graces[i]));
+		assert_in_range(worst, graces[i], graces[i] * 3 / 2);
 	}
 }
 
@@ -157,10 +267,13 @@ int choice_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(port_down_leaves_the_other_end_on_its_own_port),
-		cmocka_unit_test(connection_that_wakes_in_an_outage_takes_the_nearest_stand_in),
+		cmocka_unit_test(connection_that_wakes_in_an_outage_takes_the_nearest_alternate),
 		cmocka_unit_test(connection_that_wakes_in_an_outage_does_not_repeat_a_long_search),
 		cmocka_unit_test(probing_a_healthy_pair_again_is_no_outage),
-		cmocka_unit_test(stand_in_is_kept_when_the_home_pair_answers_second),
+		cmocka_unit_test(port_that_loses_only_the_receivers_writes_is_left_until_mended),
+		cmocka_unit_test(port_that_loses_only_long_packets_from_the_receiver_is_used),
+		cmocka_unit_test(route_that_loses_only_long_messages_is_left_until_mended),
+		cmocka_unit_test(route_that_loses_only_long_messages_gives_an_error_in_time),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

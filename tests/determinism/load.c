@@ -60,6 +60,27 @@ static void gibibyte_on_a_slow_link_changes_few_paths(void **state)
 	assert_true(world.now - start > 3 * GRACE);
 }
 
+/* A probe as long as a chunk takes longer than it is given, and competes with the chunks. */
+static void probes_do_not_crowd_out_a_very_slow_link(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	const double least = 64.0 * RW_MIB * 8 / 2e6;
+	uint64_t start;
+
+	script_begin(1, 2, "real_rate=2M");
+	start = world.now;
+	job.patience = 30 * MINUTE;
+	plan.least_size = plan.most_size = 64 * RW_MIB;
+	plan.receives = plan.depth = 1;
+	job_add(&plan);
+	job_start();
+	job_finish();
+	print_message("64 MiB at 2 Mbit/s: %.2f times the link's own time\n",
+		      rw_seconds(world.now - start) / least);
+	assert_true(rw_seconds(world.now - start) < 1.3 * least);
+	script_end();
+}
+
 static void peer_stopped_for_a_minute_changes_few_paths(void **state)
 {
 	struct flow_plan plan = steady_flow(0);
@@ -183,6 +204,7 @@ int load_tests(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(heavy_incast_changes_few_paths),
 		cmocka_unit_test(gibibyte_on_a_slow_link_changes_few_paths),
+		cmocka_unit_test(probes_do_not_crowd_out_a_very_slow_link),
 		cmocka_unit_test(peer_stopped_for_a_minute_changes_few_paths),
 		cmocka_unit_test(herd_of_2000_recovers_with_linear_work),
 		cmocka_unit_test(healthy_fabric_costs_nothing_extra),

@@ -1,7 +1,7 @@
 /* What travels by RDMA besides the payload: offers, credits and immediates. */
 #include <stdlib.h>
 
-#include "transport/net/receiver.h"
+#include "transport/net/recv.h"
 #include "unit/unit.h"
 
 #define ROUNDS 20000
@@ -18,22 +18,24 @@ static uint64_t random_word(void)
 
 static bool valid(const struct slot *slot, uint32_t seq)
 {
-	return rw_offer_valid((const struct rw_offer *)slot, seq, SEED,
-			      rw_ring_stride(RW_MAX_MEMBERS));
+	const struct rw_ring ring = { .seed = SEED, .stride = rw_ring_stride(RW_MAX_MEMBERS) };
+
+	return rw_offer_valid((const struct rw_offer *)slot, seq, &ring);
 }
 
 /* Like a real successor, it keeps most of what the slot held. Returns its size. */
-static unsigned rewrite(struct slot *slot, uint32_t seq, unsigned count, unsigned lanes)
+static unsigned rewrite(struct slot *slot, uint32_t seq, unsigned count, unsigned rkeys)
 {
 	struct rw_offer *offer = (struct rw_offer *)slot;
-	unsigned bytes = rw_offer_bytes(count, lanes);
+	struct rw_shape shape = { count, rkeys };
+	unsigned bytes = rw_offer_bytes(shape);
 
-	offer->head = (struct rw_offer_head){ seq, count, lanes, 1 };
+	offer->head = rw_head(seq, count, rkeys, 0, 1);
 	for (unsigned i = 2; i < bytes / 8; i++)
 		if (random() % 2)
 			slot->words[i] ^=
 				random() % 2 ? random_word() : UINT64_C(1) << random() % 24;
-	offer->check = rw_offer_check(offer, SEED, slot->words[1], bytes);
+	offer->check = rw_offer_check(offer, SEED, offer->head, shape, false);
 	return bytes;
 }
 
@@ -45,7 +47,7 @@ static void an_offer_is_valid_only_when_every_byte_has_landed(void **state)
 	unit_seed();
 	for (int round = 0; round < ROUNDS / 10; round++, seq += RW_RING_SLOTS) {
 		unsigned count = random() % 2 ? 1 : 1 + random() % RW_MAX_RECVS;
-		unsigned bytes = rewrite(&written, seq, count, 1 + random() % RW_MAX_LANES);
+		unsigned bytes = rewrite(&written, seq, count, 1 + random() % RW_KEY_SLOTS);
 		unsigned order[sizeof(written)];
 
 		for (unsigned i = 0; i < bytes; i++) {
@@ -65,29 +67,30 @@ static void an_offer_is_valid_only_when_every_byte_has_landed(void **state)
 
 static void an_offer_of_another_connection_is_not_valid(void **state)
 {
+	const struct rw_ring other = { .seed = SEED + 1, .stride = rw_ring_stride(1) };
 	struct slot slot = { 0 };
 
 	rewrite(&slot, 7, 1, 1);
 	assert_true(valid(&slot, 7));
-	assert_false(rw_offer_valid((struct rw_offer *)&slot, 7, SEED + 1, rw_ring_stride(1)));
+	assert_false(rw_offer_valid((struct rw_offer *)&slot, 7, &other));
 }
 
-static void the_plain_form_is_an_ordinary_offer(void **state)
+static void an_offer_is_laid_out_as_documented(void **state)
 {
-	uint64_t head = rw_plain_head(0x30005) | 9, tail = UINT64_C(0xabc) << 32 | 64;
-	uint64_t size_and_tag = (uint64_t)(uint32_t)-3 << 32 | 512;
-	struct slot slot = { { rw_plain_check(SEED, head, 0x1000, size_and_tag, tail), head, 0x1000,
-			       size_and_tag, tail } };
+	struct slot slot = { { 0, UINT64_C(0x0005210100000009), 0x1000,
+			       UINT64_C(0xfffffffd00000200), UINT64_C(0xabc00000040) } };
 	struct rw_offer *offer = (struct rw_offer *)&slot;
+	struct rw_shape shape = rw_head_shape(offer->head);
 
-	assert_int_equal(sizeof(struct rw_plain_offer), rw_offer_bytes(1, 1));
-	assert_true(valid(&slot, 9));
-	assert_int_equal(offer->head.path, 5);
+	assert_int_equal(offer->head, rw_head(9, 1, 1, 2, 0x30005));
+	assert_int_equal(rw_offer_bytes(shape), 40);
+	assert_true(rw_head_credits(offer->head, 0x30005));
+	assert_true(rw_head_grants(offer->head, 1) && !rw_head_grants(offer->head, 0));
 	assert_int_equal(offer->buffers[0].address, 0x1000);
 	assert_int_equal(offer->buffers[0].size, 512);
 	assert_int_equal(offer->buffers[0].tag, -3);
-	assert_int_equal(*rw_offer_credit(offer, 1), 64);
-	assert_int_equal(rw_offer_keys(offer, 1, 1, 0)[0], 0xabc);
+	assert_int_equal(*rw_offer_credit(offer, shape), 64);
+	assert_int_equal(rw_offer_rkeys(offer, shape, 0)[0], 0xabc);
 }
 
 static void the_largest_offer_leaves_room_for_a_credit(void **state)
@@ -95,7 +98,11 @@ static void the_largest_offer_leaves_room_for_a_credit(void **state)
 	for (unsigned members = 1; members <= RW_MAX_MEMBERS; members++) {
 		unsigned stride = rw_ring_stride(members);
 
-		assert_true(rw_offer_bytes(RW_MAX_RECVS, members + RW_SPARE_LANES) + 8 <= stride);
+		assert_true(rw_offer_bytes((struct rw_shape){ RW_MAX_RECVS,
+							      members + RW_BORROWED_SLOTS }) +
+				    8 <=
+			    stride);
+		assert_true(stride <= RW_SCRATCH_BYTES); /* a probe reads that much */
 		assert_true((size_t)stride * RW_RING_SLOTS <= RW_BLOCK_MAX_BYTES);
 	}
 }
@@ -112,22 +119,21 @@ static void a_credit_for_an_earlier_path_in_the_slot_is_not_valid(void **state)
 /* Chunks overtake each other by up to a few windows, as they do over several paths. */
 static void deliver_in_pieces(uint32_t size, uint32_t chunks)
 {
-	static struct rw_conn conn = { .members = 1 };
-	static struct rw_path path = { .conn = &conn, .lane_bit = 1 };
+	static struct rw_recv_comm receiver = { .comm.conn.members = 1 };
+	static struct rw_path path = { .conn = &receiver.comm.conn, .keys.local_bit = 1 };
 	struct rw_recv recv = {
 		.request = { .state = RW_REQUEST_RECEIVING, .count = 1, .sizes = { -1 } },
-		.waiting = 1
 	};
 	uint32_t last_at = chunks - 1 - random() % RW_MIN(chunks, RW_MAX_PATHS * RW_MAX_CHUNKS);
 
-	conn.receiver.open[3] = &recv;
+	receiver.open[3] = &recv;
 	for (uint32_t i = 0; i < chunks; i++) {
 		assert_int_equal(rw_request_state(&recv.request), RW_REQUEST_RECEIVING);
-		rw_receiver_chunk(&path,
-				  i == last_at
-					  ? rw_imm(3, 0, RW_CHUNK_LAST, rw_last_value(size, chunks))
-					  : rw_imm(3, 0, RW_CHUNK_PART, size & RW_IMM_VALUE_MASK),
-				  0);
+		rw_recv_take_chunk(
+			&path,
+			i == last_at ? rw_imm(3, 0, RW_CHUNK_LAST, rw_last_value(size, chunks))
+				     : rw_imm(3, 0, RW_CHUNK_PART, size & RW_IMM_VALUE_MASK),
+			0);
 	}
 	assert_int_equal(rw_request_state(&recv.request), RW_REQUEST_DONE);
 	assert_int_equal(recv.request.sizes[0], size);
@@ -153,7 +159,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(an_offer_is_valid_only_when_every_byte_has_landed),
 		cmocka_unit_test(an_offer_of_another_connection_is_not_valid),
-		cmocka_unit_test(the_plain_form_is_an_ordinary_offer),
+		cmocka_unit_test(an_offer_is_laid_out_as_documented),
 		cmocka_unit_test(the_largest_offer_leaves_room_for_a_credit),
 		cmocka_unit_test(a_credit_for_an_earlier_path_in_the_slot_is_not_valid),
 		cmocka_unit_test(a_cut_message_is_done_at_its_final_chunk_whichever_that_is),

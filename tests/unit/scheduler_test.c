@@ -6,7 +6,7 @@
 
 #define MAX_PATHS 4
 
-static struct rw_conn conn = { .is_sender = true };
+static struct rw_conn conn = { .schedule.measuring = true };
 static struct rw_path storage[MAX_PATHS];
 static struct rw_path *paths[MAX_PATHS];
 
@@ -15,8 +15,8 @@ static void start(unsigned count, const unsigned *rates)
 {
 	for (unsigned i = 0; i < count; i++) {
 		storage[i] = (struct rw_path){ .conn = &conn,
-					       .speed = rates[i] * 1000,
-					       .bytes = RW_GIB };
+					       .ends.speed = rates[i] * 1000,
+					       .window.bytes = RW_GIB };
 		paths[i] = &storage[i];
 		rw_schedule_add(paths[i]);
 	}
@@ -36,7 +36,7 @@ static unsigned spread(unsigned count, uint32_t size)
 		assert_in_range(length, RW_MIN(size, RW_SMALLEST_PIECE), left);
 		assert_true(length <= RW_IMM_VALUE_MASK);
 		assert_int_equal((size - left) % 128, 0);
-		rw_schedule_posting(path, length);
+		rw_schedule_posting(&conn, path, length);
 		left -= length;
 		chunks++;
 	} while (left);
@@ -74,18 +74,18 @@ static void paths_get_bytes_in_proportion_to_their_rates(void **state)
 {
 	start(2, (unsigned[]){ 400, 100 });
 	assert_int_equal(spread(2, 1000 * 1024), 2);
-	assert_in_range(paths[0]->queued_bytes, 799 * 1024, 801 * 1024);
+	assert_in_range(paths[0]->estimate.queued, 799 * 1024, 801 * 1024);
 }
 
 static void a_path_that_has_stopped_gets_nothing_more(void **state)
 {
 	start(2, (unsigned[]){ 400, 400 });
-	paths[0]->queued_bytes = RW_MIB;
+	paths[0]->estimate.queued = RW_MIB;
 	for (int message = 0; message < 100; message++) {
 		spread(2, RW_MIB / 2);
-		paths[1]->queued_bytes = 0;
+		paths[1]->estimate.queued = 0;
 	}
-	assert_int_equal(paths[0]->queued_bytes, RW_MIB);
+	assert_int_equal(paths[0]->estimate.queued, RW_MIB);
 }
 
 static void a_chunk_that_is_sent_again_keeps_its_length(void **state)

@@ -118,19 +118,20 @@ static RW_INLINE bool rw_offer_whole(const struct rw_offer *offer, const struct 
 }
 
 /* Whether it is the head of offer seq, and its shape fits a slot. */
-static RW_INLINE bool rw_head_valid(uint64_t head, uint32_t seq, const struct rw_ring *ring)
+static RW_INLINE bool rw_head_valid(uint64_t head, struct rw_shape shape, uint32_t seq,
+				    const struct rw_ring *ring)
 {
-	return (uint32_t)head == seq && rw_head_count(head) - 1 < RW_MAX_RECVS &&
-	       rw_offer_bytes(rw_head_shape(head)) < ring->stride;
+	return (uint32_t)head == seq && shape.count - 1 < RW_MAX_RECVS &&
+	       rw_offer_bytes(shape) < ring->stride;
 }
 
 static inline bool rw_offer_valid(const struct rw_offer *offer, uint32_t seq,
 				  const struct rw_ring *ring)
 {
 	uint64_t head = rw_word_read(&offer->head);
+	struct rw_shape shape = rw_head_shape(head);
 
-	return rw_head_valid(head, seq, ring) &&
-	       rw_offer_whole(offer, ring, head, rw_head_shape(head));
+	return rw_head_valid(head, shape, seq, ring) && rw_offer_whole(offer, ring, head, shape);
 }
 
 /*

@@ -123,22 +123,41 @@ static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
 	rw_window_count_arrival(path);
 }
 
-/* Takes the connection's own chunks inline, until a completion is anything else. */
+/* Takes the connection's own chunks, until a completion is anything else. Returns how many are
+ * left. */
+static RW_INLINE RW_POOL_LOCKED int take_own(struct rw_recv_comm *receiver, struct rw_path *path,
+					     const struct rw_completion **next, int count,
+					     bool single)
+{
+	for (; count > 0; ++*next, count--) {
+		if (!single)
+			path = rw_window_usual_path(&receiver->comm.conn, *next, RW_WR_RECV);
+		if (rw_unlikely(single ? !rw_window_is_usual(path, *next) : !path))
+			break;
+		take_arrival(receiver, path, *next, single);
+	}
+	return count;
+}
+
+static RW_NOINLINE RW_POOL_LOCKED void take_any(struct rw_recv_comm *receiver, struct rw_cq *cq,
+						const struct rw_completion *next, int count)
+{
+	count = take_own(receiver, NULL, &next, count, false);
+	if (rw_unlikely(count))
+		rw_cq_dispatch(receiver->comm.conn.pool, cq, next, count);
+}
+
 static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_recv_comm *receiver, struct rw_cq *cq,
 					     struct rw_path *path, bool single)
 {
-	struct rw_completion batch[RW_POLL_BATCH], *next = batch;
+	struct rw_completion batch[RW_POLL_BATCH];
+	const struct rw_completion *next = batch;
 	int count = rw_cq_next_completions(cq, batch);
 
-	for (; count > 0; next++, count--) {
-		if (!single)
-			path = rw_window_usual_path(&receiver->comm.conn, next, RW_WR_RECV);
-		if (rw_unlikely(single ? !rw_window_is_usual(path, next) : !path))
-			break;
-		take_arrival(receiver, path, next, single);
-	}
-	if (rw_unlikely(count))
-		rw_cq_dispatch(receiver->comm.conn.pool, cq, next, count);
+	if (single)
+		count = take_own(receiver, path, &next, count, true);
+	if (count)
+		take_any(receiver, cq, next, count);
 }
 
 static RW_NOINLINE RW_POOL_LOCKED void progress(struct rw_recv_comm *receiver)
@@ -348,9 +367,12 @@ nccl_result_t rw_irecv(void *comm, int n, void **data, size_t *sizes, int *tags,
 	struct rw_conn *conn = &receiver->comm.conn;
 	struct rw_path *path;
 
-	if (rw_unlikely(rw_conn_on_slow_path(conn) || n != 1 || !mhandles || !mhandles[0] ||
-			!rw_pool_try_lock(conn->pool)))
+	if (rw_unlikely(rw_conn_on_slow_path(conn) || n != 1 || !mhandles || !mhandles[0]))
 		return receive_slowly(comm, n, data, sizes, tags, mhandles, phandles, request);
+	if (!rw_pool_try_lock(conn->pool)) {
+		*request = NULL;
+		return NCCL_SUCCESS;
+	}
 
 	path = receiver->comm.single;
 	if (!path || rw_unlikely(!has_slot(receiver) || !rw_window_writes_unsignalled(path)))

@@ -440,34 +440,47 @@ static RW_INLINE RW_POOL_LOCKED void send_to(struct rw_send_comm *sender, struct
 	}
 }
 
-/* Takes the pool's lock from its caller. */
-static RW_NOINLINE RW_RELEASES(rw_pool_capability)
-nccl_result_t send_any(struct rw_send_comm *sender, void *data, size_t size, int tag,
-		       struct rw_mr *mr, void **request)
+static RW_INLINE RW_POOL_LOCKED void match_and_send(struct rw_send_comm *sender,
+						    struct rw_offer *offer, uint64_t head,
+						    struct rw_shape shape, struct call call)
 {
 	struct rw_comm *comm = &sender->comm;
-	struct rw_offer *offer = rw_comm_offer(comm, comm->seq);
-	uint64_t head = rw_word_read(&offer->head);
-	struct rw_shape shape = rw_head_shape(head);
 	int buffer = -1;
 
-	*request = NULL;
-	if (sender->matched || (rw_head_valid(head, comm->seq, &comm->conn.ring) &&
-				rw_offer_whole(offer, &comm->conn.ring, head, shape)))
-		buffer = match(sender, offer, shape.count, tag);
+	if (rw_head_valid(head, shape, comm->seq, &comm->conn.ring) &&
+	    ((shape.count > 1 && sender->matched) ||
+	     rw_offer_whole(offer, &comm->conn.ring, head, shape)))
+		buffer = match(sender, offer, shape.count, call.tag);
 
 	if (rw_unlikely(buffer < 0)) {
 		if (sender->matched)
 			pump(sender);
 	} else if (rw_likely(comm->free_requests) || rw_request_make(comm, 0)) {
-		if (rw_unlikely(size > offer->buffers[buffer].size)) {
-			warn_of_cut(sender, size, offer->buffers[buffer].size);
-			size = offer->buffers[buffer].size;
+		if (rw_unlikely(call.size > offer->buffers[buffer].size)) {
+			warn_of_cut(sender, call.size, offer->buffers[buffer].size);
+			call.size = offer->buffers[buffer].size;
 		}
-		send_to(sender, offer, head, shape, (unsigned)buffer,
-			(struct call){ data, size, tag, mr, request }, false);
+		send_to(sender, offer, head, shape, (unsigned)buffer, call, false);
 	}
-	rw_pool_unlock(comm->conn.pool);
+}
+
+/* Takes the pool's lock from its caller. Most offers have one buffer, so that count is a constant.
+ */
+static RW_NOINLINE RW_RELEASES(rw_pool_capability)
+nccl_result_t send_any(struct rw_send_comm *sender, void *data, size_t size, int tag,
+		       struct rw_mr *mr, void **request)
+{
+	struct rw_offer *offer = rw_comm_offer(&sender->comm, sender->comm.seq);
+	uint64_t head = rw_word_read(&offer->head);
+	struct call call = { data, size, tag, mr, request };
+
+	*request = NULL;
+	if (rw_likely(rw_head_count(head) == 1))
+		match_and_send(sender, offer, head, (struct rw_shape){ 1, rw_head_rkeys(head) },
+			       call);
+	else
+		match_and_send(sender, offer, head, rw_head_shape(head), call);
+	rw_pool_unlock(sender->comm.conn.pool);
 	return NCCL_SUCCESS;
 }
 

@@ -113,6 +113,7 @@ struct rw_window {
 	uint32_t split_above;  /* larger chunks are a write, then an empty write-with-immediate */
 	uint32_t max_chunks;   /* in flight; fewer while batches take up the send queue */
 	uint32_t extra_writes; /* of those batches */
+	uint32_t longest;      /* chunk delivered since rw_window_forget_longest() */
 	bool settled;          /* by the receiver's word, so completions no longer count */
 
 	/* Receiver. */

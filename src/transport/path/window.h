@@ -114,7 +114,14 @@ static RW_INLINE RW_POOL_LOCKED struct rw_chunk rw_window_take_chunk(struct rw_p
 	struct rw_chunk chunk = path->chunks[path->window.completed++ % RW_SEND_DEPTH];
 
 	path->window.bytes += chunk.length;
+	if (rw_unlikely(chunk.length > path->window.longest))
+		path->window.longest = chunk.length;
 	return chunk;
+}
+
+static inline RW_POOL_LOCKED void rw_window_forget_longest(struct rw_path *path)
+{
+	path->window.longest = 0;
 }
 
 /* Follows it, for a chunk that was a batch of that many writes. */

@@ -1,5 +1,6 @@
 #include "transport/recovery/grace.h"
 
+#include "transport/path/window.h"
 #include "transport/recovery/report.h"
 
 bool rw_needs_link(const struct rw_conn *conn)
@@ -10,6 +11,37 @@ bool rw_needs_link(const struct rw_conn *conn)
 		     (path->notes->health.stalled || path->fence.asked)))
 			return true;
 	return rw_conn_in(conn, RW_CONNS_NEW);
+}
+
+static RW_LOOP_LOCKED RW_POOL_LOCKED void note_longest(const struct rw_path *path)
+{
+	if (path->window.longest >= path->conn->notes->grace.lost_bytes)
+		path->conn->notes->grace.lost_bytes = 0;
+}
+
+/* moved: the watchdog has just seen data move. */
+static RW_LOOP_LOCKED bool has_delivered(struct rw_conn *conn, bool moved)
+{
+	rw_pool_lock(conn->pool);
+	rw_for_each_path(path, conn) {
+		moved |= path->window.completed != path->notes->watch.completed;
+		note_longest(path);
+	}
+	rw_pool_unlock(conn->pool);
+	return moved && !conn->notes->grace.lost_bytes;
+}
+
+void rw_grace_note_deliveries(struct rw_conn *conn)
+{
+	if (has_delivered(conn, false))
+		conn->notes->grace.stuck_for = 0;
+}
+
+void rw_grace_note_count(const struct rw_path *path)
+{
+	rw_pool_lock(path->conn->pool);
+	note_longest(path);
+	rw_pool_unlock(path->conn->pool);
 }
 
 /* Its workers may be held up for much longer, by ports that they cannot reach. That is no pause. */
@@ -30,26 +62,34 @@ static RW_LOOP_LOCKED void account_for_paths(struct rw_conn *conn, const struct 
 	bool lasted = active && rw_now() > active->entered_at + 2 * rw_stall_timeout(conn) + RW_SEC;
 	bool stuck = active ? *stuck_for && (signs->awaited || !lasted) : conn->notes->plan.started;
 
-	if (signs->delivering || (lasted && !signs->has_work))
+	if ((*stuck_for && has_delivered(conn, signs->delivering)) || (lasted && !signs->has_work))
 		*stuck_for = 0;
 	else if (stuck && !peer_is_paused(conn))
 		*stuck_for += elapsed;
 }
 
-void rw_grace_note_deliveries(struct rw_conn *conn)
+/* Under one lock, so that the chunk's arrival cannot be missed. */
+static RW_LOOP_LOCKED void watch_for_oldest(const struct rw_path *stuck)
 {
+	struct rw_conn *conn = stuck->conn;
+	const struct rw_chunk *chunk;
+
 	rw_pool_lock(conn->pool);
+	chunk = rw_window_oldest(stuck);
+	conn->notes->grace.lost_bytes = chunk ? chunk->length : 0;
 	rw_for_each_path(path, conn)
-		if (path->window.completed != path->notes->watch.completed)
-			conn->notes->grace.stuck_for = 0;
+		rw_window_forget_longest(path);
 	rw_pool_unlock(conn->pool);
 }
 
-bool rw_grace_allows_retry(struct rw_conn *conn)
+bool rw_grace_allows_retry(struct rw_conn *conn, const struct rw_path *path)
 {
 	uint64_t *stuck_for = &conn->notes->grace.stuck_for;
 
 	rw_grace_note_deliveries(conn);
+	if (path && !conn->notes->grace.lost_bytes)
+		watch_for_oldest(path);
+
 	*stuck_for += !*stuck_for;
 	if (*stuck_for <= rw_grace())
 		return true;

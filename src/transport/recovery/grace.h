@@ -20,15 +20,21 @@ struct rw_signs {
 /* Fails a connection whose peer is silent. One without a path is failed by the planner. */
 RW_LOOP_LOCKED void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs);
 
-/* Starts a sender's period afresh if data has moved since the watchdog's last visit. */
+/*
+ * Starts a sender's period afresh if data has moved since the watchdog's last visit. After a loss
+ * that takes a chunk as long as the lost one, or short ones would hide a route that loses the long.
+ */
 RW_LOOP_LOCKED void rw_grace_note_deliveries(struct rw_conn *conn);
 
+/* The receiver's count may have shown that the lost chunk did arrive, at some time. */
+RW_LOOP_LOCKED void rw_grace_note_count(const struct rw_path *path);
+
 /*
- * For a sender whose chunks or offers did not get through. Paths that pass their probes and lose
- * the real thing always leave one that looks sound, so each loss starts the period and checks it.
- * False: it is over, and the connection has failed.
+ * For a sender whose offers (path is NULL), or the path's oldest chunk, did not get through. Paths
+ * that pass their probes and lose the real thing always leave one that looks sound, so each loss
+ * starts the period and checks it. False: it is over, and the connection has failed.
  */
-RW_LOOP_LOCKED bool rw_grace_allows_retry(struct rw_conn *conn);
+RW_LOOP_LOCKED bool rw_grace_allows_retry(struct rw_conn *conn, const struct rw_path *path);
 
 /* Then a sign of life must not put off the end: only the control link can help. */
 RW_LOOP_LOCKED bool rw_needs_link(const struct rw_conn *conn);

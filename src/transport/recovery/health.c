@@ -99,7 +99,7 @@ void rw_health_port_read(struct rw_port *port, const struct rw_port_status *old)
 
 		if (rw_list_empty(&peer->conns))
 			continue;
-		rw_link_doubt(peer->link);
+		rw_link_route_changed(peer->link);
 		rw_peer_announce(peer, port);
 		port_changed(peer, &change);
 	}
@@ -150,7 +150,7 @@ static RW_LOOP_LOCKED void raise_timeout(const struct rw_path *path)
 	uint64_t twice = 2 * path->notes->health.timeout_when_suspected;
 
 	if (path->notes->health.stalled)
-		*timeout = RW_MAX(*timeout, RW_MIN(twice, rw_grace() / 2));
+		*timeout = RW_MAX(*timeout, RW_MIN(twice, rw_grace() / 4));
 }
 
 void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
@@ -173,7 +173,7 @@ static RW_LOOP_LOCKED bool note_loss(struct rw_path *path)
 	rw_pool_unlock(path->conn->pool);
 
 	rw_port_pair_lost_chunk(path->notes->pair, length);
-	return !chunk || rw_grace_allows_retry(path->conn);
+	return !chunk || rw_grace_allows_retry(path->conn, path);
 }
 
 void rw_health_stalled(struct rw_path *path, uint64_t now)
@@ -228,7 +228,7 @@ void rw_health_complaint(struct rw_path *path, const struct rw_message *message)
 	uint64_t now = rw_now(), age = now - path->entered_at; /* the stall is no older */
 	struct rw_why why;
 
-	if (!rw_grace_allows_retry(conn) || (rw_path_in(path, RW_PATH_SUSPECT) && !hard))
+	if (!rw_grace_allows_retry(conn, NULL) || (rw_path_in(path, RW_PATH_SUSPECT) && !hard))
 		return;
 	rw_why_write(&why, "the receiver reports: %s", message->trouble.why.text);
 	suspect(path, !hard);
@@ -280,6 +280,7 @@ static RW_LOOP_LOCKED void clear_suspicion(struct rw_path *path)
 
 	if (pair && !rw_port_pair_ports_up(pair))
 		return;
+	raise_timeout(path);
 	path->notes->health.stalled = false;
 	rw_path_raise(path, RW_EV_PROGRESS);
 	if (pair)

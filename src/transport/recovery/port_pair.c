@@ -240,9 +240,12 @@ void rw_port_pair_path_dropped(const struct rw_path *path, const struct rw_why *
 	}
 }
 
+/* After a port event its length is not to blame. */
 void rw_port_pair_lost_chunk(struct rw_port_pair *pair, uint32_t length)
 {
-	pair->peer->longest_loss = RW_MAX(pair->peer->longest_loss, length);
+	if (pair->sign != RW_SIGN_EVENT)
+
+		pair->peer->longest_loss = RW_MAX(pair->peer->longest_loss, length);
 }
 
 void rw_port_pair_expire(struct rw_port_pair *pair)

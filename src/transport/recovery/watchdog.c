@@ -88,8 +88,11 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool deserves_probe(const struct visit *vis
 	/* Offers are not signalled, so a receiver must ask to learn their fate. */
 	if (!rw_window_is_empty(path) && visit->signs.has_work && conn->terms.recovery)
 		return true;
+
+	/* A new path gets its chance first, as this one may have offers to retransmit. */
 	if (rw_path_in(path, RW_PATH_SUSPECT) && path->notes->pair)
-		return rw_port_pair_ports_up(path->notes->pair);
+		return rw_port_pair_ports_up(path->notes->pair) &&
+		       visit->now >= path->entered_at + rw_stall_timeout(conn);
 	return visit->link_down && conn->notes->grace.quiet_for > RW_SIGN_OF_LIFE_GAP &&
 	       !rw_needs_link(conn);
 }
