@@ -70,14 +70,15 @@ struct rw_work {
 
 	/* run() can hang for seconds, as connecting a QP over an unproven port pair does. */
 	bool may_block;
+	bool can_wait; /* cleaning up: it starts only when no other work can */
 
 	struct rw_list node; /* private */
 };
 
 /*
  * Cannot fail. Work runs side by side, on up to 16 workers, and done() may submit it again.
- * Work that may block takes at most 12 of them, and starts only while no other work waits.
- * Each of the two kinds starts in order.
+ * Work that may block takes at most 12 of them, and starts only while no ordinary work waits.
+ * Each kind starts in order.
  */
 RW_LOOP_LOCKED void rw_work_submit(struct rw_work *work);
 

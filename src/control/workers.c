@@ -31,7 +31,7 @@ static struct {
 	unsigned allowed;  /* idle workers beyond this many end */
 	size_t unreported; /* submitted, and done() not called yet */
 	uint64_t last_submit;
-	struct work_queue prompt, blocking;
+	struct work_queue prompt, blocking, deferred;
 	struct rw_list finished;
 	struct rw_signal news;
 	struct rw_timer idle;
@@ -44,12 +44,13 @@ static RW_LOOP_LOCKED struct work_queue *next_queue(void)
 		return &pool.prompt;
 	if (!rw_list_empty(&pool.blocking.waiting) && pool.blocking.running < MAX_BLOCKING)
 		return &pool.blocking;
-	return NULL;
+	return rw_list_empty(&pool.deferred.waiting) ? NULL : &pool.deferred;
 }
 
 static RW_LOOP_LOCKED size_t workers_wanted(void)
 {
-	return pool.prompt.unfinished + RW_MIN(pool.blocking.unfinished, MAX_BLOCKING);
+	return pool.prompt.unfinished + pool.deferred.unfinished +
+	       RW_MIN(pool.blocking.unfinished, MAX_BLOCKING);
 }
 
 static RW_LOOP_LOCKED void run_next(struct work_queue *queue)
@@ -141,9 +142,16 @@ static RW_LOOP_LOCKED void end_idle_workers(struct rw_timer *timer)
 	pthread_cond_broadcast(&pool.wanted);
 }
 
+static RW_LOOP_LOCKED struct work_queue *queue_for(const struct rw_work *work)
+{
+	if (work->may_block)
+		return &pool.blocking;
+	return work->can_wait ? &pool.deferred : &pool.prompt;
+}
+
 void rw_work_submit(struct rw_work *work)
 {
-	struct work_queue *queue = work->may_block ? &pool.blocking : &pool.prompt;
+	struct work_queue *queue = queue_for(work);
 
 	rw_assert(work->run && work->done);
 	rw_list_append(&queue->waiting, &work->node);
@@ -166,6 +174,7 @@ int rw_workers_start(void)
 		.wanted = PTHREAD_COND_INITIALIZER,
 		.prompt.waiting = RW_LIST_INIT(pool.prompt.waiting),
 		.blocking.waiting = RW_LIST_INIT(pool.blocking.waiting),
+		.deferred.waiting = RW_LIST_INIT(pool.deferred.waiting),
 		.finished = RW_LIST_INIT(pool.finished),
 		.news.raised = report_news,
 		.idle.expired = end_idle_workers,

@@ -69,6 +69,34 @@ static void f23_one_cause_gives_one_error(void **state)
 	job_end();
 }
 
+/* Two kinds of access error have one wording, and different remedies. */
+static void only_a_repeated_cause_is_logged_as_info(void **state)
+{
+	static const struct {
+		enum ibv_wc_status status;
+		unsigned warnings;
+	} steps[] = { { IBV_WC_LOC_PROT_ERR, 1 },
+		      { IBV_WC_LOC_PROT_ERR, 1 },
+		      { IBV_WC_LOC_LEN_ERR, 2 } };
+	const struct flow_plan plan = steady_flow(0);
+
+	script_begin(1, 1, "");
+	for (size_t i = 0; i < RW_ARRAY_SIZE(steps); i++)
+		job_add(&plan);
+	script_warm_up();
+	job_excuse(0, world.now);
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(steps); i++) {
+		fabric_fault("error h0:n0 %d", steps[i].status);
+		world_run(RW_SEC, NULL);
+		assert_int_equal(messages_seen[RW_MSG_FAIL], i + 1);
+		assert_int_equal(processes[0].warnings, steps[i].warnings);
+		assert_int_equal(processes[1].warnings, steps[i].warnings);
+	}
+	job_finish();
+	job_end();
+}
+
 /* h1 waits on posted receives, and h0 has stopped sending. */
 static struct flow *waiting_receiver(void)
 {
@@ -308,6 +336,7 @@ int patience_tests(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(f6_port_is_used_within_10_s_of_a_long_repair),
 		cmocka_unit_test(f23_one_cause_gives_one_error),
+		cmocka_unit_test(only_a_repeated_cause_is_logged_as_info),
 		cmocka_unit_test(f24_killed_peer_is_named_within_5_s),
 		cmocka_unit_test(f24_silent_peer_is_named_at_the_end_of_the_grace_period),
 		cmocka_unit_test(f24_peer_that_sends_nothing_for_an_hour_is_no_error),

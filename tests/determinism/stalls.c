@@ -2,6 +2,7 @@
 #include "determinism/script.h"
 
 #define TRIALS 12
+#define RETURN_TRIALS 48 /* a few must fall just after the control link has dialled in vain */
 
 struct outage {
 	int nics;
@@ -78,7 +79,7 @@ static void check_return(const char *what, struct outage outage)
 {
 	uint64_t worst = 0;
 
-	for (unsigned trial = 0; trial < TRIALS; trial++) {
+	for (unsigned trial = 0; trial < RETURN_TRIALS; trial++) {
 		struct flow *flow = start_outage(&outage, trial);
 		const uint64_t lengths[] = { 300 * RW_MSEC, 3 * RW_SEC, 40 * RW_SEC };
 		uint64_t back;
@@ -95,7 +96,7 @@ static void check_return(const char *what, struct outage outage)
 		worst = RW_MAX(worst, world.now - back);
 		script_end();
 	}
-	report(what, worst, 100 * RW_MSEC);
+	report(what, worst, 40 * RW_MSEC);
 }
 
 static void port_down_stalls_at_most_50_ms(void **state)
@@ -183,7 +184,7 @@ static void silent_loss_under_the_control_link_stalls_at_most_500_ms(void **stat
 	check_failover("silent loss under the control link", outage, 500 * RW_MSEC);
 }
 
-static void lone_port_is_used_within_100_ms_of_its_return(void **state)
+static void lone_port_is_used_within_40_ms_of_its_return(void **state)
 {
 	struct outage outage = { .nics = 1, .fault = "down h%d:n0", .cure = "up h%d:n0" };
 
@@ -196,7 +197,7 @@ static void lone_port_is_used_within_100_ms_of_its_return(void **state)
 	check_return("it returns with another LID", outage);
 }
 
-static void lone_port_under_the_control_link_is_used_within_100_ms_of_its_return(void **state)
+static void lone_port_under_the_control_link_is_used_within_40_ms_of_its_return(void **state)
 {
 	struct outage outage = { 1, .carries_control = true, .fault = "down h%d:n0",
 				 .cure = "up h%d:n0" };
@@ -215,9 +216,9 @@ int stall_tests(void)
 		cmocka_unit_test(port_down_on_isolated_rails_stalls_at_most_50_ms),
 		cmocka_unit_test(connections_to_one_peer_share_the_search_for_a_rail),
 		cmocka_unit_test(silent_loss_under_the_control_link_stalls_at_most_500_ms),
-		cmocka_unit_test(lone_port_is_used_within_100_ms_of_its_return),
+		cmocka_unit_test(lone_port_is_used_within_40_ms_of_its_return),
 		cmocka_unit_test(
-			lone_port_under_the_control_link_is_used_within_100_ms_of_its_return),
+			lone_port_under_the_control_link_is_used_within_40_ms_of_its_return),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -53,26 +53,6 @@ static void f7_a_neighbouring_port_takes_over(struct end *end)
 	feed_close(&feed);
 }
 
-static bool spare_has_carried_data(void *end)
-{
-	return port_bytes(end, "b:mlx5_1") > PROBE_BYTES;
-}
-
-/* A probe cannot find this fault, so the spare port may be missed. The wait must still end. */
-static void lost_offers_end_in_a_failover_or_an_error(struct end *end)
-{
-	struct feed feed;
-
-	feed_open(end, &feed);
-	feed_arm(&feed, "drop b:mlx5_0 dir=out what=data");
-	if (stream_run_until(feed.stream, spare_has_carried_data, end))
-		expect_warnings(end->rank, GIVING_UP, 1);
-	else
-		assert_true(spare_has_carried_data(end));
-	assert_int_equal(sim_count(end, "b:mlx5_0").faults_fired, 1);
-	feed_close(&feed);
-}
-
 /* Distances are loaded in the background, and only the first outage is sure to wait for them. */
 static void the_nearest_port_takes_over(struct end *end)
 {
@@ -239,7 +219,7 @@ static void f26_a_dead_receiver_nic_gives_right_data_or_an_error(struct end *end
 		check_fatal_error(&feed);
 		return;
 	}
-	assert_true(port_bytes(end, "b:mlx5_1") > PROBE_BYTES);
+	assert_true(port_has_carried_data(end, "b:mlx5_1"));
 	feed_close(&feed);
 }
 
@@ -271,8 +251,10 @@ const struct fault_case failover_cases[] = {
 	F7("small grouped messages", TWO_NICS, "drop a:mlx5_0 what=acks", "a:mlx5_1",
 	   .traffic = { .slot = 32 * RW_KIB, .group = 8, .depth = 32 }),
 
-	FAULT_CASE(lost_offers_end_in_a_failover_or_an_error, "two ports", TWO_NICS,
-		   "NCCL_RAILWEAVE_GRACE_SECONDS=8"),
+	FAULT_CASE(f7_a_neighbouring_port_takes_over, "only offers are lost", TWO_NICS,
+		   .fault = "drop b:mlx5_0 dir=out what=data", .other_port = "b:mlx5_1"),
+	FAULT_CASE(f7_a_neighbouring_port_takes_over, "only long messages are lost", TWO_NICS,
+		   .fault = "drop b:mlx5_0 above=4K", .other_port = "b:mlx5_1"),
 	FAULT_CASE(the_nearest_port_takes_over, "of two", NEAREST_LAST, .oldest_abi = 9,
 		   .traffic.memory = GPU_PEERMEM),
 	FAULT_CASE(traffic_returns_to_its_home_port, "after an event", TWO_NICS,

@@ -98,7 +98,13 @@ void feed_until_logged(struct feed *feed, const char *query, int count);
 /* Payload from and to a port. */
 uint64_t port_bytes(struct end *end, const char *port);
 
-/* More than all the probes of a test, and less than a window of its traffic. */
+/* Completions there that were neither errors nor the reads of probes and flushes. */
+int64_t port_chunks(struct end *end, const char *port);
+
+/* Bytes alone do not show it, as a probe may be as long as a chunk. */
+bool port_has_carried_data(struct end *end, const char *port);
+
+/* More than all the short probes of a test, and less than a window of its traffic. */
 #define PROBE_BYTES (96 * RW_KIB)
 
 /* Gives a fault at end 0, between two barriers. */

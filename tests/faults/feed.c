@@ -49,6 +49,19 @@ uint64_t port_bytes(struct end *end, const char *port)
 	return counters.bytes_sent + counters.bytes_received;
 }
 
+int64_t port_chunks(struct end *end, const char *port)
+{
+	const struct rw_sim_counters counters = sim_count(end, port);
+
+	return (int64_t)(counters.completions - counters.error_completions -
+			 counters.flushed_completions - counters.read_wrs);
+}
+
+bool port_has_carried_data(struct end *end, const char *port)
+{
+	return port_bytes(end, port) > PROBE_BYTES && port_chunks(end, port) > 0;
+}
+
 void fault_together(struct end *end, const char *fault)
 {
 	barrier(end);
@@ -62,6 +75,7 @@ struct goal {
 	const char *text;
 	uint64_t count;
 	uint64_t steps;
+	int64_t chunks;
 };
 
 static uint64_t faults_fired(struct end *end)
@@ -118,9 +132,8 @@ nccl_result_t feed_succumb(struct feed *feed, const char *fault)
 	return result;
 }
 
-static bool port_is_used(void *arg)
+static bool bytes_have_moved(struct goal *goal)
 {
-	struct goal *goal = arg;
 	const uint64_t before = goal->count;
 
 	if (!has_moved(goal, 4UL * DEPTH))
@@ -129,12 +142,23 @@ static bool port_is_used(void *arg)
 	return goal->count - before > PROBE_BYTES;
 }
 
+static bool port_is_used(void *arg)
+{
+	struct goal *goal = arg;
+	const int64_t before = goal->chunks;
+
+	if (!bytes_have_moved(goal))
+		return false;
+	goal->chunks = port_chunks(goal->feed->end, goal->text);
+	return goal->chunks > before;
+}
+
 static bool port_is_unused(void *arg)
 {
 	struct goal *goal = arg;
 	const uint64_t steps = goal->steps;
 
-	return !port_is_used(goal) && goal->steps != steps;
+	return !bytes_have_moved(goal) && goal->steps != steps;
 }
 
 static void watch_port(struct feed *feed, const char *port, bool (*reached)(void *goal))
@@ -142,6 +166,7 @@ static void watch_port(struct feed *feed, const char *port, bool (*reached)(void
 	struct goal goal = { feed, port, port_bytes(feed->end, port) };
 
 	goal.steps = steps_of(&goal);
+	goal.chunks = port_chunks(feed->end, port);
 	check_ok(stream_run_until(feed->stream, reached, &goal));
 }
 

@@ -146,7 +146,7 @@ static void recovery_survives_a_breaking_control_link(struct end *end)
 		check_ok(stream_poll(feed.stream, &progress));
 	}
 	assert_true(!cutter || cuts >= 2);
-	assert_true(port_bytes(end, "a:mlx5_1") > PROBE_BYTES);
+	assert_true(port_has_carried_data(end, "a:mlx5_1"));
 	feed_close(&feed);
 }
 

@@ -6,7 +6,7 @@ tests_unit_libunit_la_CFLAGS = $(TEST_CFLAGS)
 UNIT_LIBS = tests/unit/libunit.la src/libcore.la -lcmocka -lm
 
 platform_tests = tests/unit/cuda_declarations_test tests/unit/loader_test tests/unit/pointer_test \
-	tests/unit/port_test tests/unit/region_test tests/unit/settings_test
+	tests/unit/port_test tests/unit/region_test tests/unit/settings_test tests/unit/spin_test
 check_PROGRAMS += $(platform_tests) tests/unit/settings_page
 TESTS += $(platform_tests) tests/unit/settings_page_test
 EXTRA_DIST += tests/unit/settings_page_test
@@ -37,6 +37,10 @@ tests_unit_region_test_LDADD = $(UNIT_LIBS)
 tests_unit_settings_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_settings_test_CFLAGS = $(TEST_CFLAGS)
 tests_unit_settings_test_LDADD = $(UNIT_LIBS)
+
+tests_unit_spin_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_unit_spin_test_CFLAGS = $(TEST_CFLAGS)
+tests_unit_spin_test_LDADD = $(UNIT_LIBS)
 
 tests_unit_port_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_port_test_CFLAGS = $(TEST_CFLAGS)

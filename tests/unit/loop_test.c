@@ -287,6 +287,30 @@ static void other_work_overtakes_waiting_work_that_may_block(void **state)
 	rig_wait_for(calls == 18);
 }
 
+static void cleaning_up_comes_after_work_that_may_block(void **state)
+{
+	static struct rw_work busy[16], slow;
+	static struct rw_work cleaning = { .run = wait_at_gate,
+					   .done = count_done,
+					   .can_wait = true };
+
+	close_gates();
+	submit_many(busy, 16, false);
+	rig_wait_for(running == 16);
+	rw_loop_lock();
+	rw_work_submit(&cleaning);
+	rw_loop_unlock();
+	submit_many(&slow, 1, true);
+
+	let_through(&gate, 1);
+	rig_wait_for(running + blocked == 17);
+	assert_int_equal(blocked, 1);
+
+	let_through(&gate, 16);
+	let_through(&dead_port, 1);
+	rig_wait_for(calls == 18);
+}
+
 static void do_nothing(struct rw_work *work)
 {
 }
@@ -343,6 +367,7 @@ int main(void)
 		TEST(sixteen_workers_run_side_by_side_and_end_when_idle),
 		TEST(work_that_may_block_leaves_four_workers_to_the_rest),
 		TEST(other_work_overtakes_waiting_work_that_may_block),
+		TEST(cleaning_up_comes_after_work_that_may_block),
 		TEST(stopping_finishes_the_work_and_can_be_repeated),
 		TEST(start_without_descriptors_is_explained_and_leaves_nothing),
 	};

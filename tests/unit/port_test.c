@@ -218,7 +218,10 @@ static void blocks_are_zeroed_apart_and_share_few_registrations(void **state)
 		if (blocks[i].data)
 			expect_filled_with(&blocks[i], i + 1);
 		rw_block_free(&blocks[i]);
-		assert_int_equal(rw_block_alloc(slab, 1 + (random() % RW_BLOCK_MAX_BYTES >> i % 8),
+		assert_int_equal(rw_block_alloc(slab,
+						1 + (random() % (step % 500 ? 32 * RW_KIB
+									    : RW_BLOCK_MAX_BYTES) >>
+						     i % 8),
 						&blocks[i]),
 				 0);
 		assert_int_equal((uintptr_t)blocks[i].data % RW_CACHE_LINE, 0);

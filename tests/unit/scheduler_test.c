@@ -1,6 +1,7 @@
 /* How messages are cut and spread over paths of known rates. */
 #include <stdlib.h>
 
+#include "transport/net/offer.h"
 #include "transport/path/scheduler.h"
 #include "unit/unit.h"
 

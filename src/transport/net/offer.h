@@ -27,7 +27,7 @@ struct rw_offer {
 	rw_word check;
 	rw_word head;
 	struct rw_offer_buffer buffers[];
-};
+} __attribute__((may_alias));
 
 static RW_INLINE uint64_t rw_head(uint32_t seq, unsigned count, unsigned rkeys, unsigned granted,
 				  uint32_t path)

@@ -339,7 +339,7 @@ void rw_path_release(struct rw_path *path)
 		return;
 
 	rw_keys_remove_path(path);
-	path->work = (struct rw_work){ .run = destroy_queue, .done = free_path };
+	path->work = (struct rw_work){ .run = destroy_queue, .done = free_path, .can_wait = true };
 	if (path->queue.cq)
 		rw_work_submit(&path->work);
 	else
