@@ -2,7 +2,7 @@
 
 #include <sched.h>
 
-/* Longer than a holder that is running keeps the lock. */
+/* Longer than a holder that is running usually keeps the lock. */
 #define SPINS 256
 
 /* Long enough for a visitor that is spinning on another core to see the lock free. */
@@ -42,13 +42,14 @@ bool rw_spin_contend(struct rw_spin *spin)
 	return false;
 }
 
+/* It spins again after each yield: one look in each time slice could miss the poller for long. */
 void rw_spin_wait(struct rw_spin *spin)
 {
 	unsigned char wanted = 1;
 
-	for (unsigned spins = 0; is_held(spin) || !rw_spin_take(spin); spins++) {
+	for (unsigned spins = 1; is_held(spin) || !rw_spin_take(spin); spins++) {
 		atomic_store_explicit(&spin->wanted, wanted, memory_order_relaxed);
-		if (spins < SPINS) {
+		if (spins % SPINS) {
 			relax();
 			continue;
 		}

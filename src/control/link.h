@@ -70,7 +70,7 @@ RW_LOOP_LOCKED bool rw_link_peer_paused(struct rw_link *link, uint64_t limit);
 /* A hint that the route may just have failed: find out soon, and try the peer's other addresses. */
 RW_LOOP_LOCKED void rw_link_doubt(struct rw_link *link);
 
-/* The same when a local port has changed: a connect that began before that starts again. */
+/* The same when a local port has changed: a connect that began before that is given up. */
 RW_LOOP_LOCKED void rw_link_route_changed(struct rw_link *link);
 
 /* "node7 (192.0.2.7, pid 4242)", as far as known. Printable and constant; needs no lock. */

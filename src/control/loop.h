@@ -64,21 +64,26 @@ struct rw_signal {
 /* Any thread, with or without any lock; never blocks. Raising it twice may call back once. */
 void rw_signal_raise(struct rw_signal *signal);
 
+/* Waiting work starts in this order, and within a kind in its own. */
+enum rw_work_kind {
+	RW_WORK_PROMPT,
+	RW_WORK_MAY_BLOCK, /* for seconds, as connecting a QP over an unproven port pair can */
+	RW_WORK_LIKELY_TO_BLOCK, /* the same, over one that keeps failing */
+	RW_WORK_CLEANUP,
+	RW_WORK_KINDS,
+};
+
 struct rw_work {
 	void (*run)(struct rw_work *work); /* on a worker, without the lock; may be slow */
 	void (*done)(struct rw_work *work);
-
-	/* run() can hang for seconds, as connecting a QP over an unproven port pair does. */
-	bool may_block;
-	bool can_wait; /* cleaning up: it starts only when no other work can */
+	enum rw_work_kind kind;
 
 	struct rw_list node; /* private */
 };
 
 /*
  * Cannot fail. Work runs side by side, on up to 16 workers, and done() may submit it again.
- * Work that may block takes at most 12 of them, and starts only while no ordinary work waits.
- * Each kind starts in order.
+ * Work that may block, or is likely to, takes at most 12 of them; the latter at most 4.
  */
 RW_LOOP_LOCKED void rw_work_submit(struct rw_work *work);
 

@@ -7,6 +7,7 @@
 
 #define MAX_WORKERS 16
 #define MAX_BLOCKING 12 /* the other workers are kept for work that does not block */
+#define MAX_LIKELY_TO_BLOCK 4U
 #define IDLE_TIME RW_SEC
 
 struct worker {
@@ -31,26 +32,39 @@ static struct {
 	unsigned allowed;  /* idle workers beyond this many end */
 	size_t unreported; /* submitted, and done() not called yet */
 	uint64_t last_submit;
-	struct work_queue prompt, blocking, deferred;
+	struct work_queue queues[RW_WORK_KINDS];
 	struct rw_list finished;
 	struct rw_signal news;
 	struct rw_timer idle;
 } pool RW_LOOP_GUARDED;
 
+static RW_LOOP_LOCKED bool may_start(enum rw_work_kind kind)
+{
+	unsigned likely = pool.queues[RW_WORK_LIKELY_TO_BLOCK].running;
+
+	if (kind == RW_WORK_PROMPT || kind == RW_WORK_CLEANUP)
+		return true;
+	return pool.queues[RW_WORK_MAY_BLOCK].running + likely < MAX_BLOCKING &&
+	       (kind == RW_WORK_MAY_BLOCK || likely < MAX_LIKELY_TO_BLOCK);
+}
+
 /* NULL if no work may start now. */
 static RW_LOOP_LOCKED struct work_queue *next_queue(void)
 {
-	if (!rw_list_empty(&pool.prompt.waiting))
-		return &pool.prompt;
-	if (!rw_list_empty(&pool.blocking.waiting) && pool.blocking.running < MAX_BLOCKING)
-		return &pool.blocking;
-	return rw_list_empty(&pool.deferred.waiting) ? NULL : &pool.deferred;
+	for (enum rw_work_kind kind = 0; kind < RW_WORK_KINDS; kind++)
+		if (!rw_list_empty(&pool.queues[kind].waiting) && may_start(kind))
+			return &pool.queues[kind];
+	return NULL;
 }
 
 static RW_LOOP_LOCKED size_t workers_wanted(void)
 {
-	return pool.prompt.unfinished + pool.deferred.unfinished +
-	       RW_MIN(pool.blocking.unfinished, MAX_BLOCKING);
+	const struct work_queue *queues = pool.queues;
+	size_t blocking = queues[RW_WORK_MAY_BLOCK].unfinished +
+			  RW_MIN(queues[RW_WORK_LIKELY_TO_BLOCK].unfinished, MAX_LIKELY_TO_BLOCK);
+
+	return queues[RW_WORK_PROMPT].unfinished + queues[RW_WORK_CLEANUP].unfinished +
+	       RW_MIN(blocking, MAX_BLOCKING);
 }
 
 static RW_LOOP_LOCKED void run_next(struct work_queue *queue)
@@ -142,16 +156,9 @@ static RW_LOOP_LOCKED void end_idle_workers(struct rw_timer *timer)
 	pthread_cond_broadcast(&pool.wanted);
 }
 
-static RW_LOOP_LOCKED struct work_queue *queue_for(const struct rw_work *work)
-{
-	if (work->may_block)
-		return &pool.blocking;
-	return work->can_wait ? &pool.deferred : &pool.prompt;
-}
-
 void rw_work_submit(struct rw_work *work)
 {
-	struct work_queue *queue = queue_for(work);
+	struct work_queue *queue = &pool.queues[work->kind];
 
 	rw_assert(work->run && work->done);
 	rw_list_append(&queue->waiting, &work->node);
@@ -172,13 +179,12 @@ int rw_workers_start(void)
 {
 	pool = (typeof(pool)){
 		.wanted = PTHREAD_COND_INITIALIZER,
-		.prompt.waiting = RW_LIST_INIT(pool.prompt.waiting),
-		.blocking.waiting = RW_LIST_INIT(pool.blocking.waiting),
-		.deferred.waiting = RW_LIST_INIT(pool.deferred.waiting),
 		.finished = RW_LIST_INIT(pool.finished),
 		.news.raised = report_news,
 		.idle.expired = end_idle_workers,
 	};
+	for (unsigned kind = 0; kind < RW_WORK_KINDS; kind++)
+		rw_list_init(&pool.queues[kind].waiting);
 	return add_worker();
 }
 

@@ -14,7 +14,7 @@ bool rw_relaxed_ordering(void)
 
 static struct ibv_mr *call_verb(const struct rw_port *port, const struct rw_pages *pages)
 {
-	/* Reading is for the flush. */
+	/* Reading is for flushes and probes. */
 	int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
 		     (pages->relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0);
 	struct ibv_pd *pd = port->nic->pd;

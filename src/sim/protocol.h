@@ -37,7 +37,8 @@ struct sim_wqe {
 
 /* What the driver counts; the engine collects it. */
 struct sim_posted {
-	uint64_t doorbells, send_wrs, inline_wrs, read_wrs, recv_posts, recv_wrs, queue_full;
+	uint64_t doorbells, send_wrs, inline_wrs, read_wrs, imm_wrs, recv_posts, recv_wrs,
+		queue_full;
 };
 
 /* The send slots follow, then the receive slots. */

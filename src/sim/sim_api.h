@@ -27,11 +27,13 @@ struct rw_sim_counters {
 	uint64_t send_wrs;         /* work requests in them */
 	uint64_t inline_wrs;       /* of those, inline */
 	uint64_t read_wrs;         /* of those, RDMA reads */
+	uint64_t imm_wrs;          /* of those, writes with an immediate */
 	uint64_t payload_fetches;  /* work requests whose payload the NIC read from memory */
 	uint64_t recv_posts;       /* post_recv calls */
 	uint64_t recv_wrs;         /* work requests in them */
 	uint64_t completions;      /* written, of every kind */
 	uint64_t recv_completions; /* of those, for receives */
+	uint64_t arrivals;         /* of those, the successes */
 	uint64_t polls;            /* poll_cq calls */
 	uint64_t bytes_sent;       /* payload, with retransmissions */
 	uint64_t bytes_received;   /* payload accepted */

@@ -102,14 +102,15 @@ static void probing_a_healthy_pair_again_is_no_outage(void **state)
 
 static void assert_traffic_returns_home(void)
 {
-	uint64_t home, spare;
+	uint64_t home, all;
 
 	world_run(15 * RW_SEC, NULL);
 	home = fabric_counters("h1:n0").bytes_received;
-	spare = fabric_counters("h1:n1").bytes_received;
+	all = fabric_counters("h1").bytes_received;
 	world_run(2 * RW_SEC, NULL);
 	assert_true(fabric_counters("h1:n0").bytes_received > home + RW_MIB);
-	assert_int_equal(fabric_counters("h1:n1").bytes_received, spare);
+	assert_int_equal(fabric_counters("h1").bytes_received - all,
+			 fabric_counters("h1:n0").bytes_received - home);
 }
 
 /* Once the traffic has left, no new path is used until the fault is mended; then it returns. */
@@ -118,7 +119,7 @@ static void assert_home_is_left_until_mended(struct flow *flow, const char *port
 	unsigned long uses, fences;
 	unsigned done;
 
-	world_run(10 * RW_SEC, NULL);
+	world_run(15 * RW_SEC, NULL);
 	assert_true(fabric_counters("*").packets_dropped);
 	uses = messages_seen[RW_MSG_USE];
 	fences = messages_seen[RW_MSG_FENCE];
@@ -136,19 +137,20 @@ static void assert_home_is_left_until_mended(struct flow *flow, const char *port
 	script_end();
 }
 
-static void begin_with_spare(int command_ms, const char *settings)
+static void begin_with_spares(int nics, int command_ms, const char *settings)
 {
 	char fabric[128];
 
 	snprintf(fabric, sizeof(fabric),
-		 "fabric 1\ncost command=%dms\nhost h count=3\n nic n{n} count=2\n", command_ms);
+		 "fabric 1\ncost command=%dms\nhost h count=3\n nic n{n} count=%d\n", command_ms,
+		 nics);
 	world_begin(1);
 	job_begin(fabric, settings);
 	job.longest_nap = 5 * RW_MSEC;
 }
 
 /* Slow commands let the home pair's attempt come up just after the alternate's. */
-static void port_that_loses_only_the_receivers_writes_is_left_until_mended(void **state)
+static void assert_left_until_mended(const char *fault)
 {
 	struct flow_plan plan = steady_flow(0);
 
@@ -157,13 +159,25 @@ static void port_that_loses_only_the_receivers_writes_is_left_until_mended(void 
 		for (int command_ms = 5; command_ms <= 20; command_ms *= 2) {
 			struct flow *flow;
 
-			begin_with_spare(command_ms, striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
+			begin_with_spares(2, command_ms,
+					  striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
 			flow = job_add(&plan);
 			script_warm_up();
-			fabric_fault("drop h1:n0 dir=out what=data");
+			fabric_fault("drop h1:n0 %s", fault);
 			assert_home_is_left_until_mended(flow, "h1:n0");
 		}
 	}
+}
+
+static void port_that_loses_only_the_receivers_writes_is_left_until_mended(void **state)
+{
+	assert_left_until_mended("dir=out what=data");
+}
+
+/* The response to a read would acknowledge a write before it, so a probe ends with its write. */
+static void port_that_loses_only_acknowledgements_is_left_until_mended(void **state)
+{
+	assert_left_until_mended("what=acks");
 }
 
 /* A probe's read is no longer than an offer, so a route that carries those is good enough. */
@@ -190,21 +204,50 @@ static struct flow_plan short_and_long_messages(int dev, size_t longest)
 	return plan;
 }
 
+static void lose_long_messages_at_home(int nics, size_t limit, bool striped, bool after_flap)
+{
+	struct flow_plan plan = short_and_long_messages(0, RW_MIB);
+	struct flow *flow;
+
+	plan.least_size = RW_MIB * 7 / 8;
+	begin_with_spares(nics, 1, striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
+	flow = job_add(&plan);
+	script_warm_up();
+	if (after_flap) {
+		fabric_fault("down h1:n0 for=2s");
+		world_run(RW_SEC, NULL);
+	}
+	fabric_fault("drop h1:n0 above=%zu", limit);
+	assert_home_is_left_until_mended(flow, "h1:n0");
+}
+
 static void route_that_loses_only_long_messages_is_left_until_mended(void **state)
 {
-	for (size_t limit = 4 * RW_KIB; limit <= 256 * RW_KIB; limit *= 8) {
-		for (int striped = 0; striped < 2; striped++) {
-			struct flow_plan plan = short_and_long_messages(0, RW_MIB);
-			struct flow *flow;
+	lose_long_messages_at_home(2, 4 * RW_KIB, false, false);
+	lose_long_messages_at_home(2, 512 * RW_KIB, false, true);
+	lose_long_messages_at_home(2, 32 * RW_KIB, true, false);
+	lose_long_messages_at_home(8, 32 * RW_KIB, false, false);
+}
 
-			plan.least_size = RW_MIB * 7 / 8;
-			begin_with_spare(1, striped ? "NCCL_IB_QPS_PER_CONNECTION=3" : "");
-			flow = job_add(&plan);
-			script_warm_up();
-			fabric_fault("drop h1:n0 above=%zu", limit);
-			assert_home_is_left_until_mended(flow, "h1:n0");
-		}
-	}
+/* The limit leaves room to borrow a port, and none for a long probe's buffer as well. */
+static void silent_loss_pins_no_memory_for_long_probes(void **state)
+{
+	struct flow_plan plan = short_and_long_messages(0, 512 * RW_KIB);
+	struct flow *flow;
+
+	plan.least_size = 500 * RW_KIB;
+	plan.depth = 2;
+	world_begin(1);
+	job_begin("fabric 1\ncost command=1ms\nhost h count=3 memlock=3800K\n nic n{n} count=2\n",
+		  "");
+	job.longest_nap = 5 * RW_MSEC;
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("drop h1:n0 dir=in");
+	world_run(10 * RW_SEC, NULL);
+	assert_true(fabric_counters("h1:n1").bytes_received > RW_MIB);
+	assert_in_range(take_stall(flow), 0, RW_SEC);
+	script_end();
 }
 
 /* Each short message that got through would start the grace period again. */
@@ -271,8 +314,10 @@ int choice_tests(void)
 		cmocka_unit_test(connection_that_wakes_in_an_outage_does_not_repeat_a_long_search),
 		cmocka_unit_test(probing_a_healthy_pair_again_is_no_outage),
 		cmocka_unit_test(port_that_loses_only_the_receivers_writes_is_left_until_mended),
+		cmocka_unit_test(port_that_loses_only_acknowledgements_is_left_until_mended),
 		cmocka_unit_test(port_that_loses_only_long_packets_from_the_receiver_is_used),
 		cmocka_unit_test(route_that_loses_only_long_messages_is_left_until_mended),
+		cmocka_unit_test(silent_loss_pins_no_memory_for_long_probes),
 		cmocka_unit_test(route_that_loses_only_long_messages_gives_an_error_in_time),
 	};
 

@@ -162,6 +162,41 @@ static void herd_of_2000_recovers_with_linear_work(void **state)
 	assert_true(large.steps < 1.25 * small.steps);
 }
 
+/* Two hosts keep retrying 18 port pairs to the third, and each attempt blocks a worker there. */
+static void retries_of_dead_pairs_do_not_hold_up_a_new_connection(void **state)
+{
+	char fabric[1024] = "fabric 1\ncost command=1ms resolve=600s\nhost h count=3\n";
+	struct flow_plan plan = steady_flow(5);
+	const uint64_t delay = 180 * MINUTE;
+	struct flow *late;
+
+	rw_append(fabric, sizeof(fabric), " nic n0 ip=192.0.2.{h+1}/24\n");
+	for (int n = 1; n < 4; n++)
+		rw_append(fabric, sizeof(fabric), " nic n%d ip=198.18.{h+%d}.1/24\n", n, 4 * n);
+	rw_append(fabric, sizeof(fabric), " nic n4 ip=198.51.100.{h+1}/24\n");
+	world_begin(1);
+	job_begin(fabric, "");
+	job.process_count = 3;
+	job.patience = 2 * delay;
+	job.longest_nap = 50 * RW_MSEC;
+	job.fused[0] = job.fused[1] = job.fused[2] = 4;
+	plan.pace = MINUTE;
+	job_add(&plan);
+	plan.ends[SENDER].process = 2;
+	job_add(&plan);
+	plan = steady_flow(4);
+	plan.ends[SENDER].start_delay = delay;
+	late = job_add(&plan);
+
+	job_start();
+	world_run(late->ends[SENDER].resume_at - world.now, NULL);
+	assert_true(messages_seen[RW_MSG_REFUSED] > 3UL * 18);
+	assert_int_equal(late->ends[RECEIVER].done, 0);
+	world_run(RW_SEC, NULL);
+	assert_true(late->ends[RECEIVER].done > 0);
+	script_end();
+}
+
 static void healthy_fabric_costs_nothing_extra(void **state)
 {
 	struct flow_plan plan = steady_flow(0);
@@ -207,6 +242,7 @@ int load_tests(void)
 		cmocka_unit_test(probes_do_not_crowd_out_a_very_slow_link),
 		cmocka_unit_test(peer_stopped_for_a_minute_changes_few_paths),
 		cmocka_unit_test(herd_of_2000_recovers_with_linear_work),
+		cmocka_unit_test(retries_of_dead_pairs_do_not_hold_up_a_new_connection),
 		cmocka_unit_test(healthy_fabric_costs_nothing_extra),
 	};
 

@@ -121,7 +121,7 @@ static void observe_message(const struct rw_frame *frame, int from, int to)
 		[RW_MSG_OPEN] = { "OPEN" },
 		[RW_MSG_OPENED] = { "OPENED" },
 		[RW_MSG_REFUSED] = { "REFUSED", "recovery: the receiver refused a path" },
-		[RW_MSG_DROP] = { "DROP", "recovery: a trial path was dropped" },
+		[RW_MSG_DROP] = { "DROP", "recovery: an opening path was dropped" },
 		[RW_MSG_USE] = { "USE" },
 		[RW_MSG_KEYS] = { "KEYS", "recovery: the receiver borrowed a port" },
 		[RW_MSG_SUSPECT] = { "SUSPECT", "recovery: the receiver suspected a path" },

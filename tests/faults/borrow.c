@@ -80,7 +80,7 @@ static void the_spare_port_is_not_borrowed(struct end *end)
 	snprintf(text, sizeof(text), "drop %s:mlx5_0", test->port);
 	feed_succumb(&feed, text);
 	snprintf(text, sizeof(text), "%s:mlx5_1", test->port);
-	assert_true(port_bytes(end, text) < PROBE_BYTES);
+	assert_int_equal(port_chunks(end, text), 0);
 	feed_close(&feed);
 	expect_lines(ANY_END, NCCL_LOG_WARN, test->words, 1, 4);
 }

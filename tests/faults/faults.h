@@ -98,8 +98,8 @@ void feed_until_logged(struct feed *feed, const char *query, int count);
 /* Payload from and to a port. */
 uint64_t port_bytes(struct end *end, const char *port);
 
-/* Completions there that were neither errors nor the reads of probes and flushes. */
-int64_t port_chunks(struct end *end, const char *port);
+/* Chunks that were posted there or arrived there. A probe is none. */
+uint64_t port_chunks(struct end *end, const char *port);
 
 /* Bytes alone do not show it, as a probe may be as long as a chunk. */
 bool port_has_carried_data(struct end *end, const char *port);

@@ -49,12 +49,11 @@ uint64_t port_bytes(struct end *end, const char *port)
 	return counters.bytes_sent + counters.bytes_received;
 }
 
-int64_t port_chunks(struct end *end, const char *port)
+uint64_t port_chunks(struct end *end, const char *port)
 {
 	const struct rw_sim_counters counters = sim_count(end, port);
 
-	return (int64_t)(counters.completions - counters.error_completions -
-			 counters.flushed_completions - counters.read_wrs);
+	return counters.imm_wrs + counters.arrivals;
 }
 
 bool port_has_carried_data(struct end *end, const char *port)
@@ -75,7 +74,7 @@ struct goal {
 	const char *text;
 	uint64_t count;
 	uint64_t steps;
-	int64_t chunks;
+	uint64_t chunks;
 };
 
 static uint64_t faults_fired(struct end *end)
@@ -145,7 +144,7 @@ static bool bytes_have_moved(struct goal *goal)
 static bool port_is_used(void *arg)
 {
 	struct goal *goal = arg;
-	const int64_t before = goal->chunks;
+	const uint64_t before = goal->chunks;
 
 	if (!bytes_have_moved(goal))
 		return false;

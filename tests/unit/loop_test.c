@@ -226,7 +226,7 @@ static void submit_many(struct rw_work *works, int count, bool may_block)
 		works[i] = (struct rw_work){
 			.run = may_block ? wait_for_dead_port : wait_at_gate,
 			.done = count_done,
-			.may_block = may_block,
+			.kind = may_block ? RW_WORK_MAY_BLOCK : RW_WORK_PROMPT,
 		};
 		rw_work_submit(&works[i]);
 	}
@@ -292,7 +292,7 @@ static void cleaning_up_comes_after_work_that_may_block(void **state)
 	static struct rw_work busy[16], slow;
 	static struct rw_work cleaning = { .run = wait_at_gate,
 					   .done = count_done,
-					   .can_wait = true };
+					   .kind = RW_WORK_CLEANUP };
 
 	close_gates();
 	submit_many(busy, 16, false);

@@ -218,12 +218,9 @@ static void blocks_are_zeroed_apart_and_share_few_registrations(void **state)
 		if (blocks[i].data)
 			expect_filled_with(&blocks[i], i + 1);
 		rw_block_free(&blocks[i]);
-		assert_int_equal(rw_block_alloc(slab,
-						1 + (random() % (step % 500 ? 32 * RW_KIB
-									    : RW_BLOCK_MAX_BYTES) >>
-						     i % 8),
-						&blocks[i]),
-				 0);
+		assert_int_equal(
+			rw_block_alloc(slab, 1 + (random() % (32 * RW_KIB) >> i % 8), &blocks[i]),
+			0);
 		assert_int_equal((uintptr_t)blocks[i].data % RW_CACHE_LINE, 0);
 		expect_filled_with(&blocks[i], 0);
 		memset(blocks[i].data, (int)i + 1, blocks[i].size);
@@ -232,6 +229,11 @@ static void blocks_are_zeroed_apart_and_share_few_registrations(void **state)
 	assert_in_range(rw_nic_at(0)->live_mrs, 2, 6);
 	for (size_t i = 0; i < RW_ARRAY_SIZE(blocks); i++)
 		rw_block_free(&blocks[i]);
+	rw_slab_destroy(slab);
+
+	assert_int_equal(rw_slab_create(NULL, &slab), 0);
+	assert_int_equal(rw_block_alloc(slab, RW_BLOCK_MAX_BYTES, blocks), 0);
+	expect_filled_with(blocks, 0);
 	rw_slab_destroy(slab);
 }
 

@@ -64,6 +64,8 @@ static void push(struct sim_qp *qp, struct sim_cq *cq, const struct sim_cqe *cqe
 	SIM_QP_TALLY(qp, completions, 1);
 	if (cqe->receive)
 		SIM_QP_TALLY(qp, recv_completions, 1);
+	if (cqe->receive && !cqe->wc.status)
+		SIM_QP_TALLY(qp, arrivals, 1);
 	if (cqe->wc.status == IBV_WC_WR_FLUSH_ERR)
 		SIM_QP_TALLY(qp, flushed_completions, 1);
 	else if (cqe->wc.status)

@@ -128,6 +128,7 @@ void sim_collect_counts(struct sim_object *object)
 		COLLECT(send_wrs);
 		COLLECT(inline_wrs);
 		COLLECT(read_wrs);
+		COLLECT(imm_wrs);
 		COLLECT(recv_posts);
 		COLLECT(recv_wrs);
 		COLLECT(queue_full);

@@ -158,6 +158,7 @@ int sim_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr
 		queues->posted.send_wrs++;
 		queues->posted.inline_wrs += !!(wr->send_flags & IBV_SEND_INLINE);
 		queues->posted.read_wrs += wr->opcode == IBV_WR_RDMA_READ;
+		queues->posted.imm_wrs += wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
 	}
 	queues->posted.doorbells += tail != first;
 	queues->sq_tail = tail;

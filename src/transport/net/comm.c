@@ -44,8 +44,7 @@ static RW_POOL_LOCKED bool in_use(const struct rw_comm *comm, const struct rw_mr
 	return comm->conn.closing.settled_early;
 }
 
-/* On abort NCCL deregisters and frees its buffers with requests still open, and only then closes.
- */
+/* On abort NCCL deregisters and frees its buffers with requests open, and only then closes. */
 nccl_result_t rw_dereg_mr(void *opaque, void *mhandle)
 {
 	struct rw_comm *comm = opaque;

@@ -191,7 +191,7 @@ static RW_COLD nccl_result_t too_many_requests(struct rw_conn *conn)
 	return rw_conn_error(conn);
 }
 
-/* No request means that no flush is needed, so it takes one without the pool's lock. */
+/* A NULL request means that no flush is needed, so iflush cannot answer "not yet". */
 nccl_result_t rw_iflush(void *opaque, int n, void **data, int *sizes, void **mhandles,
 			void **request)
 {

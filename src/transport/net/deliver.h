@@ -10,8 +10,7 @@
 
 #include "transport/net/recv.h"
 
-/* NCCL never flushes LL or LL128, and a port that carried only that may be down by the next iflush.
- */
+/* NCCL never flushes LL or LL128, and a port that carried only that may be down by now. */
 static RW_INLINE RW_POOL_LOCKED void rw_deliver_note_port(struct rw_recv_comm *receiver,
 							  const struct rw_recv *recv,
 							  const struct rw_path *path)

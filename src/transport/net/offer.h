@@ -93,8 +93,7 @@ static RW_INLINE rw_half_word *rw_offer_rkeys(struct rw_offer *offer, struct rw_
 	return rw_offer_credit(offer, shape) + 1 + (size_t)buffer * shape.rkeys;
 }
 
-/* landing: the NIC may be writing the offer meanwhile. Every offer has three words after its head.
- */
+/* landing: the NIC may be writing it meanwhile. Every offer has three words after its head. */
 static RW_INLINE uint64_t rw_offer_check(const struct rw_offer *offer, uint64_t seed, uint64_t head,
 					 struct rw_shape shape, bool landing)
 {

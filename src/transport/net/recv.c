@@ -312,7 +312,7 @@ static RW_INLINE RW_POOL_LOCKED void receive(struct rw_recv_comm *receiver, stru
 		return;
 	}
 	path = receiver->offer_path;
-	post_offer(receiver, path && !path->window.fault.happened ? path : NULL, call, false);
+	post_offer(receiver, path && rw_window_may_post(path) ? path : NULL, call, false);
 }
 
 static RW_NOINLINE nccl_result_t receive_slowly(void *comm, int n, void **data, size_t *sizes,
@@ -388,7 +388,7 @@ static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
 {
 	struct rw_recv_comm *receiver = rw_receiver_of(conn);
 	struct rw_path *path = receiver->offer_path;
-	bool single = path && !path->window.fault.happened && !path->keys.local &&
+	bool single = path && rw_window_may_post(path) && !path->keys.local &&
 		      conn->schedule.cq_count == 1 && conn->keys.offered_slots == 1 &&
 		      !receiver->reoffering;
 

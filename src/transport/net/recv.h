@@ -24,7 +24,7 @@ struct rw_flush {
 	uint64_t tickets[RW_KEY_SLOTS]; /* of the read on each; 0: none posted */
 };
 
-/* A free one has arrived and borrowed at 0. */
+/* A free receive has arrived and borrowed at 0, and its buffers too, but for their handles. */
 struct rw_recv {
 	struct rw_request request;
 	void *hint;        /* what *request held on entry */

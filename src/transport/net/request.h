@@ -3,7 +3,8 @@
  * reports them done, and the slow path into each of those calls.
  *
  * Threading: the progress thread is the one that makes those calls. It alone has the free list, and
- *            reads a request's state without a lock. An open request is under the pool's lock.
+ *            reads a request's state without a lock. It opens a flush, and writes event and
+ *            special, without one too. The rest of an open request is under the pool's lock.
  */
 #ifndef RW_TRANSPORT_NET_REQUEST_H
 #define RW_TRANSPORT_NET_REQUEST_H
@@ -23,7 +24,7 @@ enum rw_request_state {
 struct rw_request {
 	_Atomic uint8_t state;
 	uint8_t count; /* of sizes; 0 for iflush; 1 while it is free */
-	bool special;  /* that is not 1, or it has an event */
+	bool special;  /* count is not 1, or it has an event */
 	struct rw_comm *comm;
 	struct rw_request *next; /* free, or in the sender's backlog */
 	void *event;             /* the profiler's */

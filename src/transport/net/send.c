@@ -8,7 +8,7 @@
 
 #define MAX_SENDS (NCCL_MAX_REQUESTS * RW_MAX_RECVS)
 
-/* A free one has extra_chunks and batch_next at 0. */
+/* A free send has extra_chunks and batch_next at 0. */
 struct rw_send {
 	struct rw_request request;
 	struct rw_mr *mr;
@@ -31,7 +31,7 @@ struct rw_send_comm {
 	/* The progress thread's. It changes matched under the pool's lock. */
 	uint8_t matched; /* a bit for each buffer of the current offer that has its send */
 	bool warned_of_cut;
-	_Atomic uint64_t refused_at; /* position() when a send last found no offer */
+	_Atomic uint64_t refused_at; /* position() when isend last took no send */
 };
 
 /* A send and its offer, as they are needed to post a chunk. */
@@ -313,7 +313,8 @@ static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
 {
 	struct rw_send_comm *sender = sender_of(conn);
 
-	rw_comm_set_single(&sender->comm, is_behind(sender) ? NULL : rw_schedule_single(conn));
+	rw_comm_set_single(&sender->comm,
+			   is_behind(sender) || conn->error ? NULL : rw_schedule_single(conn));
 }
 
 /* Posts as much as it can of what waits. */
@@ -342,8 +343,7 @@ static RW_POOL_LOCKED bool join_batch(struct rw_send_comm *sender, struct rw_sen
 	return true;
 }
 
-/* The rest of a group often follows at once. If not, the next call of any kind posts what is held.
- */
+/* The rest of a group often follows at once. If not, the next call posts what is held. */
 static RW_NOINLINE RW_POOL_LOCKED void enqueue(struct rw_send_comm *sender, struct rw_send *send)
 {
 	bool small = (uint32_t)send->request.sizes[0] <= RW_MAX_BATCHED;
@@ -432,7 +432,7 @@ static RW_INLINE RW_POOL_LOCKED void send_to(struct rw_send_comm *sender, struct
 		take_credit(&comm->conn, head, credit);
 		send->cut_bytes = send->cut_chunks = 0;
 	}
-	if ((!single && (may_batch || is_behind(sender))) ||
+	if ((!single && (may_batch || is_behind(sender) || comm->conn.error)) ||
 	    !post_message(comm, &message, 0, single)) {
 		if (single)
 			send->cut_bytes = send->cut_chunks = 0;
@@ -464,8 +464,7 @@ static RW_INLINE RW_POOL_LOCKED void match_and_send(struct rw_send_comm *sender,
 	}
 }
 
-/* Takes the pool's lock from its caller. Most offers have one buffer, so that count is a constant.
- */
+/* Takes the pool's lock from its caller. A count of one is usual, so it gets its own copy. */
 static RW_NOINLINE RW_RELEASES(rw_pool_capability)
 nccl_result_t send_any(struct rw_send_comm *sender, void *data, size_t size, int tag,
 		       struct rw_mr *mr, void **request)

@@ -62,6 +62,7 @@ static RW_LOOP_LOCKED void step(struct rw_conn *conn, enum event event, nccl_res
 	conn->state = transitions[event].next;
 	if (!conn->error)
 		conn->error = error;
+	conn->ops->paths_changed(conn);
 	rw_conn_set_slow_path(conn, true);
 	rw_pool_unlock(conn->pool);
 

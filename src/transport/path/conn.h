@@ -51,7 +51,7 @@ struct rw_failure {
 struct rw_workload {
 	unsigned open;      /* requests that are not done */
 	unsigned flushing;  /* of those */
-	bool awaits_offer;  /* the last send found none */
+	bool awaits_offer;  /* the last isend was refused, as it is without one */
 	uint32_t seq;       /* moves with every message, empty ones too */
 	uint16_t key_slots; /* a bit for each that carried data which is still to be flushed */
 };
@@ -59,9 +59,9 @@ struct rw_workload {
 /* What a connection asks of its user. All run with the pool's lock, unless they say otherwise. */
 struct rw_conn_ops {
 	enum rw_role role;
-	unsigned (*ring_stride)(unsigned receiver_members);
+	unsigned (*ring_stride)(unsigned receiver_members); /* with no lock */
 
-	/* The usable paths, the CQs or the key slots have changed. It must not post. */
+	/* The usable paths, the CQs, the key slots or the error have changed. It must not post. */
 	void (*paths_changed)(struct rw_conn *conn);
 
 	/* Follows it, with the loop's lock too, when a path has changed state. */
@@ -180,6 +180,7 @@ struct rw_conn {
 	struct rw_ring ring; /* handshake.c */
 	struct rw_conn_terms terms;
 	struct rw_resend_queue resend RW_POOL_GUARDED;
+	uint32_t longest_delivered RW_POOL_GUARDED; /* window.c: since it was last forgotten */
 	struct rw_schedule schedule RW_POOL_GUARDED;
 	struct rw_conn_keys keys;
 	struct rw_conn_closing closing;

@@ -49,8 +49,7 @@ static int check_distance(const struct rw_mr *mr, enum rw_distance distance, str
 	return 0;
 }
 
-/* NCCL chose its protocols for the home port's PCIe route; elsewhere GPU memory is kept in order.
- */
+/* NCCL chose its protocols for the home port's PCIe route, so elsewhere order must be strict. */
 static int fit(struct rw_conn *conn, struct rw_mr *mr, unsigned borrowed, struct rw_port *port,
 	       struct rw_why *why)
 {

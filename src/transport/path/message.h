@@ -87,7 +87,7 @@ struct rw_message {
 			uint32_t probe_bytes; /* OPEN: wanted. OPENED: the room at that target */
 			uint8_t port; /* the rest is for OPEN: the receiver's port and address */
 			uint8_t gid[16];
-			bool unproven;
+			uint8_t connecting;                 /* enum rw_work_kind */
 			char port_name[RW_PORT_NAME_BYTES]; /* the sender's */
 		} open;
 		struct {

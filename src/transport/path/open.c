@@ -121,7 +121,7 @@ enum rw_path_event rw_open_announce(struct rw_path *path)
 	struct rw_message message = { .type = RW_MSG_OPEN };
 
 	message.open.qp = path->queue.qp.address;
-	message.open.unproven = path->spec.unproven;
+	message.open.connecting = (uint8_t)path->spec.connecting;
 	message.open.address = (uintptr_t)path->conn->ring.block.data;
 	message.open.key = path->ends.ring_keys.remote;
 	message.open.probe_bytes = RW_MIN(path->spec.probe_bytes, path->ends.probe.length);
@@ -150,13 +150,19 @@ void rw_open_start_sending(struct rw_path *path)
 	rw_pool_unlock(path->conn->pool);
 }
 
-enum rw_path_event rw_open_probe(struct rw_path *path)
+static uint32_t probe_bytes(const struct rw_path *path)
 {
 	uint32_t mtu = 128U << RW_MIN(path->queue.qp.address.mtu, path->ends.remote.mtu);
 
+	return RW_MIN(RW_MAX(path->spec.probe_bytes, mtu), path->ends.probe.length);
+}
+
+enum rw_path_event rw_open_probe(struct rw_path *path)
+{
+
 	path->ends.probed = true;
 	rw_pool_lock(path->conn->pool);
-	rw_window_probe(path, RW_MIN(RW_MAX(path->spec.probe_bytes, mtu), path->ends.probe.length));
+	rw_window_probe(path, probe_bytes(path));
 	rw_pool_unlock(path->conn->pool);
 	return RW_EV_NONE;
 }
@@ -176,8 +182,8 @@ enum rw_path_event rw_open_await_probe(struct rw_path *path)
 		return RW_EV_DONE;
 	if (waited < path->spec.probe_time)
 		return RW_EV_NONE;
-	rw_why_write(&path->why, "a full-size probe on QP %u got no answer in %.1f s",
-		     path->queue.qp.address.qpn, rw_seconds(waited));
+	rw_why_write(&path->why, "a full-size probe on QP %u got no answer in %.1f s (%u bytes)",
+		     path->queue.qp.address.qpn, rw_seconds(waited), probe_bytes(path));
 	return RW_EV_FAILED;
 }
 
@@ -235,7 +241,7 @@ void rw_open_take_request(struct rw_path *path, const struct rw_message *open)
 	ends->probe.remote = open->open.address;
 	ends->probe.rkey = open->open.key;
 	memcpy(ends->remote_name, open->open.port_name, sizeof(ends->remote_name));
-	spec->unproven = open->open.unproven;
+	spec->connecting = open->open.connecting;
 	spec->probe_bytes = open->open.probe_bytes;
 
 	for (spec->gid = 0; spec->gid < ends->status.gid_count; spec->gid++) {

@@ -179,7 +179,8 @@ static RW_LOOP_LOCKED enum rw_path_event begin_state(struct rw_path *path)
 		return event;
 	if (activity->job) {
 		rw_path_hold(path);
-		path->work.may_block = rw_path_in(path, RW_PATH_CONNECTING) && path->spec.unproven;
+		path->work.kind = rw_path_in(path, RW_PATH_CONNECTING) ? path->spec.connecting
+								       : RW_WORK_PROMPT;
 		rw_work_submit(&path->work);
 	}
 	return activity->poll ? poll_state(path) : RW_EV_NONE;
@@ -301,8 +302,7 @@ void rw_path_admit(struct rw_conn *conn, const struct rw_message *open)
 	rw_path_raise(path, begin_state(path));
 }
 
-/* A sender writes to a path as soon as it has sent USE, so the receiver's may be in use when READY.
- */
+/* A sender writes as soon as it has sent USE, so a READY path at the receiver may be in use. */
 void rw_paths_close_opening(struct rw_conn *conn)
 {
 	unsigned states =
@@ -339,7 +339,9 @@ void rw_path_release(struct rw_path *path)
 		return;
 
 	rw_keys_remove_path(path);
-	path->work = (struct rw_work){ .run = destroy_queue, .done = free_path, .can_wait = true };
+	path->work = (struct rw_work){ .run = destroy_queue,
+				       .done = free_path,
+				       .kind = RW_WORK_CLEANUP };
 	if (path->queue.cq)
 		rw_work_submit(&path->work);
 	else

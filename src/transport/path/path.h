@@ -20,7 +20,7 @@
 
 #define RW_RECV_DEPTH 64
 #define RW_SEND_DEPTH 64
-#define RW_MAX_CHUNKS (RW_SEND_DEPTH - 2) /* in flight on a path; leaves room for a probe */
+#define RW_MAX_CHUNKS (RW_SEND_DEPTH - 2) /* in flight on a path; a probe takes two WRs */
 
 struct rw_conn;
 struct rw_message;
@@ -98,7 +98,7 @@ struct rw_fault {
 	uint32_t vendor_error;
 	int err;
 	bool on_gpu;
-	uint32_t flushes; /* WRs that failed only because of it */
+	uint32_t flushes; /* WR_FLUSH_ERRs: WRs that failed only because of it */
 };
 
 /* window.c */
@@ -113,7 +113,6 @@ struct rw_window {
 	uint32_t split_above;  /* larger chunks are a write, then an empty write-with-immediate */
 	uint32_t max_chunks;   /* in flight; fewer while batches take up the send queue */
 	uint32_t extra_writes; /* of those batches */
-	uint32_t longest;      /* chunk delivered since rw_window_forget_longest() */
 	bool settled;          /* by the receiver's word, so completions no longer count */
 
 	/* Receiver. */
@@ -167,9 +166,9 @@ struct rw_path_spec {
 	uint8_t gid;         /* position in the port's list */
 	uint8_t remote_port; /* sender */
 	uint8_t remote_gid;
-	bool unproven;        /* so connecting may block until it times out */
-	uint32_t probe_bytes; /* if more than one MTU */
-	uint64_t probe_time;  /* how long to wait for the answer */
+	enum rw_work_kind connecting; /* prompt only over a port pair that is up */
+	uint32_t probe_bytes;         /* if more than one MTU */
+	uint64_t probe_time;          /* how long to wait for the answer */
 };
 
 /* open.c */

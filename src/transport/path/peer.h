@@ -21,9 +21,8 @@ struct rw_peer {
 	unsigned port_count;
 	struct rw_remote_port *ports;
 
-	/* The observer's. */
-	struct rw_port_pair **pairs; /* by local, then remote port; made when first wanted */
-	uint32_t longest_loss;       /* of the chunks that paths to it were stuck on, in bytes */
+	/* The observer's, by local and then remote port; each is made when first wanted. */
+	struct rw_port_pair **pairs;
 };
 
 extern struct rw_list rw_peers RW_LOOP_GUARDED;

@@ -9,7 +9,7 @@
 #include "base/settings.h"
 #include "transport/path/conn.h"
 
-/* A message is cut into chunks of between these sizes, so that progress shows. */
+/* A message is cut into chunks of between these sizes. The last may also take in a sliver. */
 #define RW_SMALLEST_PIECE (16U << 10)
 #define RW_CHUNK_BYTES (1U << 20)
 

@@ -70,7 +70,7 @@ void rw_window_read_credit(struct rw_path *path)
 		rw_window_take_credit(path, (uint32_t)word);
 }
 
-/* Under adaptive routing, only a write without an immediate may be spread over several routes. */
+/* Adaptive routing may place a plain write out of order. The empty one after it signals it. */
 int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span, uint32_t imm,
 			  bool on_gpu)
 {
@@ -158,12 +158,6 @@ static RW_POOL_LOCKED void plan_next_signal(struct rw_window *window)
 	window->unsignalled_until = rw_before(signal_at, full_at) ? signal_at : full_at;
 }
 
-bool rw_window_may_post(const struct rw_path *path)
-{
-	return !rw_path_in(path, RW_PATHS_FENCED | RW_PATH_CLOSED) &&
-	       !path->window.fault.happened && !path->conn->error;
-}
-
 bool rw_window_has_room_to_write(const struct rw_path *path)
 {
 	return path->window.posted - path->window.completed < MAX_WRITES_QUEUED;
@@ -249,7 +243,10 @@ void rw_window_open(struct rw_path *path)
 	rw_window_replenish(path);
 }
 
-/* The read is as long as the longest write that the receiver makes, and no longer. */
+/*
+ * The read's response tests the way back, at the length of the longest offer and no more. The write
+ * comes last, so that it needs an ACK of its own: a read's response acknowledges what went before.
+ */
 void rw_window_probe(struct rw_path *path, uint32_t bytes)
 {
 	struct rw_queue *queue = &path->queue;
@@ -266,11 +263,10 @@ void rw_window_probe(struct rw_path *path, uint32_t bytes)
 
 	rw_assert(bytes <= span.length && path->conn->ring.stride <= span.length);
 	rw_chain_begin(&chain);
-	span.length = bytes;
-	if (bytes)
-		rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), span, 0);
 	span.length = path->conn->ring.stride;
-	rw_chain_read(&chain, rw_wr_id(queue, 0, RW_WR_PROBE), span);
+	rw_chain_read(&chain, rw_wr_id(queue, 0, RW_WR_BODY), span, 0);
+	span.length = bytes;
+	rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_PROBE), span, RW_SIGNALLED);
 	commit(path, &chain);
 }
 
@@ -282,7 +278,7 @@ static RW_POOL_LOCKED bool involves_gpu(const struct rw_path *path, enum rw_wr_k
 	       path->conn->ops->on_gpu(path);
 }
 
-/* A flush may be polled before the error that caused it. */
+/* A WR_FLUSH_ERR may be polled before the error that caused it. */
 static RW_COLD RW_POOL_LOCKED void failed(struct rw_path *path,
 					  const struct rw_completion *completion)
 {

@@ -20,7 +20,7 @@ RW_POOL_LOCKED void rw_window_open(struct rw_path *path);
 /* Gives it a fault, unless it has one. */
 RW_COLD RW_POOL_LOCKED void rw_window_refused(struct rw_path *path, int err);
 
-/* The sender writes that many bytes and reads some back. The receiver makes an empty write. */
+/* The sender makes a short read, then a write of that many bytes. The receiver only writes 0. */
 RW_POOL_LOCKED void rw_window_probe(struct rw_path *path, uint32_t bytes);
 
 static inline RW_POOL_LOCKED uint32_t rw_window_progress(const struct rw_path *path)
@@ -114,14 +114,14 @@ static RW_INLINE RW_POOL_LOCKED struct rw_chunk rw_window_take_chunk(struct rw_p
 	struct rw_chunk chunk = path->chunks[path->window.completed++ % RW_SEND_DEPTH];
 
 	path->window.bytes += chunk.length;
-	if (rw_unlikely(chunk.length > path->window.longest))
-		path->window.longest = chunk.length;
+	if (rw_unlikely(chunk.length > path->conn->longest_delivered))
+		path->conn->longest_delivered = chunk.length;
 	return chunk;
 }
 
-static inline RW_POOL_LOCKED void rw_window_forget_longest(struct rw_path *path)
+static inline RW_POOL_LOCKED void rw_window_forget_longest(struct rw_conn *conn)
 {
-	path->window.longest = 0;
+	conn->longest_delivered = 0;
 }
 
 /* Follows it, for a chunk that was a batch of that many writes. */
@@ -174,8 +174,13 @@ static RW_INLINE RW_POOL_LOCKED uint32_t rw_window_give_credit(struct rw_path *p
 	return path->window.credit = path->window.recvs_posted;
 }
 
-/* Whether it may be posted to at all, and whether its send queue has room for a slot. */
-RW_POOL_LOCKED bool rw_window_may_post(const struct rw_path *path);
+static RW_INLINE RW_POOL_LOCKED bool rw_window_may_post(const struct rw_path *path)
+{
+	return !rw_path_in(path, RW_PATHS_FENCED | RW_PATH_CLOSED) &&
+	       !path->window.fault.happened && !path->conn->error;
+}
+
+/* Whether its send queue has room for a slot. */
 RW_POOL_LOCKED bool rw_window_has_room_to_write(const struct rw_path *path);
 
 /* Whether it has room, and the next write needs no signal. */

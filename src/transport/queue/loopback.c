@@ -21,7 +21,7 @@ uint64_t rw_loopback_read(struct rw_loopback *loopback, uint64_t address, uint32
 	if (loopback->reads.posted - loopback->reads.answered == DEPTH)
 		return 0;
 	rw_chain_begin(&chain);
-	rw_chain_read(&chain, rw_wr_id(&loopback->queue, 0, RW_WR_FLUSH), span);
+	rw_chain_read(&chain, rw_wr_id(&loopback->queue, 0, RW_WR_FLUSH), span, RW_SIGNALLED);
 	if (!rw_queue_commit(&loopback->queue, &chain))
 		return ++loopback->reads.posted;
 	fail(loopback, IBV_WC_GENERAL_ERR);

@@ -18,7 +18,7 @@ struct rw_pool;
 enum rw_wr_kind {
 	RW_WR_CHUNK,
 	RW_WR_RECV,
-	RW_WR_BODY, /* an unsignalled write, for which the next WR vouches */
+	RW_WR_BODY, /* unsignalled, and the next WR vouches for it */
 	RW_WR_PROBE,
 	RW_WR_OFFER,
 	RW_WR_LAST_REOFFER,

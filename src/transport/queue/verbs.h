@@ -121,9 +121,10 @@ static RW_INLINE void rw_chain_write_imm(struct rw_chain *chain, uint64_t wr_id,
 		htobe32(imm);
 }
 
-static RW_INLINE void rw_chain_read(struct rw_chain *chain, uint64_t wr_id, struct rw_span span)
+static RW_INLINE void rw_chain_read(struct rw_chain *chain, uint64_t wr_id, struct rw_span span,
+				    unsigned flags)
 {
-	rw_chain_add(chain, IBV_WR_RDMA_READ, wr_id, span, RW_SIGNALLED);
+	rw_chain_add(chain, IBV_WR_RDMA_READ, wr_id, span, flags);
 }
 
 static RW_INLINE RW_POOL_LOCKED int rw_queue_commit(struct rw_queue *queue, struct rw_chain *chain)

@@ -13,20 +13,14 @@ bool rw_needs_link(const struct rw_conn *conn)
 	return rw_conn_in(conn, RW_CONNS_NEW);
 }
 
-static RW_LOOP_LOCKED RW_POOL_LOCKED void note_longest(const struct rw_path *path)
-{
-	if (path->window.longest >= path->conn->notes->grace.lost_bytes)
-		path->conn->notes->grace.lost_bytes = 0;
-}
-
 /* moved: the watchdog has just seen data move. */
 static RW_LOOP_LOCKED bool has_delivered(struct rw_conn *conn, bool moved)
 {
 	rw_pool_lock(conn->pool);
-	rw_for_each_path(path, conn) {
+	rw_for_each_path(path, conn)
 		moved |= path->window.completed != path->notes->watch.completed;
-		note_longest(path);
-	}
+	if (conn->longest_delivered >= conn->notes->grace.lost_bytes)
+		conn->notes->grace.lost_bytes = 0;
 	rw_pool_unlock(conn->pool);
 	return moved && !conn->notes->grace.lost_bytes;
 }
@@ -35,13 +29,6 @@ void rw_grace_note_deliveries(struct rw_conn *conn)
 {
 	if (has_delivered(conn, false))
 		conn->notes->grace.stuck_for = 0;
-}
-
-void rw_grace_note_count(const struct rw_path *path)
-{
-	rw_pool_lock(path->conn->pool);
-	note_longest(path);
-	rw_pool_unlock(path->conn->pool);
 }
 
 /* Its workers may be held up for much longer, by ports that they cannot reach. That is no pause. */
@@ -77,8 +64,7 @@ static RW_LOOP_LOCKED void watch_for_oldest(const struct rw_path *stuck)
 	rw_pool_lock(conn->pool);
 	chunk = rw_window_oldest(stuck);
 	conn->notes->grace.lost_bytes = chunk ? chunk->length : 0;
-	rw_for_each_path(path, conn)
-		rw_window_forget_longest(path);
+	rw_window_forget_longest(conn);
 	rw_pool_unlock(conn->pool);
 }
 

@@ -26,9 +26,6 @@ RW_LOOP_LOCKED void rw_grace_account(struct rw_conn *conn, const struct rw_signs
  */
 RW_LOOP_LOCKED void rw_grace_note_deliveries(struct rw_conn *conn);
 
-/* The receiver's count may have shown that the lost chunk did arrive, at some time. */
-RW_LOOP_LOCKED void rw_grace_note_count(const struct rw_path *path);
-
 /*
  * For a sender whose offers (path is NULL), or the path's oldest chunk, did not get through. Paths
  * that pass their probes and lose the real thing always leave one that looks sound, so each loss

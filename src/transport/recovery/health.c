@@ -43,7 +43,7 @@ static bool is_loss(const struct change *change, const struct rw_gid *local,
 	return rw_change_invalidates_qp(change->old, change->new, change->port ? local : remote);
 }
 
-/* An attempt that began before the change is worthless. One that is joining may be in use there. */
+/* An attempt from before the change is worthless, but the peer may use one that is joining. */
 static RW_LOOP_LOCKED void unsettle_path(struct rw_path *path, const struct change *change)
 {
 	bool lost =
@@ -99,9 +99,9 @@ void rw_health_port_read(struct rw_port *port, const struct rw_port_status *old)
 
 		if (rw_list_empty(&peer->conns))
 			continue;
-		rw_link_route_changed(peer->link);
 		rw_peer_announce(peer, port);
 		port_changed(peer, &change);
+		rw_link_route_changed(peer->link);
 	}
 }
 
@@ -143,22 +143,16 @@ void rw_health_progress(struct rw_conn *conn, uint64_t gap)
 		conn->notes->raised_timeout -= conn->notes->raised_timeout / 16;
 }
 
-/* If the stall was only a slow link, the next chunk will stall too, unless it is given longer. */
-static RW_LOOP_LOCKED void raise_timeout(const struct rw_path *path)
+/* If the stall was only a slow link, the next path will stall too, unless it is given longer. */
+void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
 {
 	uint64_t *timeout = &path->conn->notes->raised_timeout;
 	uint64_t twice = 2 * path->notes->health.timeout_when_suspected;
 
-	if (path->notes->health.stalled)
-		*timeout = RW_MAX(*timeout, RW_MIN(twice, rw_grace() / 4));
-}
-
-void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
-{
 	if (from == RW_PATH_SUSPECT || path->notes->health.failed)
 		rw_publish_count(path, RW_TOTAL_FAILOVERS);
-	if (!path->notes->health.failed)
-		raise_timeout(path);
+	if (path->notes->health.stalled && !path->notes->health.failed)
+		*timeout = RW_MAX(*timeout, RW_MIN(twice, rw_grace() / 4));
 }
 
 /* At the sender. False: a chunk was lost after the grace period, and the connection has failed. */
@@ -210,8 +204,7 @@ static RW_LOOP_LOCKED void qp_failed(struct rw_path *path)
 		rw_path_raise(path, RW_EV_ERROR);
 }
 
-/* An idle sender would not notice that they are dead too, and the receiver would try each in turn.
- */
+/* An idle sender would not notice that they are dead too, and offers would try each in turn. */
 static RW_LOOP_LOCKED void probe_active_paths(struct rw_conn *conn)
 {
 	rw_pool_lock(conn->pool);
@@ -280,7 +273,6 @@ static RW_LOOP_LOCKED void clear_suspicion(struct rw_path *path)
 
 	if (pair && !rw_port_pair_ports_up(pair))
 		return;
-	raise_timeout(path);
 	path->notes->health.stalled = false;
 	rw_path_raise(path, RW_EV_PROGRESS);
 	if (pair)

@@ -77,12 +77,19 @@ static RW_LOOP_LOCKED bool pair_is_full(const struct rw_path *path, unsigned sta
 	       path->conn->notes->plan.paths_per_pair;
 }
 
+/* One that was opened to probe may be on addresses that nothing else has tried. */
+static RW_LOOP_LOCKED bool needs_probe(const struct rw_path *path)
+{
+	return !path->ends.probed &&
+	       (path->spec.connecting != RW_WORK_PROMPT || path->notes->pair->state != RW_PAIR_UP);
+}
+
 static RW_LOOP_LOCKED void decide_ready_paths(struct rw_conn *conn)
 {
 	rw_for_each_path(path, conn) {
 		if (!rw_path_in(path, RW_PATH_READY))
 			continue;
-		if (!path->ends.probed && path->notes->pair->state != RW_PAIR_UP)
+		if (needs_probe(path))
 			rw_path_raise(path, RW_EV_PROBE);
 		else if (is_redundant(path) || pair_is_full(path, ACTIVE_OR_JOINING))
 			rw_path_raise(path, RW_EV_DROP);

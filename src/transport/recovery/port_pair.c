@@ -113,7 +113,8 @@ struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair)
 	const struct rw_port_status *there = &rw_port_pair_remote(pair)->status;
 	struct rw_gid_combination found[RW_MAX_COMBINATIONS] = { 0 };
 	unsigned count = rw_gid_combinations(here, there, found), proven = 0, chosen;
-	bool unproven = pair->state != RW_PAIR_UP;
+	enum rw_work_kind risk = pair->failures > 1 ? RW_WORK_LIKELY_TO_BLOCK : RW_WORK_MAY_BLOCK;
+	bool up = pair->state == RW_PAIR_UP;
 
 	for (unsigned i = 0; i < count; i++)
 		if (same_address(&here->gids[found[i].local], &pair->proven_local_gid) &&
@@ -126,8 +127,8 @@ struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair)
 		.gid = found[chosen].local,
 		.remote_port = (uint8_t)pair->remote,
 		.remote_gid = found[chosen].remote,
-		.unproven = unproven,
-		.probe_bytes = unproven ? pair->peer->longest_loss : 0,
+		.connecting = up ? RW_WORK_PROMPT : risk,
+		.probe_bytes = up ? 0 : pair->probe_bytes,
 		.probe_time = RW_MIN(RW_FIRST_PROBE_TIME + pair->failures * RW_FIRST_PROBE_TIME / 4,
 				     RW_LONGEST_PROBE_TIME),
 	};
@@ -189,7 +190,7 @@ static void note_sign(struct rw_port_pair *pair, uint64_t since, enum rw_sign si
 		return;
 	if (!pair->outage_since) {
 		if (rw_now() - pair->last_outage_ended > RW_FLAP_MEMORY)
-			pair->flaps = 0;
+			pair->flaps = pair->probe_bytes = 0;
 		pair->outage_since = since;
 	}
 	pair->sign = sign;
@@ -240,12 +241,11 @@ void rw_port_pair_path_dropped(const struct rw_path *path, const struct rw_why *
 	}
 }
 
-/* After a port event its length is not to blame. */
+/* A long probe pins memory, so it waits until a short one has misled. */
 void rw_port_pair_lost_chunk(struct rw_port_pair *pair, uint32_t length)
 {
-	if (pair->sign != RW_SIGN_EVENT)
-
-		pair->peer->longest_loss = RW_MAX(pair->peer->longest_loss, length);
+	if (pair->flaps > 1)
+		pair->probe_bytes = RW_MAX(pair->probe_bytes, length);
 }
 
 void rw_port_pair_expire(struct rw_port_pair *pair)

@@ -41,9 +41,10 @@ struct rw_port_pair {
 	uint64_t worked_at; /* that, or when it was last seen to deliver */
 	uint64_t tried_at;  /* when its last prober was made */
 	uint64_t failed_at;
-	unsigned failures; /* since data was last delivered */
-	unsigned flaps;
-	uint64_t hold_until; /* traffic that has another path does not return before this */
+	unsigned failures;    /* since data was last delivered */
+	unsigned flaps;       /* times that it has gone down, each soon after the last */
+	uint32_t probe_bytes; /* of the longest chunk that it lost in those */
+	uint64_t hold_until;  /* traffic that has another path does not return before this */
 
 	unsigned addresses; /* combinations of GIDs that have failed, from the proven one on */
 	struct rw_gid proven_local_gid;
@@ -136,7 +137,7 @@ RW_LOOP_LOCKED void rw_port_pair_delivered(struct rw_port_pair *pair);
 RW_LOOP_LOCKED void rw_port_pair_failed(struct rw_port_pair *pair, uint64_t since,
 					enum rw_sign sign, const struct rw_why *why);
 
-/* A chunk of that length did not get through, so probes to that peer are as long from now on. */
+/* A chunk of that length did not get through, so its probes may have to be as long. */
 RW_LOOP_LOCKED void rw_port_pair_lost_chunk(struct rw_port_pair *pair, uint32_t length);
 
 /* Its proof is too old to go by. */

@@ -51,8 +51,6 @@ static RW_LOOP_LOCKED void sending_path_changed(struct rw_path *path, enum rw_pa
 		rw_wake_senders(conn->peer); /* its lead over the next pair now runs out sooner */
 	} else if (rw_path_in(path, RW_PATH_RESENDING)) {
 		rw_grace_note_deliveries(conn); /* the watchdog will not see this path again */
-	} else if (from == RW_PATH_RESENDING) {
-		rw_grace_note_count(path);
 	} else if (rw_path_in(path, RW_PATH_CLOSED) && from & RW_PATHS_OPENING) {
 		attempt_ended(path, from, event);
 	}

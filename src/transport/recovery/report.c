@@ -1,5 +1,6 @@
 #include "transport/recovery/report.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "transport/recovery/addresses.h"
@@ -219,17 +220,21 @@ void rw_fail_without_path(struct rw_conn *conn, uint64_t waited)
 	const struct rw_remote_port *remote = rw_port_pair_remote(pair);
 	const struct rw_why *cause = pair->outage_since ? &pair->why : &unanswered;
 	struct rw_why advice = { "Check the cables and switches." };
+	struct rw_cause kind = RW_CAUSE(NO_PATH);
 	char gids[2][RW_GID_TEXT_BYTES];
 
-	if (conn->notes->plan.denial)
+	if (conn->notes->plan.denial) {
+		kind.detail = EPERM;
 		advice = *conn->notes->plan.denial;
-	else if (!pair->carried && rw_port_pair_ports_up(pair))
+	} else if (!pair->carried && rw_port_pair_ports_up(pair)) {
+		kind.detail = EHOSTUNREACH;
 		rw_port_advice(pair->port, &advice);
+	}
 	if (rw_settings.borrow == RW_BORROW_NONE || !conn->terms.remote_lends)
 		rw_explain_more(&advice,
 				" No other port was tried where NCCL_RAILWEAVE_BORROW is none.");
 
-	rw_conn_fail(conn, NCCL_REMOTE_ERROR, RW_CAUSE(NO_PATH),
+	rw_conn_fail(conn, NCCL_REMOTE_ERROR, kind,
 		     "no pair of ports has worked for %.1f s (NCCL_RAILWEAVE_GRACE_SECONDS). %s "
 		     "(%s, port %s) -> %s (%s, port %s) %s carried data: %.*s. %s",
 		     rw_seconds(waited), pair->port->name, rw_gid_text(&here->gids[0], gids[0]),

@@ -15,10 +15,10 @@
 
 /* The lead that an attempt on one port pair has, before the next is tried beside it. */
 #define RW_OPEN_STAGGER (30 * RW_MSEC)
-#define RW_PROBE_STAGGER (3 * RW_MSEC) /* what is left of it once the probe is out */
-#define RW_FIRST_PROBE_STAGGER                                             \
-	(250 * RW_MSEC) /* at set-up no traffic waits, and ARP may be slow \
-			 */
+
+/* What is left of that lead once the probe is out. At set-up no traffic waits, so it is longer. */
+#define RW_PROBE_STAGGER (3 * RW_MSEC)
+#define RW_FIRST_PROBE_STAGGER (250 * RW_MSEC)
 
 /* How long a probe may take. It grows with each failure, in case the way is only slow. */
 #define RW_FIRST_PROBE_TIME RW_SEC
