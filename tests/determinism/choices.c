@@ -253,7 +253,7 @@ static void silent_loss_pins_no_memory_for_long_probes(void **state)
 /* Each short message that got through would start the grace period again. */
 static uint64_t lose_long_messages_everywhere(unsigned seed, uint64_t grace)
 {
-	int nics = 1 + seed % 4, fused = seed / 4 % 2 && nics > 1 ? nics : 0;
+	int nics = 1 + (int)(seed % 4), fused = seed / 4 % 2 && nics > 1 ? nics : 0;
 	struct flow_plan plan =
 		short_and_long_messages(fused, seed / 8 % 2 ? 6 * RW_KIB : 256 * RW_KIB);
 	char fabric[128], settings[128];

@@ -1,7 +1,7 @@
 /* What travels by RDMA besides the payload: offers, credits and immediates. */
 #include <stdlib.h>
 
-#include "transport/net/recv.h"
+#include "transport/net/arrival.h"
 #include "unit/unit.h"
 
 #define ROUNDS 20000
@@ -129,7 +129,7 @@ static void deliver_in_pieces(uint32_t size, uint32_t chunks)
 	receiver.open[3] = &recv;
 	for (uint32_t i = 0; i < chunks; i++) {
 		assert_int_equal(rw_request_state(&recv.request), RW_REQUEST_RECEIVING);
-		rw_recv_take_chunk(
+		rw_arrival_take_chunk(
 			&path,
 			i == last_at ? rw_imm(3, 0, RW_CHUNK_LAST, rw_last_value(size, chunks))
 				     : rw_imm(3, 0, RW_CHUNK_PART, size & RW_IMM_VALUE_MASK),

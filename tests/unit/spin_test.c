@@ -25,7 +25,7 @@ static void freeze(int number)
 {
 	frozen = true;
 	while (!thawed)
-		nanosleep(&(struct timespec){ .tv_nsec = 100000 }, NULL);
+		continue;
 }
 
 static void *visit(void *count)
@@ -78,7 +78,8 @@ static void a_visitor_gets_its_turns_beside_a_poller_that_never_pauses(void **st
 	unsigned long polls = 0;
 	pthread_t visitor;
 
-	guarded = finished = 0;
+	guarded = 0;
+	finished = false;
 	assert_int_equal(pthread_create(&visitor, NULL, visit, (void *)VISITS), 0);
 	while (!finished) {
 		if (rw_spin_try_lock(&spin)) {

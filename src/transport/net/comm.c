@@ -1,6 +1,7 @@
 /* The calls that NCCL makes alike on send and recv comms. */
 #include <errno.h>
 
+#include "transport/net/arrival.h"
 #include "transport/net/deliver.h"
 #include "transport/net/send.h"
 #include "transport/path/close.h"
@@ -12,7 +13,7 @@ nccl_result_t rw_test(void *request, int *done, int *sizes)
 	if (state == RW_REQUEST_SENDING)
 		return rw_send_test(request, done, sizes);
 	if (state == RW_REQUEST_RECEIVING)
-		return rw_recv_test(request, done, sizes);
+		return rw_arrival_test(request, done, sizes);
 	if (state == RW_REQUEST_DONE)
 		return rw_request_report(request, done, sizes);
 	return rw_deliver_test(request, done, sizes);

@@ -1,4 +1,4 @@
-/* The recv comm: writes an offer for each receive, and counts the chunks that arrive for it. */
+/* The recv comm: writes an offer for each receive, and keeps the offers on a live path. */
 #ifndef RW_TRANSPORT_NET_RECV_H
 #define RW_TRANSPORT_NET_RECV_H
 
@@ -65,11 +65,5 @@ static RW_INLINE struct rw_recv_comm *rw_receiver_of(const struct rw_conn *conn)
 }
 
 extern const struct rw_comm_ops rw_recv_ops;
-
-/* test, for a request that is RECEIVING. */
-nccl_result_t rw_recv_test(struct rw_request *request, int *done, int *sizes);
-
-/* Takes a chunk that is not the whole of a lone buffer on a home port. */
-RW_POOL_LOCKED void rw_recv_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length);
 
 #endif

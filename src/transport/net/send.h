@@ -1,8 +1,55 @@
-/* The send comm: matches each send with an offer, cuts it into chunks, and posts them. */
+/* The send comm: matches each send with an offer, and learns when it has arrived. */
 #ifndef RW_TRANSPORT_NET_SEND_H
 #define RW_TRANSPORT_NET_SEND_H
 
 #include "transport/net/request.h"
+#include "transport/path/window.h"
+
+/* A free send has extra_chunks and batch_next at 0. */
+struct rw_send {
+	struct rw_request request;
+	struct rw_mr *mr;
+	char *data;
+	uint32_t seq; /* its offer stays in the ring until all of it has arrived */
+	uint32_t buffer;
+	uint32_t extra_chunks; /* not known to have arrived, less one; uncut bytes count as one */
+	struct rw_send *batch_next; /* the first of a batch has extra_chunks at 1 */
+	uint32_t cut_bytes;
+	uint32_t cut_chunks; /* before the last */
+};
+
+struct rw_send_comm {
+	struct rw_comm comm;
+
+	/* Sends that are not yet cut to the end, oldest first. */
+	struct rw_send *backlog RW_POOL_GUARDED;
+	struct rw_send *backlog_tail RW_POOL_GUARDED;
+
+	/* The progress thread's. It changes matched under the pool's lock. */
+	uint8_t matched; /* a bit for each buffer of the current offer that has its send */
+	bool warned_of_cut;
+	_Atomic uint64_t refused_at; /* position() when isend last took no send */
+};
+
+static RW_INLINE struct rw_send_comm *rw_sender_of(const struct rw_conn *conn)
+{
+	return rw_container_of(conn, struct rw_send_comm, comm.conn);
+}
+
+/* Whether anything waits for a path, a credit or room in a send queue. */
+static RW_INLINE RW_POOL_LOCKED bool rw_sender_is_behind(const struct rw_send_comm *sender)
+{
+	return sender->backlog || rw_resend_peek(&sender->comm.conn);
+}
+
+static inline unsigned rw_batch_size(const struct rw_send *send)
+{
+	unsigned count = 1;
+
+	while ((send = send->batch_next))
+		count++;
+	return count;
+}
 
 extern const struct rw_comm_ops rw_send_ops;
 

@@ -265,14 +265,14 @@ RW_LOOP_LOCKED void rw_conn_accepted(struct rw_conn *conn);
 RW_LOOP_LOCKED void rw_conn_establish(struct rw_conn *conn);
 
 /* Logs the error, and tells the peer. Requests that have not finished never will. */
-RW_COLD RW_PRINTF(4, 5)
-	RW_LOOP_LOCKED void rw_conn_fail(struct rw_conn *conn, nccl_result_t error,
-					 struct rw_cause cause, const char *format, ...);
+RW_COLD RW_LOOP_LOCKED RW_PRINTF(4, 5) void rw_conn_fail(struct rw_conn *conn, nccl_result_t error,
+							 struct rw_cause cause, const char *format,
+							 ...);
 
 /* The same for the data path. It takes effect at once, and rw_conn_report_violation() logs it. */
-RW_COLD RW_PRINTF(3, 4)
-	RW_POOL_LOCKED void rw_conn_violated(struct rw_conn *conn, struct rw_cause cause,
-					     const char *format, ...);
+RW_COLD RW_POOL_LOCKED RW_PRINTF(3, 4) void rw_conn_violated(struct rw_conn *conn,
+							     struct rw_cause cause,
+							     const char *format, ...);
 RW_LOOP_LOCKED void rw_conn_report_violation(struct rw_conn *conn);
 
 RW_LOOP_LOCKED void rw_conn_peer_left(struct rw_conn *conn, struct rw_cause cause,

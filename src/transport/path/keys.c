@@ -186,7 +186,7 @@ void rw_keys_add_path(struct rw_path *path)
 /* A slot keeps its port while data that came through it is still to be flushed. */
 static RW_LOOP_LOCKED RW_POOL_LOCKED int find_slot(struct rw_conn *conn, const struct rw_port *port)
 {
-	unsigned unflushed = conn->ops->workload(conn).key_slots >> conn->members;
+	unsigned unflushed = (unsigned)conn->ops->workload(conn).key_slots >> conn->members;
 
 	for (int i = 0; i < RW_BORROWED_SLOTS; i++)
 		if (conn->keys.borrowed[i].port == port)

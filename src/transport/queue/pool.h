@@ -27,6 +27,9 @@
 extern struct rw_capability rw_pool_capability;
 #define RW_POOL_GUARDED RW_GUARDED_BY(rw_pool_capability)
 #define RW_POOL_LOCKED RW_REQUIRES(rw_pool_capability)
+#define RW_LOCKS_POOL RW_ACQUIRES(rw_pool_capability)
+#define RW_TRIES_POOL RW_ACQUIRES_IF_TRUE(rw_pool_capability)
+#define RW_UNLOCKS_POOL RW_RELEASES(rw_pool_capability)
 
 struct rw_cq {
 	struct ibv_cq *cq;
@@ -77,23 +80,18 @@ struct rw_pool {
 	struct rw_pool_port ports[];
 };
 
-static inline RW_ACQUIRES(rw_pool_capability)
-	RW_UNCHECKED_LOCKING void rw_pool_lock(struct rw_pool *pool)
+static inline RW_LOCKS_POOL RW_UNCHECKED_LOCKING void rw_pool_lock(struct rw_pool *pool)
 {
 	rw_spin_lock(&pool->lock);
 }
 
 /* For the data path, which answers "not yet" rather than wait for a holder that is not running. */
-static RW_INLINE RW_ACQUIRES_IF_TRUE(rw_pool_capability)
-RW_UNCHECKED_LOCKING
-bool rw_pool_try_lock(struct rw_pool *pool)
+static RW_INLINE RW_TRIES_POOL RW_UNCHECKED_LOCKING bool rw_pool_try_lock(struct rw_pool *pool)
 {
 	return rw_spin_try_lock(&pool->lock);
 }
 
-static RW_INLINE RW_RELEASES(rw_pool_capability)
-RW_UNCHECKED_LOCKING
-void rw_pool_unlock(struct rw_pool *pool)
+static RW_INLINE RW_UNLOCKS_POOL RW_UNCHECKED_LOCKING void rw_pool_unlock(struct rw_pool *pool)
 {
 	rw_spin_unlock(&pool->lock);
 }

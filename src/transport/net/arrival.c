@@ -1,0 +1,182 @@
+/* With `single` true, only the completions of one path, on a home port, are taken inline. */
+#include "transport/net/arrival.h"
+
+#include "transport/net/deliver.h"
+#include "transport/path/window.h"
+
+/* Returns whether the buffer is now complete. */
+static RW_INLINE bool add_piece(struct rw_recv_buffer *buffer, int *size, uint32_t imm)
+{
+	uint32_t value = imm & RW_IMM_VALUE_MASK;
+
+	if (rw_imm_kind(imm) == RW_CHUNK_WHOLE) {
+		*size = (int)value;
+		return true;
+	}
+
+	if (!buffer->cut)
+		*size = 0;
+	buffer->cut = true;
+	if (rw_imm_kind(imm) == RW_CHUNK_PART) {
+		*size |= (int)value;
+	} else {
+		*size |= (int)(value >> RW_IMM_COUNT_BITS << RW_IMM_VALUE_BITS);
+		buffer->balance += (uint16_t)value;
+		buffer->last_seen = true;
+	}
+	buffer->balance--;
+	return buffer->last_seen && !(buffer->balance & RW_IMM_COUNT_MASK);
+}
+
+static RW_COLD RW_NOINLINE RW_POOL_LOCKED void stray_chunk(struct rw_conn *conn, uint32_t imm)
+{
+	rw_conn_violated(conn, RW_CAUSE(STRAY_CHUNK),
+			 "a chunk (immediate %#x) arrived for no open receive. " RW_REPORT_BUG,
+			 imm);
+}
+
+/* Under adaptive routing length is 0, so the path that ends a message is credited with it. */
+static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, struct rw_path *path,
+						uint32_t imm, uint32_t length)
+{
+	unsigned slot = rw_imm_slot(imm), index = rw_imm_buffer(imm);
+	struct rw_recv *recv = receiver->open[slot];
+	struct rw_recv_buffer *buffer;
+
+	if (rw_unlikely(!recv || index >= recv->request.count || recv->arrived >> index & 1)) {
+		stray_chunk(&receiver->comm.conn, imm);
+		return;
+	}
+
+	buffer = &recv->buffers[index];
+	if (imm << 8) { /* it is not a whole message of no bytes */
+		rw_deliver_note_port(receiver, recv, path);
+		if (rw_unlikely(path->keys.local >= receiver->comm.conn.members))
+			recv->borrowed |= path->keys.local_bit;
+	}
+	if (!add_piece(buffer, &recv->request.sizes[index], imm)) {
+		rw_window_count_bytes(path, length);
+		buffer->counted += length;
+		return;
+	}
+
+	rw_window_count_bytes(path, (uint32_t)recv->request.sizes[index] - buffer->counted);
+	*buffer = (struct rw_recv_buffer){ .mr = buffer->mr };
+	if (rw_unlikely(recv->request.count > 1)) {
+		recv->arrived |= (uint8_t)(1U << index);
+		if (recv->arrived != (1U << recv->request.count) - 1)
+			return;
+		recv->arrived = 0;
+	}
+	receiver->open[slot] = NULL;
+	rw_deliver(recv, slot);
+}
+
+static RW_NOINLINE RW_POOL_LOCKED void take_batch(struct rw_recv_comm *receiver,
+						  struct rw_path *path, uint32_t imm)
+{
+	uint32_t size = imm & RW_MAX_BATCHED;
+
+	for (unsigned buffer = 0; buffer < RW_MAX_RECVS; buffer++)
+		if (imm >> (RW_IMM_BATCH_BITS + buffer) & 1)
+			take_piece(receiver, path,
+				   rw_imm(rw_imm_slot(imm), buffer, RW_CHUNK_WHOLE, size), size);
+}
+
+void rw_arrival_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length)
+{
+	struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
+
+	if (rw_unlikely(rw_imm_kind(imm) == RW_CHUNK_BATCH))
+		take_batch(receiver, path, imm);
+	else
+		take_piece(receiver, path, imm, length);
+}
+
+static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
+						  struct rw_path *path,
+						  const struct rw_completion *completion,
+						  bool single)
+{
+	uint32_t imm = rw_completion_imm(completion), size = imm & RW_IMM_VALUE_MASK;
+	unsigned slot = rw_imm_slot(imm);
+	struct rw_recv *recv = receiver->open[slot];
+
+	if (rw_likely(!(imm & RW_IMM_PIECE_MASK) && recv && recv->request.count == 1 &&
+		      (single || path->keys.local < receiver->comm.conn.members))) {
+		recv->request.sizes[0] = (int)size;
+		rw_window_count_bytes(path, size);
+		receiver->open[slot] = NULL;
+		if (size)
+			rw_deliver_note_port(receiver, recv, path);
+		rw_request_set(&recv->request, RW_REQUEST_DONE);
+	} else {
+		rw_arrival_take_chunk(path, imm, rw_completion_length(completion));
+	}
+	rw_window_count_arrival(path);
+}
+
+/* Takes the connection's own chunks, until a completion is anything else. Returns how many are
+ * left. */
+static RW_INLINE RW_POOL_LOCKED int take_own(struct rw_recv_comm *receiver, struct rw_path *path,
+					     const struct rw_completion **next, int count,
+					     bool single)
+{
+	for (; count > 0; ++*next, count--) {
+		if (!single)
+			path = rw_window_usual_path(&receiver->comm.conn, *next, RW_WR_RECV);
+		if (rw_unlikely(single ? !rw_window_is_usual(path, *next) : !path))
+			break;
+		take_arrival(receiver, path, *next, single);
+	}
+	return count;
+}
+
+static RW_NOINLINE RW_POOL_LOCKED void take_any(struct rw_recv_comm *receiver, struct rw_cq *cq,
+						const struct rw_completion *next, int count)
+{
+	count = take_own(receiver, NULL, &next, count, false);
+	if (rw_unlikely(count))
+		rw_cq_dispatch(receiver->comm.conn.pool, cq, next, count);
+}
+
+static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_recv_comm *receiver, struct rw_cq *cq,
+					     struct rw_path *path, bool single)
+{
+	struct rw_completion batch[RW_POLL_BATCH];
+	const struct rw_completion *next = batch;
+	int count = rw_cq_next_completions(cq, batch);
+
+	if (single)
+		count = take_own(receiver, path, &next, count, true);
+	if (count)
+		take_any(receiver, cq, next, count);
+}
+
+RW_NOINLINE void rw_arrival_poll(struct rw_recv_comm *receiver)
+{
+	const struct rw_conn *conn = &receiver->comm.conn;
+
+	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
+		poll_cq(receiver, conn->schedule.cqs[i], NULL, false);
+}
+
+nccl_result_t rw_arrival_test(struct rw_request *request, int *done, int *sizes)
+{
+	struct rw_comm *comm = request->comm;
+	struct rw_recv_comm *receiver = rw_receiver_of(&comm->conn);
+
+	if (rw_pool_try_lock(comm->conn.pool)) {
+		if (rw_likely(comm->single))
+			poll_cq(receiver, comm->single->queue.cq, comm->single, true);
+		else
+			rw_arrival_poll(receiver);
+		rw_pool_unlock(comm->conn.pool);
+	}
+	return rw_request_test(request, done, sizes);
+}
+
+void rw_arrival_take(struct rw_path *path, const struct rw_completion *completion)
+{
+	take_arrival(rw_receiver_of(path->conn), path, completion, false);
+}
