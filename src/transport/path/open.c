@@ -19,10 +19,11 @@ static RW_LOOP_LOCKED void tell(struct rw_path *path, enum rw_message_type type)
 	rw_conn_tell(path->conn, path, &(struct rw_message){ .type = (uint8_t)type });
 }
 
+/* Slow. The NIC may have died, and its event not have been read yet. */
 static enum rw_path_event no_resources(struct rw_path *path, int err)
 {
 	path->cause = (struct rw_cause){ RW_CAUSE_NO_RESOURCES, (uint8_t)abs(err), false };
-	return path->spec.port->nic->dead ? RW_EV_FAILED : RW_EV_NO_RESOURCES;
+	return rw_nic_responds(path->spec.port->nic) ? RW_EV_NO_RESOURCES : RW_EV_FAILED;
 }
 
 /* Both ends'. */
@@ -73,6 +74,23 @@ enum rw_path_event rw_open_create_qp(struct rw_path *path)
 	return err ? no_resources(path, err) : RW_EV_DONE;
 }
 
+static enum rw_path_event open_window(struct rw_path *path)
+{
+	int err;
+
+	rw_pool_lock(path->conn->pool);
+	rw_window_open(path);
+	if (rw_conn_sends(path->conn))
+		rw_schedule_add(path);
+	err = path->window.fault.err;
+	rw_pool_unlock(path->conn->pool);
+	if (!err)
+		return RW_EV_DONE;
+	rw_why_write(&path->why, "%s refuses receives (%s). Check dmesg for NIC errors.",
+		     path->spec.port->name, rw_errno_text(err));
+	return no_resources(path, err);
+}
+
 enum rw_path_event rw_open_connect_qp(struct rw_path *path)
 {
 	const struct rw_conn_terms *terms = &path->conn->terms;
@@ -83,8 +101,9 @@ enum rw_path_event rw_open_connect_qp(struct rw_path *path)
 		route.traffic_class = (uint8_t)rw_settings.fifo_traffic_class;
 	if (!route.responder && rw_settings.redraw)
 		route.flow_label = (uint32_t)rw_random() & FLOW_LABEL_MASK;
-	return rw_qp_connect(&path->queue.qp, &path->ends.remote, &route, &path->why) ? RW_EV_FAILED
-										      : RW_EV_DONE;
+	if (rw_qp_connect(&path->queue.qp, &path->ends.remote, &route, &path->why))
+		return RW_EV_FAILED;
+	return open_window(path);
 }
 
 /* Buffers are registered on a borrowed port only now that it is known to be of use. */
@@ -140,14 +159,6 @@ void rw_open_take_opened(struct rw_path *path, const struct rw_message *opened)
 	probe->remote = opened->open.address;
 	probe->rkey = opened->open.key;
 	probe->length = RW_MIN(probe->length, RW_MAX(opened->open.probe_bytes, RW_SCRATCH_BYTES));
-}
-
-void rw_open_start_sending(struct rw_path *path)
-{
-	rw_pool_lock(path->conn->pool);
-	rw_window_open(path);
-	rw_schedule_add(path);
-	rw_pool_unlock(path->conn->pool);
 }
 
 static uint32_t probe_bytes(const struct rw_path *path)
@@ -264,17 +275,6 @@ enum rw_path_event rw_open_check_address(struct rw_path *path)
 enum rw_path_event rw_open_answer(struct rw_path *path)
 {
 	struct rw_message message = { .type = RW_MSG_OPENED };
-	int err;
-
-	rw_pool_lock(path->conn->pool);
-	rw_window_open(path);
-	err = path->window.fault.err;
-	rw_pool_unlock(path->conn->pool);
-	if (err) {
-		rw_why_write(&path->why, "%s refuses receives (%s). Check dmesg for NIC errors.",
-			     path->spec.port->name, rw_errno_text(err));
-		return no_resources(path, err);
-	}
 
 	message.open.qp = path->queue.qp.address;
 	message.open.address = path->ends.probe.local;

@@ -33,7 +33,6 @@ RW_LOOP_LOCKED void rw_open_take_opened(struct rw_path *path, const struct rw_me
 RW_LOOP_LOCKED void rw_open_take_keys(struct rw_path *path, const struct rw_message *keys);
 RW_LOOP_LOCKED void rw_open_take_refusal(struct rw_path *path, const struct rw_message *refused);
 RW_LOOP_LOCKED void rw_open_take_denial(struct rw_path *path, const struct rw_message *refused);
-RW_LOOP_LOCKED void rw_open_start_sending(struct rw_path *path);
 RW_LOOP_LOCKED void rw_open_fail_if_first(struct rw_path *path);
 RW_LOOP_LOCKED void rw_open_send_drop(struct rw_path *path);
 RW_LOOP_LOCKED void rw_open_refuse(struct rw_path *path);
