@@ -56,7 +56,8 @@ static void gibibyte_on_a_slow_link_changes_few_paths(void **state)
 	plan.receives = plan.depth = 1;
 	job_add(&plan);
 	job_start();
-	end_with_few_changes("1 GiB at 20 Mbit/s", 8);
+	end_with_few_changes("1 GiB at 20 Mbit/s", 2);
+	assert_int_equal(warnings(), 0);
 	assert_true(world.now - start > 3 * GRACE);
 }
 

@@ -159,6 +159,35 @@ static void old_proofs_do_not_lengthen_a_stall(void **state)
 	script_end();
 }
 
+/* Light traffic finds one dead path at a time, and each of those doubles the stall timeout. */
+static void idle_paths_on_a_dead_port_are_found_together(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	uint64_t worst = 0;
+
+	plan.pace = 20 * RW_MSEC;
+	for (unsigned trial = 0; trial < 4 * TRIALS; trial++) {
+		struct flow *flow;
+
+		world_begin(trial);
+		job_begin("fabric 1\ncost command=1ms\nhost h count=3\n nic n{n} count=2\n",
+			  "NCCL_IB_QPS_PER_CONNECTION=16");
+		job.longest_nap = RW_MSEC;
+		flow = job_add(&plan);
+		script_warm_up();
+
+		/* In half the trials the sender has offers in hand, and loses chunks first. */
+		flow->ends[SENDER].resume_at = world.now + trial % 2 * 150 * RW_MSEC;
+		world_run(draw_between(40 * RW_MSEC, 140 * RW_MSEC), NULL);
+		fabric_fault("drop h%u:n0", trial / 2 % 2);
+		world_run(10 * RW_SEC, NULL);
+		worst = RW_MAX(worst, world.now - flow->last_done_at);
+		worst = RW_MAX(worst, flow->longest_gap);
+		script_end();
+	}
+	report("silent loss, 16 queue pairs", worst, RW_SEC);
+}
+
 /* The rails have one subnet prefix, so nothing shows that 56 of the 64 pairs cannot connect. */
 static void port_down_on_isolated_rails_stalls_at_most_50_ms(void **state)
 {
@@ -213,6 +242,7 @@ int stall_tests(void)
 		cmocka_unit_test(silent_loss_stalls_at_most_500_ms),
 		cmocka_unit_test(silent_loss_of_a_whole_rail_stalls_at_most_500_ms),
 		cmocka_unit_test(old_proofs_do_not_lengthen_a_stall),
+		cmocka_unit_test(idle_paths_on_a_dead_port_are_found_together),
 		cmocka_unit_test(port_down_on_isolated_rails_stalls_at_most_50_ms),
 		cmocka_unit_test(connections_to_one_peer_share_the_search_for_a_rail),
 		cmocka_unit_test(silent_loss_under_the_control_link_stalls_at_most_500_ms),

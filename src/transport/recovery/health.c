@@ -13,7 +13,9 @@ static RW_LOOP_LOCKED void suspect(struct rw_path *path, bool stalled)
 	struct rw_conn *conn = path->conn;
 
 	path->notes->health.stalled = stalled;
-	path->notes->health.timeout_when_suspected = rw_stall_timeout(conn);
+	path->notes->health.timeout_when_suspected = path->notes->watch.progress_at
+							     ? path->notes->watch.timeout
+							     : rw_stall_timeout(conn);
 	rw_pool_lock(conn->pool);
 	rw_conn_drain_cqs(conn);
 	path->notes->health.progress_when_suspected = rw_window_progress(path);
@@ -143,16 +145,21 @@ void rw_health_progress(struct rw_conn *conn, uint64_t gap)
 		conn->notes->raised_timeout -= conn->notes->raised_timeout / 16;
 }
 
-/* If the stall was only a slow link, the next path will stall too, unless it is given longer. */
-void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
+/* If the stall was only a slow link, the next chunk will stall too, unless it is given longer. */
+static RW_LOOP_LOCKED void raise_timeout(const struct rw_path *path)
 {
 	uint64_t *timeout = &path->conn->notes->raised_timeout;
 	uint64_t twice = 2 * path->notes->health.timeout_when_suspected;
 
-	if (from == RW_PATH_SUSPECT || path->notes->health.failed)
-		rw_publish_count(path, RW_TOTAL_FAILOVERS);
 	if (path->notes->health.stalled && !path->notes->health.failed)
 		*timeout = RW_MAX(*timeout, RW_MIN(twice, rw_grace() / 4));
+}
+
+void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
+{
+	if (from == RW_PATH_SUSPECT || path->notes->health.failed)
+		rw_publish_count(path, RW_TOTAL_FAILOVERS);
+	raise_timeout(path);
 }
 
 /* At the sender. False: a chunk was lost after the grace period, and the connection has failed. */
@@ -170,6 +177,16 @@ static RW_LOOP_LOCKED bool note_loss(struct rw_path *path)
 	return !chunk || rw_grace_allows_retry(path->conn, path);
 }
 
+/* Idle paths may be dead too, and chunks or offers would otherwise try each in turn. */
+static RW_LOOP_LOCKED void probe_active_paths(struct rw_conn *conn)
+{
+	rw_pool_lock(conn->pool);
+	rw_for_each_path(path, conn)
+		if (rw_path_in(path, RW_PATH_ACTIVE) && rw_window_is_empty(path))
+			rw_window_probe(path, 0);
+	rw_pool_unlock(conn->pool);
+}
+
 void rw_health_stalled(struct rw_path *path, uint64_t now)
 {
 	uint64_t since = path->notes->watch.progress_at;
@@ -185,6 +202,7 @@ void rw_health_stalled(struct rw_path *path, uint64_t now)
 	suspect(path, true);
 	if (sends) {
 		rw_port_pair_failed(path->notes->pair, since, RW_SIGN_STALL, &why);
+		probe_active_paths(path->conn);
 		note_loss(path);
 	} else {
 		rw_fence_complain(path, false, &why);
@@ -202,16 +220,6 @@ static RW_LOOP_LOCKED void qp_failed(struct rw_path *path)
 	rw_port_pair_failed(path->notes->pair, since ? since : rw_now(), RW_SIGN_FAULT, &path->why);
 	if (note_loss(path))
 		rw_path_raise(path, RW_EV_ERROR);
-}
-
-/* An idle sender would not notice that they are dead too, and offers would try each in turn. */
-static RW_LOOP_LOCKED void probe_active_paths(struct rw_conn *conn)
-{
-	rw_pool_lock(conn->pool);
-	rw_for_each_path(path, conn)
-		if (rw_path_in(path, RW_PATH_ACTIVE) && rw_window_is_empty(path))
-			rw_window_probe(path, 0);
-	rw_pool_unlock(conn->pool);
 }
 
 void rw_health_complaint(struct rw_path *path, const struct rw_message *message)
@@ -273,6 +281,7 @@ static RW_LOOP_LOCKED void clear_suspicion(struct rw_path *path)
 
 	if (pair && !rw_port_pair_ports_up(pair))
 		return;
+	raise_timeout(path);
 	path->notes->health.stalled = false;
 	rw_path_raise(path, RW_EV_PROGRESS);
 	if (pair)

@@ -29,6 +29,7 @@ struct rw_path_notes {
 		uint32_t progress;
 		uint32_t completed;
 		uint64_t progress_at; /* 0: nothing was outstanding */
+		uint64_t timeout;     /* as it was then, so that raising it hides no dead path */
 	} watch;
 
 	/* slowness.c, likewise */

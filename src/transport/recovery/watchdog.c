@@ -119,12 +119,15 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED void watch_path(struct visit *visit, struct
 		rw_window_probe(path, 0);
 
 	visit->signs.awaited |= is_awaited(path);
-	if (!is_awaited(path))
+	if (!is_awaited(path)) {
 		*progress_at = 0;
-	else if (!*progress_at)
+	} else if (!*progress_at) {
 		*progress_at = visit->now;
-	else if (visit->now - *progress_at >= rw_stall_timeout(conn) && conn->terms.recovery)
+		path->notes->watch.timeout = rw_stall_timeout(conn);
+	} else if (visit->now - *progress_at >= path->notes->watch.timeout &&
+		   conn->terms.recovery) {
 		visit->stalled |= 1U << path->slot;
+	}
 }
 
 /* At the sender. */
