@@ -229,6 +229,23 @@ static void route_that_loses_only_long_messages_is_left_until_mended(void **stat
 	lose_long_messages_at_home(8, 32 * RW_KIB, false, false);
 }
 
+/* The 14 pairs that keep one of the two home ports all pass a short probe. */
+static void rail_that_loses_only_long_messages_is_left_for_another(void **state)
+{
+	struct flow_plan plan = short_and_long_messages(0, 256 * RW_KIB);
+	struct flow *flow;
+
+	plan.least_size = 224 * RW_KIB;
+	begin_with_spares(8, 1, "");
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("drop h0:n0 above=32K");
+	fabric_fault("drop h1:n0 above=32K");
+	world_run(MINUTE, NULL);
+	assert_in_range(take_stall(flow), 200 * RW_MSEC, 5 * RW_SEC);
+	script_end();
+}
+
 /* The limit leaves room to borrow a port, and none for a long probe's buffer as well. */
 static void silent_loss_pins_no_memory_for_long_probes(void **state)
 {
@@ -317,6 +334,7 @@ int choice_tests(void)
 		cmocka_unit_test(port_that_loses_only_acknowledgements_is_left_until_mended),
 		cmocka_unit_test(port_that_loses_only_long_packets_from_the_receiver_is_used),
 		cmocka_unit_test(route_that_loses_only_long_messages_is_left_until_mended),
+		cmocka_unit_test(rail_that_loses_only_long_messages_is_left_for_another),
 		cmocka_unit_test(silent_loss_pins_no_memory_for_long_probes),
 		cmocka_unit_test(route_that_loses_only_long_messages_gives_an_error_in_time),
 	};

@@ -198,6 +198,36 @@ static void retries_of_dead_pairs_do_not_hold_up_a_new_connection(void **state)
 	script_end();
 }
 
+/* No alternate can resolve its peer, and two hosts' attempts block twelve workers at the third. */
+static void home_pair_does_not_queue_behind_the_search_for_an_alternate(void **state)
+{
+	char fabric[1024] = "fabric 1\ncost command=1ms resolve=3s\nhost h count=3\n";
+	struct flow_plan plan = steady_flow(0);
+	uint64_t healed;
+
+	rw_append(fabric, sizeof(fabric), " nic n0 ip=192.0.2.{h+1}/24\n");
+	for (int n = 1; n < 8; n++)
+		rw_append(fabric, sizeof(fabric), " nic n%d ip=198.18.{h+%d}.1/24\n", n, 4 * n);
+	world_begin(1);
+	job_begin(fabric, "NCCL_IB_TIMEOUT=12");
+	job.process_count = 3;
+	job.longest_nap = 5 * RW_MSEC;
+	for (int i = 0; i < 6; i++) {
+		plan.ends[SENDER].process = i % 2 * 2;
+		job_add(&plan);
+	}
+	script_warm_up();
+
+	fabric_fault("drop h1:n0");
+	world_run(5 * RW_SEC, NULL);
+	fabric_fault("heal h1:n0");
+	healed = world.now;
+	script_await_traffic();
+	assert_true(messages_seen[RW_MSG_REFUSED] >= 12);
+	assert_in_range(world.now - healed, 0, 15 * RW_SEC);
+	script_end();
+}
+
 static void healthy_fabric_costs_nothing_extra(void **state)
 {
 	struct flow_plan plan = steady_flow(0);
@@ -244,6 +274,7 @@ int load_tests(void)
 		cmocka_unit_test(peer_stopped_for_a_minute_changes_few_paths),
 		cmocka_unit_test(herd_of_2000_recovers_with_linear_work),
 		cmocka_unit_test(retries_of_dead_pairs_do_not_hold_up_a_new_connection),
+		cmocka_unit_test(home_pair_does_not_queue_behind_the_search_for_an_alternate),
 		cmocka_unit_test(healthy_fabric_costs_nothing_extra),
 	};
 

@@ -272,6 +272,7 @@ void rw_conn_violated(struct rw_conn *conn, struct rw_cause cause, const char *f
 	}
 	conn->violation = failure ? failure : &no_memory;
 	conn->error = NCCL_SYSTEM_ERROR;
+	conn->ops->paths_changed(conn);
 	rw_conn_set_slow_path(conn, true);
 	rw_conn_wake(conn);
 }

@@ -253,7 +253,7 @@ void rw_window_probe(struct rw_path *path, uint32_t bytes)
 	struct rw_span span = path->ends.probe;
 	struct rw_chain chain;
 
-	if (path->window.probing || path->window.fault.happened)
+	if (path->window.probing || !rw_window_may_post(path))
 		return;
 	path->window.probing = true;
 	if (!rw_conn_sends(path->conn)) {

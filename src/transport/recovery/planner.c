@@ -158,11 +158,16 @@ void rw_plan_answered(struct rw_path *path)
 
 /* Opening. */
 
-static RW_LOOP_LOCKED bool open_path(struct rw_conn *conn, struct rw_port_pair *pair)
+/* A home pair is the best hope of a connection with no path, so it does not wait its turn. */
+static RW_LOOP_LOCKED bool open_path(const struct plan *plan, struct rw_port_pair *pair)
 {
+	struct rw_conn *conn = plan->conn;
 	struct rw_path_spec spec = rw_port_pair_spec(pair);
 	struct rw_path *path;
 
+	if (spec.connecting == RW_WORK_LIKELY_TO_BLOCK && plan->urgent &&
+	    rw_port_pair_rank(conn, pair->port->index, pair->remote) == RW_RANK_HOME)
+		spec.connecting = RW_WORK_MAY_BLOCK;
 	spec.probe_time = RW_MAX(spec.probe_time, rw_stall_timeout(conn));
 	path = rw_path_open(conn, &spec);
 	if (!path)
@@ -199,7 +204,7 @@ static RW_LOOP_LOCKED void supply(struct plan *plan, struct rw_port_pair *pair, 
 
 		if (when > plan->now)
 			wake_by(plan, when);
-		if (when > plan->now || !open_path(conn, pair))
+		if (when > plan->now || !open_path(plan, pair))
 			break;
 	}
 	if (count_on(conn, pair, RW_PATH_ACTIVE) >= wanted)
