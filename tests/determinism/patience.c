@@ -69,6 +69,28 @@ static void f23_one_cause_gives_one_error(void **state)
 	job_end();
 }
 
+/* The port goes down at each moment between two visits of the watchdog, with nothing in flight. */
+static void the_error_never_comes_before_the_grace_period_is_over(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+
+	plan.pace = 300 * RW_MSEC;
+	for (unsigned trial = 0; trial < 30; trial++) {
+		struct flow *flow;
+
+		world_begin(trial);
+		job_begin("fabric 1\nhost h count=3\n nic n0\n", "NCCL_RAILWEAVE_GRACE_SECONDS=2");
+		job.longest_nap = RW_MSEC;
+		flow = job_add(&plan);
+		script_warm_up();
+		world_run(RW_SEC + 10 * RW_MSEC * trial, NULL);
+		fabric_fault("down h1:n0");
+		assert_in_range(time_to_error(&flow->ends[SENDER]), 2 * RW_SEC, 3 * RW_SEC);
+		job_finish();
+		job_end();
+	}
+}
+
 /* Two kinds of access error have one wording, and different remedies. */
 static void only_a_repeated_cause_is_logged_as_info(void **state)
 {
@@ -336,6 +358,7 @@ int patience_tests(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(f6_port_is_used_within_10_s_of_a_long_repair),
 		cmocka_unit_test(f23_one_cause_gives_one_error),
+		cmocka_unit_test(the_error_never_comes_before_the_grace_period_is_over),
 		cmocka_unit_test(only_a_repeated_cause_is_logged_as_info),
 		cmocka_unit_test(f24_killed_peer_is_named_within_5_s),
 		cmocka_unit_test(f24_silent_peer_is_named_at_the_end_of_the_grace_period),

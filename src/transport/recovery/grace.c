@@ -31,6 +31,20 @@ void rw_grace_note_deliveries(struct rw_conn *conn)
 		conn->notes->grace.stuck_for = 0;
 }
 
+/* What passed before it began, since the last visit, is no part of the period. */
+static RW_LOOP_LOCKED void add_time_stuck(struct rw_conn *conn, uint64_t elapsed)
+{
+	struct rw_conn_notes *notes = conn->notes;
+	uint64_t now = rw_running_time();
+
+	if (notes->grace.stuck_for) {
+		notes->grace.stuck_for += RW_MIN(elapsed, now - notes->grace.stuck_at);
+	} else {
+		notes->grace.stuck_for = 1;
+		notes->grace.stuck_at = now;
+	}
+}
+
 /* Its workers may be held up for much longer, by ports that they cannot reach. That is no pause. */
 static RW_LOOP_LOCKED bool peer_is_paused(const struct rw_conn *conn)
 {
@@ -52,7 +66,7 @@ static RW_LOOP_LOCKED void account_for_paths(struct rw_conn *conn, const struct 
 	if ((*stuck_for && has_delivered(conn, signs->delivering)) || (lasted && !signs->has_work))
 		*stuck_for = 0;
 	else if (stuck && !peer_is_paused(conn))
-		*stuck_for += elapsed;
+		add_time_stuck(conn, elapsed);
 }
 
 /* Under one lock, so that the chunk's arrival cannot be missed. */
@@ -76,7 +90,7 @@ bool rw_grace_allows_retry(struct rw_conn *conn, const struct rw_path *path)
 	if (path && !conn->notes->grace.lost_bytes)
 		watch_for_oldest(path);
 
-	*stuck_for += !*stuck_for;
+	add_time_stuck(conn, 0);
 	if (*stuck_for <= rw_grace())
 		return true;
 	rw_fail_without_path(conn, *stuck_for);

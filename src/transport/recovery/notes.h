@@ -62,6 +62,7 @@ struct rw_conn_notes {
 	/* grace.c */
 	struct {
 		uint64_t stuck_for;  /* sender: time in use without a path, since data last moved */
+		uint64_t stuck_at;   /* sender: when that began, in running time */
 		uint32_t lost_bytes; /* sender: of a lost chunk, until one as long has arrived */
 		uint64_t quiet_for;  /* time in use since something last completed */
 		uint64_t visited_at; /* in running time; 0 if it has been idle since */
