@@ -177,7 +177,7 @@ static void idle_paths_on_a_dead_port_are_found_together(void **state)
 		script_warm_up();
 
 		/* In half the trials the sender has offers in hand, and loses chunks first. */
-		flow->ends[SENDER].resume_at = world.now + trial % 2 * 150 * RW_MSEC;
+		flow->ends[SENDER].resume_at = world.now + 150 * RW_MSEC * (trial % 2);
 		world_run(draw_between(40 * RW_MSEC, 140 * RW_MSEC), NULL);
 		fabric_fault("drop h%u:n0", trial / 2 % 2);
 		world_run(10 * RW_SEC, NULL);
