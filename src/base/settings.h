@@ -11,6 +11,10 @@
 
 #include "base/log.h"
 
+/* A number of seconds: 68 years, which still fit in nanoseconds. */
+#define RW_FOR_EVER INT32_MAX
+#define RW_USUAL_GRACE_SECONDS 120
+
 /* How far from its home port a connection may look for another. */
 enum rw_borrow {
 	RW_BORROW_NONE,
@@ -88,14 +92,15 @@ struct rw_settings {
 	int socket_sndbuf;
 
 	/* NCCL_RAILWEAVE_* */
-	bool recovery;     /* RECOVERY, on */
-	int grace_seconds; /* GRACE_SECONDS, 120 or twice the retry budget */
-	int stall_ms;      /* STALL_MS, 200 */
-	int borrow;        /* BORROW=none|switch|numa|any, numa */
-	bool borrow_ll128; /* BORROW_LL128, off */
-	bool redraw;       /* REDRAW, off */
-	int flush_method;  /* FLUSH=read|cuda, read */
-	int counters;      /* COUNTERS=off|owner|group|all, owner */
+	bool recovery;         /* RECOVERY, on */
+	int grace_seconds;     /* GRACE_SECONDS, 120 or twice the retry budget */
+	int peer_exit_seconds; /* PEER_EXIT_SECONDS, the retry budget */
+	int stall_ms;          /* STALL_MS, 200 */
+	int borrow;            /* BORROW=none|switch|numa|any, numa */
+	bool borrow_ll128;     /* BORROW_LL128, off */
+	bool redraw;           /* REDRAW, off */
+	int flush_method;      /* FLUSH=read|cuda, read */
+	int counters;          /* COUNTERS=off|owner|group|all, owner */
 };
 
 extern struct rw_settings rw_settings;

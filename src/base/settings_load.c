@@ -6,8 +6,6 @@
 
 #include "base/settings_table.h"
 
-#define DEFAULT_GRACE_SECONDS 120
-
 static void drop_range_of_another_family(void)
 {
 	int *family = &rw_settings.address_range.family;
@@ -18,6 +16,19 @@ static void drop_range_of_another_family(void)
 	rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_IB_ADDR_RANGE",
 			 "NCCL_IB_ADDR_RANGE is ignored, as NCCL_IB_ADDR_FAMILY names the other "
 			 "family. Unset one of them.");
+}
+
+/* A ConnectX may take twice its budget. */
+static void follow_retry_budget(void)
+{
+	double budget = rw_retry_budget_seconds();
+
+	if (rw_settings.grace_seconds < 0)
+		rw_settings.grace_seconds =
+			rw_settings.timeout ? (int)RW_MAX(RW_USUAL_GRACE_SECONDS, 2 * budget + 1)
+					    : RW_FOR_EVER;
+	if (rw_settings.peer_exit_seconds < 0)
+		rw_settings.peer_exit_seconds = rw_settings.timeout ? (int)budget + 1 : RW_FOR_EVER;
 }
 
 void rw_settings_load(void)
@@ -34,7 +45,5 @@ void rw_settings_load(void)
 
 	drop_range_of_another_family();
 	rw_settings.hca_tidied = hca && strpbrk(hca, " \t\r\n\"'\xef");
-	if (rw_settings.grace_seconds < 0)
-		rw_settings.grace_seconds =
-			(int)RW_MAX(DEFAULT_GRACE_SECONDS, 2 * rw_retry_budget_seconds() + 1);
+	follow_retry_budget();
 }

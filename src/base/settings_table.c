@@ -46,8 +46,14 @@ static const struct rw_setting own[] = {
 	{ SWITCH(RW_OWN_PREFIX "RECOVERY", recovery, 1),
 	  .help = "Replace paths that fail. With 0, the first failure ends the connection." },
 	{ INTEGER(NUMBER, RW_OWN_PREFIX "GRACE_SECONDS", grace_seconds, -1, 1, 7 * 24 * 3600),
-	  .default_text = "120, or twice the NIC's retry budget if that is more",
+	  .default_text = "120, or twice the NIC's retry budget if that is more; for ever with "
+			  "NCCL_IB_TIMEOUT=0",
 	  .help = "How long a connection with work to do waits for a path before it fails." },
+	{ INTEGER(NUMBER, RW_OWN_PREFIX "PEER_EXIT_SECONDS", peer_exit_seconds, -1, 0,
+		  7 * 24 * 3600),
+	  .default_text = "the NIC's retry budget; for ever with NCCL_IB_TIMEOUT=0",
+	  .help = "How long a request waits before it fails, once its peer has exited or closed. "
+		  "The job has this long to call ncclCommShrink. The log is told at once." },
 	{ INTEGER(NUMBER, RW_OWN_PREFIX "STALL_MS", stall_ms, 200, 1, 3600 * 1000),
 	  .help = "How long a busy path may complete nothing before another is tried." },
 	{ CHOICE(RW_OWN_PREFIX "BORROW", borrow, RW_BORROW_NUMA, borrow_ranges),

@@ -100,7 +100,7 @@ static void every_number_out_of_range_is_named_with_its_range(void **state)
 		configure(variable);
 		assert_int_equal(warnings(query), 1);
 		assert_int_equal(rw_settings_note_at(0)->kind, RW_NOTE_BAD_VALUE);
-		if (field != &rw_settings.grace_seconds)
+		if (field != &rw_settings.grace_seconds && field != &rw_settings.peer_exit_seconds)
 			assert_int_equal(*field, capped ? setting->max : setting->fallback);
 	}
 }
@@ -172,7 +172,12 @@ static void the_grace_period_outlasts_the_nics_own_retries(void **state)
 	configure("NCCL_IB_TIMEOUT=24", "NCCL_RAILWEAVE_GRACE_SECONDS=3");
 	assert_int_equal(rw_settings.grace_seconds, 3);
 	configure("NCCL_IB_TIMEOUT=0");
-	assert_int_equal(rw_settings.grace_seconds, 120);
+	assert_int_equal(rw_settings.grace_seconds, RW_FOR_EVER);
+	assert_int_equal(rw_settings.peer_exit_seconds, RW_FOR_EVER);
+	configure("NCCL_IB_TIMEOUT=20");
+	assert_int_equal(rw_settings.peer_exit_seconds, 35);
+	configure("NCCL_IB_TIMEOUT=0", "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0");
+	assert_int_equal(rw_settings.peer_exit_seconds, 0);
 }
 
 static void ll128_is_ruled_out_only_when_no_collective_may_use_it(void **state)
