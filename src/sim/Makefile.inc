@@ -12,6 +12,7 @@ SIM_SPEC_SOURCES = \
 
 SIM_ENGINE_SOURCES = $(SIM_SPEC_SOURCES) \
 	src/sim/clock_page.h src/sim/protocol.h src/sim/sim_api.h src/sim/unmap_log.h \
+	src/sim/engine/command_queue.c \
 	src/sim/engine/completion.c \
 	src/sim/engine/engine.c src/sim/engine/engine.h src/sim/engine/model.h \
 	src/sim/engine/fault.c \
@@ -62,6 +63,7 @@ sim_lib_libibverbs_so_1_SOURCES = $(SIM_ENGINE_SOURCES) \
 	src/sim/verbs/device.c \
 	src/sim/verbs/driver.h src/sim/verbs/private.h \
 	src/sim/verbs/gpu.c \
+	src/sim/verbs/ionic.c \
 	src/sim/verbs/names.c \
 	src/sim/verbs/optional.c \
 	src/sim/verbs/query.c \

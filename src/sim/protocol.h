@@ -116,6 +116,7 @@ enum sim_op {
 	SIM_OP_QUERY_DEVICE,
 	SIM_OP_QUERY_PORT,
 	SIM_OP_QUERY_GID,
+	SIM_OP_QUERY_PKEY,
 	SIM_OP_QUERY_QP,
 	SIM_OP_SET_ECE,
 	SIM_OP_GET_EVENT,
@@ -127,6 +128,7 @@ enum sim_op {
 	SIM_OP_NEXT_MR,
 	SIM_OP_GPU_LAND,
 	SIM_OP_BUSY,
+	SIM_OP_PORT_STATE,
 	SIM_OP_LIMIT,
 };
 
@@ -145,6 +147,17 @@ struct sim_qp_request {
 	bool signal_all, ooo_recv, no_scatter;
 };
 
+/*
+ * A command's place in its NIC's queue. While the reply is EINPROGRESS, the caller sleeps for the
+ * cost and asks again with the reply's turn. So the engine keeps nothing of a caller that waits.
+ */
+struct sim_turn {
+	bool wanted;       /* otherwise the command runs at once */
+	bool granted;      /* it runs at wake */
+	uint64_t wake;     /* in the engine's time */
+	uint64_t deadline; /* 0 unless a hang has blocked it */
+};
+
 struct sim_request {
 	uint32_t op;
 	uint32_t handle;  /* the object acted on, or the parent of a new one */
@@ -154,6 +167,7 @@ struct sim_request {
 	uint32_t number;  /* a NIC, port, depth, cursor, count or counter */
 	uint32_t index;
 	int fd;
+	struct sim_turn turn;
 	union {
 		struct sim_region region;
 		struct sim_qp_request qp;
@@ -173,6 +187,7 @@ struct sim_reply {
 	uint32_t handle;
 	uint32_t number; /* a queue pair number, lkey, cursor or count */
 	uint32_t rkey;
+	struct sim_turn turn;
 	union {
 		struct {
 			uint32_t state, lid;

@@ -46,6 +46,7 @@ struct rw_sim_counters {
 	uint64_t queue_full;    /* posts refused with ENOMEM */
 	uint64_t rnr_events;    /* counted at the receiver */
 	uint64_t timeouts;      /* acknowledgement timers that ran out */
+	uint64_t sequence_naks; /* gaps that a receiver reported */
 	uint64_t packets_dropped;
 	uint64_t packets_strayed; /* met a queue pair that was made after they were sent */
 	uint64_t late_packets;    /* placed after their sender's queue pair had failed or gone */
@@ -59,6 +60,12 @@ struct rw_sim_counters {
 	uint64_t open_device, close_device, alloc_pd, dealloc_pd, reg_mr, dereg_mr;
 	uint64_t create_cq, destroy_cq, create_qp, modify_qp, destroy_qp;
 	uint64_t queries;
+	uint64_t down_port_queries; /* query_port calls that found the port down */
+
+	/* A NIC's command queue, which queries of a device, port or queue pair go through too. */
+	uint64_t commands_run;
+	uint64_t commands_blocked;   /* by a hang */
+	uint64_t commands_timed_out; /* of those */
 
 	/* Alive now. */
 	uint64_t live_contexts, live_pds, live_mrs, live_cqs, live_qps;
@@ -98,7 +105,10 @@ struct rw_sim_hooks {
 	void *arg;
 	/* Nanoseconds. NULL: CLOCK_MONOTONIC. */
 	uint64_t (*now)(void *arg);
-	/* The caller's control command takes this long; it may sleep. NULL: commands are free. */
+	/*
+	 * The caller's control command waits or takes this long; it may sleep. One command may be
+	 * charged several times. NULL: commands are free.
+	 */
 	void (*charge)(void *arg, uint64_t ns);
 	/* An event was queued, so this async_fd is readable. May be NULL. */
 	void (*async_ready)(void *arg, int async_fd);
@@ -163,6 +173,9 @@ struct rw_sim_api {
 
 	/* Leaves the fabric and frees every verbs object. The next call joins afresh. */
 	void (*detach)(void);
+
+	/* The enum ibv_port_state that sysfs shows, also when embedded. Free, and never blocked. */
+	int (*port_state)(const char *port);
 };
 
 /* NULL unless libibverbs.so.1 is the stand-in. To pick the stand-in, dlopen it by path first. */

@@ -96,13 +96,19 @@ static void every_timed_wait_ends_exactly_on_the_virtual_clock(void **state)
 	}
 }
 
-static void run_ten_commands(void)
+static void run_ten_commands_on_a(void)
 {
 	for (int i = 0; i < 10; i++)
 		ibv_alloc_pd(a.context);
 }
 
-static void commands_of_two_threads_overlap_however_the_main_thread_waits(void **state)
+static void run_ten_commands_on_b(void)
+{
+	for (int i = 0; i < 10; i++)
+		ibv_alloc_pd(b.context);
+}
+
+static void commands_on_two_nics_overlap_however_the_main_thread_waits(void **state)
 {
 	for (int way = 0; way < 3; way++) {
 		struct job jobs[2];
@@ -113,7 +119,7 @@ static void commands_of_two_threads_overlap_however_the_main_thread_waits(void *
 		sim->advance(MS);
 		start = sim->now();
 		for (int i = 0; i < 2; i++)
-			start_job(&jobs[i], run_ten_commands);
+			start_job(&jobs[i], i ? run_ten_commands_on_b : run_ten_commands_on_a);
 		while (way && !(jobs[0].finished && jobs[1].finished)) {
 			if (way == 1)
 				ibv_poll_cq(a.cq, 1, &wc);
@@ -185,7 +191,7 @@ int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(every_timed_wait_ends_exactly_on_the_virtual_clock),
-		TEST(commands_of_two_threads_overlap_however_the_main_thread_waits),
+		TEST(commands_on_two_nics_overlap_however_the_main_thread_waits),
 		TEST(an_event_wakes_its_thread_at_its_own_time),
 		TEST(a_second_process_is_refused_on_a_virtual_clock),
 		TEST(hours_pass_in_moments_on_a_scaled_clock),

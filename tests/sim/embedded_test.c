@@ -117,6 +117,81 @@ static void twenty_thousand_queue_pairs_and_a_hundred_thousand_regions_work(void
 	assert_true(COUNT("*", live_qps) > 20000 && COUNT("*", live_mrs) > 100000);
 }
 
+static void a_hang_is_waited_out_through_the_hook(void **state)
+{
+	uint64_t start;
+
+	embed_pair("fabric 1\ncost command=1ms\n" TWO_HOSTS, 1);
+	start = clock_ns;
+	assert_int_equal(sim->fault("hang a:n for=70s"), 0);
+	assert_int_equal(sim->fault("down a:n at=1s"), 0);
+	assert_true(!ibv_alloc_pd(a.context) && errno == ETIMEDOUT);
+	assert_int_equal(clock_ns - start, 60 * SECOND);
+	assert_int_equal(sim->port_state("a:n"), IBV_PORT_DOWN);
+	assert_non_null(ibv_alloc_pd(a.context));
+	assert_int_equal(clock_ns - start, 70 * SECOND + MS);
+}
+
+/* Connects a to a buffer on b's GPU, through this one of b's NICs. */
+static void embed_with_gpu(const char *nic, bool to_itself)
+{
+	void *memory;
+
+	embed_pair("fabric 1\nhost a\nnic n\nhost b peermem=yes\ngpu\nnic n\n"
+		   "nic bad gpu_access=broken\n",
+		   1);
+	open_end(&a, to_itself ? "b" : "a", to_itself ? nic : "n");
+	open_end(&b, "b", nic);
+	memory = sim->gpu_alloc(0, MIB);
+	use_memory(&b, memory, ibv_reg_mr(b.pd, memory, MIB, RIGHTS));
+	connect_ends(&a, &b);
+	post_receive(&b, KIB);
+}
+
+static void every_access_to_a_gpu_fails_through_the_broken_nic_alone(void **state)
+{
+	static const struct {
+		struct rig_end *poster;
+		enum ibv_wr_opcode opcode;
+		enum ibv_wc_status status, receive;
+		int event;
+	} cases[] = {
+		{ &b, IBV_WR_RDMA_WRITE, IBV_WC_LOC_PROT_ERR, IBV_WC_WR_FLUSH_ERR, -1 },
+		{ &b, IBV_WR_RDMA_READ, IBV_WC_LOC_PROT_ERR, IBV_WC_WR_FLUSH_ERR, -1 },
+		{ &a, IBV_WR_RDMA_WRITE_WITH_IMM, IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR, -1 },
+		{ &a, IBV_WR_SEND, IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR, -1 },
+		{ &a, IBV_WR_RDMA_WRITE, IBV_WC_REM_OP_ERR, IBV_WC_WR_FLUSH_ERR,
+		  IBV_EVENT_QP_FATAL },
+		{ &a, IBV_WR_RDMA_READ, IBV_WC_REM_OP_ERR, IBV_WC_WR_FLUSH_ERR,
+		  IBV_EVENT_QP_FATAL },
+	};
+
+	for (size_t i = 0; i < 2 * sizeof(cases) / sizeof(cases[0]); i++) {
+		struct rig_end *poster = cases[i / 2].poster;
+
+		embed_with_gpu("n", i % 2);
+		post(poster, cases[i / 2].opcode, KIB);
+		assert_int_equal(run_to_completion(poster).status, IBV_WC_SUCCESS);
+		embed_with_gpu("bad", i % 2);
+		post(poster, cases[i / 2].opcode, KIB);
+		assert_int_equal(run_to_completion(poster).status, cases[i / 2].status);
+		assert_int_equal(run_to_completion(&b).status, cases[i / 2].receive);
+		assert_int_equal(next_event(&b), cases[i / 2].event);
+	}
+}
+
+static void a_queue_pair_that_reads_a_gpu_from_itself_is_flushed(void **state)
+{
+	embed_with_gpu("bad", true);
+	replace_qp(&a, (struct ibv_qp_cap){ 1, 1, 1, 1, 0 }, false);
+	connect_to(&a, &a.own);
+	a.peer.buffer = b.own.buffer;
+	a.peer.rkey = ibv_reg_mr(a.pd, b.buffer, MIB, RIGHTS)->rkey;
+	post(&a, IBV_WR_RDMA_READ, 1);
+	assert_int_equal(run_to_completion(&a).status, IBV_WC_WR_FLUSH_ERR);
+	assert_int_equal(next_event(&a), IBV_EVENT_QP_FATAL);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -124,6 +199,9 @@ int main(int argc, char **argv)
 		TEST(commands_and_events_go_through_the_hooks),
 		TEST(a_logical_process_can_be_killed),
 		TEST(twenty_thousand_queue_pairs_and_a_hundred_thousand_regions_work),
+		TEST(a_hang_is_waited_out_through_the_hook),
+		TEST(every_access_to_a_gpu_fails_through_the_broken_nic_alone),
+		TEST(a_queue_pair_that_reads_a_gpu_from_itself_is_flushed),
 	};
 
 	fabric_init(argv);

@@ -38,7 +38,7 @@ static void isolated_rails_time_out_at_rtr_until_a_router_joins_them(void **stat
 	open_pair(VIRTUAL RAILS ON_RAILS);
 	start = sim->now();
 	assert_int_equal(to_rtr(&a, &b.own), ETIMEDOUT);
-	assert_int_equal(sim->now() - start, 200 * MS + 300 * US);
+	assert_int_equal(sim->now() - start, SECOND + 300 * US);
 
 	start_pair(VIRTUAL RAILS "router rail0 rail1\n" ON_RAILS);
 	expect_transfer(&a, &b, KIB);

@@ -243,6 +243,7 @@ static const struct {
 	[SIM_OP_QUERY_DEVICE] = { do_nothing, QUERY, SIM_CONTEXT, false },
 	[SIM_OP_QUERY_PORT] = { sim_query_port, QUERY, SIM_CONTEXT, false },
 	[SIM_OP_QUERY_GID] = { sim_query_gid, QUERY, SIM_CONTEXT, false },
+	[SIM_OP_QUERY_PKEY] = { sim_query_pkey, QUERY, SIM_CONTEXT, false },
 	[SIM_OP_QUERY_QP] = { sim_query_qp, QUERY, SIM_QP, false },
 	[SIM_OP_SET_ECE] = { do_set_ece, 0, SIM_QP, false },
 	[SIM_OP_GET_EVENT] = { sim_get_event, 0, SIM_CONTEXT, true },
@@ -254,20 +255,40 @@ static const struct {
 	[SIM_OP_NEXT_MR] = { sim_next_mr, 0, 0, false },
 	[SIM_OP_GPU_LAND] = { sim_gpu_land, 0, 0, false },
 	[SIM_OP_BUSY] = { do_busy, 0, 0, false },
+	[SIM_OP_PORT_STATE] = { sim_read_port_state, 0, 0, false },
 };
 
-static void count_command(struct sim_process *process, struct sim_nic *nic, size_t counter,
-			  struct sim_reply *reply)
+/* The kernel keeps the GID and P_Key tables, and resolves an address before it asks the NIC. */
+static bool needs_firmware(const struct sim_nic *nic, struct sim_object *object,
+			   const struct sim_request *request)
 {
-	struct rw_sim_counters *scopes[] = { &nic->ports->counters, &process->counters,
-					     &process->engine->counters };
+	if (!request->turn.wanted || (object ? object->context->dead : nic->fatal))
+		return false;
+	if (request->op == SIM_OP_MODIFY_QP && !request->turn.wake)
+		return !sim_qp_cannot_resolve((struct sim_qp *)object, request);
+	return request->op != SIM_OP_QUERY_GID && request->op != SIM_OP_QUERY_PKEY;
+}
 
-	for (size_t i = 0; i < SIM_COUNT(scopes); i++) {
-		sim_add_to(scopes[i], counter, 1);
-		scopes[i]->commands += counter != QUERY;
+static int admit_verb(struct sim_process *process, struct sim_object *object,
+		      const struct sim_request *request, struct sim_reply *reply)
+{
+	struct sim_engine *engine = process->engine;
+	struct sim_nic *nic = object ? object->context->nic : &engine->nics[request->number];
+	size_t counter = commands[request->op].counter;
+	int err = 0;
+
+	if (needs_firmware(nic, object, request))
+		err = sim_take_turn(process, nic, &request->turn, reply);
+	else if (counter != QUERY)
+		reply->cost = engine->spec->cost.command;
+	if (!request->turn.wake) {
+		sim_nic_tally(process, nic, counter);
+		if (counter != QUERY)
+			sim_nic_tally(process, nic, SIM_COUNTER(commands));
 	}
-	if (counter != QUERY)
-		reply->cost = process->engine->spec->cost.command;
+
+	/* The kernel frees a context whatever the NIC says. */
+	return err == ETIMEDOUT && request->op == SIM_OP_CLOSE ? 0 : err;
 }
 
 static int dispatch(struct sim_process *process, const struct sim_request *request,
@@ -276,6 +297,7 @@ static int dispatch(struct sim_process *process, const struct sim_request *reque
 	struct sim_engine *engine = process->engine;
 	struct sim_object *object = NULL;
 	uint32_t op = request->op;
+	int err;
 
 	if (op >= SIM_OP_LIMIT || !commands[op].run ||
 	    (op == SIM_OP_OPEN && request->number >= engine->spec->nic_count))
@@ -285,10 +307,9 @@ static int dispatch(struct sim_process *process, const struct sim_request *reque
 		if (!object)
 			return EIO;
 	}
-	if (commands[op].counter)
-		count_command(process,
-			      object ? object->context->nic : &engine->nics[request->number],
-			      commands[op].counter, reply);
+	err = commands[op].counter ? admit_verb(process, object, request, reply) : 0;
+	if (err)
+		return err;
 	if (object && object->context->dead && !commands[op].when_dead)
 		return EIO;
 	return commands[op].run(process, object, request, reply);

@@ -184,21 +184,56 @@ void sim_faults_free(struct sim_engine *engine)
 	}
 }
 
-static bool catches(struct sim_fault *fault, const struct sim_packet *packet)
+static bool applies(const struct sim_fault *fault, const struct sim_packet *packet)
 {
 	const struct sim_fault_spec *spec = &fault->spec;
 	bool out = packet->from == fault->port, ack = packet->kind >= SIM_ACK;
 
-	if (spec->kind == SIM_FAULT_RNR || spec->what == (ack ? SIM_WHAT_DATA : SIM_WHAT_ACKS) ||
+	if ((spec->kind != SIM_FAULT_DROP && spec->kind != SIM_FAULT_HOLD) ||
+	    spec->what == (ack ? SIM_WHAT_DATA : SIM_WHAT_ACKS) ||
 	    spec->direction == (out ? SIM_DIR_IN : SIM_DIR_OUT) ||
 	    (spec->above && packet->length <= spec->above))
 		return false;
 
 	/* What a port sends to itself never reaches the network. */
-	if (fault->peer ? fault->peer != (out ? packet->to : packet->from)
-			: packet->to == packet->from)
-		return false;
-	return spec->percent == 100 || sim_below(fault->engine, 100) < spec->percent;
+	return fault->peer ? fault->peer == (out ? packet->to : packet->from)
+			   : packet->to != packet->from;
+}
+
+static bool strikes(const struct sim_fault *fault)
+{
+	return fault->spec.chance == SIM_CERTAIN ||
+	       sim_below(fault->engine, SIM_CERTAIN) < fault->spec.chance;
+}
+
+static bool drops_some(const struct sim_fault *fault)
+{
+	return fault->spec.kind == SIM_FAULT_DROP && fault->spec.chance < SIM_CERTAIN;
+}
+
+static bool find_partial_drop(const struct sim_packet *packet, bool must_strike)
+{
+	const struct sim_port *ends[] = { packet->from, packet->to };
+
+	for (size_t i = 0; i < SIM_COUNT(ends); i++) {
+		for (struct sim_fault *fault = TAILQ_FIRST(&ends[i]->filters); fault;
+		     fault = TAILQ_NEXT(fault, filter)) {
+			if (drops_some(fault) && applies(fault, packet) &&
+			    (!must_strike || strikes(fault)))
+				return true;
+		}
+	}
+	return false;
+}
+
+bool sim_faults_thin_out(const struct sim_packet *packet)
+{
+	return find_partial_drop(packet, false);
+}
+
+bool sim_faults_lose_one(const struct sim_packet *packet)
+{
+	return find_partial_drop(packet, true);
 }
 
 enum sim_fate sim_faults_filter(struct sim_packet *packet)
@@ -208,7 +243,7 @@ enum sim_fate sim_faults_filter(struct sim_packet *packet)
 	for (size_t i = 0; i < SIM_COUNT(ends); i++) {
 		for (struct sim_fault *fault = TAILQ_FIRST(&ends[i]->filters); fault;
 		     fault = TAILQ_NEXT(fault, filter)) {
-			if (!catches(fault, packet))
+			if (drops_some(fault) || !applies(fault, packet) || !strikes(fault))
 				continue;
 			if (fault->spec.kind == SIM_FAULT_DROP)
 				return SIM_DROPPED;
@@ -227,6 +262,20 @@ bool sim_faults_force_rnr(const struct sim_port *port)
 			return true;
 	}
 	return false;
+}
+
+uint64_t sim_faults_hang_end(const struct sim_nic *nic)
+{
+	uint64_t end = 0;
+
+	for (uint32_t i = 0; i < nic->spec->port_count; i++) {
+		for (struct sim_fault *fault = TAILQ_FIRST(&nic->ports[i].filters); fault;
+		     fault = TAILQ_NEXT(fault, filter)) {
+			if (fault->spec.kind == SIM_FAULT_HANG)
+				end = sim_max(end, fault->end.slot ? fault->end.at : SIM_NEVER);
+		}
+	}
+	return end;
 }
 
 uint64_t sim_faults_bytes_left(const struct sim_port *port)

@@ -14,13 +14,36 @@ static struct sim_port *numbered_port(struct sim_object *context, uint32_t numbe
 int sim_query_port(struct sim_process *process, struct sim_object *object,
 		   const struct sim_request *request, struct sim_reply *reply)
 {
-	const struct sim_port *port = numbered_port(object, request->number);
+	struct sim_port *port = numbered_port(object, request->number);
 
 	if (!port)
 		return EINVAL;
+	if (port->state == SIM_PORT_DOWN)
+		sim_tally(object->context, port, SIM_COUNTER(down_port_queries), 1);
 	reply->port.state = port->state;
 	reply->port.lid = port->lid;
 	return 0;
+}
+
+int sim_read_port_state(struct sim_process *process, struct sim_object *object,
+			const struct sim_request *request, struct sim_reply *reply)
+{
+	struct sim_error error;
+	uint32_t port = sim_find_port(process->engine->spec, request->text, &error);
+
+	if (port == SIM_NONE) {
+		SIM_COPY_TEXT(reply->text, error.text);
+		return EINVAL;
+	}
+	reply->port.state = process->engine->ports[port].state;
+	return 0;
+}
+
+/* The table never changes, so the driver reads it from the spec. */
+int sim_query_pkey(struct sim_process *process, struct sim_object *object,
+		   const struct sim_request *request, struct sim_reply *reply)
+{
+	return numbered_port(object, request->number) ? 0 : EINVAL;
 }
 
 int sim_query_gid(struct sim_process *process, struct sim_object *object,

@@ -39,7 +39,7 @@ struct sim_port {
 	uint32_t gid_shift;
 	bool gid_events;
 	struct sim_fault_list triggers; /* waiting for bytes */
-	struct sim_fault_list filters;  /* drop, hold and rnr in force */
+	struct sim_fault_list filters;  /* drop, hold, rnr and hang in force */
 	uint32_t forced_status;
 	struct rw_sim_counters counters;
 };
@@ -51,6 +51,7 @@ struct sim_nic {
 	uint32_t first_qpn, first_key;
 	uint32_t cqs, pds;
 	bool fatal;
+	uint64_t commands_end; /* of all that have been given a turn */
 	LIST_HEAD(, sim_context) contexts;
 };
 
@@ -141,6 +142,7 @@ struct sim_requester {
 	struct sim_cursor oldest, sending;
 	uint64_t unacked, next_psn, highest_psn;
 	uint32_t retries, rnr_retries, reads;
+	bool missed_response; /* and has asked for it again */
 };
 
 struct sim_responder {
@@ -285,6 +287,11 @@ typedef int sim_command(struct sim_process *process, struct sim_object *object,
 int sim_violation(struct sim_process *process, struct sim_context *context, const char *format, ...)
 	SIM_PRINTF(3, 4);
 
+/* command_queue.c. 0: the command runs now. Otherwise EINPROGRESS or ETIMEDOUT. Sets the cost. */
+int sim_take_turn(struct sim_process *process, struct sim_nic *nic, const struct sim_turn *asked,
+		  struct sim_reply *reply);
+void sim_nic_tally(struct sim_process *process, struct sim_nic *nic, size_t counter);
+
 /* objects.c */
 sim_command sim_open, sim_alloc_pd, sim_destroy, sim_get_event;
 struct sim_object *sim_object_find(struct sim_process *process, uint32_t handle,
@@ -300,8 +307,8 @@ void sim_context_die(struct sim_context *context);
 void sim_raise(struct sim_context *context, uint32_t type, uint32_t port, struct sim_object *about);
 
 /* inspect.c */
-sim_command sim_query_port, sim_query_gid, sim_query_qp, sim_read_counters, sim_next_qp,
-	sim_next_mr;
+sim_command sim_query_port, sim_query_gid, sim_query_pkey, sim_query_qp, sim_read_counters,
+	sim_read_port_state, sim_next_qp, sim_next_mr;
 void sim_collect_counts(struct sim_object *object);
 
 /* completion.c */
@@ -315,6 +322,7 @@ void sim_complete_recv(struct sim_qp *qp, enum ibv_wc_status status,
 
 /* queue_pair.c */
 sim_command sim_create_qp, sim_modify_qp;
+bool sim_qp_cannot_resolve(struct sim_qp *qp, const struct sim_request *modify);
 void sim_qp_release(struct sim_qp *qp);
 struct sim_qp *sim_qp_find(const struct sim_nic *nic, uint32_t number);
 void sim_qp_doorbell(struct sim_qp *qp);
@@ -384,6 +392,11 @@ void sim_fault_add(struct sim_engine *engine, const struct sim_fault_spec *spec)
 void sim_faults_free(struct sim_engine *engine);
 /* A packet that is held now belongs to the fault. */
 enum sim_fate sim_faults_filter(struct sim_packet *packet);
+/* Whether a drop of some percent applies, and then whether it takes the burst's next packet. */
+bool sim_faults_thin_out(const struct sim_packet *packet);
+bool sim_faults_lose_one(const struct sim_packet *packet);
+/* 0 if the NIC does not hang; SIM_NEVER if until it is healed. */
+uint64_t sim_faults_hang_end(const struct sim_nic *nic);
 bool sim_faults_force_rnr(const struct sim_port *port);
 void sim_faults_count_bytes(const struct sim_packet *packet, uint64_t bytes);
 uint64_t sim_faults_bytes_left(const struct sim_port *port);

@@ -15,14 +15,22 @@
 	 IBV_QP_TIMEOUT)
 #define IN_RTS (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER)
 
+/* An ionic NIC writes one completion for a queue, and leaves the flush to its driver. */
 static void flush_queues(struct sim_timer *timer)
 {
 	struct sim_qp *qp = SIM_CONTAINER(timer, struct sim_qp, flush);
+	bool only_one = qp->object.context->nic->spec->profile.ionic;
 
-	for (uint64_t end = atomic_load(&qp->queues->sq_tail); qp->send.oldest.position < end;)
+	for (uint64_t end = atomic_load(&qp->queues->sq_tail); qp->send.oldest.position < end;) {
 		sim_complete_send(qp, IBV_WC_WR_FLUSH_ERR);
-	for (uint64_t end = atomic_load(&qp->queues->rq_tail); qp->recv.position < end;)
+		if (only_one)
+			qp->send.oldest.position = end;
+	}
+	for (uint64_t end = atomic_load(&qp->queues->rq_tail); qp->recv.position < end;) {
 		sim_complete_recv(qp, IBV_WC_WR_FLUSH_ERR, NULL);
+		if (only_one)
+			qp->recv.position = end;
+	}
 }
 
 static uint64_t power_of_two(uint64_t at_least)
@@ -306,6 +314,15 @@ static void enter_state(struct sim_qp *qp, enum ibv_qp_state to, int mask)
 		qp->recv.psn = qp->attr.rq_psn;
 	if (mask & IBV_QP_SQ_PSN)
 		start_sending(qp);
+}
+
+bool sim_qp_cannot_resolve(struct sim_qp *qp, const struct sim_request *modify)
+{
+	const struct ibv_qp_attr *attr = &modify->modify.attr;
+	struct sim_route route;
+
+	return (modify->modify.mask & IBV_QP_AV) && attr->ah_attr.is_global &&
+	       sim_route_find(qp, attr, &route) == ETIMEDOUT;
 }
 
 int sim_modify_qp(struct sim_process *process, struct sim_object *object,

@@ -239,6 +239,7 @@ static void acknowledge(struct sim_qp *qp, uint64_t psn, bool by_response)
 		return;
 	send->retries = 0;
 	send->rnr_retries = 0;
+	send->missed_response = false;
 	if (send->next_psn <= send->unacked)
 		go_back(qp);
 	restart_timer(qp);
@@ -304,6 +305,10 @@ void sim_requester_receive(struct sim_qp *qp, const struct sim_packet *packet)
 			pause_for_receiver(qp, packet->detail);
 		else if (packet->kind == SIM_NAK_ERROR)
 			fail_oldest(qp, (enum ibv_wc_status)packet->detail);
+	} else if (psn > send->unacked && !send->missed_response) {
+		/* An answer from beyond a read's missing response stands for a NAK. */
+		send->missed_response = true;
+		retry(qp);
 	}
 	sim_requester_kick(qp);
 }

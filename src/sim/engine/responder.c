@@ -47,7 +47,9 @@ static bool find_target(struct sim_qp *qp, const struct sim_packet *packet, unsi
 	case SIM_ACCESS_DENIED:
 		return refuse(qp, IBV_WC_REM_ACCESS_ERR, IBV_WC_SUCCESS);
 	case SIM_ACCESS_UNREACHABLE:
-		return refuse(qp, IBV_WC_REM_OP_ERR, IBV_WC_LOC_PROT_ERR);
+		return refuse(qp, IBV_WC_REM_OP_ERR,
+			      packet->opcode == IBV_WR_RDMA_WRITE_WITH_IMM ? IBV_WC_LOC_PROT_ERR
+									   : IBV_WC_SUCCESS);
 	default:
 		return true;
 	}
@@ -165,8 +167,10 @@ void sim_responder_receive(struct sim_qp *qp, const struct sim_packet *packet)
 	uint32_t next_psn = (packet->psn + count) & SIM_PSN_MASK;
 
 	if (seen > HALF_PSN_RANGE) {
-		if (!qp->recv.complained)
+		if (!qp->recv.complained) {
+			SIM_QP_TALLY(qp, sequence_naks, 1);
 			answer(qp, SIM_NAK_SEQUENCE, 0);
+		}
 		qp->recv.complained = true;
 	} else if (seen < count && !ends_agree(qp, packet)) {
 		refuse(qp, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);

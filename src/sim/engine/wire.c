@@ -91,11 +91,58 @@ static void deliver(const struct sim_packet *packet)
 	}
 }
 
-static void drop(struct sim_packet *packet)
+static void count_drop(const struct sim_packet *packet)
 {
 	packet->from->counters.packets_dropped++;
 	packet->from->engine->counters.packets_dropped++;
+}
+
+static void drop(struct sim_packet *packet)
+{
+	count_drop(packet);
 	free(packet);
+}
+
+static bool asks_to_read(const struct sim_packet *packet)
+{
+	return packet->kind == SIM_REQUEST && packet->opcode == IBV_WR_RDMA_READ;
+}
+
+/* The packets of a burst from first up to end. */
+static void deliver_part(const struct sim_packet *burst, uint32_t first, uint32_t end)
+{
+	uint32_t skip = first * burst->mtu;
+	uint32_t size = (uint32_t)sim_min((uint64_t)end * burst->mtu, burst->size) - skip;
+	struct sim_packet *part = sim_must(malloc(sizeof(*part) + (burst->has_data ? size : 0)));
+
+	*part = *burst;
+	part->psn = (burst->psn + first) & SIM_PSN_MASK;
+	part->offset += skip;
+	part->size = size;
+	if (burst->has_data)
+		memcpy(part->data, burst->data + skip, size);
+	deliver(part);
+	free(part);
+}
+
+/* Each packet takes its own chance, so the loss does not depend on the size of a burst. */
+static void deliver_survivors(const struct sim_packet *burst)
+{
+	uint32_t count = asks_to_read(burst) ? 1 : sim_packet_count(burst->size, burst->mtu);
+	uint32_t first = 0;
+
+	for (uint32_t i = 0; i < count; i++) {
+		if (!sim_faults_lose_one(burst))
+			continue;
+		count_drop(burst);
+		if (first < i)
+			deliver_part(burst, first, i);
+		first = i + 1;
+	}
+	if (!first)
+		deliver(burst);
+	else if (first < count)
+		deliver_part(burst, first, count);
 }
 
 static void arrive(struct sim_timer *timer)
@@ -111,7 +158,10 @@ static void arrive(struct sim_timer *timer)
 	if (fate == SIM_DROPPED) {
 		drop(packet);
 	} else if (fate == SIM_PASSES) {
-		deliver(packet);
+		if (!packet->released && sim_faults_thin_out(packet))
+			deliver_survivors(packet);
+		else
+			deliver(packet);
 		free(packet);
 	}
 }
@@ -199,8 +249,7 @@ static bool fits_switches(const struct sim_packet *packet, uint32_t payload)
 void sim_packet_send(struct sim_qp *qp, struct sim_packet *packet)
 {
 	struct sim_engine *engine = qp->engine;
-	bool asks_to_read = packet->kind == SIM_REQUEST && packet->opcode == IBV_WR_RDMA_READ;
-	uint32_t payload = asks_to_read ? 0 : packet->size;
+	uint32_t payload = asks_to_read(packet) ? 0 : packet->size;
 	bool lost = !sim_port_is_up(qp->port) || qp->object.context->process->gone ||
 		    !sim_route_holds(qp) || !fits_switches(packet, payload);
 	uint64_t arrival = packet->kind < SIM_ACK ? carry(qp, packet, payload, lost) : engine->now;

@@ -326,7 +326,7 @@ static struct sim_spec *new_spec(void)
 					 .completion = 60,
 					 .command = UNSET,
 					 .per_gib = UNSET,
-					 .resolve = 200 * SIM_MS };
+					 .resolve = SIM_SECOND };
 	spec->switches = sim_zalloc(1, sizeof(*spec->switches));
 	spec->switches[0] =
 		(struct sim_switch_spec){ .name = "default", .mtu = 4096, .router = SIM_NONE };

@@ -42,7 +42,6 @@ static const struct sim_option unaddress_options[] = {
 static const struct sim_option loss_options[] = {
 	SIM_CHOICE("what", struct sim_fault_spec, what, "all, acks, data"),
 	SIM_CHOICE("dir", struct sim_fault_spec, direction, "both, in, out"),
-	FAULT("percent", percent, NUMBER, 1, 100),
 	FAULT("above", above, SIZE, 1, UINT32_MAX),
 	{ 0 },
 };
@@ -72,6 +71,7 @@ static const struct form {
 	{ "lid", "lid PORT N", SIM_FAULT_LID, no_options, false, SIM_VALUE_NUMBER, 1, 0xbfff },
 	{ "fatal", "fatal HOST:NIC", SIM_FAULT_FATAL, no_options, true, 0, 0, 0 },
 	{ "revive", "revive HOST:NIC", SIM_FAULT_REVIVE, no_options, false, 0, 0, 0 },
+	{ "hang", "hang HOST:NIC", SIM_FAULT_HANG, no_options, true, 0, 0, 0 },
 	{ "error", "error PORT STATUS", SIM_FAULT_ERROR, no_options, false, SIM_VALUE_NUMBER, 1,
 	  255 },
 	{ "event", "event PORT NUMBER", SIM_FAULT_EVENT, no_options, false, SIM_VALUE_NUMBER, 8,
@@ -88,8 +88,7 @@ static const struct form *find_form(const struct sim_line *line, struct sim_erro
 	}
 	sim_refuse(error,
 		   "unknown fault '%s'; the faults are down, pull, up, plug, unaddress, address, "
-		   "drop, "
-		   "hold, rnr, rate, heal, lid, fatal, revive, error, event and clock",
+		   "drop, hold, rnr, rate, heal, lid, fatal, revive, hang, error, event and clock",
 		   line->word_count ? line->words[0] : "");
 	return NULL;
 }
@@ -111,6 +110,22 @@ static bool parse_targets(const struct sim_spec *spec, const struct form *form,
 	if (peer && fault->port != SIM_NONE)
 		fault->peer = sim_find_port(spec, peer, error);
 	return fault->port != SIM_NONE && (!peer || fault->peer != SIM_NONE);
+}
+
+static bool parse_percent(const struct form *form, struct sim_line *line,
+			  struct sim_fault_spec *fault, struct sim_error *error)
+{
+	const char *text = form->options == loss_options ? sim_line_take(line, "percent") : NULL;
+	uint64_t value;
+
+	if (!text)
+		return true;
+	if (sim_parse_value("percent", text, SIM_VALUE_NUMBER, 1, 100, &value, error))
+		value *= SIM_CERTAIN / 100;
+	else if (!sim_parse_value("percent", text, SIM_VALUE_SCALE, 1, SIM_CERTAIN, &value, error))
+		return sim_refuse(error, "percent is '%s', but must be from 0.001 to 100", text);
+	fault->chance = (uint32_t)value;
+	return true;
 }
 
 static bool check_timing(const struct form *form, struct sim_fault_spec *fault,
@@ -138,7 +153,7 @@ static bool parse_line(const struct sim_spec *spec, struct sim_line *line,
 	*fault = (struct sim_fault_spec){ .kind = form->kind,
 					  .port = SIM_NONE,
 					  .peer = SIM_NONE,
-					  .percent = 100,
+					  .chance = SIM_CERTAIN,
 					  .events = true };
 	words = form->max && form->kind != SIM_FAULT_CLOCK ? 3 : 2;
 	if (!sim_line_expect(line, words, form->usage, error))
@@ -148,6 +163,7 @@ static bool parse_line(const struct sim_spec *spec, struct sim_line *line,
 		return false;
 	return sim_line_apply(line, timing_options, fault, error) &&
 	       sim_line_apply(line, form->options, fault, error) &&
+	       parse_percent(form, line, fault, error) &&
 	       parse_targets(spec, form, line, fault, error) && check_timing(form, fault, error) &&
 	       sim_line_all_used(line, error);
 }

@@ -14,17 +14,17 @@
 static const struct sim_profile profiles[] = {
 	/* name, driver, vendor, part, link, inline, SGEs, queue, CQ, reads, dma-buf, ECE, mlx5 */
 	{ "connectx-roce", "mlx5_core", 0x15b3, 0x1021, SIM_LINK_ETHERNET, 988, 30, 32768, 4194303,
-	  16, true, true, true, false },
+	  16, true, true, true, false, false },
 	{ "connectx-ib", "mlx5_core", 0x15b3, 0x1021, SIM_LINK_IB, 988, 30, 32768, 4194303, 16,
-	  true, true, true, false },
+	  true, true, true, false, false },
 	{ "broadcom", "bnxt_en", 0x14e4, 0x1760, SIM_LINK_ETHERNET, 96, 6, 4352, 1048575, 126, true,
-	  false, false, true },
+	  false, false, true, false },
 	{ "e810", "ice", 0x8086, 0x1592, SIM_LINK_ETHERNET, 101, 13, 4063, 1048574, 127, true,
-	  false, false, false },
+	  false, false, false, false },
 	{ "ionic", "ionic", 0x1dd8, 0x1002, SIM_LINK_ETHERNET, 32, 8, 65535, 65535, 16, true, false,
-	  false, false },
-	{ "minimal", "minimal", 0x1af4, 0x1000, SIM_LINK_ETHERNET, 0, 1, 4096, 16384, 1, false,
 	  false, false, true },
+	{ "minimal", "minimal", 0x1af4, 0x1000, SIM_LINK_ETHERNET, 0, 1, 4096, 16384, 1, false,
+	  false, false, true, false },
 };
 
 static const struct sim_pci default_pci = { .address = SIM_PCI_ASSIGN, .width = 16, .speed = 32 };
@@ -260,9 +260,13 @@ static bool apply_port(struct sim_parser *parser, struct sim_line *line, struct 
 static bool apply_nic(struct sim_parser *parser, struct sim_line *line, struct sim_nic_spec *nic,
 		      struct sim_port_spec *port)
 {
-	const char *refused = sim_line_take(line, "refuse");
+	const char *refused = sim_line_take(line, "refuse"), *vpd = sim_line_take(line, "vpd");
 	char verb[SIM_NAME_MAX];
 
+	if (vpd && strlen(vpd) >= sizeof(nic->vpd))
+		return sim_refuse(parser->error, "vpd holds at most %d bytes", SIM_VPD_MAX - 1);
+	if (vpd)
+		SIM_COPY_TEXT(nic->vpd, vpd);
 	sim_line_take(line, "profile");
 	while (refused && sim_next_item(&refused, verb, sizeof(verb))) {
 		if (!sim_parse_optional_verb(verb, &nic->refused, parser->error))

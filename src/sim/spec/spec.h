@@ -12,11 +12,13 @@
 
 #define SIM_NAME_MAX 64
 #define SIM_NETDEV_MAX 16
+#define SIM_VPD_MAX 256
 #define SIM_MAX_GIDS 24
 #define SIM_MAX_PKEYS 16
 #define SIM_MAX_NUMA 8
 #define SIM_MAX_SGE 32
 #define SIM_MAX_FAILS 8
+#define SIM_CERTAIN 100000 /* as a chance, in thousandths of a percent */
 #define SIM_NONE UINT32_MAX
 #define SIM_MEMLOCK_RLIMIT (UINT64_MAX - 1)
 
@@ -146,6 +148,7 @@ struct sim_profile {
 	bool dmabuf, ece;
 	bool mlx5; /* scatter-to-CQE, and libmlx5 accepts it */
 	bool negates_post_errors;
+	bool ionic; /* the driver makes up the flushed completions */
 };
 
 struct sim_nic_spec {
@@ -160,6 +163,7 @@ struct sim_nic_spec {
 	uint32_t gpu_access;
 	uint32_t data_direct; /* a PCI address, or SIM_NONE */
 	uint32_t ooo_recv;
+	char vpd[SIM_VPD_MAX];
 };
 
 struct sim_gpu_spec {
@@ -197,6 +201,7 @@ enum sim_fault_kind {
 	SIM_FAULT_LID,
 	SIM_FAULT_FATAL,
 	SIM_FAULT_REVIVE,
+	SIM_FAULT_HANG,
 	SIM_FAULT_ERROR,
 	SIM_FAULT_EVENT,
 	SIM_FAULT_CLOCK,
@@ -218,7 +223,7 @@ struct sim_fault_spec {
 	uint64_t value; /* the rate, LID, status or event; the clock's scale in thousandths */
 	uint64_t at, after, duration, every, times;
 	uint64_t gid_delay, above;
-	uint32_t gid, gid_shift, lid, what, direction, percent;
+	uint32_t gid, gid_shift, lid, what, direction, chance;
 	bool events;
 };
 

@@ -70,7 +70,9 @@ static bool tidy(char *out, const char *text, struct sim_error *error)
 static bool add_setting(struct sim_line *line, char *word, char *equals, struct sim_error *error)
 {
 	*equals = '\0';
-	if (!equals[1] || strchr(equals + 1, '='))
+
+	/* A second '=' is the next option's, after a missing value. Only a VPD may hold one. */
+	if (!equals[1] || (strchr(equals + 1, '=') && strcasecmp(word, "vpd") != 0))
 		return sim_refuse(error, "%s= needs a value", word);
 	for (unsigned i = 0; i < line->setting_count; i++) {
 		if (!strcasecmp(line->settings[i].key, word))

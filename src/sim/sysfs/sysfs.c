@@ -11,6 +11,10 @@
 
 #define SWITCH_BUS 8 /* the buses below are the NUMA nodes' roots */
 
+#define VPD_NAME 0x82
+#define VPD_READ_ONLY 0x90
+#define VPD_END 0x78
+
 /* A folder being written. After an error it writes nothing more. */
 struct tree {
 	char top[PATH_MAX / 2], at[PATH_MAX / 4];
@@ -121,6 +125,32 @@ static void put_bridge_config(struct tree *tree, bool acs)
 	put_bytes(tree, "config", config, sizeof(config));
 }
 
+static uint8_t *add_vpd_tag(uint8_t *at, uint8_t tag, size_t length)
+{
+	*at++ = tag;
+	*at++ = (uint8_t)length;
+	*at++ = (uint8_t)(length >> 8);
+	return at;
+}
+
+/* Vital product data: a name, then a read-only section with the text and the checksum. */
+static void put_vpd(struct tree *tree, const struct sim_nic_spec *nic)
+{
+	size_t name = strlen(nic->profile.name), text = strlen(nic->vpd);
+	uint8_t vpd[SIM_NAME_MAX + SIM_VPD_MAX + 16], *at, sum = 0;
+
+	at = mempcpy(add_vpd_tag(vpd, VPD_NAME, name), nic->profile.name, name);
+	at = add_vpd_tag(at, VPD_READ_ONLY, 3 + text + 4);
+	at = mempcpy(at, (uint8_t[]){ 'V', 'A', (uint8_t)text }, 3);
+	at = mempcpy(at, nic->vpd, text);
+	at = mempcpy(at, (uint8_t[]){ 'R', 'V', 1 }, 3);
+	for (const uint8_t *byte = vpd; byte < at; byte++)
+		sum += *byte;
+	*at++ = (uint8_t)-sum;
+	*at++ = VPD_END;
+	put_bytes(tree, "vpd", vpd, (size_t)(at - vpd));
+}
+
 /*
  * NCCL finds a device or a bridge as /sys/class/pci_bus/BUS/../../ADDRESS. Our bridges share bus
  * numbers across switches, so every bus leads to one folder that links to them all.
@@ -160,6 +190,8 @@ static void put_pci_node(struct tree *tree, const struct sim_function *function,
 	put(tree, "current_link_width", "%u", bridge ? 16 : pci->width);
 	if (bridge)
 		put_bridge_config(tree, pci->acs && level == SIM_BRIDGE_LEVELS - 1);
+	else if (function->nic && function->nic->vpd[0] && function->address == pci->address)
+		put_vpd(tree, function->nic);
 	go_to(tree, "sys/bus/pci/devices");
 	put_link(tree, sim_pci_text(bridge ? function->bridges[level] : function->address, text),
 		 path);

@@ -57,6 +57,14 @@ static int counters(const char *scope, struct rw_sim_counters *out)
 	return err;
 }
 
+static int port_state(const char *port)
+{
+	struct sim_reply reply;
+	int err = call_with_text(SIM_OP_PORT_STATE, port, &reply);
+
+	return err ? err : (int)sim_verbs_port_state(reply.port.state);
+}
+
 static int call_with_number(enum sim_op op, uint32_t *number, struct sim_reply *reply)
 {
 	struct sim_request request = { .op = op, .number = *number };
@@ -175,4 +183,5 @@ const struct rw_sim_api rw_sim_api = {
 	.run = sim_run_due,
 	.kill_process = kill_process,
 	.detach = sim_detach,
+	.port_state = port_state,
 };

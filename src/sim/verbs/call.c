@@ -116,6 +116,21 @@ void sim_call_locked(struct sim_verbs_context *context, const struct sim_request
 	}
 }
 
+void sim_call_in_turn(struct sim_verbs_context *context, struct sim_request *request,
+		      struct sim_reply *reply)
+{
+	request->turn = (struct sim_turn){ .wanted = true };
+	for (;;) {
+		sim_call_locked(context, request, reply);
+		if (reply->err != EINPROGRESS)
+			return;
+		request->turn = reply->turn;
+		sim_session_unlock();
+		sim_pass_time(reply->cost);
+		sim_lock(&sim_session.lock);
+	}
+}
+
 static uint64_t memlock_limit(const struct sim_verbs_context *context)
 {
 	struct rlimit limit;
@@ -139,7 +154,7 @@ int sim_call(struct sim_verbs_context *context, struct sim_request *request,
 	}
 	request->memlock = memlock_limit(context);
 	sim_lock(&sim_session.lock);
-	sim_call_locked(context, request, reply);
+	sim_call_in_turn(context, request, reply);
 	sim_session_unlock();
 	sim_pass_time(reply->cost);
 	return reply->err;

@@ -163,6 +163,8 @@ int sim_post_send(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr
 	queues->posted.doorbells += tail != first;
 	queues->sq_tail = tail;
 	sim_unlock(&qp->lock);
+	if (sim_is_ionic(&qp->resource))
+		sim_ionic_posted(qp, false);
 	if (tail != first)
 		sim_ring(qp);
 	if (!err)
@@ -195,11 +197,15 @@ int sim_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr
 		}
 		if (err)
 			break;
+		if (sim_is_ionic(&qp->resource))
+			sim_ionic_record(qp, tail, wr->wr_id);
 		queues->posted.recv_wrs++;
 	}
 	queues->posted.recv_posts++;
 	queues->rq_tail = tail;
 	sim_unlock(&qp->lock);
+	if (sim_is_ionic(&qp->resource))
+		sim_ionic_posted(qp, true);
 	if (queues->state == IBV_QPS_ERR)
 		sim_ring(qp);
 	if (err)
@@ -242,9 +248,11 @@ int sim_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 	queue->polls++;
 	if (!err)
 		err = queue->error;
-	if (!err && queue->head != queue->tail)
+	if (!err && sim_is_ionic(&cq->resource))
+		found = sim_ionic_poll(cq, count, wc);
+	else if (!err && queue->head != queue->tail)
 		found = take_completions(cq, count, wc);
-	if (found)
+	if (found > 0)
 		note_activity(cost->poll + (uint64_t)found * cost->completion);
 	else if (sim_session.virtual)
 		idle_virtually();
@@ -276,10 +284,15 @@ void sim_purge_completions(struct sim_verbs_qp *qp)
 	struct sim_work_queues *queues = qp->resource.queue;
 	bool sends = qp->sq_freed != queues->sq_tail, receives = qp->rq_freed != queues->rq_tail;
 
+	/* Its slots may have been freed by the driver's flush, before the NIC's completion came. */
+	if (sim_is_ionic(&qp->resource))
+		sends = receives = true;
 	if (sends || (receives && qp->ibv.recv_cq == qp->ibv.send_cq))
 		purge((struct sim_verbs_cq *)qp->ibv.send_cq, qp);
 	if (receives && qp->ibv.recv_cq != qp->ibv.send_cq)
 		purge((struct sim_verbs_cq *)qp->ibv.recv_cq, qp);
+	if (sim_is_ionic(&qp->resource))
+		sim_ionic_reset(qp);
 	qp->sq_freed = queues->sq_tail;
 	qp->rq_freed = queues->rq_tail;
 }

@@ -117,7 +117,7 @@ SIM_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	sim_lock(&sim_session.lock);
 	context->process = sim_session.user ? sim_session.user->process : NULL;
 	LIST_INSERT_HEAD(&sim_session.contexts, context, link);
-	sim_call_locked(context, &request, &reply);
+	sim_call_in_turn(context, &request, &reply);
 	context->handle = reply.handle;
 	if (reply.err)
 		sim_context_free(context);

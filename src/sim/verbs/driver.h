@@ -57,11 +57,35 @@ struct sim_verbs_pd {
 	struct sim_resource resource;
 };
 
+/* One of an ionic queue pair's two queues, under the lock of its completion queue. */
+struct sim_ionic_queue {
+	TAILQ_ENTRY(sim_ionic_queue) link;
+	struct sim_verbs_qp *qp;
+	bool flushing, listed;
+};
+
+/* A record of a posted receive, and beside it the slot of the ring that has the same index. */
+struct sim_ionic_entry {
+	uint64_t wr_id;
+	uint32_t next_free;
+	bool posted;
+	uint32_t slot_record;
+};
+
+struct sim_ionic_qp {
+	struct sim_ionic_queue queues[2]; /* sends, receives */
+	uint64_t first_position;          /* of the receive that took slot 0 */
+	uint32_t slots, first_free;
+	struct sim_ionic_entry *entries; /* under the queue pair's lock */
+};
+
 struct sim_verbs_cq {
 	struct ibv_cq ibv;
 	struct sim_resource resource;
 	struct sim_lock lock;
 	uint64_t random;
+	TAILQ_HEAD(, sim_ionic_queue) to_flush[2]; /* sends, receives */
+	bool flush_due;
 };
 
 struct sim_verbs_qp {
@@ -71,6 +95,7 @@ struct sim_verbs_qp {
 	struct ibv_qp_cap cap;
 	bool signal_all;
 	_Atomic uint64_t sq_freed, rq_freed;
+	struct sim_ionic_qp ionic;
 };
 
 struct sim_fail_rule {
@@ -134,6 +159,9 @@ void sim_note_ready(void *arg, int fd);
 void sim_session_unlock(void);
 void sim_call_locked(struct sim_verbs_context *context, const struct sim_request *request,
 		     struct sim_reply *reply);
+/* As that, but lets go of the lock while the command waits for its NIC. */
+void sim_call_in_turn(struct sim_verbs_context *context, struct sim_request *request,
+		      struct sim_reply *reply);
 int sim_call(struct sim_verbs_context *context, struct sim_request *request,
 	     struct sim_reply *reply);
 void sim_ring(struct sim_verbs_qp *qp);
@@ -167,6 +195,21 @@ int sim_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr
 int sim_poll_cq(struct ibv_cq *ibv, int count, struct ibv_wc *wc);
 void sim_purge_completions(struct sim_verbs_qp *qp);
 
+/* ionic.c. The entries lie after the queue pair, in its allocation. */
+static inline bool sim_is_ionic(const struct sim_resource *resource)
+{
+	return resource->context->nic->profile.ionic;
+}
+
+uint32_t sim_ionic_slots(const struct ibv_qp_cap *cap);
+void sim_ionic_reset(struct sim_verbs_qp *qp);
+/* Needs the queue pair's lock. */
+void sim_ionic_record(struct sim_verbs_qp *qp, uint64_t position, uint64_t wr_id);
+void sim_ionic_posted(struct sim_verbs_qp *qp, bool receive);
+void sim_ionic_stopped(struct sim_verbs_qp *qp);
+/* A count, or a negative errno. */
+int sim_ionic_poll(struct sim_verbs_cq *cq, int count, struct ibv_wc *wc);
+
 /* gpu.c. Pinning points the region at the allocation's real bytes, and holds them. */
 void *sim_gpu_alloc(int gpu, size_t size);
 int sim_gpu_free(void *ptr);
@@ -193,6 +236,7 @@ int sim_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode op, uint32_
 enum ibv_fork_status sim_is_fork_initialized(void);
 
 /* query.c */
+enum ibv_port_state sim_verbs_port_state(enum sim_port_state state);
 void sim_install_queries(struct verbs_context *verbs);
 
 #endif

@@ -83,11 +83,17 @@ SIM_EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_a
 	return 0;
 }
 
-static int query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *out,
-		      size_t size)
+enum ibv_port_state sim_verbs_port_state(enum sim_port_state state)
 {
 	static const enum ibv_port_state states[] = { IBV_PORT_ACTIVE, IBV_PORT_DOWN,
 						      IBV_PORT_INIT };
+
+	return states[state];
+}
+
+static int query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *out,
+		      size_t size)
+{
 	union {
 		struct ibv_port_attr attr;
 		char bytes[SPEED_EX_OFFSET + sizeof(uint32_t)];
@@ -104,7 +110,7 @@ static int query_port(struct ibv_context *context, uint8_t number, struct ibv_po
 	port = port_of(context, number);
 	ib = port->link == SIM_LINK_IB;
 	sim_rate_codes(port->rate, &attr->active_width, &speed);
-	attr->state = states[reply.port.state];
+	attr->state = sim_verbs_port_state(reply.port.state);
 	attr->phys_state = attr->state == IBV_PORT_DOWN ? PHYS_POLLING : PHYS_LINK_UP;
 	attr->max_mtu = IBV_MTU_4096;
 	attr->active_mtu = (enum ibv_mtu)(__builtin_ctz(port->mtu) - 7);
@@ -218,7 +224,7 @@ SIM_EXPORT int ibv_query_gid_type(struct ibv_context *context, uint8_t port, uns
 SIM_EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *pkey)
 {
 	struct sim_reply reply;
-	int err = ask(context, SIM_VERB_QUERY_PKEY, SIM_OP_QUERY_PORT, port, 0, &reply);
+	int err = ask(context, SIM_VERB_QUERY_PKEY, SIM_OP_QUERY_PKEY, port, 0, &reply);
 
 	if (!err && (uint32_t)index >= port_of(context, port)->pkey_count)
 		err = EINVAL;
@@ -230,7 +236,7 @@ SIM_EXPORT int ibv_query_pkey(struct ibv_context *context, uint8_t port, int ind
 int sim_get_pkey_index(struct ibv_context *context, uint8_t port, __be16 pkey)
 {
 	struct sim_reply reply;
-	int err = ask(context, SIM_VERB_GET_PKEY_INDEX, SIM_OP_QUERY_PORT, port, 0, &reply);
+	int err = ask(context, SIM_VERB_GET_PKEY_INDEX, SIM_OP_QUERY_PKEY, port, 0, &reply);
 
 	for (uint32_t i = 0; !err && i < port_of(context, port)->pkey_count; i++) {
 		if (port_of(context, port)->pkeys[i] == be16toh(pkey))

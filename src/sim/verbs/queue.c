@@ -31,6 +31,8 @@ SIM_EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *ibv, int depth, void
 	cq->ibv.handle = reply.handle;
 	cq->ibv.cqe = depth;
 	cq->random = sim_session.spec->seed + reply.handle;
+	for (size_t i = 0; i < SIM_COUNT(cq->to_flush); i++)
+		TAILQ_INIT(&cq->to_flush[i]);
 	return &cq->ibv;
 }
 
@@ -67,6 +69,7 @@ struct ibv_qp *rw_sim_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 	int err = sim_verb_fails(context, SIM_VERB_CREATE_QP);
 	struct sim_verbs_qp *qp;
 	struct sim_reply reply;
+	uint32_t slots;
 	SIM_UNSEEN;
 
 	if (!err)
@@ -81,7 +84,8 @@ struct ibv_qp *rw_sim_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 		.ooo_recv = ooo_recv,
 		.no_scatter = no_scatter,
 	};
-	qp = sim_zalloc(1, sizeof(*qp));
+	slots = context->nic->profile.ionic ? sim_ionic_slots(&attr->cap) : 0;
+	qp = sim_zalloc(1, sizeof(*qp) + slots * sizeof(struct sim_ionic_entry));
 	err = sim_resource_create(&qp->resource, pd->context, qp, sim_work_queues_size(&attr->cap),
 				  &request, &reply);
 	if (err)
@@ -97,6 +101,8 @@ struct ibv_qp *rw_sim_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 				   .qp_type = IBV_QPT_RC };
 	qp->cap = attr->cap;
 	qp->signal_all = attr->sq_sig_all;
+	if (slots)
+		sim_ionic_reset(qp);
 	return &qp->ibv;
 }
 
@@ -118,6 +124,7 @@ static int command(struct ibv_qp *ibv, enum sim_verb verb, struct sim_request *r
 SIM_EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
 	struct sim_request request = { .op = SIM_OP_MODIFY_QP, .modify = { *attr, mask } };
+	struct sim_verbs_qp *qp = (struct sim_verbs_qp *)ibv;
 	struct sim_reply reply;
 	int err = command(ibv, SIM_VERB_MODIFY_QP, &request, &reply);
 	SIM_UNSEEN;
@@ -129,7 +136,9 @@ SIM_EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int m
 	if (mask & IBV_QP_STATE)
 		ibv->state = attr->qp_state;
 	if (ibv->state == IBV_QPS_RESET)
-		sim_purge_completions((struct sim_verbs_qp *)ibv);
+		sim_purge_completions(qp);
+	else if (ibv->state == IBV_QPS_ERR && (mask & IBV_QP_STATE) && sim_is_ionic(&qp->resource))
+		sim_ionic_stopped(qp);
 	return 0;
 }
 
