@@ -57,6 +57,7 @@ int rw_loop_start(struct rw_why *why)
 	int err;
 
 	pthread_once(&once, watch_forks);
+	rw_threads_run_here();
 	rw_loop_lock();
 	err = rw_loop_open();
 	if (!err)

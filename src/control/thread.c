@@ -2,6 +2,15 @@
 
 #include <signal.h>
 
+#include "base/cpus.h"
+
+static struct rw_cpus cpus;
+
+void rw_threads_run_here(void)
+{
+	rw_cpus_get(&cpus);
+}
+
 int rw_thread_start(pthread_t *thread, const char *name, void *(*main)(void *), void *argument)
 {
 	sigset_t all, before;
@@ -11,7 +20,10 @@ int rw_thread_start(pthread_t *thread, const char *name, void *(*main)(void *), 
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	err = pthread_create(thread, NULL, main, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (!err)
-		pthread_setname_np(*thread, name);
-	return -err;
+	if (err)
+		return -err;
+	/* The caller may be NCCL's proxy, bound to the one CPU on which it spins. */
+	rw_cpus_apply(&cpus, *thread);
+	pthread_setname_np(*thread, name);
+	return 0;
 }

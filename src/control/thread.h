@@ -4,6 +4,9 @@
 
 #include <pthread.h>
 
+/* Threads get the caller's CPUs from now on, whoever starts them. Call it while there are none. */
+void rw_threads_run_here(void);
+
 int rw_thread_start(pthread_t *thread, const char *name, void *(*main)(void *), void *argument);
 
 #endif

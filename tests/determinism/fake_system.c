@@ -1,5 +1,6 @@
-/* The clock, chance, and a machine that has no files. */
+/* The clock, chance, and a machine that has one CPU and no files. */
 #include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -47,6 +48,18 @@ static int fake_gethostname(char *name, size_t size)
 	return 0;
 }
 
+static int fake_pthread_getaffinity_np(struct task *thread, size_t size, cpu_set_t *cpus)
+{
+	CPU_ZERO_S(size, cpus);
+	CPU_SET_S(0, size, cpus);
+	return 0;
+}
+
+static int fake_pthread_setaffinity_np(struct task *thread, size_t size, const cpu_set_t *cpus)
+{
+	return CPU_ISSET_S(0, size, cpus) ? 0 : EINVAL;
+}
+
 static int no_such_file(void)
 {
 	errno = ENOENT;
@@ -72,6 +85,8 @@ const struct fake system_fakes[] = {
 	FAKE(getpid),
 	FAKE(gethostname),
 	FAKE(access),
+	FAKE(pthread_getaffinity_np),
+	FAKE(pthread_setaffinity_np),
 
 	{ "open", no_such_file },
 	{ "__open_2", no_such_file },

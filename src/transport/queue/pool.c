@@ -27,7 +27,7 @@ static void destroyed(struct rw_work *work)
 	free(rw_container_of(work, struct rw_pool, destruction));
 }
 
-static RW_LOOP_LOCKED struct rw_pool *create(struct rw_port *near)
+static RW_LOOP_LOCKED struct rw_pool *create(struct rw_port *near, const struct rw_cpus *cpus)
 {
 	size_t size =
 		RW_ROUND_UP(sizeof(struct rw_pool) + rw_port_count() * sizeof(struct rw_pool_port),
@@ -43,6 +43,7 @@ static RW_LOOP_LOCKED struct rw_pool *create(struct rw_port *near)
 		goto destroy_slab;
 
 	pool->thread = pthread_self();
+	pool->cpus = *cpus;
 	pool->destruction = (struct rw_work){ .run = destroy_on_worker, .done = destroyed };
 	pthread_mutex_init(&pool->growth, NULL);
 	rw_list_init(&pool->busy);
@@ -60,15 +61,19 @@ free_pool:
 int rw_pool_of_thread(struct rw_port *near, struct rw_pool **out, struct rw_why *why)
 {
 	struct rw_pool *pool = NULL;
+	struct rw_cpus cpus;
 
+	/* A thread may have moved, or have been given the id of one that has ended. */
+	rw_cpus_get(&cpus);
 	rw_list_for_each(node, &rw_pools) {
 		struct rw_pool *other = rw_container_of(node, struct rw_pool, node);
 
-		if (pthread_equal(other->thread, pthread_self()))
+		if (pthread_equal(other->thread, pthread_self()) &&
+		    rw_cpus_equal(&other->cpus, &cpus))
 			pool = other;
 	}
 	if (!pool)
-		pool = create(near);
+		pool = create(near, &cpus);
 	if (!pool)
 		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
 	pool->refs++;

@@ -12,6 +12,7 @@
 #include <pthread.h>
 
 #include "base/assert.h"
+#include "base/cpus.h"
 #include "base/locking.h"
 #include "base/spin.h"
 #include "control/loop.h"
@@ -77,6 +78,9 @@ struct rw_pool {
 	pthread_mutex_t growth; /* the lists of CQs, and the long scratch; held across slow verbs */
 	struct rw_slab *long_slab;
 	struct rw_block long_scratch;
+
+	/* The thread's, which NCCL's progress thread shares. Queues are made there. */
+	struct rw_cpus cpus;
 	struct rw_pool_port ports[];
 };
 
