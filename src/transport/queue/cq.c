@@ -141,12 +141,18 @@ static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
 int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spec *spec,
 		    struct rw_queue *queue, struct rw_why *why)
 {
-	int err = reserve(pool, port, spec->send_depth + spec->recv_depth, queue, why);
+	struct rw_cpus own;
+	int err;
 
-	if (err)
-		return err;
-	spec->cq = queue->cq->cq;
-	return rw_qp_create(port, spec, &queue->qp, why);
+	/* Providers touch a queue's memory as they create it, which decides its NUMA node. */
+	rw_cpus_visit(&pool->cpus, &own);
+	err = reserve(pool, port, spec->send_depth + spec->recv_depth, queue, why);
+	if (!err) {
+		spec->cq = queue->cq->cq;
+		err = rw_qp_create(port, spec, &queue->qp, why);
+	}
+	rw_cpus_leave(&own);
+	return err;
 }
 
 void rw_queue_destroy(struct rw_pool *pool, struct rw_queue *queue)
