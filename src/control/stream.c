@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
+#include "memory/dmabuf.h"
 
 #define KEEPALIVE_PROBES 3
 #define MAX_DISCARDS 64
@@ -30,8 +31,11 @@ static void set_option(int fd, int level, int name, int value)
 
 int rw_socket_open(int family)
 {
-	int fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int fd;
 
+	do
+		fd = socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	while (fd < 0 && rw_dmabufs_make_room(errno));
 	if (fd < 0)
 		return -errno;
 	if (rw_settings.socket_rcvbuf > 0)
@@ -46,8 +50,11 @@ int rw_socket_accept(int listener, struct rw_endpoint *remote)
 {
 	union rw_sockaddr address = { 0 };
 	socklen_t length = sizeof(address);
-	int fd = accept4(listener, &address.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int fd;
 
+	do
+		fd = accept4(listener, &address.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	while (fd < 0 && rw_dmabufs_make_room(errno));
 	if (fd < 0)
 		return -errno;
 	*remote = rw_endpoint_from(&address.any);

@@ -10,12 +10,12 @@
 #include "memory/region.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/assert.h"
 #include "base/mutex.h"
+#include "memory/dmabuf.h"
 #include "memory/pointer.h"
 #include "memory/range_tree.h"
 #include "memory/registration.h"
@@ -49,7 +49,7 @@ struct shared {
 
 	/* An origin */
 	rw_pci_id gpu;
-	int dmabuf_fd;         /* our own; -1: none */
+	struct rw_dmabuf dmabuf;
 	uintptr_t dmabuf_base; /* the address that offset 0 would have */
 };
 
@@ -65,11 +65,13 @@ struct rw_region {
 	uintptr_t end;
 	enum family family;
 	bool on_gpu;
-	const struct shared *origin; /* NULL if the region is empty */
+	struct shared *origin; /* NULL if the region is empty */
 	struct claim *claims;
 };
 
 static struct rw_range *origins[FAMILIES] RW_GUARDED_BY(lock);
+/* Those whose dma-buf was not kept. A caller that brings one may have better luck. */
+static struct rw_range *bare_origins[FAMILIES] RW_GUARDED_BY(lock);
 static struct rw_range *registrations[RW_MAX_PORTS][FAMILIES][VARIANTS] RW_GUARDED_BY(lock);
 static struct rw_region_stats stats RW_GUARDED_BY(lock);
 
@@ -82,8 +84,8 @@ static RW_EXCLUDES(lock) void destroy(struct shared *shared)
 {
 	if (shared->mr)
 		rw_deregister(shared->nic, shared->mr, shared->on_gpu);
-	if (shared->dmabuf_fd >= 0)
-		close(shared->dmabuf_fd);
+	else
+		rw_dmabuf_drop(&shared->dmabuf);
 	free(shared);
 }
 
@@ -106,7 +108,6 @@ static RW_REQUIRES(lock) struct shared *covering_share(const struct rw_region *r
 	return cover ? rw_container_of(cover, struct claim, range)->shared : NULL;
 }
 
-/* A claim without a tree is held, but offered to nobody. */
 static RW_REQUIRES(lock) void file_claim(struct rw_region *region, struct claim *claim,
 					 struct rw_range **tree, struct shared *shared)
 {
@@ -118,8 +119,7 @@ static RW_REQUIRES(lock) void file_claim(struct rw_region *region, struct claim 
 	};
 	region->claims = claim;
 	shared->claims++;
-	if (tree)
-		rw_range_insert(tree, &claim->range);
+	rw_range_insert(tree, &claim->range);
 }
 
 /*
@@ -127,16 +127,16 @@ static RW_REQUIRES(lock) void file_claim(struct rw_region *region, struct claim 
  * fresh may be NULL; it is destroyed unless it is taken. -ENOENT: there is nothing to claim.
  */
 static RW_EXCLUDES(lock) int claim_share(struct rw_region *region, struct rw_range **tree,
-					 struct shared *fresh, const struct shared **share)
+					 struct shared *fresh, struct shared **share)
 {
 	struct claim *claim = malloc(sizeof(*claim));
 	int err = claim ? -ENOENT : -ENOMEM;
 	struct shared *found;
 
 	rw_mutex_lock(&lock);
-	found = tree ? own_share(region, tree) : NULL;
+	found = own_share(region, tree);
 	if (!found && claim) {
-		found = tree ? covering_share(region, tree) : NULL;
+		found = covering_share(region, tree);
 		found = found ? found : fresh;
 		if (found) {
 			file_claim(region, claim, tree, found);
@@ -183,14 +183,11 @@ static RW_EXCLUDES(lock) int create_origin(struct rw_region *region, const struc
 	*origin = (struct shared){
 		.on_gpu = region->on_gpu || pointer.kind == RW_MEMORY_DEVICE,
 		.gpu = pointer.gpu,
-		.dmabuf_fd = -1,
 	};
 	if (buffer->dmabuf_fd >= 0) {
-		origin->dmabuf_fd = fcntl(buffer->dmabuf_fd, F_DUPFD_CLOEXEC, 0);
 		origin->dmabuf_base = dmabuf_base(region, buffer);
-		/* The next caller may have better luck. */
-		if (origin->dmabuf_fd < 0)
-			tree = NULL;
+		if (!rw_dmabuf_keep(&origin->dmabuf, buffer->dmabuf_fd))
+			tree = &bare_origins[region->family];
 	}
 	return claim_share(region, tree, origin, &region->origin) ? out_of_memory(why) : 0;
 }
@@ -202,6 +199,9 @@ static int find_origin(struct rw_region *region, const struct rw_buffer *buffer,
 	/* Part of a buffer that came as a dma-buf may come again without one. */
 	if (err == -ENOENT && region->family == CUDA) {
 		err = claim_share(region, &origins[CUDA_DMABUF], NULL, &region->origin);
+		if (err == -ENOENT)
+			err = claim_share(region, &bare_origins[CUDA_DMABUF], NULL,
+					  &region->origin);
 		if (!err)
 			region->family = CUDA_DMABUF;
 	}
@@ -211,38 +211,48 @@ static int find_origin(struct rw_region *region, const struct rw_buffer *buffer,
 }
 
 /* buffer is the caller's, or NULL once rw_region_get() has returned. */
-static int describe_pages(const struct rw_region *region, const struct rw_buffer *buffer,
-			  const struct rw_port *port, struct rw_pages *pages, struct rw_why *why)
+static int register_pages(const struct rw_region *region, const struct rw_buffer *buffer,
+			  struct rw_port *port, bool relaxed, struct ibv_mr **mr,
+			  struct rw_why *why)
 {
-	pages->start = region->start;
-	pages->size = region->end - region->start;
-	pages->on_gpu = region->on_gpu;
-	pages->dmabuf_fd = -1;
-	if (region->family < HOST_DMABUF || !port->nic->dmabuf)
-		return 0;
+	struct rw_pages pages = {
+		.start = region->start,
+		.size = region->end - region->start,
+		.on_gpu = region->on_gpu,
+		.relaxed = relaxed,
+		.dmabuf_fd = -1,
+	};
+	int err;
 
+	if (region->family < HOST_DMABUF || !port->nic->dmabuf)
+		return rw_register(port, &pages, mr, why);
 	if (buffer && buffer->dmabuf_fd >= 0) {
-		pages->dmabuf_fd = buffer->dmabuf_fd;
-		pages->dmabuf_offset = region->start - dmabuf_base(region, buffer);
-	} else {
-		pages->dmabuf_fd = region->origin->dmabuf_fd;
-		pages->dmabuf_offset = region->start - region->origin->dmabuf_base;
+		pages.dmabuf_fd = buffer->dmabuf_fd;
+		pages.dmabuf_offset = region->start - dmabuf_base(region, buffer);
+		return rw_register(port, &pages, mr, why);
 	}
-	if (pages->dmabuf_fd >= 0 || (port->nic->peer_memory && !port->data_direct))
-		return 0;
-	return rw_explain(why, -EMFILE,
-			  "Cannot register a dma-buf with %s, as no descriptor was free to keep it "
-			  "open. Raise ulimit -n.",
-			  port->name);
+
+	pages.dmabuf_fd = rw_dmabuf_pin(&region->origin->dmabuf);
+	pages.dmabuf_offset = region->start - region->origin->dmabuf_base;
+	if (pages.dmabuf_fd < 0 && (!port->nic->peer_memory || port->data_direct))
+		return rw_explain(why, -EMFILE,
+				  "Cannot register a dma-buf with %s, as its descriptor was not "
+				  "kept: Railweave takes at most a quarter of RLIMIT_NOFILE for "
+				  "those, and none when descriptors run short. Raise ulimit -n.",
+				  port->name);
+	err = rw_register(port, &pages, mr, why);
+	if (pages.dmabuf_fd >= 0)
+		rw_dmabuf_unpin(&region->origin->dmabuf);
+	return err;
 }
 
 static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 					       const struct rw_buffer *buffer, struct rw_port *port,
-					       bool strict, const struct shared **registration,
+					       bool strict, struct shared **registration,
 					       struct rw_why *why)
 {
-	struct rw_pages pages = { .relaxed = !strict && rw_relaxed_ordering() };
-	int variant = (pages.relaxed ? RELAXED : 0) |
+	bool relaxed = !strict && rw_relaxed_ordering();
+	int variant = (relaxed ? RELAXED : 0) |
 		      (port->data_direct && region->family >= HOST_DMABUF ? DATA_DIRECT : 0);
 	struct rw_range **tree = &registrations[port->nic->index][region->family][variant];
 	int err = claim_share(region, tree, NULL, registration);
@@ -250,14 +260,11 @@ static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 
 	if (err != -ENOENT)
 		return err ? out_of_memory(why) : 0;
-	err = describe_pages(region, buffer, port, &pages, why);
-	if (err)
-		return err;
 	fresh = malloc(sizeof(*fresh));
 	if (!fresh)
 		return out_of_memory(why);
-	*fresh = (struct shared){ .on_gpu = region->on_gpu, .nic = port->nic, .dmabuf_fd = -1 };
-	err = rw_register(port, &pages, &fresh->mr, why);
+	*fresh = (struct shared){ .on_gpu = region->on_gpu, .nic = port->nic };
+	err = register_pages(region, buffer, port, relaxed, &fresh->mr, why);
 	if (err) {
 		free(fresh);
 		return err;
@@ -274,7 +281,7 @@ static int fill(struct rw_region *region, const struct rw_buffer *buffer,
 		return err;
 	region->on_gpu = region->origin->on_gpu;
 	for (unsigned i = 0; i < port_count; i++) {
-		const struct shared *registration;
+		struct shared *registration;
 
 		if (ports[i]->nic->dead)
 			continue;
@@ -344,8 +351,7 @@ void rw_region_put(struct rw_region *region)
 	rw_mutex_lock(&lock);
 	for (claim = region->claims; claim; claim = claim->next) {
 		rw_assert(claim->shared->claims);
-		if (claim->tree)
-			rw_range_remove(claim->tree, &claim->range);
+		rw_range_remove(claim->tree, &claim->range);
 		if (--claim->shared->claims)
 			claim->shared = NULL;
 	}
@@ -363,7 +369,7 @@ void rw_region_put(struct rw_region *region)
 int rw_region_keys(struct rw_region *region, struct rw_port *port, bool strict,
 		   struct rw_keys *keys, struct rw_why *why)
 {
-	const struct shared *registration;
+	struct shared *registration;
 	int err;
 
 	if (!region->origin) {

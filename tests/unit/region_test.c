@@ -13,6 +13,7 @@
 
 #include "dl/cuda.h"
 #include "dl/verbs.h"
+#include "memory/dmabuf.h"
 #include "memory/region.h"
 #include "unit/unit.h"
 
@@ -263,6 +264,106 @@ static void with_no_descriptor_to_spare_only_later_ports_are_lost(void **state)
 	put(region);
 }
 
+#define SMALL_LIMIT 128
+
+static struct rlimit limit_descriptors(rlim_t most)
+{
+	struct rlimit usual;
+
+	getrlimit(RLIMIT_NOFILE, &usual);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ most, usual.rlim_max }), 0);
+	return usual;
+}
+
+static int open_descriptors(void)
+{
+	int count = 0;
+
+	for (int fd = 0; fd < SMALL_LIMIT; fd++)
+		count += fcntl(fd, F_GETFD) != -1;
+	return count;
+}
+
+static struct rw_region *get_dmabuf(size_t first, struct rw_port *port)
+{
+	struct rw_buffer buffer = dmabuf(first, 2);
+	struct rw_region *region;
+
+	assert_true(buffer.dmabuf_fd >= 0);
+	region = get(buffer, port);
+	close(buffer.dmabuf_fd);
+	return region;
+}
+
+static void past_a_quarter_of_the_limit_only_borrowing_is_denied(void **state)
+{
+	const struct rlimit usual = limit_descriptors(SMALL_LIMIT);
+	const int before = open_descriptors();
+	struct rw_region *regions[SMALL_LIMIT], *last, *again, *elsewhere, *part, *lucky;
+	const size_t last_page = 2 * (SMALL_LIMIT - 1);
+	struct rw_buffer inner = pages(last_page + 1, 1);
+	struct rw_keys keys;
+
+	for (size_t i = 0; i < SMALL_LIMIT; i++)
+		last = regions[i] = get_dmabuf(2 * i, home);
+	assert_int_equal(open_descriptors() - before, SMALL_LIMIT / 4);
+
+	inner.nccl_type = NCCL_PTR_CUDA;
+	again = get_dmabuf(last_page, home);
+	part = get(inner, home);
+	assert_ptr_equal(record_of(again, home, false), record_of(last, home, false));
+	assert_ptr_equal(record_of(part, home, false), record_of(last, home, false));
+	elsewhere = get_dmabuf(last_page, other);
+	assert_true(record_of(elsewhere, other, false)->dmabuf);
+
+	assert_true(record_of(regions[0], other, true)->dmabuf);
+	assert_int_equal(rw_region_keys(last, other, true, &keys, &why), -EMFILE);
+	assert_holds(why.text, "a quarter of RLIMIT_NOFILE|ulimit -n");
+
+	put(regions[0]);
+	lucky = get_dmabuf(last_page, home);
+	assert_true(record_of(lucky, other, true)->dmabuf);
+
+	put(again, part, elsewhere, lucky);
+	for (size_t i = 1; i < SMALL_LIMIT; i++)
+		put(regions[i]);
+	assert_int_equal(open_descriptors(), before);
+	setrlimit(RLIMIT_NOFILE, &usual);
+}
+
+static void the_last_quarter_of_the_descriptors_is_left_to_the_application(void **state)
+{
+	const struct rlimit usual = limit_descriptors(SMALL_LIMIT);
+	int taken[SMALL_LIMIT], count = 0, before;
+	struct rw_region *region;
+
+	while (lowest_free_descriptor() < SMALL_LIMIT * 3 / 4)
+		taken[count++] = open("/dev/null", O_RDONLY);
+	before = open_descriptors();
+	region = get_dmabuf(0, home);
+	assert_int_equal(open_descriptors(), before);
+	put(region);
+	while (count)
+		close(taken[--count]);
+	setrlimit(RLIMIT_NOFILE, &usual);
+}
+
+static void the_newest_descriptor_is_given_up_for_a_call_that_needs_one(void **state)
+{
+	struct rw_region *older = get_dmabuf(0, home), *newer = get_dmabuf(2, home);
+	const int before = open_descriptors();
+	struct rw_keys keys;
+
+	assert_false(rw_dmabufs_make_room(ENOMEM));
+	assert_true(rw_dmabufs_make_room(EMFILE));
+	assert_int_equal(open_descriptors(), before - 1);
+	assert_int_equal(rw_region_keys(newer, other, true, &keys, &why), -EMFILE);
+	assert_true(record_of(older, other, true)->dmabuf);
+	assert_true(rw_dmabufs_make_room(EMFILE));
+	assert_false(rw_dmabufs_make_room(EMFILE));
+	put(older, newer);
+}
+
 static int memory_type;
 
 static int no_context(void **current)
@@ -469,6 +570,9 @@ int main(void)
 		TEST(without_relaxed_ordering_one_registration_serves_both),
 		TEST(a_dmabuf_reaches_a_later_port_through_one_kept_descriptor),
 		TEST(with_no_descriptor_to_spare_only_later_ports_are_lost),
+		TEST(past_a_quarter_of_the_limit_only_borrowing_is_denied),
+		TEST(the_last_quarter_of_the_descriptors_is_left_to_the_application),
+		TEST(the_newest_descriptor_is_given_up_for_a_call_that_needs_one),
 		TEST(cuda_overrules_the_caller_and_managed_memory_is_refused),
 		TEST(empty_and_impossible_buffers_make_no_verbs_call),
 		TEST(a_refusal_is_an_error_unless_the_nic_has_died),
