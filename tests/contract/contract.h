@@ -36,9 +36,9 @@ struct contract_case {
 		.name = #function, .body = function, __VA_ARGS__ \
 	}
 
-extern const struct contract_case connect_cases[], device_cases[], lifecycle_cases[],
-	memory_cases[], matching_cases[], profiler_cases[], teardown_cases[], thread_cases[],
-	transfer_cases[];
+extern const struct contract_case connect_cases[], descriptor_cases[], device_cases[],
+	lifecycle_cases[], memory_cases[], matching_cases[], placement_cases[], profiler_cases[],
+	teardown_cases[], thread_cases[], transfer_cases[];
 
 struct bed {
 	const char *name;

@@ -29,8 +29,9 @@ static const char usage[] =
 	"  --list           the cases, and what NCCL's transport does where it differs\n";
 
 static const struct contract_case *const case_lists[] = {
-	device_cases,   lifecycle_cases, connect_cases,  memory_cases,   transfer_cases,
-	matching_cases, thread_cases,    teardown_cases, profiler_cases,
+	device_cases,   lifecycle_cases, connect_cases,    memory_cases,
+	transfer_cases, matching_cases,  thread_cases,     teardown_cases,
+	profiler_cases, placement_cases, descriptor_cases,
 };
 
 enum cover {
