@@ -3,6 +3,7 @@
 #include "control/loop_internal.h"
 #include "control/thread.h"
 #include "control/workers.h"
+#include "memory/dmabuf.h"
 
 static struct {
 	bool running;
@@ -48,6 +49,7 @@ void rw_loop_on_fork(void (*in_child)(void))
 
 static void watch_forks(void)
 {
+	rw_dmabufs_watch_forks();
 	pthread_atfork(rw_loop_lock, rw_loop_unlock, after_fork_in_child);
 }
 

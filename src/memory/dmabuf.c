@@ -121,8 +121,7 @@ static RW_RELEASES(lock) void after_fork_in_child(void)
 	rw_mutex_unlock(&lock);
 }
 
-/* Before the loop's handlers, so that a fork takes the loop's lock first. */
-static __attribute__((constructor)) void watch_forks(void)
+void rw_dmabufs_watch_forks(void)
 {
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }

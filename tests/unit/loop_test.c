@@ -2,6 +2,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
@@ -311,6 +312,44 @@ static void cleaning_up_comes_after_work_that_may_block(void **state)
 	rig_wait_for(calls == 18);
 }
 
+static cpu_set_t first_cpus;
+static atomic_uint narrowed;
+
+static void check_cpus_at_gate(struct rw_work *work)
+{
+	cpu_set_t cpus;
+
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	narrowed += !CPU_EQUAL(&cpus, &first_cpus);
+	wait_at_gate(work);
+}
+
+static void workers_do_not_inherit_the_one_cpu_of_their_submitter(void **state)
+{
+	static struct rw_work works[4];
+	cpu_set_t one;
+
+	assert_int_equal(sched_getaffinity(0, sizeof(first_cpus), &first_cpus), 0);
+	if (CPU_COUNT(&first_cpus) == 1)
+		skip();
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
+
+	close_gates();
+	rw_loop_lock();
+	for (int i = 0; i < 4; i++) {
+		works[i] = (struct rw_work){ .run = check_cpus_at_gate, .done = count_done };
+		rw_work_submit(&works[i]);
+	}
+	rw_loop_unlock();
+	sched_setaffinity(0, sizeof(first_cpus), &first_cpus);
+	rig_wait_for(running == 4);
+	let_through(&gate, 4);
+	rig_wait_for(calls == 4);
+	assert_int_equal(narrowed, 0);
+}
+
 static void do_nothing(struct rw_work *work)
 {
 }
@@ -368,6 +407,7 @@ int main(void)
 		TEST(work_that_may_block_leaves_four_workers_to_the_rest),
 		TEST(other_work_overtakes_waiting_work_that_may_block),
 		TEST(cleaning_up_comes_after_work_that_may_block),
+		TEST(workers_do_not_inherit_the_one_cpu_of_their_submitter),
 		TEST(stopping_finishes_the_work_and_can_be_repeated),
 		TEST(start_without_descriptors_is_explained_and_leaves_nothing),
 	};
