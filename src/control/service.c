@@ -3,6 +3,7 @@
 #include "control/loop_internal.h"
 #include "control/thread.h"
 #include "control/workers.h"
+#include "memory/dmabuf.h"
 
 static struct {
 	bool running;
@@ -48,6 +49,7 @@ void rw_loop_on_fork(void (*in_child)(void))
 
 static void watch_forks(void)
 {
+	rw_dmabufs_watch_forks();
 	pthread_atfork(rw_loop_lock, rw_loop_unlock, after_fork_in_child);
 }
 
@@ -57,6 +59,7 @@ int rw_loop_start(struct rw_why *why)
 	int err;
 
 	pthread_once(&once, watch_forks);
+	rw_threads_run_here();
 	rw_loop_lock();
 	err = rw_loop_open();
 	if (!err)
