@@ -78,9 +78,8 @@ static RW_LOOP_LOCKED bool note_acknowledged(struct rw_link *link, uint64_t coun
 	return true;
 }
 
-void rw_link_frame_arrived(struct rw_stream *stream, const struct rw_frame *frame)
+static RW_LOOP_LOCKED void take_frame(struct rw_link *link, const struct rw_frame *frame)
 {
-	struct rw_link *link = stream->owner;
 	bool is_message = frame->kind == RW_FRAME_MESSAGE;
 
 	if (frame->kind < RW_FRAME_MESSAGE || frame->sent > link->received + is_message) {
@@ -101,6 +100,32 @@ void rw_link_frame_arrived(struct rw_stream *stream, const struct rw_frame *fram
 	if (!link->lost &&
 	    (frame->kind == RW_FRAME_PING || link->unacknowledged_bytes >= ACK_BYTES))
 		rw_link_send_frame(link, RW_FRAME_ACK, NULL, 0);
+}
+
+void rw_link_frame_arrived(struct rw_stream *stream, const struct rw_frame *frame)
+{
+	take_frame(stream->owner, frame);
+}
+
+size_t rw_link_export(const struct rw_link *link, uint8_t *buffer, size_t room)
+{
+	struct rw_frame ack = { RW_FRAME_ACK, link->acknowledged, link->received, NULL, 0 };
+
+	rw_frame_write(&ack, buffer);
+	return RW_FRAME_HEADER + rw_outbox_copy(&link->outbox, link->acknowledged,
+						buffer + RW_FRAME_HEADER, room - RW_FRAME_HEADER);
+}
+
+void rw_link_import(struct rw_link *link, const uint8_t *data, size_t size)
+{
+	struct rw_frame frame;
+
+	for (int length;
+	     !link->lost && (length = rw_frame_read(data, size, RW_MAX_FRAME, &frame)) > 0;
+	     data += length, size -= (size_t)length)
+		take_frame(link, &frame);
+	if (!link->stream)
+		rw_outbox_rewind(&link->outbox, link->acknowledged);
 }
 
 void rw_link_resume(struct rw_link *link, uint64_t received)

@@ -1,6 +1,6 @@
 /*
- * Makes a link's connection, from either end, replaces it when it fails, and decides when the peer
- * is gone.
+ * Makes a link's connection, from either end, replaces it when it fails, and notes when the peer
+ * seems to be gone.
  *
  * A link has one attempt under way at a time, and tries the peer's endpoints in turn. When both
  * ends dial at once, the connection of the one with the lower id is kept.
@@ -20,6 +20,7 @@
 
 #define MIN_INTERVAL (20 * RW_MSEC)
 #define MAX_PAUSE RW_SEC
+#define UNWANTED_PAUSE (10 * RW_SEC) /* the peer seems gone, and nobody waits for it */
 #define CONNECT_TIME (250 * RW_MSEC) /* doubles with each round, three times */
 #define LONG_WAIT (5 * RW_SEC)
 #define LOG_INTERVAL (60 * RW_SEC)
@@ -95,7 +96,7 @@ static RW_LOOP_LOCKED void attach(struct rw_link *link, struct rw_stream *stream
 	stream->handler = &handler;
 	stream->owner = link;
 	link->stream = stream;
-	link->silent_since = 0;
+	link->silent_since = link->refused_since = 0;
 	link->pinged = false;
 	link->unanswered = false;
 	rw_timer_cancel(&link->check);
@@ -145,14 +146,15 @@ static RW_LOOP_LOCKED void learn_from(struct rw_link *link, const struct rw_stre
 	}
 }
 
-/* The grace period, unless the user has set NCCL's own retries for a first connection. */
-static RW_LOOP_LOCKED uint64_t patience(const struct rw_link *link)
+/* NCCL's own wait for a first connection has an end, even with NCCL_IB_TIMEOUT=0. */
+uint64_t rw_link_patience(const struct rw_link *link)
 {
 	uint64_t count = (uint64_t)RW_MIN(RW_MAX(rw_settings.socket_retry_count, 0), 10000);
 	uint64_t sleep = (uint64_t)RW_MIN(RW_MAX(rw_settings.socket_retry_sleep_ms, 0), 100000);
+	int grace = rw_settings.grace_seconds;
 
 	if (link->peer_serial || (count == NCCL_RETRY_COUNT && sleep == NCCL_RETRY_SLEEP_MS))
-		return (uint64_t)rw_settings.grace_seconds * RW_SEC;
+		return (uint64_t)(grace == RW_FOR_EVER ? RW_USUAL_GRACE_SECONDS : grace) * RW_SEC;
 	return count * (count + 1) / 2 * sleep * RW_MSEC;
 }
 
@@ -179,15 +181,23 @@ static RW_LOOP_LOCKED void lose_unreached(struct rw_link *link)
 		     link->dial.attempts, rw_seconds(rw_now() - link->silent_since), remedy);
 }
 
+void rw_dial_describe_refusal(const struct rw_link *link, struct rw_why *why)
+{
+	const struct rw_endpoint *endpoint = &link->endpoints[link->dial.denier];
+
+	rw_why_write(why,
+		     "%s has exited or was killed: its host refuses connections from interface %s "
+		     "to %s port %u. See that process's log for the first error; if it is running, "
+		     "look for a firewall.",
+		     link->name, rw_self.interface, rw_endpoint_ip(endpoint).text, endpoint->port);
+}
+
 static RW_LOOP_LOCKED void lose_gone(struct rw_link *link)
 {
-	const struct rw_endpoint *endpoint = &link->endpoints[link->dial.target];
+	struct rw_why why;
 
-	rw_link_lose(link,
-		     "%s has exited or was killed: its host refuses connections from interface %s "
-		     "to %s port %u. See that process's log for the first error%s.",
-		     link->name, rw_self.interface, rw_endpoint_ip(endpoint).text, endpoint->port,
-		     link->peer_serial ? "" : "; if it is running, look for a firewall");
+	rw_dial_describe_refusal(link, &why);
+	rw_link_lose(link, "%s", why.text);
 }
 
 static RW_LOOP_LOCKED void lose_forgotten(struct rw_link *link)
@@ -215,13 +225,15 @@ bool rw_dial_reached_host(const struct rw_dial *dial)
 /* Whether anything is still to be gained. If not, the link rests until it is used or dialled. */
 static RW_LOOP_LOCKED bool worth_dialling(struct rw_link *link)
 {
-	bool patient = rw_now() - link->silent_since < patience(link);
+	bool patient = rw_now() - link->silent_since < rw_link_patience(link);
 
-	if (!link->peer_serial && !patient) {
+	if (patient || (link->holds && link->peer_serial))
+		return true;
+	if (link->refused_since)
+		lose_gone(link);
+	else if (!link->peer_serial)
 		lose_unreached(link);
-		return false;
-	}
-	return link->holds || patient;
+	return false;
 }
 
 /* The other endpoints are tried at once. Rounds are spaced ever wider, and never in step. */
@@ -231,7 +243,7 @@ static RW_LOOP_LOCKED uint64_t next_pause(const struct rw_link *link)
 
 	if (link->dial.hurried || link->dial.attempts % link->endpoint_count)
 		return 0;
-	pause = RW_MIN(pause, MAX_PAUSE);
+	pause = link->refused_since && !link->holds ? UNWANTED_PAUSE : RW_MIN(pause, MAX_PAUSE);
 	return pause / 2 + rw_random() % (pause / 2 + 1);
 }
 
@@ -256,10 +268,13 @@ static RW_LOOP_LOCKED void attempt_failed(struct rw_link *link, int err)
 
 	/* While the old connection stands, it may have messages left, or the refusal be a
 	 * firewall's. */
-	dial->denials = denied && !link->stream ? dial->denials + 1 : 0;
+	dial->denials = denied && !link->stream && !link->refused_since ? dial->denials + 1 : 0;
 	if (dial->denials == DENIALS_FOR_GONE) {
-		lose_gone(link);
-	} else if (dial->denials) {
+		dial->denials = 0;
+		dial->denier = dial->target;
+		link->refused_since = rw_now();
+	}
+	if (dial->denials) {
 		wake_at(link, rw_now() + DENIAL_PAUSE);
 	} else if (worth_dialling(link)) {
 		dial->target = (uint8_t)((dial->target + 1) % link->endpoint_count);

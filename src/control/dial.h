@@ -22,4 +22,7 @@ RW_LOOP_LOCKED bool rw_dial_reached_host(const struct rw_dial *dial);
 
 RW_LOOP_LOCKED rw_admit_fn rw_dial_admit;
 
+/* Of a link whose refused_since is set. */
+RW_LOOP_LOCKED void rw_dial_describe_refusal(const struct rw_link *link, struct rw_why *why);
+
 #endif

@@ -11,6 +11,9 @@
 #define DOUBT_TIME (20 * RW_MSEC)
 #define HURRIED_CONNECT_TIME (50 * RW_MSEC)
 
+/* A relay that has carried nothing for this long no longer counts. */
+#define RELAY_TIME (2 * RW_SEC)
+
 void rw_link_send(struct rw_link *link, const void *data, size_t size)
 {
 	if (link->lost)
@@ -99,6 +102,8 @@ void rw_link_hold(struct rw_link *link)
 		return;
 	/* Nobody was waiting through the silence so far. */
 	link->silent_since = rw_now();
+	if (link->refused_since)
+		link->refused_since = link->silent_since;
 	rw_dial_soon(link);
 }
 
@@ -111,7 +116,31 @@ void rw_link_release(struct rw_link *link)
 
 uint64_t rw_link_silent_since(const struct rw_link *link)
 {
-	return rw_dial_reached_host(&link->dial) ? 0 : link->silent_since;
+	if (!link->silent_since || rw_dial_reached_host(&link->dial) ||
+	    (link->relayed_at && rw_now() < link->relayed_at + RELAY_TIME))
+		return 0;
+	return RW_MAX(link->silent_since, link->relayed_at);
+}
+
+uint64_t rw_link_refused_since(const struct rw_link *link, struct rw_why *why)
+{
+	if (!link->refused_since || !rw_link_silent_since(link))
+		return 0;
+	if (why && link->lost)
+		*why = *rw_link_loss(link);
+	else if (why)
+		rw_dial_describe_refusal(link, why);
+	return RW_MAX(link->refused_since, link->relayed_at);
+}
+
+bool rw_link_needs_relay(const struct rw_link *link)
+{
+	return link->silent_since && !link->lost;
+}
+
+void rw_link_relayed(struct rw_link *link)
+{
+	link->relayed_at = rw_now();
 }
 
 bool rw_link_peer_paused(struct rw_link *link, uint64_t limit)

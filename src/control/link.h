@@ -26,8 +26,8 @@ struct rw_link_handler {
 	void (*message)(struct rw_link *link, const uint8_t *data, size_t size);
 
 	/*
-	 * For good, after its last message: the process is known to be gone, cannot be understood,
-	 * or was never reached within the grace period. Only for a held link, which stays held.
+	 * For good, after its last message: the process has given the link up, cannot be
+	 * understood, or was never reached. Only for a held link, which stays held.
 	 */
 	void (*lost)(struct rw_link *link, const struct rw_why *why);
 
@@ -57,9 +57,29 @@ RW_LOOP_LOCKED void rw_link_send(struct rw_link *link, const void *data, size_t 
 
 /*
  * 0 while connected; else the rw_now() time when the peer's host was last heard, or first tried.
- * A stopped process whose kernel still answers counts as connected.
+ * A stopped process whose kernel still answers counts as connected, and so does a relay that works.
  */
 RW_LOOP_LOCKED uint64_t rw_link_silent_since(const struct rw_link *link);
+
+/*
+ * 0, or since when the link has been lost, or the peer's host has refused to connect it. The
+ * process may be gone, but a firewall looks the same, so a held link keeps trying. why may be NULL.
+ */
+RW_LOOP_LOCKED uint64_t rw_link_refused_since(const struct rw_link *link, struct rw_why *why);
+
+/* How long to try for a connection. */
+RW_LOOP_LOCKED uint64_t rw_link_patience(const struct rw_link *link);
+
+/*
+ * While TCP is down, a relay may carry the frames by another way. It may lose or repeat what it
+ * carries. The export says what has been received, and holds the oldest messages that fit.
+ */
+RW_LOOP_LOCKED bool rw_link_needs_relay(const struct rw_link *link);
+RW_LOOP_LOCKED size_t rw_link_export(const struct rw_link *link, uint8_t *buffer, size_t room);
+RW_LOOP_LOCKED void rw_link_import(struct rw_link *link, const uint8_t *data, size_t size);
+
+/* The peer's host has just taken what a relay carried. */
+RW_LOOP_LOCKED void rw_link_relayed(struct rw_link *link);
 
 /*
  * Whether the peer's process is stopped: its host is there, but its service thread has left a ping

@@ -109,7 +109,16 @@ void rw_link_lose(struct rw_link *link, const char *format, ...)
 	shut(link);
 	if (!link->silent_since)
 		link->silent_since = rw_now();
+	if (!link->refused_since)
+		link->refused_since = rw_now();
 	rw_timer_set(&link->chore, rw_now());
+}
+
+const struct rw_why *rw_link_loss(const struct rw_link *link)
+{
+	static const struct rw_why no_memory = { "the control link is lost: out of memory." };
+
+	return link->loss ? link->loss : &no_memory;
 }
 
 void rw_link_lose_to_nonsense(struct rw_link *link)
@@ -141,7 +150,6 @@ static RW_LOOP_LOCKED void deliver_to_self(struct rw_link *link)
 
 static RW_LOOP_LOCKED void do_chore(struct rw_timer *timer)
 {
-	static const struct rw_why no_memory = { "the control link is lost: out of memory." };
 	struct rw_link *link = rw_container_of(timer, struct rw_link, chore);
 
 	if (!link->lost) {
@@ -150,7 +158,7 @@ static RW_LOOP_LOCKED void do_chore(struct rw_timer *timer)
 		rw_link_destroy(link);
 	} else if (!link->loss_reported) {
 		link->loss_reported = true;
-		links.handler->lost(link, link->loss ? link->loss : &no_memory);
+		links.handler->lost(link, rw_link_loss(link));
 	}
 }
 

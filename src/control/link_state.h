@@ -20,6 +20,7 @@ struct rw_dial {
 	bool hurried; /* the next attempt follows this one at once */
 	unsigned attempts;
 	uint8_t denials; /* signs that the process is gone */
+	uint8_t denier;  /* index of the endpoint that gave them */
 	uint8_t target;  /* index of the endpoint being tried */
 	int home_error;  /* of the last attempt on endpoint 0 */
 	uint16_t proven; /* bit per endpoint: it is known to lead to the peer's host */
@@ -41,7 +42,9 @@ struct rw_link {
 
 	struct rw_stream *stream RW_LOOP_GUARDED; /* NULL while not connected */
 	uint64_t silent_since RW_LOOP_GUARDED;    /* 0 while connected and not in doubt */
-	uint64_t quiet_until RW_LOOP_GUARDED;     /* no reconnection is logged before this */
+	uint64_t refused_since RW_LOOP_GUARDED;   /* 0: not since it was last connected */
+	uint64_t relayed_at RW_LOOP_GUARDED;
+	uint64_t quiet_until RW_LOOP_GUARDED; /* no reconnection is logged before this */
 	struct rw_dial dial RW_LOOP_GUARDED;
 
 	/* Has the peer's kernel acknowledged checked_bytes? */
@@ -85,6 +88,9 @@ RW_LOOP_LOCKED bool rw_link_is_self(const struct rw_link *link);
 
 /* Counts the next message, and gives it to the handler. */
 RW_LOOP_LOCKED void rw_link_deliver(struct rw_link *link, const uint8_t *data, size_t size);
+
+/* Why it was lost. */
+RW_LOOP_LOCKED const struct rw_why *rw_link_loss(const struct rw_link *link);
 
 /* For good. The link stays valid until the service thread next runs timers. */
 RW_LOOP_LOCKED RW_PRINTF(2, 3) void rw_link_lose(struct rw_link *link, const char *format, ...);

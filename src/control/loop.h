@@ -64,26 +64,31 @@ struct rw_signal {
 /* Any thread, with or without any lock; never blocks. Raising it twice may call back once. */
 void rw_signal_raise(struct rw_signal *signal);
 
-/* Waiting work starts in this order, and within a kind in its own. */
+/* Waiting work starts in this order, and within a lane in its own. */
 enum rw_work_kind {
 	RW_WORK_PROMPT,
 	RW_WORK_MAY_BLOCK, /* for seconds, as connecting a QP over an unproven port pair can */
 	RW_WORK_LIKELY_TO_BLOCK, /* the same, over one that keeps failing */
-	RW_WORK_CLEANUP,
+	RW_WORK_NEW,     /* makes more work, so it waits while its lane's prompt work does */
+	RW_WORK_CLEANUP, /* waits until its lane has neither */
 	RW_WORK_KINDS,
 };
+
+/* Work in one lane waits for the same thing, such as one NIC's firmware. */
+#define RW_LANES 256
 
 struct rw_work {
 	void (*run)(struct rw_work *work); /* on a worker, without the lock; may be slow */
 	void (*done)(struct rw_work *work);
 	enum rw_work_kind kind;
-
+	uint8_t lane;
 	struct rw_list node; /* private */
 };
 
 /*
- * Cannot fail. Work runs side by side, on up to 16 workers, and done() may submit it again.
- * Work that may block, or is likely to, takes at most 12 of them; the latter at most 4.
+ * Cannot fail. Work runs side by side, on up to 64 workers, and done() may submit it again. A lane
+ * gets 4 of them for each kind, and 1 for cleaning up. Work that may block gets 32 in all, and work
+ * that is likely to 8.
  */
 RW_LOOP_LOCKED void rw_work_submit(struct rw_work *work);
 

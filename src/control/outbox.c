@@ -4,22 +4,56 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A message that is dropped loses its link, so these stand in while malloc fails. */
+static uint8_t spares[4][16 * RW_KIB];
+static bool spare_taken[RW_ARRAY_SIZE(spares)];
+
+static uint8_t *allocate(size_t least, size_t *capacity)
+{
+	uint8_t *bytes = malloc(*capacity = 2 * least);
+
+	for (size_t i = 0; !bytes && i < RW_ARRAY_SIZE(spares); i++) {
+		if (!spare_taken[i] && least <= sizeof(spares[i])) {
+			spare_taken[i] = true;
+			*capacity = sizeof(spares[i]);
+			bytes = spares[i];
+		}
+	}
+	return bytes;
+}
+
+static void release(uint8_t *bytes)
+{
+	for (size_t i = 0; i < RW_ARRAY_SIZE(spares); i++) {
+		if (bytes == spares[i]) {
+			spare_taken[i] = false;
+			return;
+		}
+	}
+	free(bytes);
+}
+
 static int make_room(struct rw_outbox *outbox, size_t size)
 {
 	size_t used = outbox->end - outbox->start;
-	size_t capacity = 2 * (used + size);
+	size_t capacity;
 	uint8_t *bytes;
 
 	if (used + size > RW_OUTBOX_LIMIT)
 		return -ENOBUFS;
 	if (outbox->end + size <= outbox->capacity)
 		return 0;
-	bytes = malloc(capacity);
-	if (!bytes)
+	bytes = allocate(used + size, &capacity);
+	if (!bytes && used + size > outbox->capacity)
 		return -ENOMEM;
+	if (!bytes) {
+		bytes = outbox->bytes;
+		capacity = outbox->capacity;
+	}
 	if (used)
-		memcpy(bytes, outbox->bytes + outbox->start, used);
-	free(outbox->bytes);
+		memmove(bytes, outbox->bytes + outbox->start, used);
+	if (bytes != outbox->bytes)
+		release(outbox->bytes);
 	*outbox = (struct rw_outbox){ bytes, capacity, 0, outbox->written - outbox->start, used };
 	return 0;
 }
@@ -80,8 +114,26 @@ size_t rw_outbox_take(struct rw_outbox *outbox, uint8_t buffer[RW_LINK_MAX_MESSA
 	return frame.size;
 }
 
+size_t rw_outbox_copy(const struct rw_outbox *outbox, uint64_t acknowledged, uint8_t *buffer,
+		      size_t room)
+{
+	struct rw_outbox rest = *outbox;
+	struct rw_frame frame;
+	size_t used = 0;
+
+	for (size_t length; (length = oldest(&rest, rest.end, &frame)); rest.start += length) {
+		if (frame.kind != RW_FRAME_MESSAGE || frame.sent <= acknowledged)
+			continue;
+		if (used + length > room)
+			break;
+		memcpy(buffer + used, rest.bytes + rest.start, length);
+		used += length;
+	}
+	return used;
+}
+
 void rw_outbox_clear(struct rw_outbox *outbox)
 {
-	free(outbox->bytes);
+	release(outbox->bytes);
 	*outbox = (struct rw_outbox){ 0 };
 }

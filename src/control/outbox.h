@@ -2,7 +2,7 @@
  * The frames of one link that the peer has not acknowledged, as they go on the wire. Starts
  * zeroed, and holds no memory while it is empty.
  *
- * Threading: the caller locks.
+ * Threading: the caller holds one lock for all outboxes.
  */
 #ifndef RW_CONTROL_OUTBOX_H
 #define RW_CONTROL_OUTBOX_H
@@ -30,6 +30,10 @@ void rw_outbox_rewind(struct rw_outbox *outbox, uint64_t acknowledged);
 
 /* Moves the oldest frame's payload to buffer, and returns its size. There must be one. */
 size_t rw_outbox_take(struct rw_outbox *outbox, uint8_t buffer[RW_LINK_MAX_MESSAGE]);
+
+/* Copies the messages that follow that many, as many whole frames as fit. Returns their length. */
+size_t rw_outbox_copy(const struct rw_outbox *outbox, uint64_t acknowledged, uint8_t *buffer,
+		      size_t room);
 
 void rw_outbox_clear(struct rw_outbox *outbox);
 

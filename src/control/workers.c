@@ -1,14 +1,24 @@
 #include "control/workers.h"
 
+#include <string.h>
+
 #include "base/assert.h"
 #include "base/clock.h"
 #include "control/loop_internal.h"
 #include "control/thread.h"
 
-#define MAX_WORKERS 16
-#define MAX_BLOCKING 12 /* the other workers are kept for work that does not block */
-#define MAX_LIKELY_TO_BLOCK 4U
+#define MAX_WORKERS 64
 #define IDLE_TIME RW_SEC
+#define QUICK_TIME (100 * RW_MSEC)
+
+static const struct {
+	unsigned in_lane;
+	unsigned in_all;
+} most_running[RW_WORK_KINDS] = {
+	[RW_WORK_PROMPT] = { 4, MAX_WORKERS },  [RW_WORK_MAY_BLOCK] = { 4, 32 },
+	[RW_WORK_LIKELY_TO_BLOCK] = { 4, 8 },   [RW_WORK_NEW] = { 4, MAX_WORKERS },
+	[RW_WORK_CLEANUP] = { 1, MAX_WORKERS },
+};
 
 struct worker {
 	pthread_t thread;
@@ -19,10 +29,19 @@ struct worker {
 	} state;
 };
 
-struct work_queue {
+struct lane {
 	struct rw_list waiting;
-	size_t unfinished; /* waiting or running */
+	struct rw_list node; /* among those that take turns, while it has work and room for it */
+	unsigned unfinished; /* waiting or running */
 	unsigned running;
+};
+
+/* Of one kind. */
+struct work_queue {
+	struct lane lanes[RW_LANES];
+	struct rw_list turns;
+	unsigned running;
+	unsigned demand; /* how many workers its lanes could use */
 };
 
 static struct {
@@ -38,45 +57,72 @@ static struct {
 	struct rw_timer idle;
 } pool RW_LOOP_GUARDED;
 
-static RW_LOOP_LOCKED bool may_start(enum rw_work_kind kind)
+static RW_LOOP_LOCKED bool gives_way(enum rw_work_kind kind, size_t lane)
 {
-	unsigned likely = pool.queues[RW_WORK_LIKELY_TO_BLOCK].running;
+	const struct lane *prompt = &pool.queues[RW_WORK_PROMPT].lanes[lane];
 
-	if (kind == RW_WORK_PROMPT || kind == RW_WORK_CLEANUP)
-		return true;
-	return pool.queues[RW_WORK_MAY_BLOCK].running + likely < MAX_BLOCKING &&
-	       (kind == RW_WORK_MAY_BLOCK || likely < MAX_LIKELY_TO_BLOCK);
+	if (kind == RW_WORK_CLEANUP)
+		return prompt->unfinished || pool.queues[RW_WORK_NEW].lanes[lane].unfinished;
+	return kind == RW_WORK_NEW && !rw_list_empty(&prompt->waiting);
 }
 
 /* NULL if no work may start now. */
-static RW_LOOP_LOCKED struct work_queue *next_queue(void)
+static RW_LOOP_LOCKED struct rw_work *next_work(void)
 {
-	for (enum rw_work_kind kind = 0; kind < RW_WORK_KINDS; kind++)
-		if (!rw_list_empty(&pool.queues[kind].waiting) && may_start(kind))
-			return &pool.queues[kind];
+	for (enum rw_work_kind kind = 0; kind < RW_WORK_KINDS; kind++) {
+		struct work_queue *queue = &pool.queues[kind];
+
+		if (queue->running == most_running[kind].in_all)
+			continue;
+		rw_list_for_each(node, &queue->turns) {
+			struct lane *lane = rw_container_of(node, struct lane, node);
+
+			if (!gives_way(kind, (size_t)(lane - queue->lanes)))
+				return rw_container_of(lane->waiting.next, struct rw_work, node);
+		}
+	}
 	return NULL;
 }
 
-static RW_LOOP_LOCKED size_t workers_wanted(void)
+static RW_LOOP_LOCKED unsigned workers_wanted(void)
 {
-	const struct work_queue *queues = pool.queues;
-	size_t blocking = queues[RW_WORK_MAY_BLOCK].unfinished +
-			  RW_MIN(queues[RW_WORK_LIKELY_TO_BLOCK].unfinished, MAX_LIKELY_TO_BLOCK);
+	unsigned count = 0;
 
-	return queues[RW_WORK_PROMPT].unfinished + queues[RW_WORK_CLEANUP].unfinished +
-	       RW_MIN(blocking, MAX_BLOCKING);
+	for (enum rw_work_kind kind = 0; kind < RW_WORK_KINDS; kind++)
+		count += RW_MIN(pool.queues[kind].demand, most_running[kind].in_all);
+	return count;
 }
 
-static RW_LOOP_LOCKED void run_next(struct work_queue *queue)
+static RW_LOOP_LOCKED void line_up(enum rw_work_kind kind, struct lane *lane, bool first)
 {
-	struct rw_work *work = rw_container_of(rw_list_pop(&queue->waiting), struct rw_work, node);
+	struct rw_list *turns = &pool.queues[kind].turns;
 
+	rw_list_remove(&lane->node);
+	if (!rw_list_empty(&lane->waiting) && lane->running < most_running[kind].in_lane)
+		rw_list_append(first ? turns->next : turns, &lane->node);
+}
+
+/* A lane whose work proves quick keeps its worker, or it would advance at the pace of the slow. */
+static RW_LOOP_LOCKED void run(struct rw_work *work)
+{
+	enum rw_work_kind kind = work->kind;
+	struct work_queue *queue = &pool.queues[kind];
+	struct lane *lane = &queue->lanes[work->lane];
+	uint64_t began = rw_now();
+
+	rw_list_remove(&work->node);
 	queue->running++;
+	lane->running++;
+	line_up(kind, lane, false);
+	if (next_work())
+		pthread_cond_signal(&pool.wanted);
 	rw_loop_unlock();
 	work->run(work);
 	rw_loop_lock();
 	queue->running--;
-	queue->unfinished--;
+	lane->running--;
+	queue->demand -= lane->unfinished-- <= most_running[kind].in_lane;
+	line_up(kind, lane, rw_now() - began < QUICK_TIME);
 	rw_list_append(&pool.finished, &work->node);
 	rw_signal_raise(&pool.news);
 }
@@ -87,10 +133,10 @@ static void *worker_main(void *argument)
 
 	rw_loop_lock();
 	for (;;) {
-		struct work_queue *queue = next_queue();
+		struct rw_work *work = next_work();
 
-		if (queue)
-			run_next(queue);
+		if (work)
+			run(work);
 		else if (pool.live > pool.allowed)
 			break;
 		else
@@ -159,10 +205,13 @@ static RW_LOOP_LOCKED void end_idle_workers(struct rw_timer *timer)
 void rw_work_submit(struct rw_work *work)
 {
 	struct work_queue *queue = &pool.queues[work->kind];
+	struct lane *lane = &queue->lanes[work->lane];
 
 	rw_assert(work->run && work->done);
-	rw_list_append(&queue->waiting, &work->node);
-	queue->unfinished++;
+	rw_list_append(&lane->waiting, &work->node);
+	queue->demand += ++lane->unfinished <= most_running[work->kind].in_lane;
+	if (rw_list_empty(&lane->node))
+		line_up(work->kind, lane, false);
 	pool.unreported++;
 
 	/* If no thread can be had, the work waits for one that exists. */
@@ -177,14 +226,18 @@ void rw_work_submit(struct rw_work *work)
 
 int rw_workers_start(void)
 {
-	pool = (typeof(pool)){
-		.wanted = PTHREAD_COND_INITIALIZER,
-		.finished = RW_LIST_INIT(pool.finished),
-		.news.raised = report_news,
-		.idle.expired = end_idle_workers,
-	};
-	for (unsigned kind = 0; kind < RW_WORK_KINDS; kind++)
-		rw_list_init(&pool.queues[kind].waiting);
+	memset(&pool, 0, sizeof(pool));
+	pool.wanted = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	rw_list_init(&pool.finished);
+	pool.news.raised = report_news;
+	pool.idle.expired = end_idle_workers;
+	for (struct work_queue *queue = pool.queues; queue < pool.queues + RW_WORK_KINDS; queue++) {
+		rw_list_init(&queue->turns);
+		for (struct lane *lane = queue->lanes; lane < queue->lanes + RW_LANES; lane++) {
+			rw_list_init(&lane->waiting);
+			rw_list_init(&lane->node);
+		}
+	}
 	return add_worker();
 }
 

@@ -15,6 +15,7 @@
 #define HOP_LIMIT 255
 #define RNR_TIMER_640_US 12
 #define RNR_RETRY_FOR_EVER 7
+#define MOST_RETRIES 7
 #define VENDOR_ERDMA 0x1ded
 #define LOOPBACK_READS 16
 
@@ -238,13 +239,14 @@ static int make_ready_to_receive(struct rw_qp *qp, const struct rw_qp_address *r
 			      (attr.pkey_index != qp->pkey_index ? IBV_QP_PKEY_INDEX : 0));
 }
 
-static int make_ready_to_send(struct rw_qp *qp, const struct rw_qp_address *remote)
+static int make_ready_to_send(struct rw_qp *qp, const struct rw_qp_address *remote,
+			      const struct rw_qp_route *route)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTS,
 		.sq_psn = qp->address.psn,
-		.timeout = (uint8_t)rw_settings.timeout,
-		.retry_cnt = (uint8_t)rw_settings.retry_count,
+		.timeout = route->timeout ? route->timeout : (uint8_t)rw_settings.timeout,
+		.retry_cnt = route->timeout ? MOST_RETRIES : (uint8_t)rw_settings.retry_count,
 		.rnr_retry = RNR_RETRY_FOR_EVER,
 		.max_rd_atomic = reads_in_flight(qp, remote),
 	};
@@ -282,9 +284,11 @@ int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
 				  "The NIC refused the options agreed with the peer's: %s. Set "
 				  "NCCL_IB_ECE_ENABLE=0.",
 				  rw_errno_text(err));
-	err = make_ready_to_receive(qp, remote, route);
+	if (!qp->receiving)
+		err = make_ready_to_receive(qp, remote, route);
+	qp->receiving = !err;
 	if (!err)
-		err = make_ready_to_send(qp, remote);
+		err = make_ready_to_send(qp, remote, route);
 	if (err)
 		return rw_explain(
 			why, err, "Cannot connect a queue pair from GID %u (%s) to %s: %s. %s",
@@ -298,6 +302,13 @@ int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
 int rw_qp_stop(struct rw_qp *qp)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+
+	return modify(qp, &attr, 0);
+}
+
+int rw_qp_reset(struct rw_qp *qp)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RESET };
 
 	return modify(qp, &attr, 0);
 }

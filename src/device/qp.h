@@ -32,6 +32,7 @@ struct rw_qp {
 	struct ibv_qp *qp;
 	struct rw_port *port;
 	uint32_t max_inline; /* as granted; may be 0 */
+	bool receiving;      /* it has reached RTR */
 	bool grh_required;
 	uint16_t pkey_index;
 	struct rw_qp_address address;
@@ -55,14 +56,19 @@ struct rw_qp_route {
 	uint8_t traffic_class;
 	uint32_t flow_label; /* 0: the NIC's choice */
 	bool responder;      /* connects first; afterwards its address holds the agreed ECE */
+	uint8_t timeout;     /* if not 0, in place of NCCL_IB_TIMEOUT, and with every retry */
 };
 
-/* To RTS, at the smaller MTU. On RoCE this can block for seconds and give -ETIMEDOUT. */
+/* To RTS, at the smaller MTU. On RoCE this can block for seconds and give -ETIMEDOUT. It may be
+ * tried again. */
 int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
 		  const struct rw_qp_route *route, struct rw_why *why);
 
 /* To the error state, even if already in it. Two threads may do this at once. */
 int rw_qp_stop(struct rw_qp *qp);
+
+/* To RESET, after which the NIC does nothing more for it. Unpolled completions may be lost. */
+int rw_qp_reset(struct rw_qp *qp);
 
 /* Does nothing if qp->qp is NULL, and leaves it so. */
 void rw_qp_destroy(struct rw_qp *qp);

@@ -58,6 +58,7 @@ struct claim {
 	struct rw_range **tree;
 	struct shared *shared;
 	struct claim *next;
+	unsigned uses; /* of its keys */
 };
 
 struct rw_region {
@@ -89,13 +90,14 @@ static RW_EXCLUDES(lock) void destroy(struct shared *shared)
 	free(shared);
 }
 
-static RW_REQUIRES(lock) struct shared *own_share(const struct rw_region *region,
-						  struct rw_range **tree)
+/* Where the region's claim in that tree is linked, or the end of its list. */
+static RW_REQUIRES(lock) struct claim **own_claim(struct rw_region *region, struct rw_range **tree)
 {
-	for (const struct claim *claim = region->claims; claim; claim = claim->next)
-		if (claim->tree == tree)
-			return claim->shared;
-	return NULL;
+	struct claim **at = &region->claims;
+
+	while (*at && (*at)->tree != tree)
+		at = &(*at)->next;
+	return at;
 }
 
 static RW_REQUIRES(lock) struct shared *covering_share(const struct rw_region *region,
@@ -116,6 +118,7 @@ static RW_REQUIRES(lock) void file_claim(struct rw_region *region, struct claim 
 		.tree = tree,
 		.shared = shared,
 		.next = region->claims,
+		.uses = 1,
 	};
 	region->claims = claim;
 	shared->claims++;
@@ -132,9 +135,13 @@ static RW_EXCLUDES(lock) int claim_share(struct rw_region *region, struct rw_ran
 	struct claim *claim = malloc(sizeof(*claim));
 	int err = claim ? -ENOENT : -ENOMEM;
 	struct shared *found;
+	struct claim *own;
 
 	rw_mutex_lock(&lock);
-	found = own_share(region, tree);
+	own = *own_claim(region, tree);
+	found = own ? own->shared : NULL;
+	if (own)
+		own->uses++;
 	if (!found && claim) {
 		found = covering_share(region, tree);
 		found = found ? found : fresh;
@@ -246,15 +253,26 @@ static int register_pages(const struct rw_region *region, const struct rw_buffer
 	return err;
 }
 
+static bool is_relaxed(bool strict)
+{
+	return !strict && rw_relaxed_ordering();
+}
+
+static RW_UNCHECKED_LOCKING struct rw_range **
+registrations_for(const struct rw_region *region, const struct rw_port *port, bool strict)
+{
+	int variant = (is_relaxed(strict) ? RELAXED : 0) |
+		      (port->data_direct && region->family >= HOST_DMABUF ? DATA_DIRECT : 0);
+
+	return &registrations[port->nic->index][region->family][variant];
+}
+
 static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 					       const struct rw_buffer *buffer, struct rw_port *port,
 					       bool strict, struct shared **registration,
 					       struct rw_why *why)
 {
-	bool relaxed = !strict && rw_relaxed_ordering();
-	int variant = (relaxed ? RELAXED : 0) |
-		      (port->data_direct && region->family >= HOST_DMABUF ? DATA_DIRECT : 0);
-	struct rw_range **tree = &registrations[port->nic->index][region->family][variant];
+	struct rw_range **tree = registrations_for(region, port, strict);
 	int err = claim_share(region, tree, NULL, registration);
 	struct shared *fresh;
 
@@ -264,7 +282,7 @@ static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 	if (!fresh)
 		return out_of_memory(why);
 	*fresh = (struct shared){ .on_gpu = region->on_gpu, .nic = port->nic };
-	err = register_pages(region, buffer, port, relaxed, &fresh->mr, why);
+	err = register_pages(region, buffer, port, is_relaxed(strict), &fresh->mr, why);
 	if (err) {
 		free(fresh);
 		return err;
@@ -342,14 +360,11 @@ int rw_region_get(const struct rw_buffer *buffer, struct rw_port *const *ports, 
 	return 0;
 }
 
-void rw_region_put(struct rw_region *region)
+/* Frees a list of claims, and what they alone held. */
+static RW_EXCLUDES(lock) void withdraw(struct claim *claims)
 {
-	struct claim *claim;
-
-	if (!region)
-		return;
 	rw_mutex_lock(&lock);
-	for (claim = region->claims; claim; claim = claim->next) {
+	for (struct claim *claim = claims; claim; claim = claim->next) {
 		rw_assert(claim->shared->claims);
 		rw_range_remove(claim->tree, &claim->range);
 		if (--claim->shared->claims)
@@ -357,13 +372,34 @@ void rw_region_put(struct rw_region *region)
 	}
 	rw_mutex_unlock(&lock);
 
-	while ((claim = region->claims)) {
-		region->claims = claim->next;
+	for (struct claim *claim; (claim = claims); free(claim)) {
+		claims = claim->next;
 		if (claim->shared)
 			destroy(claim->shared);
-		free(claim);
 	}
+}
+
+void rw_region_put(struct rw_region *region)
+{
+	if (!region)
+		return;
+	withdraw(region->claims);
 	free(region);
+}
+
+void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port, bool strict)
+{
+	struct claim **at, *claim;
+
+	rw_mutex_lock(&lock);
+	at = own_claim(region, registrations_for(region, port, strict));
+	claim = *at && !--(*at)->uses ? *at : NULL;
+	if (claim) {
+		*at = claim->next;
+		claim->next = NULL;
+	}
+	rw_mutex_unlock(&lock);
+	withdraw(claim);
 }
 
 int rw_region_keys(struct rw_region *region, struct rw_port *port, bool strict,

@@ -39,6 +39,9 @@ void rw_region_put(struct rw_region *region);
 int rw_region_keys(struct rw_region *region, struct rw_port *port, bool strict,
 		   struct rw_keys *keys, struct rw_why *why);
 
+/* Undoes one rw_region_keys() that succeeded. The registration goes with its last user. */
+void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port, bool strict);
+
 /* True unless the CPU may touch it. */
 bool rw_region_on_gpu(const struct rw_region *region);
 

@@ -89,7 +89,8 @@ nccl_result_t rw_connect(struct rw_context *context, int dev, int traffic_class,
 		*send_comm = comm;
 	} else if (comm->conn.error) {
 		result = rw_conn_error(&comm->conn);
-		rw_close(comm);
+		if (result)
+			rw_close(comm);
 	}
 	if (result || *send_comm)
 		handle.context_nonce = 0;

@@ -11,6 +11,12 @@
 /* An abort on a neighbouring connection can spoil the shared QP once, or even twice. */
 #define MAX_REFUSALS 4
 
+/*
+ * Data leaves a NIC before its completion does, and losing the port does not call it back. This
+ * long afterwards it is at the GPU, where a read through any NIC finds it.
+ */
+#define LANDING_TIME (100 * RW_MSEC)
+
 static struct rw_recv_comm *receiver_of(const struct rw_recv *recv)
 {
 	return rw_receiver_of(&recv->request.comm->conn);
@@ -93,6 +99,11 @@ static RW_POOL_LOCKED bool advance_all(struct rw_recv *recv)
 	for (unsigned slot = 0; recv->flush.key_slots >> slot; slot++)
 		if (recv->flush.key_slots >> slot & 1 && advance(recv, slot))
 			recv->flush.key_slots &= (uint16_t) ~(1U << slot);
+	for (unsigned slot = 0; recv->flush.by_any_member && recv->flush.key_slots &&
+				slot < recv->request.comm->conn.members;
+	     slot++)
+		if (advance(recv, slot))
+			recv->flush.key_slots = 0;
 	return !recv->flush.key_slots;
 }
 
@@ -242,10 +253,32 @@ static RW_LOOP_LOCKED void give_up(struct rw_conn *conn, const struct rw_port *p
 		     port->name, rw_seconds(waited), text);
 }
 
+/* A borrowed port that refuses the read may have lost the data too, so nothing stands in for it. */
+static RW_POOL_LOCKED bool review_flush(struct rw_recv *recv, uint64_t now)
+{
+	struct rw_flush *flush = &recv->flush;
+	bool borrowed = flush->key_slots >> recv->request.comm->conn.members;
+
+	if (!flush->seen_at)
+		flush->seen_at = now;
+	flush->by_any_member = borrowed && !flush->refusals && now >= flush->seen_at + LANDING_TIME;
+	return !advance_all(recv) && flush->by_any_member;
+}
+
+/* NULL: it is dead, or there is no memory. */
+static RW_LOOP_LOCKED struct rw_loopback *provide_loopback(struct rw_conn *conn,
+							   struct rw_port *port)
+{
+	return port->nic->dead
+		       ? NULL
+		       : rw_pool_provide_loopback(conn->pool, port, rw_local_status(port->index));
+}
+
 void rw_deliver_review(struct rw_conn *conn)
 {
 	struct rw_recv_comm *receiver = rw_receiver_of(conn);
 	uint64_t now = rw_running_time();
+	bool by_any_member = false;
 	unsigned slots;
 	uint32_t done;
 
@@ -254,7 +287,7 @@ void rw_deliver_review(struct rw_conn *conn)
 		struct rw_recv *recv = flushing_at(receiver, i);
 
 		if (recv)
-			advance_all(recv);
+			by_any_member |= review_flush(recv, now);
 	}
 	slots = rw_deliver_slots_flushing(receiver);
 	done = receiver->flushes.done;
@@ -266,18 +299,18 @@ void rw_deliver_review(struct rw_conn *conn)
 	if (slots && !receiver->flush_stuck_since)
 		receiver->flush_stuck_since = now;
 
+	for (unsigned slot = 0; by_any_member && slot < conn->members; slot++)
+		provide_loopback(conn, conn->device->ports[slot]);
 	for (unsigned slot = 0;
 	     slots >> slot && rw_conn_in(conn, RW_CONNS_RUNNING | RW_CONNS_PEERLESS); slot++) {
 		uint64_t waited = now - receiver->flush_stuck_since;
 		struct rw_port *port = rw_key_slot_port(conn, slot);
-		struct rw_loopback *loopback = NULL;
+		struct rw_loopback *loopback;
 
 		if (!(slots >> slot & 1))
 			continue;
-		if (!port->nic->dead)
-			loopback = rw_pool_provide_loopback(conn->pool, port,
-							    rw_local_status(port->index));
-		if (!loopback || waited > rw_grace())
+		loopback = provide_loopback(conn, port);
+		if (waited > rw_grace() || (port->nic->dead && slot < conn->members))
 			give_up(conn, port, loopback, waited);
 	}
 }

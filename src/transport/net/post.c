@@ -29,36 +29,45 @@ bool rw_post_look_for_credit(struct rw_comm *comm, struct rw_path *path)
 	return true;
 }
 
-static bool is_denied(const struct rw_send *send, unsigned borrowed_slot)
+static RW_POOL_LOCKED bool receiver_grants(const struct rw_path *path, const struct rw_send *send)
 {
-	return send->mr->denied[borrowed_slot] ||
-	       (send->batch_next && is_denied(send->batch_next, borrowed_slot));
-}
-
-/* Whether both ends let this message, and the rest of its batch, use the path's ports. */
-static RW_POOL_LOCKED bool may_use(const struct rw_path *path, const struct rw_send *send)
-{
-	const struct rw_conn *conn = path->conn;
-
-	if (rw_path_borrows(path) && is_denied(send, path->keys.local - conn->members))
-		return false;
 	if (!rw_path_peer_borrows(path))
 		return true;
 	if (rw_post_uses_early_keys(path, send->seq))
 		return path->keys.early->granted >> send->seq % RW_RING_SLOTS & 1;
 	return rw_head_grants(rw_comm_offer(send->request.comm, send->seq)->head,
-			      path->keys.remote - conn->terms.remote_members);
+			      path->keys.remote - path->conn->terms.remote_members);
+}
+
+/* Whether both ends let this message, and the rest of its batch, use the path's ports. */
+static RW_POOL_LOCKED enum rw_loan_state check_keys(const struct rw_path *path,
+						    const struct rw_send *send)
+{
+	struct rw_conn *conn = path->conn;
+	enum rw_loan_state worst = RW_LOAN_READY;
+
+	if (!receiver_grants(path, send))
+		return RW_LOAN_DENIED;
+	for (; send && rw_path_borrows(path); send = send->batch_next)
+		worst = rw_worse_loan(
+			worst, rw_loan_want(conn, send->mr, path->keys.local - conn->members));
+	return worst;
 }
 
 unsigned rw_post_find_allowed(struct rw_conn *conn, const struct rw_send *send,
 			      struct rw_path **allowed)
 {
 	unsigned count = 0;
+	bool hope = false;
 
-	for (unsigned i = 0; i < conn->schedule.usable_count; i++)
-		if (may_use(conn->schedule.usable[i], send))
+	for (unsigned i = 0; i < conn->schedule.usable_count; i++) {
+		enum rw_loan_state state = check_keys(conn->schedule.usable[i], send);
+
+		if (state == RW_LOAN_READY)
 			allowed[count++] = conn->schedule.usable[i];
-	if (!count)
+		hope |= state != RW_LOAN_DENIED;
+	}
+	if (!hope)
 		rw_keys_deny_usable(conn);
 	return count;
 }

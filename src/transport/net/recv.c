@@ -22,10 +22,10 @@ static bool may_be_ll128(const struct rw_recv *recv)
 static bool may_borrow(const struct rw_recv *recv, unsigned borrowed_slot)
 {
 	for (unsigned i = 0; i < recv->request.count; i++) {
-		const struct rw_mr *mr = recv->buffers[i].mr;
+		const struct rw_loan *loan = &recv->buffers[i].mr->loans[borrowed_slot];
 
-		if (mr->denied[borrowed_slot] ||
-		    (mr->far[borrowed_slot] && may_be_ll128(recv) && !rw_settings.borrow_ll128))
+		if (loan->state != RW_LOAN_READY ||
+		    (loan->far && may_be_ll128(recv) && !rw_settings.borrow_ll128))
 			return false;
 	}
 	return true;
@@ -128,11 +128,26 @@ static RW_NOINLINE RW_POOL_LOCKED bool make_room(struct rw_recv_comm *receiver)
 	return has_room(receiver);
 }
 
+/* An offer cannot be changed once it is written, so it waits for its keys on borrowed ports. */
+static RW_NOINLINE RW_POOL_LOCKED bool awaits_keys(struct rw_conn *conn, void *const *mrs,
+						   unsigned count)
+{
+	bool waits = false;
+
+	for (unsigned slot = 0; slot < RW_BORROWED_SLOTS && !conn->error; slot++)
+		for (unsigned i = 0; i < count && conn->keys.borrowed[slot].offered; i++)
+			waits |= rw_loan_want(conn, mrs[i], slot) == RW_LOAN_WANTED;
+	return waits;
+}
+
 static RW_INLINE RW_POOL_LOCKED void receive(struct rw_recv_comm *receiver, struct call call)
 {
+	struct rw_conn *conn = &receiver->comm.conn;
 	struct rw_path *path;
 
-	if (rw_unlikely(!has_room(receiver)) && !make_room(receiver)) {
+	if ((rw_unlikely(!has_room(receiver)) && !make_room(receiver)) ||
+	    (rw_unlikely(conn->keys.offered_slots > conn->members) &&
+	     awaits_keys(conn, call.mrs, call.count))) {
 		*call.request = NULL;
 		return;
 	}
@@ -162,7 +177,7 @@ static RW_NOINLINE nccl_result_t receive_slowly(void *comm, int n, void **data, 
 	}
 	if (entered)
 		rw_comm_enter(&receiver->comm);
-	if (conn->error)
+	if (conn->error && !rw_conn_in(conn, RW_CONN_LEFT))
 		return rw_conn_error(conn);
 
 	if (!rw_pool_try_lock(conn->pool))
@@ -172,7 +187,7 @@ static RW_NOINLINE nccl_result_t receive_slowly(void *comm, int n, void **data, 
 	*request = made;
 	if (made && entered)
 		rw_request_started(made, phandles ? phandles[0] : NULL, sizes[0]);
-	return NCCL_SUCCESS;
+	return !made && conn->error ? rw_conn_error(conn) : NCCL_SUCCESS;
 }
 
 /* Takes the pool's lock from its caller. */
@@ -279,6 +294,21 @@ static RW_POOL_LOCKED void acknowledged(struct rw_path *path, enum rw_wr_kind ki
 	paths_changed(path->conn);
 }
 
+static RW_POOL_LOCKED unsigned want_keys(struct rw_conn *conn, unsigned borrowed)
+{
+	const struct rw_recv_comm *receiver = rw_receiver_of(conn);
+	unsigned worst = RW_LOAN_READY;
+
+	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++) {
+		const struct rw_recv *recv = receiver->open[slot];
+
+		for (unsigned i = 0; recv && i < recv->request.count; i++)
+			worst = rw_worse_loan(worst,
+					      rw_loan_want(conn, recv->buffers[i].mr, borrowed));
+	}
+	return worst;
+}
+
 static RW_POOL_LOCKED bool grant_keys(const struct rw_path *path, struct rw_early_keys *early)
 {
 	const struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
@@ -340,6 +370,7 @@ const struct rw_comm_ops rw_recv_ops = {
 		.resume = resume,
 		.arrived = rw_arrival_take,
 		.acknowledged = acknowledged,
+		.want_keys = want_keys,
 		.grant_keys = grant_keys,
 		.on_gpu = on_gpu,
 		.workload = workload,

@@ -21,6 +21,8 @@ struct rw_flush {
 	uint16_t key_slots; /* a bit for each that is still to be flushed */
 	uint8_t refusals;
 	bool asked;                     /* the service thread for a loopback */
+	bool by_any_member;             /* a read through one will do for the borrowed ports */
+	uint64_t seen_at;               /* by the service thread, in running time */
 	uint64_t tickets[RW_KEY_SLOTS]; /* of the read on each; 0: none posted */
 };
 

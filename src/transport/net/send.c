@@ -19,14 +19,19 @@ static RW_INLINE RW_POOL_LOCKED void take_credit(struct rw_conn *conn, uint64_t 
 	}
 }
 
-static RW_COLD RW_NOINLINE void warn_of_cut(struct rw_send_comm *sender, size_t size, uint32_t room)
+/* Under v8 alone, NCCL sends a registered buffer whole, and learns from test how much fitted. */
+static RW_COLD RW_NOINLINE RW_POOL_LOCKED bool may_cut(struct rw_conn *conn, size_t size,
+						       uint32_t room)
 {
-	if (!sender->warned_of_cut)
-		rw_warn("a send of %zu bytes was cut to fit a receive of %u. The ranks disagree on "
-			"a count, a data type or the order of their calls; check those, and that "
-			"NCCL_PROTO and NCCL_ALGO are the same everywhere.",
-			size, room);
-	sender->warned_of_cut = true;
+	if (rw_host.abi_version == 8)
+		return true;
+	rw_conn_violated(
+		conn, RW_CAUSE(OVERSIZE),
+		"a send of %zu bytes does not fit its receive of %u. The ranks disagree on "
+		"a count, a data type or the order of their calls; check those, and that "
+		"NCCL_PROTO and NCCL_ALGO are the same everywhere.",
+		size, room);
+	return false;
 }
 
 /* The first buffer with that tag that has no send yet; -1 if there is none. */
@@ -114,7 +119,8 @@ static RW_INLINE RW_POOL_LOCKED void match_and_send(struct rw_send_comm *sender,
 			rw_post_backlog(sender);
 	} else if (rw_likely(comm->free_requests) || rw_request_make(comm, 0)) {
 		if (rw_unlikely(call.size > offer->buffers[buffer].size)) {
-			warn_of_cut(sender, call.size, offer->buffers[buffer].size);
+			if (!may_cut(&comm->conn, call.size, offer->buffers[buffer].size))
+				return;
 			call.size = offer->buffers[buffer].size;
 		}
 		send_to(sender, offer, head, shape, (unsigned)buffer, call, false);
@@ -137,7 +143,9 @@ static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_any(struct rw_send_comm *s
 	else
 		match_and_send(sender, offer, head, rw_head_shape(head), call);
 	rw_pool_unlock(sender->comm.conn.pool);
-	return NCCL_SUCCESS;
+	if (rw_likely(*request) || !sender->comm.conn.violation)
+		return NCCL_SUCCESS;
+	return rw_conn_error(&sender->comm.conn);
 }
 
 static RW_NOINLINE nccl_result_t send_offered(struct rw_send_comm *sender, void *data, size_t size,
@@ -185,25 +193,42 @@ static uint64_t position(const struct rw_send_comm *sender)
 	return (uint64_t)sender->comm.seq << 32 | (uint64_t)sender->matched << 1 | 1;
 }
 
+/* No offer will come, and NCCL takes an error from test better than one from isend. */
+static RW_COLD nccl_result_t send_to_nobody(struct rw_comm *comm, struct rw_mr *mr, void **request)
+{
+	struct rw_send *send;
+
+	if (!rw_conn_in(&comm->conn, RW_CONN_LEFT) ||
+	    (!comm->free_requests && !rw_request_make(comm, 0)))
+		return rw_conn_error(&comm->conn);
+	rw_pool_lock(comm->conn.pool);
+	*request = send = (struct rw_send *)rw_request_take(comm);
+	send->mr = mr;
+	rw_request_set(&send->request, RW_REQUEST_SENDING);
+	rw_pool_unlock(comm->conn.pool);
+	return NCCL_SUCCESS;
+}
+
 static RW_NOINLINE nccl_result_t send_slowly(void *comm, void *data, size_t size, int tag,
 					     void *mhandle, void *phandle, void **request)
 {
 	struct rw_send_comm *sender = comm;
 	struct rw_mr *mr = mhandle ? mhandle : rw_absent_mr(size);
+	nccl_result_t result;
 
 	*request = NULL;
 	if (!mr)
 		return NCCL_INVALID_ARGUMENT;
 	rw_comm_enter(&sender->comm);
 	if (sender->comm.conn.error)
-		return rw_conn_error(&sender->comm.conn);
+		return send_to_nobody(&sender->comm, mr, request);
 
-	send_if_offered(sender, data, size, tag, mr, request);
+	result = send_if_offered(sender, data, size, tag, mr, request);
 	if (*request)
 		rw_request_started(*request, phandle, size);
 	else
 		atomic_store_explicit(&sender->refused_at, position(sender), memory_order_relaxed);
-	return NCCL_SUCCESS;
+	return result;
 }
 
 nccl_result_t rw_isend(void *comm, void *data, size_t size, int tag, void *mhandle, void *phandle,
@@ -255,7 +280,7 @@ static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_conn *conn, struct rw_cq 
 		if (!single)
 			path = rw_window_usual_path(conn, next, RW_WR_CHUNK);
 		if (rw_unlikely(single ? !rw_window_is_usual(path, next)
-				       : !path || path->window.settled))
+				       : !path || path->window.proof))
 			break;
 		chunk = rw_window_take_chunk(path);
 		delivered(path, chunk);
@@ -266,6 +291,12 @@ static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_conn *conn, struct rw_cq 
 		rw_cq_dispatch(conn->pool, cq, next, count);
 }
 
+static RW_NOINLINE RW_POOL_LOCKED void confirm(struct rw_conn *conn)
+{
+	rw_for_each_path(path, conn)
+		rw_window_confirm(path);
+}
+
 static RW_NOINLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
 {
 	struct rw_conn *conn = &sender->comm.conn;
@@ -273,6 +304,8 @@ static RW_NOINLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
 
 	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
 		poll_cq(conn, conn->schedule.cqs[i], NULL, &now, false);
+	if (rw_unlikely(conn->schedule.borrows))
+		confirm(conn);
 	if (rw_likely(!rw_sender_is_behind(sender)))
 		return true;
 	rw_post_backlog(sender);
@@ -311,11 +344,34 @@ static RW_POOL_LOCKED void resume(struct rw_conn *conn)
 /* Once the ring has turned over, every offer carries a borrowed port's rkeys itself. */
 static RW_POOL_LOCKED void tick(struct rw_conn *conn)
 {
+	confirm(conn);
 	rw_post_backlog(rw_sender_of(conn));
 	rw_for_each_path(path, conn)
-		if (path->keys.early &&
+		if (path->keys.early && rw_path_in(path, RW_PATHS_CARRYING) &&
 		    rw_before(path->keys.early->until + RW_RING_SLOTS, rw_comm_of(conn)->seq))
 			rw_keys_forget_early(path);
+}
+
+/* Keys may have come, for which the backlog waits. */
+static RW_LOOP_LOCKED void review(struct rw_conn *conn)
+{
+	rw_pool_lock(conn->pool);
+	tick(conn);
+	rw_pool_unlock(conn->pool);
+}
+
+static RW_POOL_LOCKED unsigned want_keys(struct rw_conn *conn, unsigned borrowed)
+{
+	struct rw_comm *comm = rw_comm_of(conn);
+	unsigned worst = RW_LOAN_READY;
+
+	for (unsigned i = 0; i < comm->requests_made; i++) {
+		struct rw_send *send = (struct rw_send *)rw_comm_request(comm, i);
+
+		if (rw_request_state(&send->request) == RW_REQUEST_SENDING)
+			worst = rw_worse_loan(worst, rw_loan_want(conn, send->mr, borrowed));
+	}
+	return worst;
 }
 
 static RW_POOL_LOCKED void chunk_delivered(struct rw_path *path, struct rw_chunk chunk)
@@ -359,7 +415,9 @@ const struct rw_comm_ops rw_send_ops = {
 		.delivered = chunk_delivered,
 		.on_gpu = on_gpu,
 		.workload = workload,
+		.want_keys = want_keys,
 		.tick = tick,
+		.review = review,
 		.conn_changed = conn_changed,
 		.free = rw_comm_free,
 	},

@@ -27,7 +27,7 @@ struct rw_send_comm {
 
 	/* The progress thread's. It changes matched under the pool's lock. */
 	uint8_t matched; /* a bit for each buffer of the current offer that has its send */
-	bool warned_of_cut;
+
 	_Atomic uint64_t refused_at; /* position() when isend last took no send */
 };
 

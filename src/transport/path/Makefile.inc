@@ -6,6 +6,9 @@ src_libcore_la_SOURCES += \
 	src/transport/path/fence.c src/transport/path/fence.h \
 	src/transport/path/handshake.c src/transport/path/handshake.h \
 	src/transport/path/keys.c src/transport/path/keys.h \
+	src/transport/path/lifeline.c src/transport/path/lifeline.h \
+	src/transport/path/loan.c src/transport/path/loan.h \
+	src/transport/path/mailbox.c src/transport/path/mailbox.h \
 	src/transport/path/message.c src/transport/path/message.h \
 	src/transport/path/observer.c src/transport/path/observer.h \
 	src/transport/path/open.c src/transport/path/open.h \

@@ -2,9 +2,31 @@
 
 #include "transport/path/fence.h"
 #include "transport/path/keys.h"
+#include "transport/path/lifeline.h"
+#include "transport/path/peer.h"
+#include "transport/path/running_time.h"
 #include "transport/path/window.h"
 
 #define STOP_TRIES 2
+
+/* NCCL's own accept fails as soon as its socket is closed. */
+static uint64_t delay_of_news(const struct rw_conn *conn)
+{
+	return rw_conn_in(conn, RW_CONNS_NEW) && !rw_conn_sends(conn) ? 0 : rw_peer_exit_time();
+}
+
+/* Ranks that disagree, or a set-up that cannot work, leave nothing to shrink to. */
+void rw_conn_on_fail(struct rw_conn *conn, const struct rw_message *fail)
+{
+	struct rw_cause cause = fail->trouble.cause;
+	bool final = cause.kind == RW_CAUSE_OVERSIZE ||
+		     (rw_conn_in(conn, RW_CONNS_NEW) && cause.kind != RW_CAUSE_NOT_LISTENING);
+	struct rw_why why;
+
+	cause.at_peer = true;
+	rw_why_write(&why, "the peer gave up: %s", fail->trouble.why.text);
+	rw_conn_peer_left(conn, cause, &why, final ? 0 : delay_of_news(conn));
+}
 
 /* A receiver that has all it wanted may close before its last acknowledgement has got through. */
 void rw_conn_on_close(struct rw_conn *conn, const struct rw_message *close)
@@ -28,7 +50,7 @@ void rw_conn_on_close(struct rw_conn *conn, const struct rw_message *close)
 		}
 	}
 	rw_pool_unlock(conn->pool);
-	rw_conn_peer_left(conn, RW_CAUSE(PEER_CLOSED), &closed);
+	rw_conn_peer_left(conn, RW_CAUSE(PEER_CLOSED), &closed, delay_of_news(conn));
 }
 
 static RW_LOOP_LOCKED void release_all(struct rw_path *const *paths, unsigned count)
@@ -96,6 +118,8 @@ void rw_conn_close(struct rw_conn *conn)
 	rw_loop_lock();
 	rw_conn_abandon(conn, NULL);
 	rw_conn_unlist(conn);
+	if (rw_list_empty(&conn->peer->conns))
+		rw_lifelines_drop(conn->peer);
 	rw_pool_hold(pool);
 	rw_for_each_path(path, conn) {
 		if (path->refs == 1) {

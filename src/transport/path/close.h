@@ -11,5 +11,6 @@ void rw_conn_stop(struct rw_conn *conn);
 void rw_conn_close(struct rw_conn *conn);
 
 RW_LOOP_LOCKED void rw_conn_on_close(struct rw_conn *conn, const struct rw_message *close);
+RW_LOOP_LOCKED void rw_conn_on_fail(struct rw_conn *conn, const struct rw_message *fail);
 
 #endif

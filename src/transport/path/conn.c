@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "transport/path/observer.h"
 #include "transport/path/peer.h"
+#include "transport/path/running_time.h"
 #include "transport/queue/cq.h"
 
 /* Word that the peer has left can overtake its last completions. */
@@ -89,10 +90,16 @@ int rw_conn_init(struct rw_conn *conn, const struct rw_conn_ops *ops, struct rw_
 	conn->refs = 1;
 	rw_pool_hold(pool);
 	rw_peer_add_conn(peer, conn);
-	pthread_mutex_init(&conn->keys.lock, NULL);
-	rw_list_init(&conn->keys.mrs);
 
 	rw_pool_lock(pool);
+	for (struct rw_borrowed_slot *slot = conn->keys.borrowed;
+	     slot < conn->keys.borrowed + RW_BORROWED_SLOTS; slot++) {
+		slot->conn = conn;
+		rw_list_init(&slot->wanted);
+		rw_list_init(&slot->settled);
+		pthread_mutex_init(&slot->lock, NULL);
+	}
+	rw_list_init(&conn->keys.mrs);
 	conn->keys.offered_slots = conn->members;
 	rw_list_init(&conn->use.busy_node);
 	rw_list_init(&conn->use.woken_node);
@@ -113,7 +120,10 @@ static RW_LOOP_LOCKED RW_UNCHECKED_LOCKING void destroy(struct rw_conn *conn)
 	rw_block_free(&conn->ring.block);
 	rw_peer_release(conn->peer);
 	rw_pool_release(conn->pool);
-	pthread_mutex_destroy(&conn->keys.lock);
+	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++) {
+		pthread_mutex_destroy(&conn->keys.borrowed[i].lock);
+		free(conn->keys.borrowed[i].denial);
+	}
 	if (conn->violation != &no_memory)
 		free(conn->violation);
 	free(conn->unlogged);
@@ -143,6 +153,11 @@ void rw_conn_tell(struct rw_conn *conn, const struct rw_path *path, struct rw_me
 		message->slot = path->slot;
 	}
 	rw_message_send(conn->peer->link, message);
+}
+
+void rw_path_tell(const struct rw_path *path, unsigned type)
+{
+	rw_conn_tell(path->conn, path, &(struct rw_message){ .type = (uint8_t)type });
 }
 
 void rw_conn_drain_cqs(struct rw_conn *conn)
@@ -202,8 +217,7 @@ void rw_conn_establish(struct rw_conn *conn)
 	step(conn, ESTABLISH, NCCL_SUCCESS);
 }
 
-static RW_LOOP_LOCKED void log_failure(const struct rw_conn *conn, struct rw_cause cause,
-				       const char *text)
+void rw_conn_warn(const struct rw_conn *conn, struct rw_cause cause, const char *text)
 {
 	bool sends = rw_conn_sends(conn);
 
@@ -220,7 +234,7 @@ static RW_LOOP_LOCKED void log_when_it_matters(struct rw_conn *conn, struct rw_c
 	if (conn->unlogged)
 		*conn->unlogged = (struct rw_failure){ cause, *why };
 	else
-		log_failure(conn, cause, why->text);
+		rw_conn_warn(conn, cause, why->text);
 }
 
 static RW_LOOP_LOCKED void forget_unlogged(struct rw_conn *conn)
@@ -246,7 +260,7 @@ void rw_conn_fail(struct rw_conn *conn, nccl_result_t error, struct rw_cause cau
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	log_failure(conn, cause, text);
+	rw_conn_warn(conn, cause, text);
 	forget_unlogged(conn);
 
 	rw_why_write(&message.trouble.why, "%.470s", text);
@@ -271,7 +285,7 @@ void rw_conn_violated(struct rw_conn *conn, struct rw_cause cause, const char *f
 		va_end(args);
 	}
 	conn->violation = failure ? failure : &no_memory;
-	conn->error = NCCL_SYSTEM_ERROR;
+	conn->error = cause.kind == RW_CAUSE_OVERSIZE ? NCCL_INVALID_USAGE : NCCL_SYSTEM_ERROR;
 	conn->ops->paths_changed(conn);
 	rw_conn_set_slow_path(conn, true);
 	rw_conn_wake(conn);
@@ -286,15 +300,26 @@ void rw_conn_report_violation(struct rw_conn *conn)
 }
 
 /* The caller may exit on seeing the error, so the log and the peer come first. */
-nccl_result_t rw_conn_error(struct rw_conn *conn)
+static void settle_error(struct rw_conn *conn)
 {
 	rw_loop_lock();
 	rw_conn_report_violation(conn);
 	if (conn->unlogged)
-		log_failure(conn, conn->unlogged->cause, conn->unlogged->why.text);
+		rw_conn_warn(conn, conn->unlogged->cause, conn->unlogged->why.text);
 	forget_unlogged(conn);
+	if (!conn->error_due)
+		conn->error_due = rw_now() + conn->error_delay;
 	rw_loop_unlock();
-	return conn->error;
+}
+
+/* NCCL will not shrink a communicator that has had an error, and its own NIC would still be
+ * retrying. */
+nccl_result_t rw_conn_error(struct rw_conn *conn)
+{
+	if (!conn->error_due || conn->violation)
+		settle_error(conn);
+	return rw_conn_in(conn, RW_CONN_LEFT) && rw_now() < conn->error_due ? NCCL_SUCCESS
+									    : conn->error;
 }
 
 static RW_LOOP_LOCKED RW_POOL_LOCKED bool awaits_last_chunks(const struct rw_conn *conn)
@@ -322,13 +347,18 @@ static RW_LOOP_LOCKED void linger(struct rw_timer *timer)
 		step(conn, LAST_CHUNKS_IN, NCCL_REMOTE_ERROR);
 }
 
-void rw_conn_peer_left(struct rw_conn *conn, struct rw_cause cause, const struct rw_why *why)
+void rw_conn_peer_left(struct rw_conn *conn, struct rw_cause cause, const struct rw_why *why,
+		       uint64_t delay)
 {
 	uint64_t wait = rw_conn_in(conn, RW_CONN_ESTABLISHED) ? LINGER_TIME : 0;
+	struct rw_why line = *why;
 
 	if (!expects(conn, PEER_LEFT))
 		return;
-	log_when_it_matters(conn, cause, why);
+	conn->error_delay = delay;
+	if (delay)
+		rw_explain_delay(&line);
+	log_when_it_matters(conn, cause, &line);
 	step(conn, PEER_LEFT, NCCL_SUCCESS);
 	conn->timer.expired = linger;
 	rw_timer_set(&conn->timer, conn->entered_at + wait);

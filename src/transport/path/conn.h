@@ -29,7 +29,7 @@ enum rw_conn_state {
 	RW_CONN_OPENING = 1 << 1,    /* until the sender has a path, and the receiver TAKEN */
 	RW_CONN_ESTABLISHED = 1 << 2,
 	RW_CONN_LINGERING = 1 << 3, /* the peer has left, and its last chunks may yet arrive */
-	RW_CONN_LEFT = 1 << 4,      /* an error only for a request that is open, or comes later */
+	RW_CONN_LEFT = 1 << 4, /* an error, in time, for a request that is open or comes later */
 	RW_CONN_FAILED = 1 << 5,
 	RW_CONN_STOPPED =
 		1 << 6,          /* open requests will never be tested; their handles may be gone */
@@ -74,8 +74,11 @@ struct rw_conn_ops {
 	void (*arrived)(struct rw_path *path, const struct rw_completion *completion);
 	void (*acknowledged)(struct rw_path *path, enum rw_wr_kind kind);
 
-	/* Receiver: the rkeys of what is open, on the path's borrowed port. False: it may not be.
-	 */
+	/* Asks for keys in that borrowed slot for all that is open. Returns the worst
+	 * rw_loan_state. */
+	unsigned (*want_keys)(struct rw_conn *conn, unsigned borrowed);
+
+	/* Receiver: those rkeys, for the path's port. False: it may not be used. */
 	bool (*grant_keys)(const struct rw_path *path, struct rw_early_keys *early);
 
 	/* Whether the path's next chunk is, or may be, GPU memory. */
@@ -133,21 +136,30 @@ struct rw_resend_queue {
 	unsigned end;
 };
 
+/* loan.c */
 struct rw_borrowed_slot {
-	struct rw_port *port; /* set with the loop's lock and the pool's */
-	unsigned users RW_LOOP_GUARDED;
-	struct rw_port *_Atomic registering_on; /* new buffers need keys there */
-	bool offered RW_POOL_GUARDED;           /* new offers carry rkeys for it */
+	struct rw_conn *conn;
+	struct rw_port *port; /* NULL: it is free. Set with the loop's lock and the pool's */
+	bool returning;       /* likewise */
+	unsigned users RW_LOOP_GUARDED;        /* paths */
+	bool offered RW_POOL_GUARDED;          /* keys.c: new offers carry rkeys for it */
+	struct rw_list wanted RW_POOL_GUARDED; /* loans */
+	struct rw_list settled RW_POOL_GUARDED;
+	struct rw_why *denial RW_POOL_GUARDED; /* of the first that was denied; may be NULL */
+
+	/* Its job. The lock is held across each buffer's verbs. */
+	bool working RW_LOOP_GUARDED;
+	struct rw_work work;
+	struct rw_port_status status;
+	pthread_mutex_t lock;
 };
 
 /* keys.c */
 struct rw_conn_keys {
 	uint8_t offered_slots RW_POOL_GUARDED; /* rkeys for each buffer in a new offer */
 	struct rw_borrowed_slot borrowed[RW_BORROWED_SLOTS];
-
-	pthread_mutex_t lock; /* of the rest; held across registrations on a borrowed port */
-	struct rw_list mrs;
-	bool has_gpu_memory;
+	struct rw_list mrs RW_POOL_GUARDED;
+	atomic_bool has_gpu_memory;
 };
 
 /* close.c */
@@ -172,6 +184,9 @@ struct rw_conn {
 	struct rw_conn_use use RW_POOL_GUARDED;
 	struct rw_failure *_Atomic violation;        /* found by the data path */
 	struct rw_failure *unlogged RW_LOOP_GUARDED; /* it matters only if a call runs into it */
+	uint64_t error_delay RW_LOOP_GUARDED; /* once it is LEFT, from the first call that it fails
+					       */
+	_Atomic uint64_t error_due;           /* 0 until then */
 	uint64_t entered_at RW_LOOP_GUARDED;
 	unsigned refs RW_LOOP_GUARDED;
 	struct rw_timer timer; /* the state's */
@@ -184,6 +199,7 @@ struct rw_conn {
 	struct rw_schedule schedule RW_POOL_GUARDED;
 	struct rw_conn_keys keys;
 	struct rw_conn_closing closing;
+
 	struct rw_conn_notes *notes RW_LOOP_GUARDED; /* the observer's */
 
 	/* path.c */
@@ -243,6 +259,9 @@ RW_LOOP_LOCKED struct rw_conn *rw_conn_find(const struct rw_peer *peer, uint64_t
 RW_LOOP_LOCKED void rw_conn_tell(struct rw_conn *conn, const struct rw_path *path,
 				 struct rw_message *message);
 
+/* The same for a message that has no body. */
+RW_LOOP_LOCKED void rw_path_tell(const struct rw_path *path, unsigned type);
+
 /* Empties each of its CQs. */
 RW_POOL_LOCKED void rw_conn_drain_cqs(struct rw_conn *conn);
 
@@ -275,8 +294,13 @@ RW_COLD RW_POOL_LOCKED RW_PRINTF(3, 4) void rw_conn_violated(struct rw_conn *con
 							     const char *format, ...);
 RW_LOOP_LOCKED void rw_conn_report_violation(struct rw_conn *conn);
 
+/* delay: how long a request waits for its error. */
 RW_LOOP_LOCKED void rw_conn_peer_left(struct rw_conn *conn, struct rw_cause cause,
-				      const struct rw_why *why);
+				      const struct rw_why *why, uint64_t delay);
+
+/* Logs, unless another connection with the peer has just said the same. */
+RW_COLD RW_LOOP_LOCKED void rw_conn_warn(const struct rw_conn *conn, struct rw_cause cause,
+					 const char *text);
 
 /* Tells the peer, and posts nothing more. why is logged if it is used again; it may be NULL. */
 RW_LOOP_LOCKED void rw_conn_abandon(struct rw_conn *conn, const struct rw_why *why);
@@ -284,7 +308,7 @@ RW_LOOP_LOCKED void rw_conn_abandon(struct rw_conn *conn, const struct rw_why *w
 /* Takes an abandoned connection out of every list and table. */
 RW_LOOP_LOCKED void rw_conn_unlist(struct rw_conn *conn);
 
-/* With no lock. Its error, which is logged now if nobody has yet. */
+/* With no lock. Its error, which is logged now if nobody has yet. Success while that is delayed. */
 RW_COLD nccl_result_t rw_conn_error(struct rw_conn *conn);
 
 #endif

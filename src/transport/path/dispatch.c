@@ -5,6 +5,7 @@
 #include "transport/path/close.h"
 #include "transport/path/fence.h"
 #include "transport/path/handshake.h"
+#include "transport/path/lifeline.h"
 #include "transport/path/observer.h"
 #include "transport/path/ports.h"
 
@@ -16,14 +17,9 @@ static RW_LOOP_LOCKED void on_taken(struct rw_conn *conn, const struct rw_messag
 	rw_conn_establish(conn);
 }
 
-static RW_LOOP_LOCKED void on_fail(struct rw_conn *conn, const struct rw_message *message)
+static RW_LOOP_LOCKED void on_offered(struct rw_conn *conn, const struct rw_message *message)
 {
-	struct rw_cause cause = message->trouble.cause;
-	struct rw_why why;
-
-	cause.at_peer = true;
-	rw_why_write(&why, "the peer gave up: %s", message->trouble.why.text);
-	rw_conn_peer_left(conn, cause, &why);
+	rw_observer->offered(conn, message->chunks);
 }
 
 static RW_LOOP_LOCKED void on_refused(struct rw_path *path, const struct rw_message *message)
@@ -40,7 +36,7 @@ static RW_LOOP_LOCKED void on_suspect(struct rw_path *path, const struct rw_mess
 static RW_LOOP_LOCKED void on_query(struct rw_path *path, const struct rw_message *message)
 {
 	(void)message;
-	rw_conn_tell(path->conn, path, &(struct rw_message){ .type = RW_MSG_ANSWER });
+	rw_path_tell(path, RW_MSG_ANSWER);
 }
 
 static RW_LOOP_LOCKED void on_answer(struct rw_path *path, const struct rw_message *message)
@@ -71,7 +67,8 @@ static const struct handler {
 	[RW_MSG_FENCE] = { RW_RECEIVER, .event = RW_EV_FENCE },
 	[RW_MSG_COUNT] = { RW_SENDER, .event = RW_EV_COUNT },
 	[RW_MSG_CLOSE] = { RW_SENDER | RW_RECEIVER, .of_conn = rw_conn_on_close },
-	[RW_MSG_FAIL] = { RW_SENDER | RW_RECEIVER, .of_conn = on_fail },
+	[RW_MSG_FAIL] = { RW_SENDER | RW_RECEIVER, .of_conn = rw_conn_on_fail },
+	[RW_MSG_OFFERED] = { RW_SENDER, .of_conn = on_offered },
 };
 
 /* The sender was closed before it learnt whom to tell. */
@@ -111,14 +108,19 @@ static RW_LOOP_LOCKED void deliver(struct rw_link *link, const struct rw_message
 		rw_path_hear(path, handler->event, message);
 }
 
+/* A connection that is established goes on for as long as its QPs answer. */
 static RW_LOOP_LOCKED void link_lost(struct rw_link *link, const struct rw_why *why)
 {
 	struct rw_peer *peer = rw_link_user(link);
 
 	if (!peer)
 		return;
-	rw_list_for_each(node, &peer->conns)
-		rw_conn_peer_left(rw_conn_of_peer_node(node), RW_CAUSE(PEER_GONE), why);
+	rw_list_for_each(node, &peer->conns) {
+		struct rw_conn *conn = rw_conn_of_peer_node(node);
+
+		if (rw_conn_in(conn, RW_CONNS_NEW))
+			rw_conn_peer_left(conn, RW_CAUSE(PEER_GONE), why, 0);
+	}
 }
 
 static RW_LOOP_LOCKED void not_understood(struct rw_peer *peer)
@@ -141,6 +143,8 @@ static RW_LOOP_LOCKED void message_came(struct rw_link *link, const uint8_t *dat
 			not_understood(peer);
 	} else if (message.type == RW_MSG_CONNECT) {
 		connect_handler(link, &message);
+	} else if (message.type >= RW_MSG_LINE_OPEN) {
+		rw_lifeline_hear(link, peer, &message);
 	} else if (message.type != RW_MSG_PORT) {
 		deliver(link, &message);
 	} else if (peer) {

@@ -7,17 +7,24 @@
 #include "transport/path/ports.h"
 #include "transport/path/running_time.h"
 #include "transport/path/window.h"
+#include "transport/queue/cq.h"
 
-#define STOP_RETRIES 3
-#define FIRST_STOP_PAUSE_US 20000U
+#define FIRST_RETRY_PAUSE_US 20000U
+#define LONGEST_RETRY_PAUSE_US 640000U
 
-/* How long completions are awaited from a NIC or a CQ that has reported its own failure. */
-#define BROKEN_DRAIN_TIME (500 * RW_MSEC)
+/* An ACK can overtake the receiver's completion, though by far less than this. */
+#define CATCH_UP_TIME (500 * RW_MSEC)
+
+/* How long receives have to come back, before the QP is reset. */
+#define DRAIN_TIME (20 * RW_MSEC)
+
+/* A NIC that has died takes no commands. It is taken to write nothing after this. */
+#define DEAD_DRAIN_TIME (500 * RW_MSEC)
 
 void rw_fence_ask(struct rw_path *path)
 {
 	if (!path->fence.asked)
-		rw_conn_tell(path->conn, path, &(struct rw_message){ .type = RW_MSG_QUERY });
+		rw_path_tell(path, RW_MSG_QUERY);
 	path->fence.asked = true;
 }
 
@@ -29,11 +36,16 @@ void rw_fence_answered(struct rw_path *path)
 void rw_fence_complain(struct rw_path *path, bool qp_failed, const struct rw_why *why)
 {
 	struct rw_message message = { .type = RW_MSG_SUSPECT,
-				      .trouble = { .hard = qp_failed, .why = *why } };
+				      .trouble = { qp_failed, path->cause, *why } };
 
 	rw_local_port_refresh(path->spec.port->index);
 	rw_link_doubt(path->conn->peer->link);
 	rw_conn_tell(path->conn, path, &message);
+}
+
+void rw_fence_tell_of_offers(struct rw_conn *conn, uint32_t until)
+{
+	rw_conn_tell(conn, NULL, &(struct rw_message){ .type = RW_MSG_OFFERED, .chunks = until });
 }
 
 void rw_fence_report_error(struct rw_path *path)
@@ -56,6 +68,7 @@ static RW_LOOP_LOCKED void poll_path(struct rw_path *path)
 void rw_fence_take_count(struct rw_path *path, const struct rw_message *message)
 {
 	rw_fence_expect(path, message->chunks);
+	path->fence.peer_completed = message->completed;
 	if (rw_conn_sends(path->conn))
 		poll_path(path);
 }
@@ -70,43 +83,69 @@ enum rw_path_event rw_fence_prepare(struct rw_path *path)
 	return RW_EV_NONE;
 }
 
+enum rw_path_event rw_fence_begin_wait(struct rw_path *path)
+{
+	path->fence.since = rw_running_time();
+	path->retry_pause_us = 0;
+	return RW_EV_NONE;
+}
+
+static RW_LOOP_LOCKED uint64_t waited(const struct rw_path *path)
+{
+	return rw_running_time() - path->fence.since;
+}
+
+/* If it waits in vain, the count is too low, and the sender says so. */
+enum rw_path_event rw_fence_catch_up(struct rw_path *path)
+{
+	bool behind;
+
+	poll_path(path);
+	rw_pool_lock(path->conn->pool);
+	behind = rw_before(path->window.arrived, path->fence.peer_completed);
+	rw_pool_unlock(path->conn->pool);
+	return behind && waited(path) < CATCH_UP_TIME ? RW_EV_NONE : RW_EV_DONE;
+}
+
 enum rw_path_event rw_fence_stop_qp(struct rw_path *path)
 {
-	for (unsigned retries = 0;; retries++) {
-		int err = rw_qp_stop(&path->queue.qp);
+	struct rw_qp *qp = &path->queue.qp;
+	int err;
 
-		if (!err || path->spec.port->nic->dead)
-			return RW_EV_DONE;
-		if (retries == STOP_RETRIES) {
-			rw_why_write(&path->why, "%s", rw_errno_text(err));
-			return RW_EV_FAILED;
-		}
-		usleep(FIRST_STOP_PAUSE_US << retries);
-	}
+	if (path->retry_pause_us)
+		usleep(path->retry_pause_us);
+	err = rw_path_in(path, RW_PATH_RESETTING) ? rw_qp_reset(qp) : rw_qp_stop(qp);
+	if (!err || path->spec.port->nic->dead)
+		return RW_EV_DONE;
+	rw_why_write(&path->why, "%s", rw_errno_text(err));
+	return RW_EV_FAILED;
 }
 
-void rw_fence_give_up(struct rw_path *path)
+void rw_fence_try_again(struct rw_path *path)
 {
-	rw_conn_fail(path->conn, NCCL_SYSTEM_ERROR, RW_CAUSE(QP_UNSTOPPABLE),
-		     "cannot stop QP %u on %s (%s), so nothing can safely be sent again. Check "
-		     "dmesg for NIC errors, and restart the job.",
-		     path->queue.qp.address.qpn, path->spec.port->name, path->why.text);
+	if (!path->retry_pause_us)
+		path->fence.since = rw_running_time();
+	path->retry_pause_us = RW_MIN(RW_MAX(2 * path->retry_pause_us, FIRST_RETRY_PAUSE_US),
+				      LONGEST_RETRY_PAUSE_US);
+	if (waited(path) > rw_grace())
+		rw_conn_fail(
+			path->conn, NCCL_SYSTEM_ERROR, RW_CAUSE(QP_UNSTOPPABLE),
+			"cannot stop QP %u on %s (%s), so nothing can safely be sent again. Check "
+			"dmesg for NIC errors, and restart the job.",
+			path->queue.qp.address.qpn, path->spec.port->name, path->why.text);
 }
 
+/* No chunk may be called done from now on, as the receiver need not count any but these. */
 enum rw_path_event rw_fence_send_fence(struct rw_path *path)
 {
 	struct rw_message message = { .type = RW_MSG_FENCE };
 
 	rw_pool_lock(path->conn->pool);
+	rw_window_settle(path, path->window.completed);
 	message.chunks = path->window.posted;
+	message.completed = path->window.completed;
 	rw_pool_unlock(path->conn->pool);
 	rw_conn_tell(path->conn, path, &message);
-	return RW_EV_NONE;
-}
-
-enum rw_path_event rw_fence_begin_drain(struct rw_path *path)
-{
-	path->fence.draining_since = rw_running_time();
 	return RW_EV_NONE;
 }
 
@@ -123,32 +162,26 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool drained(const struct rw_path *path)
 enum rw_path_event rw_fence_drain(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
-	uint64_t waited = rw_running_time() - path->fence.draining_since;
-	bool dead = path->spec.port->nic->dead, done;
+	bool done;
 
 	rw_pool_lock(conn->pool);
 	rw_cq_drain(conn->pool, path->queue.cq);
 	done = drained(path);
 	rw_pool_unlock(conn->pool);
-
 	if (done)
 		return RW_EV_DONE;
-	if (waited >= (dead || path->queue.cq->broken ? BROKEN_DRAIN_TIME : rw_grace()))
-		rw_conn_fail(conn, NCCL_SYSTEM_ERROR,
-			     (struct rw_cause){ RW_CAUSE_COUNT_UNKNOWN, dead, false },
-			     "cannot tell which chunks arrived on %s: %s. Check dmesg for NIC "
-			     "errors, and restart the job.",
-			     path->spec.port->name,
-			     dead ? "it raised IBV_EVENT_DEVICE_FATAL"
-				  : "its receives were never flushed");
-	return RW_EV_NONE;
+	if (path->spec.port->nic->dead)
+		return waited(path) < DEAD_DRAIN_TIME ? RW_EV_NONE : RW_EV_DONE;
+	return waited(path) < DRAIN_TIME ? RW_EV_NONE : RW_EV_FAILED;
 }
 
+/* A chunk that landed uncounted belongs to a receive that is still open, and lands there again. */
 void rw_fence_send_count(struct rw_path *path)
 {
 	struct rw_message message = { .type = RW_MSG_COUNT };
 
 	rw_pool_lock(path->conn->pool);
+	rw_queue_mute(path->conn->pool, &path->queue);
 	message.chunks = path->window.arrived;
 	rw_pool_unlock(path->conn->pool);
 	rw_conn_tell(path->conn, path, &message);
@@ -156,7 +189,7 @@ void rw_fence_send_count(struct rw_path *path)
 
 static RW_POOL_LOCKED int apply_count(struct rw_path *path, uint32_t arrived)
 {
-	if (!rw_status_is_outage(path->window.fault.status))
+	if (!rw_path_may_recover(path, path->window.fault.status))
 		return -EACCES;
 	if (rw_before(arrived, path->window.completed) || rw_before(path->window.posted, arrived))
 		return -ERANGE;
@@ -164,7 +197,7 @@ static RW_POOL_LOCKED int apply_count(struct rw_path *path, uint32_t arrived)
 	return rw_window_take_back(path);
 }
 
-/* The fence may have brought out an access error. That is not retried: recovery reports it. */
+/* The fence may have brought out an access error. If that is fatal, recovery reports it. */
 enum rw_path_event rw_fence_resend(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
@@ -183,7 +216,7 @@ enum rw_path_event rw_fence_resend(struct rw_path *path)
 			"%u. Check dmesg on both hosts for NIC errors, and restart the job.",
 			path->spec.port->name, completed, path->ends.remote_name,
 			path->fence.peer_count);
-	else if (err == -ENOMEM)
+	else if (err == -ENOMEM && waited(path) > rw_grace())
 		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, RW_CAUSE(NO_MEMORY), RW_NO_MEMORY);
 	return err ? RW_EV_NONE : RW_EV_DONE;
 }

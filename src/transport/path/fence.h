@@ -2,8 +2,10 @@
  * Retiring a path that has carried data: fence, then count, then resend.
  *
  * The sender puts its QP in the error state, so that no more offers land through it. The receiver
- * does the same, so that no more data does, and waits until every receive has come back. RC
- * completes in order, so the number that succeeded says exactly which chunks to send again.
+ * polls every chunk that the sender has called done, does the same, so that no more data lands, and
+ * waits until its receives have come back. Some drivers never give them back, and then it resets
+ * the QP. RC completes in order, so the number that it has taken says exactly which chunks to send
+ * again.
  *
  * path.c says when each step runs. Those that return an event raise it.
  */
@@ -19,6 +21,7 @@ RW_LOOP_LOCKED void rw_fence_answered(struct rw_path *path);
 /* At the receiver, which cannot fence by itself. */
 RW_LOOP_LOCKED void rw_fence_complain(struct rw_path *path, bool qp_failed,
 				      const struct rw_why *why);
+RW_LOOP_LOCKED void rw_fence_tell_of_offers(struct rw_conn *conn, uint32_t until);
 
 /* On FENCE and COUNT; and at the receiver on CLOSE, which has the sender's count too. */
 RW_LOOP_LOCKED void rw_fence_take_count(struct rw_path *path, const struct rw_message *message);
@@ -27,18 +30,19 @@ RW_LOOP_LOCKED void rw_fence_expect(struct rw_path *path, uint32_t chunks);
 /* On entering a state. */
 RW_LOOP_LOCKED enum rw_path_event rw_fence_prepare(struct rw_path *path);
 RW_LOOP_LOCKED enum rw_path_event rw_fence_send_fence(struct rw_path *path);
-RW_LOOP_LOCKED enum rw_path_event rw_fence_begin_drain(struct rw_path *path);
-RW_LOOP_LOCKED enum rw_path_event rw_fence_resend(struct rw_path *path);
+RW_LOOP_LOCKED enum rw_path_event rw_fence_begin_wait(struct rw_path *path);
 
 /* Again and again while it lasts. */
+RW_LOOP_LOCKED enum rw_path_event rw_fence_catch_up(struct rw_path *path);
 RW_LOOP_LOCKED enum rw_path_event rw_fence_drain(struct rw_path *path);
+RW_LOOP_LOCKED enum rw_path_event rw_fence_resend(struct rw_path *path);
 
 /* On a worker, with no lock. */
 enum rw_path_event rw_fence_stop_qp(struct rw_path *path);
 
 /* On a transition. */
 RW_LOOP_LOCKED void rw_fence_report_error(struct rw_path *path);
-RW_LOOP_LOCKED void rw_fence_give_up(struct rw_path *path);
+RW_LOOP_LOCKED void rw_fence_try_again(struct rw_path *path);
 RW_LOOP_LOCKED void rw_fence_send_count(struct rw_path *path);
 
 #endif

@@ -2,72 +2,13 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "transport/path/peer.h"
 #include "transport/path/scheduler.h"
 
-static uint32_t key_for(const struct rw_conn *conn, struct rw_keys keys)
-{
-	return rw_conn_sends(conn) ? keys.local : keys.remote;
-}
-
-/* Without cudart the home port stands for the GPU, since NCCL chose it for being near. */
-static enum rw_distance distance_of(const struct rw_conn *conn, const struct rw_mr *mr,
-				    const struct rw_port *port)
-{
-	rw_pci_id gpu = mr->on_gpu ? rw_region_gpu(mr->region) : RW_PCI_UNKNOWN;
-	enum rw_distance distance = RW_DISTANCE_UNKNOWN;
-
-	if (!mr->on_gpu && rw_settings.borrow != RW_BORROW_SWITCH)
-		return distance; /* it does not matter */
-	rw_topology_load();
-	if (gpu != RW_PCI_UNKNOWN)
-		distance = rw_gpu_distance(port, gpu);
-	return distance != RW_DISTANCE_UNKNOWN ? distance
-					       : rw_port_distance(port, conn->device->ports[0]);
-}
-
-static int check_distance(const struct rw_mr *mr, enum rw_distance distance, struct rw_why *why)
-{
-	if (rw_settings.borrow == RW_BORROW_NONE)
-		return rw_explain(why, -EPERM, "NCCL_RAILWEAVE_BORROW is none.");
-	if (rw_settings.borrow == RW_BORROW_ANY ||
-	    (rw_settings.borrow == RW_BORROW_NUMA && !mr->on_gpu))
-		return 0;
-	if (distance == RW_DISTANCE_UNKNOWN)
-		return rw_explain(why, -EPERM,
-				  "its PCI distance is unknown. Install hwloc, or set "
-				  "NCCL_RAILWEAVE_BORROW=any.");
-	if (rw_settings.borrow == RW_BORROW_SWITCH && distance > RW_DISTANCE_SWITCH)
-		return rw_explain(why, -EPERM,
-				  "it is across a PCIe host bridge. NCCL_RAILWEAVE_BORROW=numa "
-				  "would allow that.");
-	if (distance > RW_DISTANCE_NUMA)
-		return rw_explain(why, -EPERM,
-				  "it is not on the GPU's NUMA node. NCCL_RAILWEAVE_BORROW=any "
-				  "would allow that.");
-	return 0;
-}
-
-/* NCCL chose its protocols for the home port's PCIe route, so elsewhere order must be strict. */
-static int fit(struct rw_conn *conn, struct rw_mr *mr, unsigned borrowed, struct rw_port *port,
-	       struct rw_why *why)
-{
-	enum rw_distance distance = distance_of(conn, mr, port);
-	struct rw_keys keys = { 0 };
-	int err = check_distance(mr, distance, why);
-
-	if (!err)
-		err = rw_region_keys(mr->region, port, mr->on_gpu, &keys, why);
-
-	rw_pool_lock(conn->pool);
-	if (!err)
-		mr->keys[conn->members + borrowed] = key_for(conn, keys);
-	mr->denied[borrowed] = err;
-	mr->far[borrowed] = mr->on_gpu && distance > RW_DISTANCE_SWITCH;
-	rw_pool_unlock(conn->pool);
-	return err;
-}
+#define RECALL_PAUSE_US 20000U
+#define LONGEST_RECALL (RW_USUAL_GRACE_SECONDS * RW_SEC)
 
 static int get_member_keys(const struct rw_conn *conn, struct rw_mr *mr, struct rw_why *why)
 {
@@ -78,7 +19,7 @@ static int get_member_keys(const struct rw_conn *conn, struct rw_mr *mr, struct 
 
 		if (err && rw_nic_responds(port->nic)) /* it may die before its event is read */
 			return err;
-		mr->keys[slot] = key_for(conn, keys);
+		mr->keys[slot] = rw_key_for(conn, keys);
 	}
 	return 0;
 }
@@ -99,6 +40,11 @@ static int make_mr(const struct rw_conn *conn, const struct rw_buffer *buffer, s
 		goto put_region;
 
 	mr->on_gpu = rw_region_on_gpu(mr->region);
+	mr->data = buffer->size ? buffer->data : NULL;
+	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++) {
+		mr->loans[i].state = RW_LOAN_NONE;
+		rw_list_init(&mr->loans[i].node);
+	}
 	*out = mr;
 	return 0;
 
@@ -109,30 +55,32 @@ free_mr:
 	return err;
 }
 
-/* If it does not fit a borrowed port, the paths there are replaced when it is first used. */
+/* Keys on borrowed ports must not take the room that NCCL's own transport would have had. */
+static int make_mr_in_room(const struct rw_conn *conn, const struct rw_buffer *buffer,
+			   struct rw_mr **mr, struct rw_why *why)
+{
+	for (uint64_t until = rw_now() + LONGEST_RECALL;; usleep(RECALL_PAUSE_US)) {
+		unsigned mark = rw_loans_returned();
+		int err = make_mr(conn, buffer, mr, why);
+
+		if (err != -ENOMEM || rw_now() > until || !rw_loans_recall(mark))
+			return err;
+	}
+}
+
 int rw_keys_register(struct rw_conn *conn, const struct rw_buffer *buffer, struct rw_mr **mr,
 		     struct rw_why *why)
 {
-	struct rw_conn_keys *keys = &conn->keys;
-	int err = make_mr(conn, buffer, mr, why);
-	bool first_on_gpu;
+	int err = make_mr_in_room(conn, buffer, mr, why);
 
 	if (err)
 		return err;
-	pthread_mutex_lock(&keys->lock);
-	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++) {
-		struct rw_port *port = keys->borrowed[i].registering_on;
-
-		if (port)
-			fit(conn, *mr, i, port, why);
-	}
-	rw_list_append(&keys->mrs, &(*mr)->node);
-	first_on_gpu = (*mr)->on_gpu && !keys->has_gpu_memory;
-	keys->has_gpu_memory |= (*mr)->on_gpu;
-	pthread_mutex_unlock(&keys->lock);
+	rw_pool_lock(conn->pool);
+	rw_list_append(&conn->keys.mrs, &(*mr)->node);
+	rw_pool_unlock(conn->pool);
 
 	/* Borrowing will need distances, and an outage is no time to load them. */
-	if (first_on_gpu) {
+	if ((*mr)->on_gpu && !atomic_exchange(&conn->keys.has_gpu_memory, true)) {
 		rw_loop_lock();
 		rw_peers_want_distances();
 		rw_loop_unlock();
@@ -140,26 +88,28 @@ int rw_keys_register(struct rw_conn *conn, const struct rw_buffer *buffer, struc
 	return 0;
 }
 
-static void drop(struct rw_mr *mr)
+void rw_keys_deregister(struct rw_conn *conn, struct rw_mr *mr)
 {
+	rw_pool_lock(conn->pool);
+	rw_list_remove(&mr->node);
+	rw_pool_unlock(conn->pool);
+	rw_loans_end(conn, mr);
 	rw_region_put(mr->region);
 	free(mr);
 }
 
-void rw_keys_deregister(struct rw_conn *conn, struct rw_mr *mr)
-{
-	pthread_mutex_lock(&conn->keys.lock);
-	rw_list_remove(&mr->node);
-	pthread_mutex_unlock(&conn->keys.lock);
-	drop(mr);
-}
-
 void rw_keys_deregister_all(struct rw_conn *conn)
 {
-	pthread_mutex_lock(&conn->keys.lock);
-	for (struct rw_list *node; (node = rw_list_pop(&conn->keys.mrs));)
-		drop(rw_container_of(node, struct rw_mr, node));
-	pthread_mutex_unlock(&conn->keys.lock);
+	for (;;) {
+		struct rw_list *node;
+
+		rw_pool_lock(conn->pool);
+		node = rw_list_pop(&conn->keys.mrs);
+		rw_pool_unlock(conn->pool);
+		if (!node)
+			return;
+		rw_keys_deregister(conn, rw_container_of(node, struct rw_mr, node));
+	}
 }
 
 static void set_local_slot(struct rw_path *path, unsigned slot)
@@ -181,20 +131,8 @@ void rw_keys_add_path(struct rw_path *path)
 	for (uint8_t i = conn->terms.remote_members; i--;)
 		if (conn->terms.remote_ports[i] == path->spec.remote_port)
 			path->keys.remote = i;
-}
-
-/* A slot keeps its port while data that came through it is still to be flushed. */
-static RW_LOOP_LOCKED RW_POOL_LOCKED int find_slot(struct rw_conn *conn, const struct rw_port *port)
-{
-	unsigned unflushed = (unsigned)conn->ops->workload(conn).key_slots >> conn->members;
-
-	for (int i = 0; i < RW_BORROWED_SLOTS; i++)
-		if (conn->keys.borrowed[i].port == port)
-			return i;
-	for (int i = 0; i < RW_BORROWED_SLOTS; i++)
-		if (!conn->keys.borrowed[i].users && !(unflushed >> i & 1))
-			return i;
-	return -1;
+	if (rw_conn_sends(conn))
+		path->spec.borrows = rw_path_borrows(path) || rw_path_peer_borrows(path);
 }
 
 bool rw_keys_reserve(struct rw_path *path)
@@ -203,10 +141,8 @@ bool rw_keys_reserve(struct rw_path *path)
 	int found;
 
 	rw_pool_lock(conn->pool);
-	found = find_slot(conn, path->spec.port);
+	found = rw_loan_take_slot(conn, path->spec.port);
 	if (found >= 0) {
-		conn->keys.borrowed[found].port = path->spec.port;
-		conn->keys.borrowed[found].users++;
 		set_local_slot(path, conn->members + (unsigned)found);
 		path->keys.reserved = true;
 	}
@@ -215,25 +151,6 @@ bool rw_keys_reserve(struct rw_path *path)
 		rw_why_write(&path->why, "%d other borrowed ports are still in use",
 			     RW_BORROWED_SLOTS);
 	return found >= 0;
-}
-
-int rw_keys_fill(struct rw_path *path)
-{
-	struct rw_conn *conn = path->conn;
-	struct rw_port *port = path->spec.port;
-	unsigned borrowed = path->keys.local - conn->members;
-	struct rw_why why;
-	int err = 0;
-
-	pthread_mutex_lock(&conn->keys.lock);
-	conn->keys.borrowed[borrowed].registering_on = port;
-	rw_list_for_each(node, &conn->keys.mrs) {
-		err = fit(conn, rw_container_of(node, struct rw_mr, node), borrowed, port, &why);
-		if (err)
-			break;
-	}
-	pthread_mutex_unlock(&conn->keys.lock);
-	return err ? rw_explain(&path->why, err, "%s: %s", port->name, why.text) : 0;
 }
 
 static RW_POOL_LOCKED void set_offered(struct rw_path *path, bool offered)
@@ -248,23 +165,41 @@ static RW_POOL_LOCKED void set_offered(struct rw_path *path, bool offered)
 	rw_schedule_refresh(conn);
 }
 
-void rw_keys_offer(struct rw_path *path)
+enum rw_loan_state rw_keys_check(struct rw_path *path)
 {
-	set_offered(path, true);
+	struct rw_conn *conn = path->conn;
+	unsigned borrowed = path->keys.local - conn->members;
+	const struct rw_why *denial;
+	enum rw_loan_state state;
+
+	rw_pool_lock(conn->pool);
+	state = conn->ops->want_keys(conn, borrowed);
+	denial = conn->keys.borrowed[borrowed].denial;
+	if (state == RW_LOAN_READY && !rw_conn_sends(conn))
+		set_offered(path, true);
+	rw_pool_unlock(conn->pool);
+	if (state == RW_LOAN_DENIED)
+		rw_why_write(&path->why, "%s: %s", path->spec.port->name,
+			     denial ? denial->text : RW_NO_MEMORY);
+	return state;
 }
 
-bool rw_keys_take_early(struct rw_path *path, const struct rw_message *keys)
+bool rw_keys_expect_early(struct rw_path *path)
 {
-	struct rw_early_keys *early = malloc(sizeof(*early));
+	struct rw_early_keys *early = calloc(1, sizeof(*early));
 
-	if (!early)
-		return false;
-	*early = keys->keys.early;
 	rw_pool_lock(path->conn->pool);
 	path->keys.early = early;
+	rw_pool_unlock(path->conn->pool);
+	return early;
+}
+
+void rw_keys_take_early(struct rw_path *path, const struct rw_message *keys)
+{
+	rw_pool_lock(path->conn->pool);
+	*path->keys.early = keys->keys.early;
 	path->keys.remote = (uint8_t)(path->conn->terms.remote_members + keys->keys.borrowed_slot);
 	rw_pool_unlock(path->conn->pool);
-	return true;
 }
 
 void rw_keys_forget_early(struct rw_path *path)
@@ -295,8 +230,8 @@ void rw_keys_remove_path(struct rw_path *path)
 			&conn->keys.borrowed[path->keys.local - conn->members];
 
 		if (!--slot->users) {
-			slot->registering_on = NULL;
 			set_offered(path, false);
+			rw_conn_wake(conn);
 		}
 	}
 	rw_pool_unlock(conn->pool);

@@ -1,21 +1,11 @@
 /*
  * A connection's buffers, and their keys on each port. The members of its device always have keys.
- * A borrowed port gets a key slot, and keys, when a path needs it.
+ * A borrowed port gets a key slot when a path needs it; see loan.h.
  */
 #ifndef RW_TRANSPORT_PATH_KEYS_H
 #define RW_TRANSPORT_PATH_KEYS_H
 
-#include "transport/path/conn.h"
-
-/* What regMr returns. The parts for borrowed ports change under the pool's lock. */
-struct rw_mr {
-	uint32_t keys[RW_KEY_SLOTS]; /* lkeys at the sender, rkeys at the receiver */
-	bool on_gpu;
-	bool denied[RW_BORROWED_SLOTS]; /* may not use that port */
-	bool far[RW_BORROWED_SLOTS];    /* a host bridge lies between that port and the GPU */
-	struct rw_region *region;
-	struct rw_list node;
-};
+#include "transport/path/loan.h"
 
 /* These are slow, and run with no lock. No NIC may still be using what is deregistered. */
 int rw_keys_register(struct rw_conn *conn, const struct rw_buffer *buffer, struct rw_mr **mr,
@@ -29,14 +19,15 @@ void rw_keys_add_path(struct rw_path *path);
 /* For a path on a borrowed port. False, with path->why: both slots are taken for now. */
 RW_LOOP_LOCKED bool rw_keys_reserve(struct rw_path *path);
 
-/* Slow, with no lock: registers every buffer there. path->why starts with the port's name. */
-int rw_keys_fill(struct rw_path *path);
+/*
+ * The worst rw_loan_state of the buffers that are in use. If that is DENIED, path->why starts with
+ * the port's name. If it is READY at the receiver, offers carry rkeys for the port from now on.
+ */
+RW_LOOP_LOCKED enum rw_loan_state rw_keys_check(struct rw_path *path);
 
-/* At the receiver: offers carry rkeys for the path's port from now on. */
-RW_POOL_LOCKED void rw_keys_offer(struct rw_path *path);
-
-/* At the sender, on KEYS. False: out of memory. */
-RW_LOOP_LOCKED bool rw_keys_take_early(struct rw_path *path, const struct rw_message *keys);
+/* At the sender: makes room for what KEYS brings, and takes it. False: out of memory. */
+RW_LOOP_LOCKED bool rw_keys_expect_early(struct rw_path *path);
+RW_LOOP_LOCKED void rw_keys_take_early(struct rw_path *path, const struct rw_message *keys);
 RW_POOL_LOCKED void rw_keys_forget_early(struct rw_path *path);
 
 /* The next chunk may use none of the usable paths, so they are to be replaced. */

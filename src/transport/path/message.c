@@ -57,9 +57,8 @@ static void code_accept(struct rw_wire *wire, struct rw_message *message)
 		rw_wire_upto(wire, &message->accept.ports[i], RW_MAX_PORTS - 1);
 }
 
-static void code_opened(struct rw_wire *wire, struct rw_message *message)
+static void code_qp(struct rw_wire *wire, struct rw_qp_address *qp)
 {
-	struct rw_qp_address *qp = &message->open.qp;
 
 	rw_wire_u32(wire, &qp->qpn);
 	rw_wire_u32(wire, &qp->psn);
@@ -73,6 +72,21 @@ static void code_opened(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_u32(wire, &qp->ece_vendor);
 	rw_wire_u32(wire, &qp->ece_options);
 	rw_wire_u32(wire, &qp->ece_mask);
+}
+
+static void code_line(struct rw_wire *wire, struct rw_message *message)
+{
+	rw_wire_u64(wire, &message->line.id);
+	code_qp(wire, &message->line.qp);
+	rw_wire_u64(wire, &message->line.address);
+	rw_wire_u32(wire, &message->line.key);
+	rw_wire_upto(wire, &message->line.port, RW_MAX_PORTS - 1);
+	code_gid(wire, &message->line.gid);
+}
+
+static void code_opened(struct rw_wire *wire, struct rw_message *message)
+{
+	code_qp(wire, &message->open.qp);
 	rw_wire_u64(wire, &message->open.address);
 	rw_wire_u32(wire, &message->open.key);
 	rw_wire_u32(wire, &message->open.probe_bytes);
@@ -84,6 +98,8 @@ static void code_open(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_upto(wire, &message->open.port, RW_MAX_PORTS - 1);
 	rw_wire_upto(wire, &message->open.connecting, RW_WORK_LIKELY_TO_BLOCK);
 	rw_wire_bytes(wire, message->open.gid, sizeof(message->open.gid));
+	rw_wire_bool(wire, &message->open.borrows);
+	rw_wire_upto(wire, &message->open.from_port, RW_MAX_PORTS - 1);
 	rw_wire_text(wire, message->open.port_name, sizeof(message->open.port_name));
 }
 
@@ -102,6 +118,7 @@ static void code_keys(struct rw_wire *wire, struct rw_message *message)
 static void code_chunks(struct rw_wire *wire, struct rw_message *message)
 {
 	rw_wire_u32(wire, &message->chunks);
+	rw_wire_u32(wire, &message->completed);
 }
 
 static void code_close(struct rw_wire *wire, struct rw_message *message)
@@ -122,12 +139,14 @@ static void code_trouble(struct rw_wire *wire, struct rw_message *message)
 }
 
 static void (*const bodies[RW_MSG_TYPES])(struct rw_wire *wire, struct rw_message *message) = {
-	[RW_MSG_PORT] = code_port,     [RW_MSG_CONNECT] = code_connect,
-	[RW_MSG_ACCEPT] = code_accept, [RW_MSG_OPEN] = code_open,
-	[RW_MSG_OPENED] = code_opened, [RW_MSG_REFUSED] = code_trouble,
-	[RW_MSG_KEYS] = code_keys,     [RW_MSG_SUSPECT] = code_trouble,
-	[RW_MSG_FENCE] = code_chunks,  [RW_MSG_COUNT] = code_chunks,
-	[RW_MSG_CLOSE] = code_close,   [RW_MSG_FAIL] = code_trouble,
+	[RW_MSG_PORT] = code_port,        [RW_MSG_CONNECT] = code_connect,
+	[RW_MSG_ACCEPT] = code_accept,    [RW_MSG_OPEN] = code_open,
+	[RW_MSG_OPENED] = code_opened,    [RW_MSG_REFUSED] = code_trouble,
+	[RW_MSG_KEYS] = code_keys,        [RW_MSG_SUSPECT] = code_trouble,
+	[RW_MSG_FENCE] = code_chunks,     [RW_MSG_COUNT] = code_chunks,
+	[RW_MSG_CLOSE] = code_close,      [RW_MSG_FAIL] = code_trouble,
+	[RW_MSG_OFFERED] = code_chunks,   [RW_MSG_LINE_OPEN] = code_line,
+	[RW_MSG_LINE_OPENED] = code_line, [RW_MSG_LINE_DROP] = code_line,
 };
 
 bool rw_message_code(struct rw_wire *wire, struct rw_message *message)

@@ -10,6 +10,9 @@
  *			<-	KEYS or REFUSED		only if the receiver borrows the port
  *	TAKEN		->				connect has returned it
  *			<-	SUSPECT
+ *			<-	OFFERED			offers may be held up
+ *	LINE_OPEN	->				once for a peer; see lifeline.h
+ *			<-	LINE_OPENED or LINE_DROP
  *	QUERY		->				is anyone there to count?
  *			<-	ANSWER
  *	FENCE		->
@@ -43,6 +46,10 @@ enum rw_message_type {
 	RW_MSG_CLOSE,
 	RW_MSG_FAIL,
 	RW_MSG_TAKEN,
+	RW_MSG_OFFERED,
+	RW_MSG_LINE_OPEN,
+	RW_MSG_LINE_OPENED,
+	RW_MSG_LINE_DROP,
 	RW_MSG_TYPES,
 };
 
@@ -87,21 +94,35 @@ struct rw_message {
 			uint32_t probe_bytes; /* OPEN: wanted. OPENED: the room at that target */
 			uint8_t port; /* the rest is for OPEN: the receiver's port and address */
 			uint8_t gid[16];
-			uint8_t connecting;                 /* enum rw_work_kind */
-			char port_name[RW_PORT_NAME_BYTES]; /* the sender's */
+			uint8_t connecting; /* enum rw_work_kind */
+			bool borrows;       /* at either end */
+			uint8_t from_port;  /* the sender's */
+			char port_name[RW_PORT_NAME_BYTES];
 		} open;
+		struct {
+			uint64_t id;
+			struct rw_qp_address qp;
+			uint64_t address; /* of its mailbox */
+			uint32_t key;
+			uint8_t port; /* LINE_OPEN: the receiver's port and address */
+			struct rw_gid gid;
+		} line;
 		struct {
 			uint8_t borrowed_slot;
 			struct rw_early_keys early;
 		} keys;
-		uint32_t chunks; /* FENCE: posted. COUNT: arrived */
+		struct {
+			uint32_t
+				chunks; /* FENCE: posted. COUNT: arrived. OFFERED: the next offer */
+			uint32_t completed; /* FENCE */
+		};
 		struct {
 			uint32_t paths[RW_MAX_PATHS];  /* ids, by slot */
 			uint32_t chunks[RW_MAX_PATHS]; /* that are known to have arrived */
 		} close;
 		struct {
 			bool hard; /* REFUSED: not the fabric's doing. SUSPECT: the QP failed */
-			struct rw_cause cause; /* FAIL, and a hard REFUSED */
+			struct rw_cause cause; /* FAIL, and if it is hard */
 			struct rw_why why;
 		} trouble;
 	};

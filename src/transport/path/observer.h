@@ -22,6 +22,12 @@ struct rw_observer {
 	void (*path_suspected)(struct rw_path *path, const struct rw_message *message);
 	void (*path_answered)(struct rw_path *path);
 
+	/* OFFERED has come: the receiver has offers before that one which may not have got through.
+	 */
+	void (*offered)(struct rw_conn *conn, uint32_t until);
+
+	void (*lifeline_laid)(struct rw_peer *peer);
+
 	void (*port_read)(struct rw_port *port, const struct rw_port_status *old);
 	void (*remote_port_read)(struct rw_peer *peer, unsigned index,
 				 const struct rw_port_status *old);

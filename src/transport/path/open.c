@@ -14,15 +14,14 @@
 _Static_assert(RW_CHUNK_BYTES + RW_SMALLEST_PIECE <= RW_LONG_SCRATCH_BYTES,
 	       "a probe can be as long as any chunk");
 
-static RW_LOOP_LOCKED void tell(struct rw_path *path, enum rw_message_type type)
-{
-	rw_conn_tell(path->conn, path, &(struct rw_message){ .type = (uint8_t)type });
-}
-
 /* Slow. The NIC may have died, and its event not have been read yet. */
-static enum rw_path_event no_resources(struct rw_path *path, int err)
+static enum rw_path_event no_resources(struct rw_path *path, int err, unsigned loans_returned)
 {
+	bool first = rw_conn_in(path->conn, RW_CONNS_NEW) && !path->spec.borrows;
+
 	path->cause = (struct rw_cause){ RW_CAUSE_NO_RESOURCES, (uint8_t)abs(err), false };
+	if (first && err == -ENOMEM && rw_loans_recall(loans_returned))
+		return RW_EV_FAILED;
 	return rw_nic_responds(path->spec.port->nic) ? RW_EV_NO_RESOURCES : RW_EV_FAILED;
 }
 
@@ -64,6 +63,7 @@ enum rw_path_event rw_open_create_qp(struct rw_path *path)
 		.gid = &path->ends.status.gids[path->spec.gid],
 		.remote_read = !sends,
 	};
+	unsigned mark = rw_loans_returned();
 	int err = rw_block_keys(&conn->ring.block, port, &path->ends.ring_keys, &path->why);
 
 	path->queue.completed = rw_window_completed;
@@ -71,7 +71,7 @@ enum rw_path_event rw_open_create_qp(struct rw_path *path)
 		err = find_scratch(path);
 	if (!err)
 		err = rw_queue_create(conn->pool, port, &spec, &path->queue, &path->why);
-	return err ? no_resources(path, err) : RW_EV_DONE;
+	return err ? no_resources(path, err, mark) : RW_EV_DONE;
 }
 
 static enum rw_path_event open_window(struct rw_path *path)
@@ -88,14 +88,14 @@ static enum rw_path_event open_window(struct rw_path *path)
 		return RW_EV_DONE;
 	rw_why_write(&path->why, "%s refuses receives (%s). Check dmesg for NIC errors.",
 		     path->spec.port->name, rw_errno_text(err));
-	return no_resources(path, err);
+	return no_resources(path, err, rw_loans_returned());
 }
 
 enum rw_path_event rw_open_connect_qp(struct rw_path *path)
 {
 	const struct rw_conn_terms *terms = &path->conn->terms;
 	struct rw_qp_route route = { terms->service_level, terms->traffic_class, 0,
-				     !rw_conn_sends(path->conn) };
+				     .responder = !rw_conn_sends(path->conn) };
 
 	if (route.responder && rw_settings.fifo_traffic_class >= 0)
 		route.traffic_class = (uint8_t)rw_settings.fifo_traffic_class;
@@ -111,12 +111,16 @@ enum rw_path_event rw_open_reserve_keys(struct rw_path *path)
 {
 	if (!rw_path_borrows(path))
 		return RW_EV_DONE;
-	return rw_keys_reserve(path) ? RW_EV_NONE : RW_EV_FAILED;
+	return rw_keys_reserve(path) ? rw_open_await_keys(path) : RW_EV_FAILED;
 }
 
-enum rw_path_event rw_open_register_keys(struct rw_path *path)
+enum rw_path_event rw_open_await_keys(struct rw_path *path)
 {
-	return rw_keys_fill(path) ? RW_EV_DENIED : RW_EV_DONE;
+	enum rw_loan_state state = rw_keys_check(path);
+
+	if (state == RW_LOAN_WANTED)
+		return RW_EV_NONE;
+	return state == RW_LOAN_READY ? RW_EV_DONE : RW_EV_DENIED;
 }
 
 /* The sender's. */
@@ -145,6 +149,8 @@ enum rw_path_event rw_open_announce(struct rw_path *path)
 	message.open.key = path->ends.ring_keys.remote;
 	message.open.probe_bytes = RW_MIN(path->spec.probe_bytes, path->ends.probe.length);
 	message.open.port = path->spec.remote_port;
+	message.open.borrows = path->spec.borrows;
+	message.open.from_port = (uint8_t)path->spec.port->index;
 	memcpy(message.open.gid, path->ends.remote.gid.raw, sizeof(message.open.gid));
 	memcpy(message.open.port_name, path->spec.port->name, sizeof(message.open.port_name));
 	rw_conn_tell(path->conn, path, &message);
@@ -200,27 +206,25 @@ enum rw_path_event rw_open_await_probe(struct rw_path *path)
 
 enum rw_path_event rw_open_send_use(struct rw_path *path)
 {
-	tell(path, RW_MSG_USE);
+	if (rw_path_peer_borrows(path) && !rw_keys_expect_early(path)) {
+		rw_why_write(&path->why, RW_NO_MEMORY);
+		return RW_EV_FAILED;
+	}
+	rw_path_tell(path, RW_MSG_USE);
 	return rw_path_peer_borrows(path) ? RW_EV_NONE : RW_EV_DONE;
-}
-
-void rw_open_take_keys(struct rw_path *path, const struct rw_message *keys)
-{
-	if (!rw_keys_take_early(path, keys))
-		rw_conn_fail(path->conn, NCCL_SYSTEM_ERROR, RW_CAUSE(NO_MEMORY), RW_NO_MEMORY);
 }
 
 void rw_open_send_drop(struct rw_path *path)
 {
-	tell(path, RW_MSG_DROP);
+	rw_path_tell(path, RW_MSG_DROP);
 }
 
-/* A first path that lacks a resource will not get it by waiting. */
+/* A first path that lacks a resource will not get it by waiting. A spare's lack is no matter. */
 void rw_open_fail_if_first(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
 
-	if (rw_conn_in(conn, RW_CONNS_NEW) && !path->spec.port->nic->dead &&
+	if (rw_conn_in(conn, RW_CONNS_NEW) && !path->spec.borrows && !path->spec.port->nic->dead &&
 	    !conn->peer->ports[path->spec.remote_port].dead)
 		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, path->cause, "cannot connect %s to %s: %s",
 			     path->spec.port->name, path->ends.remote_name, path->why.text);
@@ -252,6 +256,8 @@ void rw_open_take_request(struct rw_path *path, const struct rw_message *open)
 	ends->probe.remote = open->open.address;
 	ends->probe.rkey = open->open.key;
 	memcpy(ends->remote_name, open->open.port_name, sizeof(ends->remote_name));
+	spec->borrows = open->open.borrows;
+	spec->remote_port = open->open.from_port;
 	spec->connecting = open->open.connecting;
 	spec->probe_bytes = open->open.probe_bytes;
 
@@ -298,8 +304,6 @@ enum rw_path_event rw_open_send_keys(struct rw_path *path)
 
 	rw_pool_lock(conn->pool);
 	granted = conn->ops->grant_keys(path, &message.keys.early);
-	if (granted)
-		rw_keys_offer(path);
 	rw_pool_unlock(conn->pool);
 
 	if (granted) {

@@ -22,15 +22,15 @@ RW_LOOP_LOCKED enum rw_path_event rw_open_send_keys(struct rw_path *path);
 
 /* Again and again while it lasts. */
 RW_LOOP_LOCKED enum rw_path_event rw_open_await_probe(struct rw_path *path);
+RW_LOOP_LOCKED enum rw_path_event rw_open_await_keys(struct rw_path *path);
 
 /* On a worker, with no lock. */
 enum rw_path_event rw_open_create_qp(struct rw_path *path);
 enum rw_path_event rw_open_connect_qp(struct rw_path *path);
-enum rw_path_event rw_open_register_keys(struct rw_path *path);
 
 /* On a transition. */
 RW_LOOP_LOCKED void rw_open_take_opened(struct rw_path *path, const struct rw_message *opened);
-RW_LOOP_LOCKED void rw_open_take_keys(struct rw_path *path, const struct rw_message *keys);
+
 RW_LOOP_LOCKED void rw_open_take_refusal(struct rw_path *path, const struct rw_message *refused);
 RW_LOOP_LOCKED void rw_open_take_denial(struct rw_path *path, const struct rw_message *refused);
 RW_LOOP_LOCKED void rw_open_fail_if_first(struct rw_path *path);

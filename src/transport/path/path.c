@@ -38,7 +38,7 @@ static const struct transition {
 	{ S | R, RW_PATH_READY,        RW_EV_USE,    RW_PATH_KEYING,       NULL, NULL },
 	{ S | R, RW_PATH_KEYING,       RW_EV_DONE,   RW_PATH_SHARING_KEYS, NULL, NULL },
 	{ S | R, RW_PATH_SHARING_KEYS, RW_EV_DONE,   RW_PATH_ACTIVE,       NULL, NULL },
-	{ S,     RW_PATH_SHARING_KEYS, RW_EV_KEYS,   RW_PATH_ACTIVE,       NULL, rw_open_take_keys },
+	{ S,     RW_PATH_SHARING_KEYS, RW_EV_KEYS,   RW_PATH_ACTIVE,       NULL, rw_keys_take_early },
 
 	/* Failing to open. */
 	{ S, RW_PATH_CREATING,     RW_EV_NO_RESOURCES, RW_PATH_CLOSED, rw_open_fail_if_first, NULL },
@@ -67,12 +67,16 @@ static const struct transition {
 	/* Fence, then count, then resend. */
 	{ S,     RW_PATHS_CARRYING, RW_EV_ERROR,  RW_PATH_STOPPING,  NULL, NULL },
 	{ S,     RW_PATHS_CARRYING, RW_EV_FENCE,  RW_PATH_STOPPING,  NULL, NULL },
-	{ R,     RW_PATHS_LIVE,     RW_EV_FENCE,  RW_PATH_STOPPING,  rw_open_doubt_port,
-								     rw_fence_take_count },
-	{ S | R, RW_PATH_STOPPING,  RW_EV_FAILED, RW_PATH_STOPPING,  rw_fence_give_up, NULL },
+	{ R,     RW_PATHS_LIVE,     RW_EV_FENCE,  RW_PATH_CATCHING_UP, rw_open_doubt_port,
+								       rw_fence_take_count },
+	{ R,     RW_PATH_CATCHING_UP, RW_EV_DONE, RW_PATH_STOPPING,  NULL, NULL },
+	{ S | R, RW_PATH_STOPPING,  RW_EV_FAILED, RW_PATH_STOPPING,  rw_fence_try_again, NULL },
 	{ S,     RW_PATH_STOPPING,  RW_EV_DONE,   RW_PATH_COUNTING,  NULL, NULL },
 	{ R,     RW_PATH_STOPPING,  RW_EV_DONE,   RW_PATH_DRAINING,  NULL, NULL },
 	{ R,     RW_PATH_DRAINING,  RW_EV_DONE,   RW_PATH_CLOSED,    rw_fence_send_count, NULL },
+	{ R,     RW_PATH_DRAINING,  RW_EV_FAILED, RW_PATH_RESETTING, NULL, NULL },
+	{ R,     RW_PATH_RESETTING, RW_EV_FAILED, RW_PATH_RESETTING, rw_fence_try_again, NULL },
+	{ R,     RW_PATH_RESETTING, RW_EV_DONE,   RW_PATH_CLOSED,    rw_fence_send_count, NULL },
 	{ S,     RW_PATH_COUNTING,  RW_EV_COUNT,  RW_PATH_RESENDING, NULL, rw_fence_take_count },
 	{ S,     RW_PATH_RESENDING, RW_EV_DONE,   RW_PATH_CLOSED,    NULL, NULL },
 
@@ -94,13 +98,15 @@ static const struct activity {
 	{ S | R, RW_PATH_CONNECTING, .job = rw_open_connect_qp },
 	{ R, RW_PATH_READY, .enter = rw_open_answer },
 	{ S, RW_PATH_PROBING, .enter = rw_open_probe, .poll = rw_open_await_probe },
-	{ S | R, RW_PATH_KEYING, .enter = rw_open_reserve_keys, .job = rw_open_register_keys },
+	{ S | R, RW_PATH_KEYING, .enter = rw_open_reserve_keys },
 	{ S, RW_PATH_SHARING_KEYS, .enter = rw_open_send_use },
 	{ R, RW_PATH_SHARING_KEYS, .enter = rw_open_send_keys },
+	{ R, RW_PATH_CATCHING_UP, .enter = rw_fence_begin_wait, .poll = rw_fence_catch_up },
 	{ S | R, RW_PATH_STOPPING, .enter = rw_fence_prepare, .job = rw_fence_stop_qp },
-	{ R, RW_PATH_DRAINING, .enter = rw_fence_begin_drain, .poll = rw_fence_drain },
+	{ R, RW_PATH_DRAINING, .enter = rw_fence_begin_wait, .poll = rw_fence_drain },
+	{ R, RW_PATH_RESETTING, .job = rw_fence_stop_qp },
 	{ S, RW_PATH_COUNTING, .enter = rw_fence_send_fence },
-	{ S, RW_PATH_RESENDING, .enter = rw_fence_resend },
+	{ S, RW_PATH_RESENDING, .enter = rw_fence_begin_wait, .poll = rw_fence_resend },
 };
 
 static const struct transition *find_transition(const struct rw_path *path,
@@ -169,6 +175,22 @@ static RW_LOOP_LOCKED void time_to_poll(struct rw_timer *timer)
 		rw_path_raise(path, poll_state(path));
 }
 
+/* An address that cannot be resolved holds up only its own rail, and a NIC only its own work. */
+static RW_LOOP_LOCKED void submit_job(struct rw_path *path)
+{
+	const struct rw_path_spec *spec = &path->spec;
+	bool blocks = rw_path_in(path, RW_PATH_CONNECTING) && spec->connecting != RW_WORK_PROMPT;
+
+	path->work.kind = rw_path_in(path, RW_PATH_CREATING) ? RW_WORK_NEW : RW_WORK_PROMPT;
+	path->work.lane = rw_nic_lane(spec->port);
+	if (blocks) {
+		path->work.kind = spec->connecting;
+		path->work.lane = rw_rail_index(spec->port->index, spec->remote_port);
+	}
+	rw_path_hold(path);
+	rw_work_submit(&path->work);
+}
+
 static RW_LOOP_LOCKED enum rw_path_event begin_state(struct rw_path *path)
 {
 	const struct activity *activity = find_activity(path);
@@ -176,12 +198,8 @@ static RW_LOOP_LOCKED enum rw_path_event begin_state(struct rw_path *path)
 
 	if (event != RW_EV_NONE)
 		return event;
-	if (activity->job) {
-		rw_path_hold(path);
-		path->work.kind = rw_path_in(path, RW_PATH_CONNECTING) ? path->spec.connecting
-								       : RW_WORK_PROMPT;
-		rw_work_submit(&path->work);
-	}
+	if (activity->job)
+		submit_job(path);
 	return activity->poll ? poll_state(path) : RW_EV_NONE;
 }
 
@@ -301,6 +319,14 @@ void rw_path_admit(struct rw_conn *conn, const struct rw_message *open)
 	rw_path_raise(path, begin_state(path));
 }
 
+void rw_paths_review(struct rw_conn *conn)
+{
+	rw_for_each_path(path, conn)
+		if (rw_path_in(path, RW_PATH_KEYING) && is_running(path))
+			rw_path_raise(path, rw_open_await_keys(path));
+	rw_loans_review(conn);
+}
+
 /* A sender writes as soon as it has sent USE, so a READY path at the receiver may be in use. */
 void rw_paths_close_opening(struct rw_conn *conn)
 {
@@ -340,7 +366,8 @@ void rw_path_release(struct rw_path *path)
 	rw_keys_remove_path(path);
 	path->work = (struct rw_work){ .run = destroy_queue,
 				       .done = free_path,
-				       .kind = RW_WORK_CLEANUP };
+				       .kind = RW_WORK_CLEANUP,
+				       .lane = rw_nic_lane(path->spec.port) };
 	if (path->queue.cq)
 		rw_work_submit(&path->work);
 	else

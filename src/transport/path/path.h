@@ -32,17 +32,19 @@ enum rw_path_state {
 	RW_PATH_CONNECTING = 1 << 2,   /* its QP is going to RTS */
 	RW_PATH_READY = 1 << 3,        /* waits for the planner, or for the sender's USE */
 	RW_PATH_PROBING = 1 << 4,      /* sender */
-	RW_PATH_KEYING = 1 << 5,       /* buffers are being registered, if its port is borrowed */
+	RW_PATH_KEYING = 1 << 5,       /* buffers in use are registered, if its port is borrowed */
 	RW_PATH_SHARING_KEYS = 1 << 6, /* USE, then KEYS if the receiver's port is borrowed */
 	RW_PATH_ACTIVE = 1 << 7,
-	RW_PATH_SUSPECT = 1 << 8,    /* takes chunks only while no path is active */
-	RW_PATH_RETIRING = 1 << 9,   /* sender: takes no new chunks */
-	RW_PATH_FAILED = 1 << 10,    /* receiver: its QP failed, and the sender was told */
-	RW_PATH_STOPPING = 1 << 11,  /* its QP is going to the error state */
-	RW_PATH_DRAINING = 1 << 12,  /* receiver: waits for its receives to come back */
-	RW_PATH_COUNTING = 1 << 13,  /* sender: waits for COUNT */
-	RW_PATH_RESENDING = 1 << 14, /* sender: queues again what did not arrive */
-	RW_PATH_CLOSED = 1 << 15,
+	RW_PATH_SUSPECT = 1 << 8,      /* takes chunks only while no path is active */
+	RW_PATH_RETIRING = 1 << 9,     /* sender: takes no new chunks */
+	RW_PATH_FAILED = 1 << 10,      /* receiver: its QP failed, and the sender was told */
+	RW_PATH_CATCHING_UP = 1 << 11, /* receiver: waits for the chunks that were acknowledged */
+	RW_PATH_STOPPING = 1 << 12,    /* its QP is going to the error state */
+	RW_PATH_DRAINING = 1 << 13,    /* receiver: waits for its receives to come back */
+	RW_PATH_RESETTING = 1 << 14,   /* receiver: they did not, so its QP is going to RESET */
+	RW_PATH_COUNTING = 1 << 15,    /* sender: waits for COUNT */
+	RW_PATH_RESENDING = 1 << 16,   /* sender: queues again what did not arrive */
+	RW_PATH_CLOSED = 1 << 17,
 
 	RW_PATHS_UNCONNECTED = RW_PATH_CREATING | RW_PATH_ANNOUNCED | RW_PATH_CONNECTING,
 	RW_PATHS_UNCHOSEN = RW_PATHS_UNCONNECTED | RW_PATH_READY | RW_PATH_PROBING,
@@ -50,8 +52,8 @@ enum rw_path_state {
 	RW_PATHS_OPENING = RW_PATHS_UNCHOSEN | RW_PATHS_JOINING,
 	RW_PATHS_CARRYING = RW_PATH_ACTIVE | RW_PATH_SUSPECT | RW_PATH_RETIRING,
 	RW_PATHS_LIVE = RW_PATHS_CARRYING | RW_PATH_FAILED,
-	RW_PATHS_FENCED =
-		RW_PATH_STOPPING | RW_PATH_DRAINING | RW_PATH_COUNTING | RW_PATH_RESENDING,
+	RW_PATHS_FENCED = RW_PATH_CATCHING_UP | RW_PATH_STOPPING | RW_PATH_DRAINING |
+			  RW_PATH_RESETTING | RW_PATH_COUNTING | RW_PATH_RESENDING,
 };
 
 enum rw_path_event {
@@ -101,6 +103,14 @@ struct rw_fault {
 	uint32_t flushes; /* WR_FLUSH_ERRs: WRs that failed only because of it */
 };
 
+/* What tells a sender that a chunk is done. */
+enum rw_proof {
+	RW_PROOF_COMPLETION,
+	RW_PROOF_CREDIT, /* as well: the receiver's NIC is borrowed, and may die before it is polled
+			  */
+	RW_PROOF_COUNT,  /* the receiver's, and completions no longer matter */
+};
+
 /* window.c */
 struct rw_window {
 	uint64_t usual_wr_id; /* of a chunk or a receive */
@@ -113,10 +123,13 @@ struct rw_window {
 	uint32_t split_above;  /* larger chunks are a write, then an empty write-with-immediate */
 	uint32_t max_chunks;   /* in flight; fewer while batches take up the send queue */
 	uint32_t extra_writes; /* of those batches */
-	bool settled;          /* by the receiver's word, so completions no longer count */
+	uint32_t acknowledged; /* chunks, while the proof is the credit */
+	uint8_t proof;
 
 	/* Receiver. */
-	bool crediting; /* a write of the credit is outstanding */
+	uint8_t crediting;    /* writes of the credit that are outstanding */
+	bool credits_crossed; /* an older one may land last */
+	uint32_t confirmed;   /* the credit that was written last */
 	uint32_t recvs_posted;
 	uint32_t arrived;
 	uint32_t recvs_failed;
@@ -163,8 +176,9 @@ struct rw_path_keys {
 /* What the sender's planner asks of a new path. The receiver learns it from OPEN. */
 struct rw_path_spec {
 	struct rw_port *port;
-	uint8_t gid;         /* position in the port's list */
-	uint8_t remote_port; /* sender */
+	uint8_t gid;  /* position in the port's list */
+	bool borrows; /* at either end */
+	uint8_t remote_port;
 	uint8_t remote_gid;
 	enum rw_work_kind connecting; /* prompt only over a port pair that is up */
 	uint32_t probe_bytes;         /* if more than one MTU */
@@ -188,7 +202,8 @@ struct rw_path_ends {
 struct rw_path_fence {
 	bool asked;              /* sender: QUERY was sent, and ANSWER has not come */
 	uint32_t peer_count;     /* chunks that the sender posted, or that the receiver got */
-	uint64_t draining_since; /* in running time */
+	uint32_t peer_completed; /* receiver: chunks that the sender has called done */
+	uint64_t since;          /* in running time: when the present wait began */
 };
 
 struct rw_path {
@@ -213,17 +228,35 @@ struct rw_path {
 	struct rw_timer timer; /* the state's */
 	struct rw_work work;   /* likewise */
 	enum rw_path_event outcome;
+	unsigned retry_pause_us; /* fence.c: before its job is tried again */
 
 	/* The last failure; written by whoever raises that event. */
 	struct rw_why why;
-	struct rw_cause cause; /* of RW_EV_NO_RESOURCES and RW_EV_REFUSED_HARD */
+	struct rw_cause cause; /* of RW_EV_NO_RESOURCES, RW_EV_REFUSED_HARD and RW_EV_ERROR */
 
 	struct rw_chunk chunks[]; /* window.c, at the sender: RW_SEND_DEPTH, by position */
 };
 
+/*
+ * Hosts are mostly alike, so the same two port numbers mean the same way through the fabric for
+ * every peer: a rail, or a crossing between two. Past 16 ports, several share a number.
+ */
+#define RW_RAILS 256
+
+static inline uint8_t rw_rail_index(unsigned local, unsigned remote)
+{
+	return (uint8_t)(local % 16 * 16 + remote % 16);
+}
+
 static inline bool rw_path_in(const struct rw_path *path, unsigned states)
 {
 	return path->state & states;
+}
+
+/* An access error is a bug or a bad set-up, unless it may be a borrowed port's alone. */
+static inline bool rw_path_may_recover(const struct rw_path *path, enum ibv_wc_status status)
+{
+	return rw_status_is_outage(status) || path->spec.borrows;
 }
 
 /* At the sender. NULL: the connection has no free slot, or there is no memory. */
@@ -238,6 +271,9 @@ RW_LOOP_LOCKED void rw_path_raise(struct rw_path *path, enum rw_path_event event
 /* Likewise, but a message that the state does not expect is ignored. */
 RW_LOOP_LOCKED void rw_path_hear(struct rw_path *path, enum rw_path_event event,
 				 const struct rw_message *message);
+
+/* After its connection was woken, as keys may have come. */
+RW_LOOP_LOCKED void rw_paths_review(struct rw_conn *conn);
 
 /* For a connection that has ended. Paths that may carry data stay, so that they can be stopped. */
 RW_LOOP_LOCKED void rw_paths_close_opening(struct rw_conn *conn);

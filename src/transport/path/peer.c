@@ -25,6 +25,7 @@ struct rw_peer *rw_peer_get(struct rw_link *link)
 			return NULL;
 		peer->link = link;
 		rw_list_init(&peer->conns);
+		rw_list_init(&peer->lifelines);
 		rw_list_append(&rw_peers, &peer->node);
 		rw_link_hold(link);
 		rw_link_set_user(link, peer);

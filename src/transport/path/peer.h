@@ -14,6 +14,11 @@ struct rw_peer {
 	struct rw_list node;
 	struct rw_list conns;
 	unsigned refs;
+
+	/* lifeline.c */
+	struct rw_list lifelines;
+	uint64_t lifeline_begun_at; /* of the last, unless it was laid */
+
 	bool asked_for_ports;
 	bool subscribed;    /* it is told of our ports */
 	uint64_t failed_at; /* when a connection with it last did; 0: none since one was made */

@@ -193,7 +193,10 @@ int rw_ports_watch(struct rw_why *why)
 		ports[i] = (struct local_port){
 			.port = rw_port_at(i),
 			.status = rw_port_at(i)->initial,
-			.work = { .run = read_port, .done = port_read },
+			/* A lane of its own, so that it waits behind no herd. */
+			.work = { .run = read_port,
+				  .done = port_read,
+				  .lane = (uint8_t)(RW_LANES - 1 - i) },
 			.timer = { .expired = time_to_read },
 		};
 

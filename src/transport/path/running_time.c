@@ -16,6 +16,22 @@ uint64_t rw_grace(void)
 	return (uint64_t)rw_settings.grace_seconds * RW_SEC;
 }
 
+uint64_t rw_peer_exit_time(void)
+{
+	return (uint64_t)rw_settings.peer_exit_seconds * RW_SEC;
+}
+
+void rw_explain_delay(struct rw_why *why)
+{
+	if (rw_settings.peer_exit_seconds == RW_FOR_EVER)
+		rw_explain_more(why, " Requests wait for ever, as NCCL_IB_TIMEOUT is 0 "
+				     "(NCCL_RAILWEAVE_PEER_EXIT_SECONDS).");
+	else
+		rw_explain_more(why,
+				" Requests fail after %d s (NCCL_RAILWEAVE_PEER_EXIT_SECONDS).",
+				rw_settings.peer_exit_seconds);
+}
+
 uint64_t rw_running_time(void)
 {
 	static uint64_t last, total = 1;

@@ -107,10 +107,11 @@ static RW_POOL_LOCKED void collect_usable(struct rw_conn *conn, enum rw_path_sta
 	schedule->usable_count = 0;
 	schedule->borrows = false;
 	rw_for_each_path(path, conn) {
-		if (!rw_path_in(path, state) || path->window.fault.happened || path->window.settled)
+		if (!rw_path_in(path, state) || path->window.fault.happened ||
+		    path->window.proof == RW_PROOF_COUNT)
 			continue;
 		schedule->usable[schedule->usable_count++] = path;
-		schedule->borrows |= rw_path_borrows(path) || rw_path_peer_borrows(path);
+		schedule->borrows |= path->spec.borrows;
 	}
 }
 

@@ -108,10 +108,32 @@ void rw_window_post_batch(struct rw_path *path, struct rw_chunk chunk, const str
 	commit(path, &chain);
 }
 
+static RW_POOL_LOCKED void deliver_oldest(struct rw_path *path, uint64_t *now)
+{
+	struct rw_chunk chunk = rw_window_take_chunk(path);
+
+	path->conn->ops->delivered(path, chunk);
+	rw_schedule_delivered(path->conn, path, chunk.length, now);
+}
+
 void rw_window_take_batch(struct rw_path *path, unsigned writes, uint32_t length)
 {
 	path->window.bytes += (uint64_t)length * (writes - 1);
 	set_extra_writes(path, path->window.extra_writes - (writes - 1));
+}
+
+/* The receiver posts a receive for each chunk that it takes, so its credit counts them. */
+void rw_window_confirm(struct rw_path *path)
+{
+	struct rw_window *window = &path->window;
+	uint64_t now = 0;
+
+	if (window->proof != RW_PROOF_CREDIT || window->completed == window->acknowledged)
+		return;
+	rw_window_read_credit(path);
+	while (window->completed != window->acknowledged &&
+	       rw_before(window->completed, window->credit - RW_RECV_DEPTH))
+		deliver_oldest(path, &now);
 }
 
 void rw_window_settle(struct rw_path *path, uint32_t arrived)
@@ -119,7 +141,7 @@ void rw_window_settle(struct rw_path *path, uint32_t arrived)
 	while (rw_before(path->window.completed, arrived) && !rw_window_is_empty(path))
 		path->conn->ops->delivered(path, rw_window_take_chunk(path));
 	/* Their WRs still fill the send queue, so it takes no more. */
-	path->window.settled = true;
+	path->window.proof = RW_PROOF_COUNT;
 	rw_schedule_refresh(path->conn);
 }
 
@@ -130,7 +152,7 @@ int rw_window_take_back(struct rw_path *path)
 	unsigned count = queue->end - queue->first;
 	struct rw_chunk *chunks;
 
-	rw_assert(window->settled && rw_path_in(path, RW_PATH_RESENDING));
+	rw_assert(window->proof == RW_PROOF_COUNT && rw_path_in(path, RW_PATH_RESENDING));
 	if (rw_window_is_empty(path))
 		return 0;
 	chunks = malloc((count + window->posted - window->completed) * sizeof(*chunks));
@@ -180,28 +202,44 @@ void rw_window_write_signalled(struct rw_path *path, const void *source, uint32_
 	commit(path, &chain);
 }
 
-/* One credit at a time, so that an older one cannot land on a newer. */
+/*
+ * One credit at a time, so that an older one cannot land on a newer. On a borrowed port the sender
+ * waits for each, and NCCL may not poll again soon, so there they overlap and the last is repeated.
+ */
+static RW_POOL_LOCKED bool credit_is_due(const struct rw_path *path)
+{
+	const struct rw_window *window = &path->window;
+
+	if (!rw_path_borrows(path))
+		return !window->crediting && window->credit - window->arrived <= LOW_CREDIT;
+	if (window->crediting)
+		return window->confirmed != window->recvs_posted &&
+		       window->posted - window->completed < MAX_WRITES_QUEUED / 2;
+	return window->confirmed != window->recvs_posted || window->credits_crossed;
+}
+
 void rw_window_replenish(struct rw_path *path)
 {
 	struct rw_window *window = &path->window;
 	const struct rw_ring *ring = &path->conn->ring;
 	unsigned missing = RW_RECV_DEPTH - (window->recvs_posted - window->arrived);
+	unsigned batch = rw_path_borrows(path) ? 1 : REFILL_BATCH;
 
-	if (missing >= REFILL_BATCH && rw_window_may_post(path)) {
+	if (missing >= batch && rw_window_may_post(path)) {
 		int err = rw_queue_post_recvs(&path->queue, &missing);
 
 		window->recvs_posted += missing;
 		if (err)
 			rw_window_refused(path, err);
 	}
-	window->replenish_at = window->recvs_posted - (RW_RECV_DEPTH - REFILL_BATCH);
+	window->replenish_at = window->recvs_posted - (RW_RECV_DEPTH - batch);
 
-	if (window->credit - window->arrived <= LOW_CREDIT && !window->crediting &&
-	    rw_window_may_post(path)) {
+	if (credit_is_due(path) && rw_window_may_post(path)) {
 		rw_word *word = rw_ring_credit(ring, path->slot);
 
-		window->crediting = true;
-		*word = rw_credit_word(ring->seed, path->id, rw_window_give_credit(path));
+		window->credits_crossed = window->crediting++;
+		window->confirmed = rw_window_give_credit(path);
+		*word = rw_credit_word(ring->seed, path->id, window->confirmed);
 		rw_window_write_signalled(path, word, sizeof(*word), RW_WR_CREDIT);
 	}
 }
@@ -213,7 +251,7 @@ static RW_POOL_LOCKED void acknowledged(struct rw_path *path, enum rw_wr_kind ki
 	plan_next_signal(&path->window);
 	path->conn->ops->acknowledged(path, kind);
 	if (kind == RW_WR_CREDIT) {
-		path->window.crediting = false;
+		path->window.crediting--;
 		rw_window_replenish(path);
 	}
 }
@@ -228,6 +266,7 @@ void rw_window_open(struct rw_path *path)
 	window->credit = RW_RECV_DEPTH;
 	if (rw_conn_sends(path->conn)) {
 		window->usual_wr_id = rw_wr_id(queue, 0, RW_WR_CHUNK);
+		window->proof = rw_path_peer_borrows(path) ? RW_PROOF_CREDIT : RW_PROOF_COMPLETION;
 		window->split_above = path->spec.port->adaptive_routing
 					      ? (uint32_t)rw_settings.ar_threshold
 					      : UINT32_MAX;
@@ -237,6 +276,7 @@ void rw_window_open(struct rw_path *path)
 	}
 	window->usual_wr_id = rw_wr_id(queue, 0, RW_WR_RECV);
 	window->ring_distance = path->ends.probe.remote - (uintptr_t)path->conn->ring.block.data;
+	window->confirmed = RW_RECV_DEPTH;
 	plan_next_signal(window);
 	rw_queue_prepare_write(queue, RW_WR_OFFER, path->ends.ring_keys.local,
 			       path->ends.probe.rkey);
@@ -299,14 +339,13 @@ static RW_COLD RW_POOL_LOCKED void failed(struct rw_path *path,
 
 static RW_POOL_LOCKED void chunk_completed(struct rw_path *path)
 {
-	struct rw_chunk chunk;
 	uint64_t now = 0;
 
-	if (path->window.settled)
-		return;
-	chunk = rw_window_take_chunk(path);
-	path->conn->ops->delivered(path, chunk);
-	rw_schedule_delivered(path->conn, path, chunk.length, &now);
+	path->window.acknowledged++;
+	if (path->window.proof == RW_PROOF_COMPLETION)
+		deliver_oldest(path, &now);
+	else
+		rw_window_confirm(path);
 }
 
 void rw_window_completed(struct rw_queue *queue, const struct rw_completion *completion)

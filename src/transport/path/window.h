@@ -134,6 +134,9 @@ static inline RW_POOL_LOCKED const struct rw_chunk *rw_window_oldest(const struc
 					: &path->chunks[path->window.completed % RW_SEND_DEPTH];
 }
 
+/* Where the proof is the credit: takes the chunks that it now covers. */
+RW_POOL_LOCKED void rw_window_confirm(struct rw_path *path);
+
 /* Takes the receiver's word that this many chunks arrived, in place of any more completions. */
 RW_POOL_LOCKED void rw_window_settle(struct rw_path *path, uint32_t arrived);
 

@@ -6,19 +6,36 @@
 #define FIRST_CQ_ENTRIES 512U
 #define MAX_CQ_ENTRIES 4096U
 #define FIRST_QUEUES 16U
+#define MAX_FAILED_POLLS (MAX_CQ_ENTRIES / 32) /* in a row: more than a CQ has QPs */
 
-void rw_cq_dispatch(struct rw_pool *pool, struct rw_cq *cq, const struct rw_completion *batch,
-		    int count)
+/* ionic gives EIO once for each QP whose flush it gives up, and the CQ is none the worse. */
+static RW_COLD RW_POOL_LOCKED int poll_again(struct rw_cq *cq, struct rw_completion *batch)
 {
-	if (rw_unlikely(count < 0))
-		rw_cq_mark_broken(cq); /* the watchdog fails its paths */
+	int count = -1;
 
+	for (unsigned i = 0; i < MAX_FAILED_POLLS && count < 0 && !cq->broken; i++)
+		count = rw_cq_next_completions(cq, batch);
+	if (count < 0)
+		rw_cq_mark_broken(cq); /* the watchdog fails its paths */
+	return count;
+}
+
+int rw_cq_dispatch(struct rw_pool *pool, struct rw_cq *cq, const struct rw_completion *batch,
+		   int count)
+{
+	struct rw_completion again[RW_POLL_BATCH];
+
+	if (rw_unlikely(count < 0)) {
+		count = poll_again(cq, again);
+		batch = again;
+	}
 	for (int i = 0; i < count; i++) {
 		struct rw_queue *queue = rw_completion_queue(pool, &batch[i]);
 
 		if (queue)
 			queue->completed(queue, &batch[i]);
 	}
+	return count;
 }
 
 int rw_cq_poll(struct rw_pool *pool, struct rw_cq *cq)
@@ -26,8 +43,7 @@ int rw_cq_poll(struct rw_pool *pool, struct rw_cq *cq)
 	struct rw_completion batch[RW_POLL_BATCH];
 	int count = rw_cq_next_completions(cq, batch);
 
-	rw_cq_dispatch(pool, cq, batch, count);
-	return count;
+	return rw_cq_dispatch(pool, cq, batch, count);
 }
 
 void rw_cq_drain(struct rw_pool *pool, struct rw_cq *cq)
@@ -83,12 +99,12 @@ static int grow_table(struct rw_pool *pool, struct rw_why *why)
 
 	if (!table)
 		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
-	if (old)
-		memcpy(table, old, pool->queue_count * sizeof(*table));
 	for (unsigned i = pool->queue_count; i < count; i++)
 		table[i] = (struct rw_queue_entry){ .id = i, .next_free = i + 1 };
 
 	rw_pool_lock(pool);
+	if (old)
+		memcpy(table, old, pool->queue_count * sizeof(*table));
 	pool->queues = table;
 	pool->queue_count = count;
 	rw_pool_unlock(pool);
@@ -101,16 +117,25 @@ static void next_generation(struct rw_queue_entry *entry)
 	entry->id = (entry->id + RW_WR_INDEX_MASK + 1) & UINT64_MAX >> RW_WR_QUEUE_SHIFT;
 }
 
-static void enter_in_table(struct rw_pool *pool, struct rw_queue *queue)
+static int enter_in_table(struct rw_pool *pool, struct rw_queue *queue, struct rw_why *why)
 {
-	struct rw_queue_entry *entry = &pool->queues[pool->first_free_queue];
+	int err = 0;
 
-	rw_pool_lock(pool);
-	pool->first_free_queue = entry->next_free;
-	entry->queue = queue;
-	next_generation(entry);
-	queue->wr_id_base = entry->id << RW_WR_QUEUE_SHIFT;
-	rw_pool_unlock(pool);
+	pthread_mutex_lock(&pool->growth);
+	if (pool->first_free_queue == pool->queue_count)
+		err = grow_table(pool, why);
+	if (!err) {
+		struct rw_queue_entry *entry = &pool->queues[pool->first_free_queue];
+
+		rw_pool_lock(pool);
+		pool->first_free_queue = entry->next_free;
+		entry->queue = queue;
+		next_generation(entry);
+		queue->wr_id_base = entry->id << RW_WR_QUEUE_SHIFT;
+		rw_pool_unlock(pool);
+	}
+	pthread_mutex_unlock(&pool->growth);
+	return err;
 }
 
 static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
@@ -120,21 +145,20 @@ static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
 	struct rw_cq *cq;
 	int err = 0;
 
-	pthread_mutex_lock(&pool->growth);
+	pthread_mutex_lock(&at->lock);
 	cq = cq_with_room(at, entries);
 	if (!cq) {
 		err = add_cq(at, port, entries, why);
 		cq = at->cqs;
 	}
-	if (!err && pool->first_free_queue == pool->queue_count)
-		err = grow_table(pool, why);
+	if (!err)
+		err = enter_in_table(pool, queue, why);
 	if (!err) {
 		cq->room -= entries;
 		queue->cq = cq;
 		queue->cq_entries = entries;
-		enter_in_table(pool, queue);
 	}
-	pthread_mutex_unlock(&pool->growth);
+	pthread_mutex_unlock(&at->lock);
 	return err;
 }
 
@@ -155,26 +179,33 @@ int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spe
 	return err;
 }
 
+static unsigned index_of(const struct rw_queue *queue)
+{
+	return (unsigned)(queue->wr_id_base >> RW_WR_QUEUE_SHIFT) & RW_WR_INDEX_MASK;
+}
+
+void rw_queue_mute(struct rw_pool *pool, const struct rw_queue *queue)
+{
+	next_generation(&pool->queues[index_of(queue)]);
+}
+
 void rw_queue_destroy(struct rw_pool *pool, struct rw_queue *queue)
 {
-	unsigned index = (unsigned)(queue->wr_id_base >> RW_WR_QUEUE_SHIFT) & RW_WR_INDEX_MASK;
-
 	rw_qp_destroy(&queue->qp);
 	if (!queue->cq)
 		return;
 
 	pthread_mutex_lock(&pool->growth);
 	rw_pool_lock(pool);
-	next_generation(&pool->queues[index]);
-	pool->queues[index].next_free = pool->first_free_queue;
-	pool->first_free_queue = index;
+	rw_queue_mute(pool, queue);
+	pool->queues[index_of(queue)].next_free = pool->first_free_queue;
+	pool->first_free_queue = index_of(queue);
 	/* On some providers CQEs outlive their QP, and would take the next one's room. */
 	rw_cq_drain(pool, queue->cq);
 	rw_pool_unlock(pool);
-
+	pthread_mutex_unlock(&pool->growth);
 	queue->cq->room += queue->cq_entries;
 	queue->cq = NULL;
-	pthread_mutex_unlock(&pool->growth);
 }
 
 void rw_cqs_destroy(struct rw_pool *pool)

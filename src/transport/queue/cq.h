@@ -14,6 +14,9 @@ int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spe
 /* Slow, with no lock. queue->completed is not called afterwards. */
 void rw_queue_destroy(struct rw_pool *pool, struct rw_queue *queue);
 
+/* Its completions are dropped from now on. */
+RW_POOL_LOCKED void rw_queue_mute(struct rw_pool *pool, const struct rw_queue *queue);
+
 /* Slow, as the pool goes. */
 void rw_cqs_destroy(struct rw_pool *pool);
 
@@ -27,9 +30,9 @@ rw_completion_queue(const struct rw_pool *pool, const struct rw_completion *comp
 	return rw_likely(entry->id == id) ? entry->queue : NULL;
 }
 
-/* Takes what rw_cq_next_completions() gave, its error included. */
-RW_POOL_LOCKED void rw_cq_dispatch(struct rw_pool *pool, struct rw_cq *cq,
-				   const struct rw_completion *batch, int count);
+/* Takes what rw_cq_next_completions() gave, its error included. Returns how many it took. */
+RW_POOL_LOCKED int rw_cq_dispatch(struct rw_pool *pool, struct rw_cq *cq,
+				  const struct rw_completion *batch, int count);
 
 /* One batch. Returns its size. */
 RW_POOL_LOCKED int rw_cq_poll(struct rw_pool *pool, struct rw_cq *cq);

@@ -1,9 +1,16 @@
 #include "transport/queue/loopback.h"
 
+#include <errno.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 
 #define DEPTH 64
 #define REOPEN_PAUSE (50 * RW_MSEC)
+
+/* A trial waits this long for its read, and one that failed stands for as long. */
+#define TRIAL_TIME RW_SEC
+#define FIRST_TRIAL_PAUSE_US 20U
 
 static RW_POOL_LOCKED void fail(struct rw_loopback *loopback, enum ibv_wc_status status)
 {
@@ -112,7 +119,9 @@ struct rw_loopback *rw_loopback_create(struct rw_pool *pool, struct rw_port *por
 	loopback->port = port;
 	loopback->opened = opened;
 	loopback->queue.completed = completed;
-	loopback->work = (struct rw_work){ .run = open_on_worker, .done = finish_opening };
+	loopback->work = (struct rw_work){ .run = open_on_worker,
+					   .done = finish_opening,
+					   .lane = rw_nic_lane(port) };
 	return loopback;
 }
 
@@ -145,6 +154,66 @@ void rw_loopback_restart(struct rw_loopback *loopback)
 	rw_pool_lock(loopback->pool);
 	fail(loopback, IBV_WC_WR_FLUSH_ERR);
 	rw_pool_unlock(loopback->pool);
+}
+
+static enum ibv_wc_status read_once(struct rw_loopback *loopback, uint64_t address, uint32_t rkey)
+{
+	uint64_t until = rw_now() + TRIAL_TIME, ticket;
+	enum ibv_wc_status status;
+	bool late = false;
+
+	rw_pool_lock(loopback->pool);
+	loopback->reads.ready = true;
+	loopback->reads.good_from = 1;
+	loopback->reads.last_failure = IBV_WC_RESP_TIMEOUT_ERR;
+	ticket = rw_loopback_read(loopback, address, rkey);
+	for (unsigned pause = FIRST_TRIAL_PAUSE_US;
+	     !late && rw_loopback_fate(loopback, ticket) == RW_READ_PENDING; pause += pause / 2) {
+		rw_pool_unlock(loopback->pool);
+		usleep(pause);
+		late = rw_now() > until;
+		rw_pool_lock(loopback->pool);
+		rw_cq_drain(loopback->pool, loopback->queue.cq);
+	}
+	status = loopback->reads.good_until ? IBV_WC_SUCCESS : loopback->reads.last_failure;
+	rw_pool_unlock(loopback->pool);
+	return status;
+}
+
+/* The QP is the trial's own, so that a failure spoils no flush, and no flush's failure the trial.
+ */
+int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_port_status *status,
+		    struct rw_gpu_target target, struct rw_why *why)
+{
+	struct rw_loopback loopback = {
+		.pool = pool, .port = port, .status = *status, .queue.completed = completed
+	};
+	struct rw_gpu_trial *trial = &pool->ports[port->index].trial;
+	enum ibv_wc_status result;
+	int err = 0;
+
+	pthread_mutex_lock(&trial->lock);
+	if (!trial->ended_at || trial->gpu != target.gpu ||
+	    (trial->status && rw_now() > trial->ended_at + TRIAL_TIME)) {
+		err = make_qp(&loopback);
+		if (!err) {
+			trial->status = read_once(&loopback, target.address, target.rkey);
+			trial->gpu = target.gpu;
+			trial->ended_at = rw_now();
+		}
+		rw_queue_destroy(pool, &loopback.queue);
+	}
+	result = trial->status;
+	pthread_mutex_unlock(&trial->lock);
+
+	if (err)
+		return rw_explain(why, err, "%s", loopback.why.text);
+	if (result)
+		return rw_explain(why, -EACCES,
+				  "it cannot read the GPU's memory: %s (status %d). PCIe ACS or "
+				  "the IOMMU is the likely cause.",
+				  rw_wc_status_text(result), result);
+	return 0;
 }
 
 void rw_loopback_destroy(struct rw_loopback *loopback)

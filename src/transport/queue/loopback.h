@@ -62,4 +62,15 @@ RW_POOL_LOCKED void rw_loopback_poll(struct rw_loopback *loopback);
 RW_POOL_LOCKED enum rw_read_fate rw_loopback_fate(const struct rw_loopback *loopback,
 						  uint64_t ticket);
 
+struct rw_gpu_target {
+	rw_pci_id gpu;
+	uint64_t address;
+	uint32_t rkey;
+};
+
+/* Slow, with no lock. Reads a byte of it, unless the pool knows whether the port reaches that GPU.
+ */
+int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_port_status *status,
+		    struct rw_gpu_target target, struct rw_why *why);
+
 #endif

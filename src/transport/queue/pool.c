@@ -12,6 +12,10 @@ static void destroy(struct rw_pool *pool)
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		rw_loopback_destroy(pool->ports[i].loopback);
 	rw_cqs_destroy(pool);
+	for (unsigned i = 0; i < rw_port_count(); i++) {
+		pthread_mutex_destroy(&pool->ports[i].lock);
+		pthread_mutex_destroy(&pool->ports[i].trial.lock);
+	}
 	rw_slab_destroy(pool->slab);
 	rw_slab_destroy(pool->long_slab);
 	pthread_mutex_destroy(&pool->growth);
@@ -46,6 +50,10 @@ static RW_LOOP_LOCKED struct rw_pool *create(struct rw_port *near, const struct 
 	pool->cpus = *cpus;
 	pool->destruction = (struct rw_work){ .run = destroy_on_worker, .done = destroyed };
 	pthread_mutex_init(&pool->growth, NULL);
+	for (unsigned i = 0; i < rw_port_count(); i++) {
+		pthread_mutex_init(&pool->ports[i].lock, NULL);
+		pthread_mutex_init(&pool->ports[i].trial.lock, NULL);
+	}
 	rw_list_init(&pool->busy);
 	rw_list_init(&pool->woken);
 	rw_list_append(&rw_pools, &pool->node);

@@ -35,7 +35,7 @@ extern struct rw_capability rw_pool_capability;
 struct rw_cq {
 	struct ibv_cq *cq;
 	struct rw_cq *next;
-	unsigned room;      /* entries that no queue has reserved */
+	atomic_uint room;   /* entries that no queue has reserved */
 	atomic_bool broken; /* the completions that it held are lost */
 };
 
@@ -51,15 +51,27 @@ struct rw_queue_entry {
 struct rw_loopback;
 
 struct rw_pool_port {
-	struct rw_cq *cqs; /* cq.c */
+	/* cq.c. The lock is held across slow verbs, on this port alone. */
+	pthread_mutex_t lock;
+	struct rw_cq *cqs;
 	unsigned last_cq_entries;
+
+	/* loopback.c: the last trial against GPU memory, likewise. */
+	struct rw_gpu_trial {
+		pthread_mutex_t lock;
+		uint64_t ended_at; /* 0: there has been none */
+		rw_pci_id gpu;
+		enum ibv_wc_status status;
+	} trial;
+
 	struct rw_loopback *loopback; /* set with the loop's lock and the pool's */
 };
 
 struct rw_pool {
 	struct rw_spin lock;
 
-	/* cq.c. They change with both the growth mutex and the pool's lock. */
+	/* cq.c. They change with both the growth mutex and the pool's lock; an id with the latter.
+	 */
 	struct rw_queue_entry *queues;
 	unsigned queue_count;
 	unsigned first_free_queue;
@@ -75,7 +87,7 @@ struct rw_pool {
 	struct rw_slab *slab;
 	struct rw_block scratch; /* source and target of probes, target of flushes */
 
-	pthread_mutex_t growth; /* the lists of CQs, and the long scratch; held across slow verbs */
+	pthread_mutex_t growth; /* the table of queues, and the long scratch */
 	struct rw_slab *long_slab;
 	struct rw_block long_scratch;
 
@@ -83,6 +95,12 @@ struct rw_pool {
 	struct rw_cpus cpus;
 	struct rw_pool_port ports[];
 };
+
+/* For work on that port's NIC. Lane 0 is for work on no one NIC. */
+static inline uint8_t rw_nic_lane(const struct rw_port *port)
+{
+	return (uint8_t)(1 + port->nic->index);
+}
 
 static inline RW_LOCKS_POOL RW_UNCHECKED_LOCKING void rw_pool_lock(struct rw_pool *pool)
 {

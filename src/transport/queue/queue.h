@@ -24,6 +24,7 @@ enum rw_wr_kind {
 	RW_WR_LAST_REOFFER,
 	RW_WR_CREDIT,
 	RW_WR_FLUSH,
+	RW_WR_MAIL,
 };
 
 #define RW_WR_QUEUE_SHIFT 16

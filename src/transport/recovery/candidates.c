@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "transport/recovery/addresses.h"
+#include "transport/recovery/rail.h"
 
 /* Of one connection's paths, on alternates. */
 #define MAX_OPENING 6
@@ -80,11 +81,27 @@ static int compare(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
+/* Bits for the ports at each end. Nothing shows which end of such a pair is to blame. */
+static void find_shunned(const struct rw_peer *peer, uint64_t *local, uint64_t *remote)
+{
+	for (unsigned i = 0; i < rw_port_count() * peer->port_count; i++) {
+		const struct rw_port_pair *pair = peer->pairs[i];
+
+		if (pair && rw_port_pair_is_shunned(pair)) {
+			*local |= UINT64_C(1) << pair->port->index;
+			*remote |= UINT64_C(1) << pair->remote;
+		}
+	}
+}
+
 unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uint64_t **list)
 {
 	static uint64_t found[RW_MAX_CANDIDATES];
 	bool borrow = worst == RW_RANK_BORROWED;
+	uint64_t lossy_here = 0, lossy_there = 0;
 	unsigned count = 0;
+
+	find_shunned(conn->peer, &lossy_here, &lossy_there);
 
 	for (unsigned local = 0; local < rw_port_count(); local++) {
 		const struct rw_port_status *status = rw_local_status(local);
@@ -97,7 +114,10 @@ unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uin
 			if (there < 0 || rw_port_pair_rank(conn, local, remote) == RW_RANK_HOME ||
 			    !rw_ports_compatible(status, other))
 				continue;
-			found[count++] = (uint64_t)!rw_ports_share_subnet(status, other) << 48 |
+			found[count++] = (uint64_t)rw_rail_fails(local, remote) << 52 |
+					 ((lossy_here >> local & 1) + (lossy_there >> remote & 1))
+						 << 49 |
+					 (uint64_t)!rw_ports_share_subnet(status, other) << 48 |
 					 (uint64_t)(here + there) << 16 | local << 8 | remote;
 		}
 	}
@@ -127,12 +147,15 @@ bool rw_may_try_more(const struct rw_conn *conn)
 	return opening_on_alternates(conn) < MAX_OPENING;
 }
 
-/* By any connection with the peer, since each waits for the others' probes. */
-static bool is_being_probed(const struct rw_conn *conn, unsigned local, unsigned remote)
+/* By any connection with the peer, or by the rail's scout, since each waits for the others' probes.
+ */
+static RW_LOOP_LOCKED bool is_being_probed(const struct rw_conn *conn, unsigned local,
+					   unsigned remote)
 {
 	const struct rw_port_pair *pair = rw_port_pair_find(conn->peer, local, remote);
 
-	return pair && pair->prober && rw_port_pair_rank(conn, local, remote) != RW_RANK_HOME;
+	return ((pair && pair->prober) || rw_rail_scout(local, remote)) &&
+	       rw_port_pair_rank(conn, local, remote) != RW_RANK_HOME;
 }
 
 static RW_LOOP_LOCKED bool home_port_has_its_probes(const struct rw_conn *conn,

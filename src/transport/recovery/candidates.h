@@ -27,7 +27,8 @@ static inline unsigned rw_candidate_remote(uint64_t candidate)
 
 /*
  * Those whose ports are up and may be used, best first: pairs that share a subnet, then the nearest
- * by PCI distance. The list lasts until the next call.
+ * by PCI distance. Ports that lose packets, and rails that fail, come last. The list lasts until
+ * the next call.
  */
 RW_LOOP_LOCKED unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst,
 				      const uint64_t **list);

@@ -1,14 +1,16 @@
 #include "transport/recovery/grace.h"
 
+#include "transport/path/fence.h"
 #include "transport/path/window.h"
 #include "transport/recovery/report.h"
 
-bool rw_needs_link(const struct rw_conn *conn)
+/* Then a sign of life must not put off the end: only the control link can help. */
+static RW_LOOP_LOCKED bool needs_link(const struct rw_conn *conn)
 {
 	rw_for_each_path(path, conn)
 		if (rw_path_in(path, RW_PATHS_FENCED | RW_PATH_FAILED) ||
 		    (rw_path_in(path, RW_PATH_SUSPECT) &&
-		     (path->notes->health.stalled || path->fence.asked)))
+		     (path->notes->health.stalled_since || path->fence.asked)))
 			return true;
 	return rw_conn_in(conn, RW_CONNS_NEW);
 }
@@ -18,7 +20,7 @@ static RW_LOOP_LOCKED bool has_delivered(struct rw_conn *conn, bool moved)
 {
 	rw_pool_lock(conn->pool);
 	rw_for_each_path(path, conn)
-		moved |= path->window.completed != path->notes->watch.completed;
+		moved |= rw_path_delivered(path) != path->notes->watch.delivered;
 	if (conn->longest_delivered >= conn->notes->grace.lost_bytes)
 		conn->notes->grace.lost_bytes = 0;
 	rw_pool_unlock(conn->pool);
@@ -51,6 +53,36 @@ static RW_LOOP_LOCKED bool peer_is_paused(const struct rw_conn *conn)
 	return rw_link_peer_paused(conn->peer->link, RW_MIN(rw_grace() / 8, RW_SLOWEST_ANSWER));
 }
 
+void rw_grace_tell_of_offers(struct rw_conn *conn)
+{
+	struct rw_conn_notes *notes = conn->notes;
+	struct rw_workload load;
+
+	rw_pool_lock(conn->pool);
+	load = conn->ops->workload(conn);
+	rw_pool_unlock(conn->pool);
+	if (load.open == load.flushing || !conn->terms.recovery ||
+	    (notes->grace.offers_held && notes->grace.offered_until == load.seq))
+		return;
+	rw_grace_offered(conn, load.seq);
+	rw_fence_tell_of_offers(conn, load.seq);
+}
+
+void rw_grace_offered(struct rw_conn *conn, uint32_t until)
+{
+	conn->notes->grace.offers_held = true;
+	conn->notes->grace.offered_until = until;
+}
+
+/* A sender that polls for an offer which has not been made loses nothing by an outage. */
+static RW_LOOP_LOCKED bool is_held_up(struct rw_conn *conn, const struct rw_signs *signs)
+{
+	bool *offers_held = &conn->notes->grace.offers_held;
+
+	*offers_held &= rw_before(signs->seq, conn->notes->grace.offered_until);
+	return signs->has_work || *offers_held || rw_conn_in(conn, RW_CONNS_NEW);
+}
+
 /*
  * Only delivered data shows that an outage is over. With none to deliver, a path must last longer
  * than the receiver takes to find that its offers are lost.
@@ -63,9 +95,12 @@ static RW_LOOP_LOCKED void account_for_paths(struct rw_conn *conn, const struct 
 	bool lasted = active && rw_now() > active->entered_at + 2 * rw_stall_timeout(conn) + RW_SEC;
 	bool stuck = active ? *stuck_for && (signs->awaited || !lasted) : conn->notes->plan.started;
 
-	if ((*stuck_for && has_delivered(conn, signs->delivering)) || (lasted && !signs->has_work))
+	bool held_up = is_held_up(conn, signs);
+
+	if ((*stuck_for && has_delivered(conn, signs->delivering)) ||
+	    (active ? lasted && !signs->has_work : !held_up))
 		*stuck_for = 0;
-	else if (stuck && !peer_is_paused(conn))
+	else if (stuck && held_up && !peer_is_paused(conn))
 		add_time_stuck(conn, elapsed);
 }
 
@@ -98,21 +133,69 @@ bool rw_grace_allows_retry(struct rw_conn *conn, const struct rw_path *path)
 }
 
 /* The link may learn only after a stop of ours that it fell silent during it. */
+static RW_LOOP_LOCKED uint64_t within(uint64_t since, uint64_t time)
+{
+	return since ? RW_MIN(rw_time_run_since(since), time) : 0;
+}
+
+static RW_LOOP_LOCKED void warn_once(struct rw_conn *conn, struct rw_cause cause,
+				     const struct rw_why *why)
+{
+	if (!conn->notes->grace.warned)
+		rw_conn_warn(conn, cause, why->text);
+	conn->notes->grace.warned = true;
+}
+
+/*
+ * A firewall refuses TCP as a host does whose process has gone, so the QPs decide. They get as long
+ * as NCCL's would, and a connection that has none yet as long as its connect would.
+ */
+static RW_LOOP_LOCKED void check_refusal(struct rw_conn *conn)
+{
+	struct rw_link *link = conn->peer->link;
+	uint64_t waited = within(rw_link_refused_since(link, NULL), conn->notes->grace.quiet_for);
+	uint64_t limit = rw_peer_exit_time();
+	struct rw_why why;
+
+	if (waited < RW_MIN(RW_SEEMS_GONE, rw_grace() / 2))
+		return;
+	if (limit && rw_conn_in(conn, RW_CONNS_NEW))
+		limit = rw_link_patience(link);
+	rw_link_refused_since(link, &why);
+	if (waited > limit ||
+	    conn->notes->grace.quiet_for > RW_MAX(rw_grace(), rw_link_patience(link))) {
+		rw_conn_peer_left(conn, RW_CAUSE(PEER_GONE), &why, 0);
+		return;
+	}
+	if (!rw_conn_in(conn, RW_CONNS_NEW))
+		rw_explain_delay(&why);
+	warn_once(conn, RW_CAUSE(PEER_GONE), &why);
+}
+
 static RW_LOOP_LOCKED void check_silence(struct rw_conn *conn)
 {
-	uint64_t since = rw_link_silent_since(conn->peer->link);
-	uint64_t waited =
-		since ? RW_MIN(rw_time_run_since(since), conn->notes->grace.quiet_for) : 0;
-	bool path_failed = rw_conn_in(conn, RW_CONN_ESTABLISHED) && rw_needs_link(conn);
+	const struct rw_conn_notes *notes = conn->notes;
+	struct rw_link *link = conn->peer->link;
+	uint64_t waited = within(rw_link_silent_since(link),
+				 RW_MAX(notes->grace.quiet_for, notes->grace.blocked_for));
+	bool path_failed = rw_conn_in(conn, RW_CONN_ESTABLISHED) && needs_link(conn);
+	uint64_t limit = rw_grace();
+	struct rw_why why;
 
-	if (waited <= rw_grace() + (rw_conn_in(conn, RW_CONN_CONNECTING) ? RW_LINK_ALLOWANCE : 0))
+	if (rw_conn_in(conn, RW_CONN_CONNECTING))
+		limit = RW_MAX(limit, rw_link_patience(link)) + RW_LINK_ALLOWANCE;
+	if (waited <= RW_MIN(limit, RW_LONG_SILENCE))
 		return;
-	rw_conn_fail(conn, NCCL_REMOTE_ERROR, RW_CAUSE(PEER_SILENT),
+	rw_why_write(&why,
 		     "the peer has been silent %s for %.1f s. Check that its host is up, and the "
 		     "network of NCCL_SOCKET_IFNAME; NCCL_RAILWEAVE_GRACE_SECONDS sets how long to "
 		     "wait.",
 		     path_failed ? "on the control link and on a failed path" : "on every network",
 		     rw_seconds(waited));
+	if (waited > limit)
+		rw_conn_fail(conn, NCCL_REMOTE_ERROR, RW_CAUSE(PEER_SILENT), "%s", why.text);
+	else
+		warn_once(conn, (struct rw_cause){ RW_CAUSE_PEER_SILENT, 1, false }, &why);
 }
 
 void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
@@ -123,10 +206,15 @@ void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
 
 	notes->grace.visited_at = signs->in_use ? now : 0;
 	notes->grace.quiet_for = signs->progress ? 0 : notes->grace.quiet_for + elapsed;
+	notes->grace.blocked_for =
+		signs->delivering || !needs_link(conn) ? 0 : notes->grace.blocked_for + elapsed;
+	notes->grace.warned &= rw_link_silent_since(conn->peer->link) != 0;
 	if (!rw_conn_in(conn, RW_CONNS_RUNNING))
 		return;
 	if (rw_conn_sends(conn))
 		account_for_paths(conn, signs, elapsed);
 	if (signs->in_use)
+		check_refusal(conn);
+	if (signs->in_use && rw_conn_in(conn, RW_CONNS_RUNNING))
 		check_silence(conn);
 }

@@ -1,6 +1,6 @@
 /*
- * The grace period: how long a connection that is in use may be without a path, or without any
- * sign of its peer. Time for which either process was stopped does not count.
+ * The grace period: how long data or an offer may be held up, or a connection that is in use be
+ * without any sign of its peer. Time for which either process was stopped does not count.
  */
 #ifndef RW_TRANSPORT_RECOVERY_GRACE_H
 #define RW_TRANSPORT_RECOVERY_GRACE_H
@@ -15,9 +15,10 @@ struct rw_signs {
 	bool awaited;    /* some acknowledgement is */
 	bool progress;   /* something has completed, if only a probe */
 	bool delivering; /* data has */
+	uint32_t seq;    /* of the next offer */
 };
 
-/* Fails a connection whose peer is silent. One without a path is failed by the planner. */
+/* Ends a connection whose peer is silent or gone. One without a path is failed by the planner. */
 RW_LOOP_LOCKED void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs);
 
 /*
@@ -33,7 +34,8 @@ RW_LOOP_LOCKED void rw_grace_note_deliveries(struct rw_conn *conn);
  */
 RW_LOOP_LOCKED bool rw_grace_allows_retry(struct rw_conn *conn, const struct rw_path *path);
 
-/* Then a sign of life must not put off the end: only the control link can help. */
-RW_LOOP_LOCKED bool rw_needs_link(const struct rw_conn *conn);
+/* A receiver whose offers may not be getting through says so; and the sender hears of it. */
+RW_LOOP_LOCKED void rw_grace_tell_of_offers(struct rw_conn *conn);
+RW_LOOP_LOCKED void rw_grace_offered(struct rw_conn *conn, uint32_t until);
 
 #endif

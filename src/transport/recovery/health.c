@@ -5,14 +5,16 @@
 #include "transport/path/fence.h"
 #include "transport/path/window.h"
 #include "transport/recovery/grace.h"
+#include "transport/recovery/planner.h"
 #include "transport/recovery/publish.h"
 #include "transport/recovery/report.h"
 
-static RW_LOOP_LOCKED void suspect(struct rw_path *path, bool stalled)
+/* stalled_since is 0 if the sign was an event. */
+static RW_LOOP_LOCKED void suspect(struct rw_path *path, uint64_t stalled_since)
 {
 	struct rw_conn *conn = path->conn;
 
-	path->notes->health.stalled = stalled;
+	path->notes->health.stalled_since = stalled_since;
 	path->notes->health.timeout_when_suspected = path->notes->watch.progress_at
 							     ? path->notes->watch.timeout
 							     : rw_stall_timeout(conn);
@@ -56,7 +58,7 @@ static RW_LOOP_LOCKED void unsettle_path(struct rw_path *path, const struct chan
 	else if (rw_path_in(path, RW_PATHS_JOINING))
 		path->notes->health.port_lost |= lost;
 	else if (rw_path_in(path, lost ? RW_PATHS_CARRYING : RW_PATH_SUSPECT))
-		suspect(path, false);
+		suspect(path, 0);
 }
 
 static RW_LOOP_LOCKED void port_changed(struct rw_peer *peer, const struct change *change)
@@ -151,7 +153,7 @@ static RW_LOOP_LOCKED void raise_timeout(const struct rw_path *path)
 	uint64_t *timeout = &path->conn->notes->raised_timeout;
 	uint64_t twice = 2 * path->notes->health.timeout_when_suspected;
 
-	if (path->notes->health.stalled && !path->notes->health.failed)
+	if (path->notes->health.stalled_since && !path->notes->health.failed)
 		*timeout = RW_MAX(*timeout, RW_MIN(twice, rw_grace() / 4));
 }
 
@@ -199,7 +201,7 @@ void rw_health_stalled(struct rw_path *path, uint64_t now)
 		return;
 
 	rw_describe_stall(&why, path, now - since);
-	suspect(path, true);
+	suspect(path, since);
 	if (sends) {
 		rw_port_pair_failed(path->notes->pair, since, RW_SIGN_STALL, &why);
 		probe_active_paths(path->conn);
@@ -211,6 +213,21 @@ void rw_health_stalled(struct rw_path *path, uint64_t now)
 }
 
 /* Faults. */
+
+/* At the sender, which has had that status itself or has been told of it. */
+static RW_LOOP_LOCKED void deny_after_access_error(const struct rw_path *path,
+						   enum ibv_wc_status status, bool own)
+{
+	bool here = own != (status >= IBV_WC_REM_INV_REQ_ERR);
+	bool local = rw_path_borrows(path) && (here || !rw_path_peer_borrows(path));
+	struct rw_why why;
+
+	if (rw_status_is_outage(status) || !path->spec.borrows)
+		return;
+	rw_why_write(&why, "%s: %.400s.", local ? path->spec.port->name : path->ends.remote_name,
+		     path->why.text);
+	rw_plan_denied(path, local, &why);
+}
 
 /* At the sender; path->why says how. */
 static RW_LOOP_LOCKED void qp_failed(struct rw_path *path)
@@ -226,17 +243,16 @@ void rw_health_complaint(struct rw_path *path, const struct rw_message *message)
 {
 	struct rw_conn *conn = path->conn;
 	bool hard = message->trouble.hard;
-	uint64_t now = rw_now(), age = now - path->entered_at; /* the stall is no older */
+	uint64_t since = RW_MAX(rw_now() - rw_stall_timeout(conn), path->entered_at);
 	struct rw_why why;
 
 	if (!rw_grace_allows_retry(conn, NULL) || (rw_path_in(path, RW_PATH_SUSPECT) && !hard))
 		return;
 	rw_why_write(&why, "the receiver reports: %s", message->trouble.why.text);
-	suspect(path, !hard);
+	suspect(path, hard ? 0 : since);
 	probe_active_paths(conn);
 	if (!hard) {
-		rw_port_pair_failed(path->notes->pair, now - RW_MIN(rw_stall_timeout(conn), age),
-				    RW_SIGN_STALL, &why);
+		rw_port_pair_failed(path->notes->pair, since, RW_SIGN_STALL, &why);
 		return;
 	}
 
@@ -244,6 +260,7 @@ void rw_health_complaint(struct rw_path *path, const struct rw_message *message)
 	rw_health_check(conn);
 	if (rw_conn_in(conn, RW_CONNS_RUNNING) && rw_path_in(path, RW_PATHS_CARRYING)) {
 		path->why = why;
+		deny_after_access_error(path, message->trouble.cause.detail, false);
 		qp_failed(path);
 	}
 }
@@ -252,7 +269,7 @@ void rw_health_complaint(struct rw_path *path, const struct rw_message *message)
 static RW_LOOP_LOCKED void check_fault(struct rw_path *path, const struct rw_fault *fault)
 {
 	struct rw_conn *conn = path->conn;
-	bool outage = rw_status_is_outage(fault->status), sends = rw_conn_sends(conn);
+	bool outage = rw_path_may_recover(path, fault->status), sends = rw_conn_sends(conn);
 	bool unchosen = rw_path_in(path, RW_PATHS_UNCHOSEN);
 	struct rw_why why;
 
@@ -267,12 +284,16 @@ static RW_LOOP_LOCKED void check_fault(struct rw_path *path, const struct rw_fau
 		return;
 	}
 	path->why = why;
-	if (unchosen)
+	path->cause = (struct rw_cause){ RW_CAUSE_QP_ERROR, (uint8_t)fault->status, false };
+	if (unchosen) {
 		rw_path_raise(path, RW_EV_FAILED);
-	else if (sends)
+	} else if (sends) {
+		deny_after_access_error(path, fault->status, true);
 		qp_failed(path);
-	else
+	} else {
+		rw_grace_tell_of_offers(conn);
 		rw_path_raise(path, RW_EV_ERROR);
+	}
 }
 
 static RW_LOOP_LOCKED void clear_suspicion(struct rw_path *path)
@@ -282,7 +303,7 @@ static RW_LOOP_LOCKED void clear_suspicion(struct rw_path *path)
 	if (pair && !rw_port_pair_ports_up(pair))
 		return;
 	raise_timeout(path);
-	path->notes->health.stalled = false;
+	path->notes->health.stalled_since = 0;
 	rw_path_raise(path, RW_EV_PROGRESS);
 	if (pair)
 		rw_port_pair_proved(path);
@@ -304,7 +325,7 @@ static RW_LOOP_LOCKED void check_path(struct rw_path *path)
 		check_fault(path, &fault);
 	} else if (path->notes->health.port_lost && rw_path_in(path, RW_PATHS_CARRYING)) {
 		path->notes->health.port_lost = false;
-		suspect(path, false);
+		suspect(path, 0);
 	} else if (rw_path_in(path, RW_PATH_SUSPECT) &&
 		   progress != path->notes->health.progress_when_suspected) {
 		clear_suspicion(path);

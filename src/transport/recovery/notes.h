@@ -16,9 +16,10 @@ struct rw_path_notes {
 
 	/* health.c */
 	struct {
-		bool stalled;   /* suspect for lack of progress, rather than by an event */
-		bool failed;    /* its fault has been seen to */
-		bool port_lost; /* while it was joining */
+
+		bool failed;            /* its fault has been seen to */
+		bool port_lost;         /* while it was joining */
+		uint64_t stalled_since; /* 0 unless it is suspect for lack of progress */
 		uint32_t progress_when_suspected;
 		uint64_t timeout_when_suspected; /* paths that stall together raise it only once */
 		uint64_t complain_at;            /* receiver: when to tell of the stall again */
@@ -27,7 +28,7 @@ struct rw_path_notes {
 	/* watchdog.c, as of its last visit */
 	struct {
 		uint32_t progress;
-		uint32_t completed;
+		uint32_t delivered;
 		uint64_t progress_at; /* 0: nothing was outstanding */
 		uint64_t timeout;     /* as it was then, so that raising it hides no dead path */
 	} watch;
@@ -40,6 +41,12 @@ struct rw_path_notes {
 		uint8_t score;
 		bool slow;
 	} pace;
+
+	/* loss.c */
+	struct {
+		bool witness;
+		uint32_t completed;
+	} loss;
 
 	uint64_t published_bytes; /* publish.c */
 };
@@ -57,7 +64,17 @@ struct rw_conn_notes {
 		struct rw_why *denial;
 	} plan;
 
-	uint64_t raised_timeout; /* health.c: the stall timeout, if above the setting */
+	uint64_t raised_timeout; /* health.c, and loss.c undoes it: the stall timeout, if above the
+				    setting */
+
+	/* loss.c: the stall that is being judged */
+	struct {
+		struct rw_port_pair *pair;
+		uint64_t from;
+		uint64_t to;
+		uint64_t timeout;
+		struct rw_timer timer;
+	} loss;
 
 	/* grace.c */
 	struct {
@@ -65,7 +82,12 @@ struct rw_conn_notes {
 		uint64_t stuck_at;   /* sender: when that began, in running time */
 		uint32_t lost_bytes; /* sender: of a lost chunk, until one as long has arrived */
 		uint64_t quiet_for;  /* time in use since something last completed */
-		uint64_t visited_at; /* in running time; 0 if it has been idle since */
+		uint64_t blocked_for; /* time for which it has needed the link, since data last
+					 moved */
+		uint64_t visited_at;  /* in running time; 0 if it has been idle since */
+		bool offers_held;     /* the receiver has said that those before this one may be */
+		uint32_t offered_until;
+		bool warned; /* of the present silence */
 	} grace;
 
 	/* watchdog.c */
@@ -92,6 +114,12 @@ static inline struct rw_path *rw_active_path(const struct rw_conn *conn)
 		if (rw_path_in(path, RW_PATH_ACTIVE))
 			return path;
 	return NULL;
+}
+
+/* Chunks. */
+static inline RW_POOL_LOCKED uint32_t rw_path_delivered(const struct rw_path *path)
+{
+	return rw_conn_sends(path->conn) ? path->window.completed : path->window.arrived;
 }
 
 /* How long a path may go without progress. */

@@ -5,6 +5,7 @@
 #include "transport/recovery/addresses.h"
 #include "transport/recovery/candidates.h"
 #include "transport/recovery/grace.h"
+#include "transport/recovery/rail.h"
 #include "transport/recovery/report.h"
 
 /* Each QP of a bond is tied to one link, perhaps by a hash. */
@@ -52,17 +53,54 @@ static RW_LOOP_LOCKED unsigned count_on(const struct rw_conn *conn, const struct
 	return count;
 }
 
-/* Whether a better path does the work of this one, which is on an alternate. */
+static RW_LOOP_LOCKED bool is_shunned(const struct rw_path *path)
+{
+	return rw_port_pair_is_shunned(path->notes->pair);
+}
+
+static RW_LOOP_LOCKED bool has_sound_path(const struct rw_conn *conn)
+{
+	rw_for_each_path(path, conn)
+		if (rw_path_in(path, RW_PATH_ACTIVE) && !is_shunned(path))
+			return true;
+	return false;
+}
+
+/*
+ * A home path that is merely suspect may recover with no help, as NCCL's would. So it is not given
+ * up, nor data put elsewhere, while that would leave the connection at the mercy of TCP.
+ */
+static RW_LOOP_LOCKED bool may_leave_home(struct rw_conn *conn)
+{
+	bool at_home = false;
+
+	rw_for_each_path(path, conn)
+		at_home |= rw_path_in(path, RW_PATHS_CARRYING) && rank_of(path) == RW_RANK_HOME;
+	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
+		const struct rw_port_pair *pair = rw_home_pair(conn, i);
+		const struct rw_remote_port *remote = rw_port_pair_remote(pair);
+		struct rw_lifeline_spec spec = rw_port_pair_lifeline(pair);
+
+		if (!pair->port->nic->dead && !remote->dead &&
+		    rw_ports_compatible(rw_local_status(pair->port->index), &remote->status))
+			return rw_lifeline_lay(conn, &spec) || !at_home;
+	}
+	return true;
+}
+
+/* Whether a better path does the work of this one, which is on an alternate or loses packets. */
 static RW_LOOP_LOCKED bool is_redundant(const struct rw_path *path)
 {
-	bool opening = rw_path_in(path, RW_PATHS_OPENING);
+	bool opening = rw_path_in(path, RW_PATHS_OPENING), shunned = is_shunned(path);
 	enum rw_rank rank = rank_of(path);
 
 	rw_for_each_path(other, path->conn) {
-		if (other == path || rank == RW_RANK_HOME ||
+		if (other == path ||
 		    !rw_path_in(other, opening ? ACTIVE_OR_JOINING : RW_PATH_ACTIVE))
 			continue;
-		if (rank_of(other) > rank ||
+		if (shunned && !is_shunned(other))
+			return true;
+		if (shunned != is_shunned(other) || rank == RW_RANK_HOME || rank_of(other) > rank ||
 		    (rank_of(other) == rank && !opening && other->id > path->id))
 			continue;
 		if (rank == RW_RANK_BORROWED || shares_port(other, path->notes->pair))
@@ -93,7 +131,7 @@ static RW_LOOP_LOCKED void decide_ready_paths(struct rw_conn *conn)
 			rw_path_raise(path, RW_EV_PROBE);
 		else if (is_redundant(path) || pair_is_full(path, ACTIVE_OR_JOINING))
 			rw_path_raise(path, RW_EV_DROP);
-		else
+		else if (rank_of(path) == RW_RANK_HOME || may_leave_home(conn))
 			rw_path_raise(path, RW_EV_USE);
 	}
 }
@@ -137,11 +175,16 @@ static RW_LOOP_LOCKED bool is_to_be_fenced(struct rw_path *path)
 static RW_LOOP_LOCKED void retire_unwanted(struct plan *plan)
 {
 	rw_for_each_path(path, plan->conn) {
-		if (!rw_path_in(path, RW_PATH_ACTIVE) || rank_of(path) != RW_RANK_HOME)
+		if (!rw_path_in(path, RW_PATH_ACTIVE) || rank_of(path) != RW_RANK_HOME ||
+		    is_shunned(path))
 			plan->complete = false;
-
+		if (!rw_path_in(path, RW_PATH_SUSPECT | RW_PATH_RETIRING) ||
+		    !may_leave_home(plan->conn))
+			continue;
 		if (is_to_be_fenced(path)) {
-			if (rw_path_in(path, RW_PATH_SUSPECT))
+			if (is_shunned(path) && has_sound_path(plan->conn))
+				rw_report_loss(path->notes->pair, plan->conn);
+			else if (rw_path_in(path, RW_PATH_SUSPECT))
 				rw_report_detour(path->notes->pair, plan->conn);
 			rw_fence_ask(path);
 		} else if (rw_path_in(path, RW_PATH_RETIRING)) {
@@ -174,31 +217,68 @@ static RW_LOOP_LOCKED bool open_path(const struct plan *plan, struct rw_port_pai
 		return false;
 	path->notes->pair = pair;
 	rw_port_pair_path_opened(pair, path);
+	rw_rail_path_opened(path);
 	return true;
 }
 
-/* Until when the pair's present attempt should be waited for, before a worse pair is tried. */
+static void wait_until(struct plan *plan, uint64_t until)
+{
+	if (until > plan->now) {
+		plan->waiting = true;
+		wake_by(plan, until);
+	}
+}
+
+/* In a herd an attempt may be queued for long, and another beside it would only add to the queue.
+ */
+static RW_LOOP_LOCKED uint64_t last_step(const struct rw_path *path)
+{
+	return RW_MAX(path->ends.opened_at,
+		      rw_rail_advanced_at(path->spec.port->index, path->spec.remote_port));
+}
+
+/* Until when a prober should be waited for, before a worse pair is tried. */
+static RW_LOOP_LOCKED uint64_t lead_of(const struct plan *plan, const struct rw_path *prober)
+{
+	if (rw_path_in(prober, RW_PATH_PROBING))
+		return prober->entered_at +
+		       (plan->established ? RW_PROBE_STAGGER : RW_FIRST_PROBE_STAGGER);
+	if (plan->established)
+		return last_step(prober) + RW_OPEN_STAGGER;
+	if (rw_rail_fails(prober->spec.port->index, prober->spec.remote_port))
+		return prober->ends.opened_at + RW_FIRST_PROBE_STAGGER;
+	return rank_of(prober) == RW_RANK_HOME ? UINT64_MAX : last_step(prober) + RW_SCOUT_TIME;
+}
+
+/* The same for the pair's present attempts. */
 static RW_LOOP_LOCKED uint64_t stagger(const struct plan *plan, const struct rw_port_pair *pair)
 {
-	const struct rw_path *prober = pair->prober;
-	bool probe_is_out = prober && rw_path_in(prober, RW_PATH_PROBING);
+	uint64_t until = 0;
 
-	if (pair->state == RW_PAIR_UP)
-		return count_on(plan->conn, pair, RW_PATHS_OPENING) ? UINT64_MAX : 0;
-	if (!prober || pair->failures > (plan->established || pair->ever_up))
-		return 0;
-	if (!plan->established)
-		return probe_is_out ? prober->entered_at + RW_FIRST_PROBE_STAGGER : UINT64_MAX;
-	return RW_MIN(prober->ends.opened_at + RW_OPEN_STAGGER,
-		      probe_is_out ? prober->entered_at + RW_PROBE_STAGGER : UINT64_MAX);
+	if (pair->state != RW_PAIR_UP)
+		return pair->prober && pair->failures <= (plan->established || pair->ever_up)
+			       ? lead_of(plan, pair->prober)
+			       : 0;
+	rw_for_each_path(path, plan->conn)
+		if (path->notes->pair == pair && rw_path_in(path, RW_PATHS_OPENING))
+			until = RW_MAX(until, last_step(path) + RW_PROVEN_STAGGER);
+	return until && !plan->established &&
+			       rw_port_pair_rank(plan->conn, pair->port->index, pair->remote) ==
+				       RW_RANK_HOME
+		       ? UINT64_MAX
+		       : until;
 }
 
 /* Opens paths on the pair up to that number, as far as its back-off allows. */
 static RW_LOOP_LOCKED void supply(struct plan *plan, struct rw_port_pair *pair, unsigned wanted)
 {
 	struct rw_conn *conn = plan->conn;
-	uint64_t until;
 
+	if (rw_port_pair_is_shunned(pair) && !plan->urgent) {
+		rw_port_pair_expire(pair);
+		plan->complete = false;
+		return;
+	}
 	while (count_on(conn, pair, ACTIVE_OR_OPENING) < wanted) {
 		uint64_t when = rw_port_pair_next_try(pair, plan->urgent || !plan->established);
 
@@ -209,13 +289,8 @@ static RW_LOOP_LOCKED void supply(struct plan *plan, struct rw_port_pair *pair, 
 	}
 	if (count_on(conn, pair, RW_PATH_ACTIVE) >= wanted)
 		return;
-
 	plan->complete = false;
-	until = stagger(plan, pair);
-	if (until > plan->now) {
-		plan->waiting = true;
-		wake_by(plan, until);
-	}
+	wait_until(plan, stagger(plan, pair));
 }
 
 static RW_LOOP_LOCKED void supply_home(struct plan *plan)
@@ -233,10 +308,12 @@ static RW_LOOP_LOCKED void supply_home(struct plan *plan)
 	}
 }
 
-static bool port_is_taken(const struct rw_conn *conn, const struct rw_port_pair *pair)
+static RW_LOOP_LOCKED bool port_is_taken(const struct rw_conn *conn,
+					 const struct rw_port_pair *pair)
 {
 	rw_for_each_path(path, conn)
-		if (rw_path_in(path, RW_PATH_ACTIVE) && shares_port(path, pair))
+		if (rw_path_in(path, RW_PATH_ACTIVE) && !is_shunned(path) &&
+		    shares_port(path, pair))
 			return true;
 	return false;
 }
@@ -260,11 +337,18 @@ static RW_LOOP_LOCKED void supply_in_turn(struct plan *plan, const uint64_t *lis
 			rw_port_pair_get(conn->peer, rw_port_at(rw_candidate_local(list[i])),
 					 rw_candidate_remote(list[i]));
 
+		const struct rw_path *scout;
+
 		if (!pair || port_is_taken(conn, pair))
 			continue;
 		if (!needs_no_probe(plan, pair)) {
 			if (!rw_has_turn(conn, pair, pass))
 				continue;
+			scout = rw_rail_scout(pair->port->index, pair->remote);
+			if (scout && !pair->prober) {
+				wait_until(plan, lead_of(plan, scout));
+				continue;
+			}
 			rw_port_pair_expire(pair);
 		}
 		supply(plan, pair, 1);
@@ -280,7 +364,8 @@ static RW_LOOP_LOCKED void supply_alternates(struct plan *plan)
 
 	if (plan->now > conn->notes->plan.denied_until)
 		conn->notes->plan.denied_local = conn->notes->plan.denied_remote = 0;
-	count = rw_candidates(conn, plan->urgent ? RW_RANK_BORROWED : RW_RANK_MEMBERS, &list);
+	count = rw_candidates(conn, has_sound_path(conn) ? RW_RANK_MEMBERS : RW_RANK_BORROWED,
+			      &list);
 
 	do
 		supply_in_turn(plan, list, count, pass);
@@ -288,7 +373,7 @@ static RW_LOOP_LOCKED void supply_alternates(struct plan *plan)
 }
 
 /* The nearest port is tried first, and has the most useful reason. */
-void rw_plan_denied(const struct rw_path *path, bool local)
+void rw_plan_denied(const struct rw_path *path, bool local, const struct rw_why *why)
 {
 	struct rw_conn_notes *notes = path->conn->notes;
 
@@ -303,7 +388,7 @@ void rw_plan_denied(const struct rw_path *path, bool local)
 	notes->plan.denial = malloc(sizeof(*notes->plan.denial));
 	if (notes->plan.denial)
 		rw_why_write(notes->plan.denial, "The %s cannot borrow %s",
-			     local ? "sender" : "receiver", path->why.text);
+			     local ? "sender" : "receiver", why->text);
 }
 
 void rw_plan_forget_denial(struct rw_conn *conn)
@@ -325,10 +410,13 @@ static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
 {
 	static const struct rw_why unanswered = { "a full-size probe got no answer" };
 	struct rw_conn *conn = plan->conn;
+	uint64_t quiet = plan->established ? RW_QUIET_OUTAGE : RW_LONG_SILENCE;
 
 	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
 		struct rw_port_pair *pair = rw_home_pair(conn, i);
 
+		if (rw_port_pair_is_shunned(pair) && !plan->urgent)
+			continue;
 		if (!plan->urgent && !plan->waiting && pair->prober && !pair->outage_since &&
 		    !count_on(conn, pair, RW_PATH_ACTIVE))
 			rw_port_pair_failed(pair, pair->prober->ends.opened_at, RW_SIGN_OPENING,
@@ -337,7 +425,7 @@ static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
 			continue;
 		if (!plan->urgent)
 			rw_report_detour(pair, conn);
-		else if (plan->established && plan->now - pair->outage_since > RW_QUIET_OUTAGE)
+		else if (!plan->waiting && plan->now - pair->outage_since > quiet)
 			rw_report_no_path(pair, conn);
 	}
 }

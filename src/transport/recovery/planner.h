@@ -2,7 +2,7 @@
  * Which paths a sender should have: opens what it lacks, and retires what has been replaced.
  *
  * It wants paths on each home pair. While one is out, a pair of unused members may be its
- * alternate; while nothing else works, a pair with a borrowed port may.
+ * alternate; while nothing else works without loss, a pair with a borrowed port may.
  */
 #ifndef RW_TRANSPORT_RECOVERY_PLANNER_H
 #define RW_TRANSPORT_RECOVERY_PLANNER_H
@@ -15,8 +15,9 @@ RW_LOOP_LOCKED uint64_t rw_plan(struct rw_conn *conn);
 /* The peer is there to count, so the path is fenced if it is still unwanted. */
 RW_LOOP_LOCKED void rw_plan_answered(struct rw_path *path);
 
-/* The connection's buffers may not use that end's port, for the reason in path->why. */
-RW_LOOP_LOCKED void rw_plan_denied(const struct rw_path *path, bool local);
+/* The connection's buffers may not use that end's port. why starts with the port's name. */
+RW_LOOP_LOCKED void rw_plan_denied(const struct rw_path *path, bool local,
+				   const struct rw_why *why);
 
 /* Drops the reason for that. */
 RW_LOOP_LOCKED void rw_plan_forget_denial(struct rw_conn *conn);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "transport/recovery/addresses.h"
+#include "transport/recovery/rail.h"
 #include "transport/recovery/report.h"
 
 #define MAX_DOUBLINGS 20U
@@ -113,7 +114,8 @@ struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair)
 	const struct rw_port_status *there = &rw_port_pair_remote(pair)->status;
 	struct rw_gid_combination found[RW_MAX_COMBINATIONS] = { 0 };
 	unsigned count = rw_gid_combinations(here, there, found), proven = 0, chosen;
-	enum rw_work_kind risk = pair->failures > 1 ? RW_WORK_LIKELY_TO_BLOCK : RW_WORK_MAY_BLOCK;
+	bool doubtful = pair->failures > 1 || rw_rail_fails(pair->port->index, pair->remote);
+	enum rw_work_kind risk = doubtful ? RW_WORK_LIKELY_TO_BLOCK : RW_WORK_MAY_BLOCK;
 	bool up = pair->state == RW_PAIR_UP;
 
 	for (unsigned i = 0; i < count; i++)
@@ -131,6 +133,17 @@ struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair)
 		.probe_bytes = up ? 0 : pair->probe_bytes,
 		.probe_time = RW_MIN(RW_FIRST_PROBE_TIME + pair->failures * RW_FIRST_PROBE_TIME / 4,
 				     RW_LONGEST_PROBE_TIME),
+	};
+}
+
+struct rw_lifeline_spec rw_port_pair_lifeline(const struct rw_port_pair *pair)
+{
+	return (struct rw_lifeline_spec){
+		pair->port,
+		pair->ever_up ? pair->proven_local_gid
+			      : rw_local_status(pair->port->index)->gids[0],
+		(uint8_t)pair->remote,
+		pair->ever_up ? pair->proven_remote_gid : rw_port_pair_remote(pair)->status.gids[0],
 	};
 }
 
@@ -256,6 +269,7 @@ void rw_port_pair_expire(struct rw_port_pair *pair)
 
 void rw_port_pair_revive(struct rw_port_pair *pair)
 {
+	pair->loss.shunned_until = pair->loss.counted_until = 0; /* its cable may be a new one */
 	if (pair->state == RW_PAIR_UP)
 		return;
 	pair->failures = RW_MIN(pair->failures, 1U);

@@ -9,6 +9,7 @@
 #ifndef RW_TRANSPORT_RECOVERY_PORT_PAIR_H
 #define RW_TRANSPORT_RECOVERY_PORT_PAIR_H
 
+#include "transport/path/lifeline.h"
 #include "transport/path/ports.h"
 #include "transport/recovery/notes.h"
 
@@ -26,6 +27,14 @@ enum rw_sign {
 	RW_SIGN_STALL,
 	RW_SIGN_FAULT,
 	RW_SIGN_EVENT,
+};
+
+/* loss.c */
+struct rw_pair_loss {
+	uint64_t debt;
+	uint64_t counted_until;
+	uint64_t shunned_until; /* any pair that is not shunned is better until then */
+	unsigned times;         /* each soon after the last */
 };
 
 struct rw_port_pair {
@@ -57,8 +66,12 @@ struct rw_port_pair {
 	enum rw_sign sign;
 	struct rw_why why;
 
+	struct rw_pair_loss loss;
+
 	/* report.c */
 	struct {
+		bool quietly; /* this outage is left to a summary */
+		uint64_t shunned_until;
 		bool outage;
 		bool detour;
 		bool slowness;
@@ -82,6 +95,11 @@ static inline const struct rw_remote_port *rw_port_pair_remote(const struct rw_p
 static inline RW_LOOP_LOCKED bool rw_port_pair_ports_up(const struct rw_port_pair *pair)
 {
 	return rw_local_status(pair->port->index)->up && rw_port_pair_remote(pair)->status.up;
+}
+
+static inline bool rw_port_pair_is_shunned(const struct rw_port_pair *pair)
+{
+	return pair->loss.shunned_until && rw_now() < pair->loss.shunned_until;
 }
 
 /* A sender's home pairs join the members of the two devices, in order. */
@@ -121,6 +139,9 @@ RW_LOOP_LOCKED uint64_t rw_port_pair_next_try(const struct rw_port_pair *pair, b
 
 /* For a new path. Its ports must be up and compatible. */
 RW_LOOP_LOCKED struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair);
+
+/* With the addresses that last worked. Its ports must be compatible, and may be down. */
+RW_LOOP_LOCKED struct rw_lifeline_spec rw_port_pair_lifeline(const struct rw_port_pair *pair);
 
 /* Events. */
 

@@ -3,9 +3,12 @@
 #include "transport/path/observer.h"
 #include "transport/recovery/grace.h"
 #include "transport/recovery/health.h"
+#include "transport/recovery/loss.h"
 #include "transport/recovery/planner.h"
 #include "transport/recovery/publish.h"
+#include "transport/recovery/rail.h"
 #include "transport/recovery/report.h"
+#include "transport/recovery/summary.h"
 #include "transport/recovery/watchdog.h"
 
 static RW_LOOP_LOCKED void conn_changed(struct rw_conn *conn)
@@ -19,8 +22,15 @@ static RW_LOOP_LOCKED void conn_changed(struct rw_conn *conn)
 		rw_publish_conn(conn);
 	if (rw_conn_in(conn, RW_CONN_CLOSED)) {
 		rw_watchdog_remove(conn);
+		rw_loss_forget(conn);
 		rw_plan_forget_denial(conn);
 	}
+}
+
+static RW_LOOP_LOCKED void wake_all_senders(void)
+{
+	rw_list_for_each(node, &rw_peers)
+		rw_wake_senders(rw_container_of(node, struct rw_peer, node));
 }
 
 static RW_LOOP_LOCKED void attempt_ended(struct rw_path *path, enum rw_path_state from,
@@ -31,7 +41,9 @@ static RW_LOOP_LOCKED void attempt_ended(struct rw_path *path, enum rw_path_stat
 	bool failed = !denied && event != RW_EV_DROP && rw_conn_in(path->conn, RW_CONNS_RUNNING);
 
 	if (denied)
-		rw_plan_denied(path, !denied_there);
+		rw_plan_denied(path, !denied_there, &path->why);
+	if (rw_rail_path_dropped(path, failed))
+		wake_all_senders();
 	rw_port_pair_path_dropped(path, failed ? &path->why : NULL);
 	rw_conn_review_soon(path->conn);
 }
@@ -41,6 +53,9 @@ static RW_LOOP_LOCKED void sending_path_changed(struct rw_path *path, enum rw_pa
 {
 	struct rw_conn *conn = path->conn;
 
+	if (from & RW_PATHS_OPENING && !rw_path_in(path, RW_PATH_CLOSED) &&
+	    rw_rail_path_advanced(path, from == RW_PATH_PROBING))
+		wake_all_senders();
 	if (rw_path_in(path, RW_PATH_READY)) {
 		if (from == RW_PATH_PROBING)
 			rw_port_pair_proved(path);
@@ -51,6 +66,8 @@ static RW_LOOP_LOCKED void sending_path_changed(struct rw_path *path, enum rw_pa
 		rw_wake_senders(conn->peer); /* its lead over the next pair now runs out sooner */
 	} else if (rw_path_in(path, RW_PATH_RESENDING)) {
 		rw_grace_note_deliveries(conn); /* the watchdog will not see this path again */
+		if (path->notes->health.stalled_since)
+			rw_loss_watch(path);
 	} else if (rw_path_in(path, RW_PATH_CLOSED) && from & RW_PATHS_OPENING) {
 		attempt_ended(path, from, event);
 	}
@@ -76,7 +93,7 @@ static RW_LOOP_LOCKED void path_changed(struct rw_path *path, enum rw_path_state
 		rw_conn_review_soon(path->conn);
 	else if (rw_path_in(path, RW_PATH_SUSPECT) && rw_conn_sends(path->conn))
 		unsettle(path->conn);
-	else if (rw_path_in(path, RW_PATH_STOPPING))
+	else if (rw_path_in(path, RW_PATHS_FENCED) && from & RW_PATHS_LIVE)
 		rw_health_fenced(path, from);
 	else if (rw_path_in(path, RW_PATH_CLOSED) && from & RW_PATHS_FENCED)
 		rw_publish_path_closed(path);
@@ -103,6 +120,8 @@ void rw_recovery_start(void)
 		.path_changed = path_changed,
 		.path_suspected = rw_health_complaint,
 		.path_answered = path_answered,
+		.offered = rw_grace_offered,
+		.lifeline_laid = rw_wake_senders,
 		.port_read = rw_health_port_read,
 		.remote_port_read = rw_health_remote_port_read,
 		.died = rw_health_died,
@@ -111,9 +130,11 @@ void rw_recovery_start(void)
 
 	rw_observer = &observer;
 	rw_report_start();
+	rw_rails_start();
 }
 
 void rw_recovery_stop(void)
 {
 	rw_watchdog_stop();
+	rw_summary_stop();
 }

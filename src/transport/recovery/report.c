@@ -1,9 +1,11 @@
 #include "transport/recovery/report.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "transport/recovery/addresses.h"
+#include "transport/recovery/summary.h"
 
 static uint64_t mtu_warned RW_LOOP_GUARDED; /* a bit for each port */
 
@@ -39,6 +41,9 @@ void rw_describe_fault(struct rw_why *why, const struct rw_path *path, const str
 			"QP %u failed: %s (status %d, vendor error %u; %u more requests flushed)",
 			qpn, rw_wc_status_text(fault->status), fault->status, fault->vendor_error,
 			fault->flushes);
+	else if (fault->err == ECANCELED)
+		rw_why_write(why, "%s was given back, to make room for the job's own registrations",
+			     path->spec.port->name);
 	else if (path->queue.cq->broken)
 		rw_why_write(why, "the completion queue of QP %u failed", qpn);
 	else
@@ -95,6 +100,14 @@ static bool may_be_congestion(const struct rw_port_pair *pair)
 		rw_now() - pair->failed_at < (uint64_t)rw_settings.stall_ms * RW_MSEC);
 }
 
+/* For the first line about an outage. */
+static RW_LOOP_LOCKED enum nccl_log_level begin_outage(struct rw_port_pair *pair)
+{
+	pair->logged.outage = true;
+	pair->logged.quietly = !rw_summary_admits(pair);
+	return pair->logged.quietly ? NCCL_LOG_INFO : NCCL_LOG_WARN;
+}
+
 void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn)
 {
 	const struct rw_path *active = rw_active_path(conn);
@@ -103,25 +116,44 @@ void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn)
 		return;
 	if (may_be_congestion(pair) && !rw_path_borrows(active) && !rw_path_peer_borrows(active))
 		return;
-	rw_log(pair->logged.outage ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
+	rw_log(pair->logged.outage ? NCCL_LOG_INFO : begin_outage(pair), __FILE__, __LINE__,
 	       PAIR " %s: %.*s. Traffic now uses %s -> %s.", PAIR_OF(pair),
 	       pair->ever_up ? "failed" : "does not connect", CAUSE_OF(pair),
 	       active->spec.port->name, active->ends.remote_name);
-	pair->logged.outage = true;
 	pair->logged.detour = true;
 }
 
+void rw_report_loss(struct rw_port_pair *pair, const struct rw_conn *conn)
+{
+	const struct rw_path *active = rw_active_path(conn);
+
+	if (pair->logged.shunned_until == pair->loss.shunned_until)
+		return;
+	pair->logged.shunned_until = pair->loss.shunned_until;
+	rw_log(rw_summary_admits(pair) ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__, __LINE__,
+	       PAIR
+	       " loses packets: traffic stood still for over half of the time. It uses %s -> %s "
+	       "for the next %.0f s. Check the cables, and on RoCE also PFC and NCCL_IB_TC.",
+	       PAIR_OF(pair), active->spec.port->name, active->ends.remote_name,
+	       rw_seconds(pair->loss.shunned_until - rw_now()));
+}
+
+/* A peer that seems gone has a line of its own. */
 void rw_report_no_path(struct rw_port_pair *pair, const struct rw_conn *conn)
 {
 	const struct rw_why *denial = conn->notes->plan.denial;
+	bool overdue = pair->logged.outage && pair->logged.quietly &&
+		       rw_now() - pair->outage_since > RW_LONG_OUTAGE;
+	char limit[32] = "for ever";
 
-	if (pair->logged.outage)
+	if ((pair->logged.outage && !overdue) || rw_link_refused_since(pair->peer->link, NULL))
 		return;
-	rw_warn(PAIR
-		" failed: %.*s. No other pair of ports works; traffic waits for up to %d s.%s%s",
-		PAIR_OF(pair), CAUSE_OF(pair), rw_settings.grace_seconds, denial ? " " : "",
-		denial ? denial->text : "");
-	pair->logged.outage = true;
+	if (rw_settings.grace_seconds != RW_FOR_EVER)
+		snprintf(limit, sizeof(limit), "for up to %d s", rw_settings.grace_seconds);
+	pair->logged.quietly = false;
+	rw_log(overdue ? NCCL_LOG_WARN : begin_outage(pair), __FILE__, __LINE__,
+	       PAIR " failed: %.*s. No other pair of ports works; traffic waits %s.%s%s",
+	       PAIR_OF(pair), CAUSE_OF(pair), limit, denial ? " " : "", denial ? denial->text : "");
 }
 
 /* A short stall is no news: it may have been congestion. */
@@ -130,9 +162,10 @@ void rw_report_outage_over(struct rw_port_pair *pair)
 	double length = rw_seconds(pair->up_at - RW_MIN(pair->outage_since, pair->up_at));
 
 	if (pair->logged.outage)
-		rw_warn(PAIR " works again after %.1f s.", PAIR_OF(pair), length);
+		rw_log(pair->logged.quietly ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
+		       PAIR " works again after %.1f s.", PAIR_OF(pair), length);
 	else
-		rw_log(pair->sign > RW_SIGN_STALL ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__,
+		rw_log(pair->sign > RW_SIGN_STALL ? begin_outage(pair) : NCCL_LOG_INFO, __FILE__,
 		       __LINE__, PAIR " works again after %.1f s: %.*s.", PAIR_OF(pair), length,
 		       CAUSE_OF(pair));
 	pair->logged.outage = pair->logged.detour = false;
@@ -188,7 +221,7 @@ void rw_fail_by_fault(struct rw_path *path, const struct rw_fault *fault, const 
 	bool carried;
 
 	rw_pool_lock(path->conn->pool);
-	carried = rw_conn_sends(path->conn) ? path->window.completed : path->window.arrived;
+	carried = rw_path_delivered(path);
 	rw_pool_unlock(path->conn->pool);
 	rw_conn_fail(path->conn, fault->status ? NCCL_REMOTE_ERROR : NCCL_SYSTEM_ERROR,
 		     (struct rw_cause){ RW_CAUSE_QP_ERROR, (uint8_t)fault->status, false },

@@ -13,7 +13,14 @@
 /* A retiring path is looked at this often, as no event says that its last chunk has arrived. */
 #define RW_RETIRING_POLL RW_MSEC
 
-/* The lead that an attempt on one port pair has, before the next is tried beside it. */
+/* At each tick; the other connections of the pool wait for the next. */
+#define RW_VISITS_PER_TICK 1024
+
+/*
+ * The lead that an attempt on one port pair has, before the next is tried beside it. It runs from
+ * the last step that any attempt on that rail took. On a proven pair it is longer.
+ */
+#define RW_PROVEN_STAGGER (250 * RW_MSEC)
 #define RW_OPEN_STAGGER (30 * RW_MSEC)
 
 /* What is left of that lead once the probe is out. At set-up no traffic waits, so it is longer. */
@@ -26,6 +33,14 @@
 
 /* An alternate that has carried nothing for this long may have gone with the present outage. */
 #define RW_PROOF_LIFE RW_SEC
+
+/* Other peers wait this long at most for the first attempt on a rail, and remember its failure. */
+#define RW_SCOUT_TIME (2 * RW_SEC)
+#define RW_RAIL_MEMORY (60 * RW_SEC)
+
+/* A pair is left once it has lost this much more time than it has not; at first for this long. */
+#define RW_LOSS_DEBT RW_SEC
+#define RW_FIRST_SHUN (10 * RW_SEC)
 
 /* Between probes of a port pair that is down. */
 #define RW_FIRST_BACKOFF (5 * RW_MSEC)
@@ -43,8 +58,23 @@
 /* An outage that ends sooner gets a single line in the log. */
 #define RW_QUIET_OUTAGE RW_SEC
 
+/* One with no path gets a warning after this, however many there have been. */
+#define RW_LONG_OUTAGE (10 * RW_SEC)
+
+/* Outages less than this apart are one spell, which is summed up at these intervals. */
+#define RW_SPELL_GAP (600 * RW_SEC)
+#define RW_FIRST_SUMMARY_GAP (60 * RW_SEC)
+#define RW_LONGEST_SUMMARY_GAP (1800 * RW_SEC)
+
+/* With the control link refused, a peer whose QPs leave probes unanswered for this long seems gone.
+ */
+#define RW_SEEMS_GONE (1500 * RW_MSEC)
+
 /* A peer's service thread that runs answers a ping within this. */
 #define RW_SLOWEST_ANSWER RW_SEC
+
+/* A wait that a long grace period allows gets a warning after this. */
+#define RW_LONG_SILENCE ((RW_USUAL_GRACE_SECONDS + 10) * RW_SEC)
 
 /* The control link says better why it never connected, so it gets this long beyond the grace. */
 #define RW_LINK_ALLOWANCE (2 * RW_SEC)

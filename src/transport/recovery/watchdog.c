@@ -17,6 +17,7 @@ static RW_LOOP_LOCKED void review(struct rw_conn *conn)
 	rw_conn_report_violation(conn);
 	if (conn->ops->review)
 		conn->ops->review(conn);
+	rw_paths_review(conn);
 	rw_health_check(conn);
 	if (!rw_conn_in(conn, RW_CONNS_RUNNING))
 		rw_paths_close_opening(conn);
@@ -93,8 +94,7 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool deserves_probe(const struct visit *vis
 	if (rw_path_in(path, RW_PATH_SUSPECT) && path->notes->pair)
 		return rw_port_pair_ports_up(path->notes->pair) &&
 		       visit->now >= path->entered_at + rw_stall_timeout(conn);
-	return visit->link_down && conn->notes->grace.quiet_for > RW_SIGN_OF_LIFE_GAP &&
-	       !rw_needs_link(conn);
+	return visit->link_down && conn->notes->grace.quiet_for > RW_SIGN_OF_LIFE_GAP;
 }
 
 static RW_POOL_LOCKED bool is_awaited(const struct rw_path *path)
@@ -130,15 +130,14 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED void watch_path(struct visit *visit, struct
 	}
 }
 
-/* At the sender. */
 static RW_LOOP_LOCKED RW_POOL_LOCKED uint32_t find_delivering(const struct rw_conn *conn)
 {
 	uint32_t slots = 0;
 
 	rw_for_each_path(path, conn) {
-		slots |= (uint32_t)(path->window.completed != path->notes->watch.completed)
+		slots |= (uint32_t)(rw_path_delivered(path) != path->notes->watch.delivered)
 			 << path->slot;
-		path->notes->watch.completed = path->window.completed;
+		path->notes->watch.delivered = rw_path_delivered(path);
 	}
 	return slots;
 }
@@ -167,8 +166,8 @@ static RW_LOOP_LOCKED void inspect(struct visit *visit)
 	signs->in_use = running ? conn->use.touched || load.open || rw_conn_in(conn, RW_CONNS_NEW)
 				: rw_conn_in(conn, RW_CONNS_PEERLESS) && load.flushing;
 
-	if (rw_conn_sends(conn))
-		visit->delivering = find_delivering(conn);
+	signs->seq = load.seq;
+	visit->delivering = find_delivering(conn);
 	signs->delivering = visit->delivering;
 	rw_judge_slowness(conn);
 	rw_for_each_path(path, conn)
@@ -186,6 +185,9 @@ static RW_LOOP_LOCKED void visit_conn(struct rw_conn *conn, uint64_t now)
 
 	inspect(&visit);
 	rw_grace_account(conn, &visit.signs);
+	if (!sends && rw_conn_in(conn, RW_CONN_ESTABLISHED) &&
+	    (visit.stalled || !rw_active_path(conn)))
+		rw_grace_tell_of_offers(conn);
 	rw_for_each_path(path, conn) {
 		if (visit.stalled >> path->slot & 1 && rw_conn_in(conn, RW_CONNS_RUNNING))
 			rw_health_stalled(path, now);
@@ -208,11 +210,13 @@ static RW_LOOP_LOCKED void visit_pool(struct rw_pool *pool)
 
 	rw_pool_lock(pool);
 	rw_list_append(&pool->busy, &end);
-	while ((node = rw_list_pop(&pool->busy)) != &end) {
+	for (unsigned left = RW_VISITS_PER_TICK; left && (node = rw_list_pop(&pool->busy)) != &end;
+	     left--) {
 		rw_pool_unlock(pool);
 		visit_conn(rw_container_of(node, struct rw_conn, use.busy_node), rw_now());
 		rw_pool_lock(pool);
 	}
+	rw_list_remove(&end);
 	rw_pool_unlock(pool);
 }
 

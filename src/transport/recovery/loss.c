@@ -1,0 +1,85 @@
+#include "transport/recovery/loss.h"
+
+#include "transport/path/window.h"
+#include "transport/recovery/port_pair.h"
+
+#define MAX_DOUBLINGS 5U
+
+static RW_LOOP_LOCKED void shun(struct rw_port_pair *pair)
+{
+	struct rw_pair_loss *loss = &pair->loss;
+	uint64_t now = rw_now();
+
+	if (now > loss->shunned_until + RW_FLAP_MEMORY)
+		loss->times = 0;
+	loss->shunned_until = now + (RW_FIRST_SHUN << RW_MIN(loss->times, MAX_DOUBLINGS));
+	loss->times++;
+	loss->counted_until = loss->shunned_until;
+	loss->debt = RW_LOSS_DEBT / 2; /* the next trial need not be as long */
+	rw_wake_senders(pair->peer);
+}
+
+/* The debt grows while more time is lost than not. A stall that was not shown to be loss is
+ * neither. */
+static RW_LOOP_LOCKED void account(struct rw_port_pair *pair, uint64_t from, uint64_t to, bool lost)
+{
+	struct rw_pair_loss *loss = &pair->loss;
+
+	if (to <= loss->counted_until)
+		return;
+	from = RW_MAX(from, loss->counted_until);
+	loss->debt -= RW_MIN(loss->debt, from - loss->counted_until);
+	loss->debt += lost ? to - from : 0;
+	loss->counted_until = to;
+	if (loss->debt >= RW_LOSS_DEBT)
+		shun(pair);
+}
+
+static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
+{
+	struct rw_conn_notes *notes = rw_container_of(timer, struct rw_conn_notes, loss.timer);
+	struct rw_conn *conn = notes->conn;
+	bool lost = false;
+
+	rw_pool_lock(conn->pool);
+	rw_conn_drain_cqs(conn);
+	rw_for_each_path(path, conn)
+		lost |= path->notes->loss.witness &&
+			path->window.completed != path->notes->loss.completed;
+	rw_pool_unlock(conn->pool);
+	if (lost) /* waiting longer would only cost more */
+		notes->raised_timeout = RW_MIN(notes->raised_timeout, notes->loss.timeout);
+	account(notes->loss.pair, notes->loss.from, notes->loss.to, lost);
+}
+
+/* A path that was busy all along may complete a chunk just now by chance, so it is no witness. */
+void rw_loss_watch(struct rw_path *stalled)
+{
+	struct rw_conn *conn = stalled->conn;
+	struct rw_conn_notes *notes = conn->notes;
+	uint64_t since = stalled->notes->health.stalled_since;
+
+	if (notes->loss.timer.when)
+		return;
+	rw_pool_lock(conn->pool);
+	rw_for_each_path(path, conn) {
+		path->notes->loss.witness =
+			rw_path_in(path, RW_PATH_ACTIVE) &&
+			path->notes->pair == stalled->notes->pair &&
+			(rw_window_is_empty(path) || path->ends.opened_at > since);
+		path->notes->loss.completed = path->window.completed;
+	}
+	rw_pool_unlock(conn->pool);
+
+	notes->loss.pair = stalled->notes->pair;
+	notes->loss.from = since - RW_TICK / 2; /* it began between two visits */
+	notes->loss.to = rw_now();
+	notes->loss.timeout = stalled->notes->health.timeout_when_suspected;
+	notes->loss.timer.expired = judge;
+	rw_timer_set(&notes->loss.timer, notes->loss.to + notes->loss.timeout / 4);
+}
+
+void rw_loss_forget(struct rw_conn *conn)
+{
+	rw_timer_cancel(&conn->notes->loss.timer);
+}

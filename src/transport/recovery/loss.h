@@ -1,0 +1,18 @@
+/*
+ * Tells a port pair that loses packets from one that is congested, and has it left for a while.
+ *
+ * Both stall a path. But under congestion a chunk that is sent again is as slow as before, and
+ * after a loss it arrives at once.
+ */
+#ifndef RW_TRANSPORT_RECOVERY_LOSS_H
+#define RW_TRANSPORT_RECOVERY_LOSS_H
+
+#include "transport/recovery/notes.h"
+
+/* A sender's path that had stalled has been counted, and is about to send again. */
+RW_LOOP_LOCKED void rw_loss_watch(struct rw_path *stalled);
+
+/* As the connection closes. */
+RW_LOOP_LOCKED void rw_loss_forget(struct rw_conn *conn);
+
+#endif
