@@ -19,11 +19,11 @@ static int compare_addresses(const void *a, const void *b)
 static bool refused(void)
 {
 	struct process *process = task_process();
+	bool its_turn = process->allocations_until_failure && !--process->allocations_until_failure;
 
-	if (!process->allocations_until_failure || --process->allocations_until_failure)
+	if (!its_turn && !process->allocations_refused)
 		return false;
-	world_trace("an allocation fails");
-	errno = ENOMEM;
+	process_refuse("an allocation", ENOMEM);
 	return true;
 }
 

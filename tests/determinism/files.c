@@ -31,6 +31,14 @@ struct epoll {
 static struct file *files[MAX_FILES];
 static struct process *real_owners[MAX_FILES];
 
+bool descriptor_refused(void)
+{
+	if (!task_process()->descriptors_refused)
+		return false;
+	process_refuse("a descriptor", EMFILE);
+	return true;
+}
+
 int file_open(struct file *file)
 {
 	int index = 0;
@@ -90,9 +98,9 @@ int real_file_close(int fd)
 
 static int fake_fcntl(int fd, int command, int argument)
 {
-	int result = fcntl(fd, command, argument);
-
-	return command == F_DUPFD_CLOEXEC ? real_file_opened(result) : result;
+	if (command != F_DUPFD && command != F_DUPFD_CLOEXEC)
+		return fcntl(fd, command, argument);
+	return descriptor_refused() ? -1 : real_file_opened(fcntl(fd, command, argument));
 }
 
 static int fake_close(int fd)

@@ -11,6 +11,9 @@ struct file {
 	void *epoll; /* the set that it is in */
 };
 
+/* True, with errno set, if the calling task's process may have no more. */
+bool descriptor_refused(void);
+
 /* Gives it to the calling task's process, and returns its descriptor. */
 int file_open(struct file *file);
 struct file *file_of(int fd);

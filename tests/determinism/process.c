@@ -1,5 +1,6 @@
 #include "determinism/process.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <search.h>
 #include <stdarg.h>
@@ -91,6 +92,14 @@ void process_enter(const struct process *process)
 	if (process != entered && world.sim->become(process->name, process->index))
 		world_fail("the fabric has no host %s", process->name);
 	entered = process;
+}
+
+void process_refuse(const char *what, int err)
+{
+	world_trace("%s is refused", what);
+	if (world.on_refusal)
+		world.on_refusal(task_process());
+	errno = err;
 }
 
 static void take_back_everything(struct process *process)

@@ -14,6 +14,8 @@ struct process {
 	struct rw_net net;
 	uint64_t stopped_until;
 	unsigned allocations_until_failure; /* 0: none fails */
+	bool allocations_refused;
+	bool descriptors_refused; /* by socket, accept4 and F_DUPFD */
 	bool killed;
 	bool finalized;
 
@@ -40,6 +42,9 @@ void processes_end(void);
 
 /* Makes the fabric take the calls that follow as this process's. */
 void process_enter(const struct process *process);
+
+/* Sets errno, and tells the world that the calling task's process was refused this. */
+void process_refuse(const char *what, int err);
 
 /* Outside any task. */
 void process_kill(struct process *process);

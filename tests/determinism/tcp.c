@@ -93,6 +93,11 @@ static bool route_is_up(const struct sock *sock)
 	       !network.down[sock->far_host][sock->interface];
 }
 
+static bool is_rejected(const struct sock *sock)
+{
+	return network.rejects[sock->host] || network.rejects[sock->far_host];
+}
+
 static struct segment *first_segment(const struct rw_list *list)
 {
 	return rw_list_empty(list) ? NULL : rw_container_of(list->next, struct segment, node);
@@ -137,7 +142,7 @@ static void probe(struct rw_timer *timer)
 		event_set(timer, world.now + sock->keep_interval);
 	} else if (!route_is_up(sock)) {
 		die(sock, ETIMEDOUT);
-	} else if (sock->peer->state == DEAD) {
+	} else if (is_rejected(sock) || sock->peer->state == DEAD) {
 		die(sock, ECONNRESET);
 	} else {
 		sock->last_heard = sock->peer->last_heard = world.now;
@@ -230,6 +235,14 @@ static void retransmit_later(struct sock *sock)
 		event_set(&sock->transmit, world.now + RW_MIN(waited + first, limit - waited));
 }
 
+/* The far end is not told. If it is still calling, its next SYN meets the firewall too. */
+static void reject(struct sock *sock)
+{
+	if (sock->peer && sock->peer->state == CONNECTING)
+		die(sock->peer, ECONNREFUSED);
+	die(sock, sock->state == CONNECTING ? ECONNREFUSED : ECONNRESET);
+}
+
 static void transmit(struct rw_timer *timer)
 {
 	struct sock *sock = rw_container_of(timer, struct sock, transmit);
@@ -237,6 +250,10 @@ static void transmit(struct rw_timer *timer)
 
 	if (!route_is_up(sock)) {
 		retransmit_later(sock);
+		return;
+	}
+	if (is_rejected(sock)) {
+		reject(sock);
 		return;
 	}
 	sock->stalled_since = 0;
@@ -308,7 +325,7 @@ static struct sock *sock_of(int fd)
 
 static int fake_socket(int family, int type, int protocol)
 {
-	return file_open(&make_sock(task_process()->index)->file);
+	return descriptor_refused() ? -1 : file_open(&make_sock(task_process()->index)->file);
 }
 
 static int fake_bind(int fd, const struct sockaddr_in *address, socklen_t length)
@@ -336,9 +353,12 @@ static int fake_getsockname(int fd, struct sockaddr_in *address, socklen_t *leng
 
 static int fake_accept4(int fd, struct sockaddr_in *address, socklen_t *length, int flags)
 {
-	struct rw_list *node = rw_list_pop(&sock_of(fd)->backlog);
+	struct rw_list *node;
 	struct sock *sock;
 
+	if (descriptor_refused())
+		return -1;
+	node = rw_list_pop(&sock_of(fd)->backlog);
 	if (!node)
 		return fail_with(EAGAIN);
 	sock = rw_container_of(node, struct sock, backlog);

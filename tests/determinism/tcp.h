@@ -17,6 +17,9 @@ struct network {
 	size_t send_buffer;
 	unsigned down[MAX_PROCESSES][MAX_NICS + 1]; /* reasons why the interface passes nothing */
 	unsigned connections;                       /* ever made */
+
+	/* Reasons why a firewall answers all TCP from or to the host with a reset. */
+	unsigned rejects[MAX_PROCESSES];
 };
 
 extern struct network network;

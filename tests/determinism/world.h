@@ -43,6 +43,7 @@ struct world {
 	uint64_t longest_preemption;
 	uint64_t longest_command_wait; /* before it takes effect */
 	void (*milestone)(enum milestone milestone);
+	void (*on_refusal)(struct process *process); /* of an allocation or a descriptor */
 };
 
 extern struct world world;
