@@ -24,7 +24,7 @@ static void describe_fabric(struct cluster *cluster, char *text, size_t size)
 		rw_append(text, size, "random reuse=yes\n");
 	if (rails)
 		rw_append(text, size, "switch rail{n} count=%d\n", cluster->nics);
-	rw_append(text, size, "host h count=%d peermem=yes\n gpu\n", MAX_PROCESSES);
+	rw_append(text, size, "host h count=%d peermem=yes\n gpu\n", SEED_HOSTS);
 	for (int n = 0; n < cluster->nics; n++) {
 		rw_append(text, size, " nic n%d profile=%s dmabuf=yes real_rate=%s", n, profile,
 			  DRAW_FROM(rates));
@@ -139,7 +139,7 @@ uint64_t chaos_run(uint64_t seed)
 
 	world_begin(seed);
 	cluster.hosts = chance(20) ? 3 : 2;
-	cluster.nics = chance(20) ? 1 : (int)draw_scale(2, MAX_NICS);
+	cluster.nics = chance(20) ? 1 : (int)draw_scale(2, SEED_NICS);
 	describe_fabric(&cluster, fabric, sizeof(fabric));
 	choose_settings(&cluster, settings, sizeof(settings));
 	job_begin(fabric, settings);

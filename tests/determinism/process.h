@@ -7,6 +7,8 @@
 
 #define MAX_PROCESSES 3
 #define MAX_NICS 4
+#define SEED_HOSTS 3 /* every run has these; a script may add more */
+#define SEED_NICS 4
 
 struct process {
 	int index;
