@@ -10,8 +10,6 @@
 #include "determinism/process.h"
 
 #define FIRST_FD 100000
-#define MAX_FILES 256
-#define MAX_WATCHES 64
 
 struct counter {
 	struct file file;
@@ -20,16 +18,27 @@ struct counter {
 
 struct epoll {
 	struct file file;
-	size_t count;
-	struct watch {
-		int fd;
-		struct epoll_event event;
-		bool maybe_ready; /* of a real descriptor: worth a system call */
-	} watches[MAX_WATCHES];
+	struct rw_list candidates; /* watches that have changed, or were ready at the last look */
 };
 
-static struct file *files[MAX_FILES];
-static struct process *real_owners[MAX_FILES];
+struct watch {
+	struct rw_list node;
+	struct epoll *epoll;
+	int fd;
+	struct epoll_event event;
+};
+
+static struct table {
+	struct file **files;
+	int size;
+	int taken; /* all below this are */
+} tables[MAX_PROCESSES];
+
+static struct real_file {
+	struct process *owner; /* NULL for those that the fabric holds */
+	struct watch *watch;
+} real_files[FIRST_FD];
+static int real_end;
 
 bool descriptor_refused(void)
 {
@@ -39,60 +48,95 @@ bool descriptor_refused(void)
 	return true;
 }
 
+static void grow(struct table *table)
+{
+	int size = 2 * table->size + 16;
+	struct file **files = world_alloc((size_t)size * sizeof(struct file *));
+
+	for (int i = 0; i < table->size; i++)
+		files[i] = table->files[i];
+	table->files = files;
+	table->size = size;
+}
+
 int file_open(struct file *file)
 {
-	int index = 0;
+	struct table *table = &tables[task_process()->index];
 
-	while (files[index])
-		if (++index == MAX_FILES)
-			world_fail("more than %d descriptors", MAX_FILES);
-	files[index] = file;
+	while (table->taken < table->size && table->files[table->taken])
+		table->taken++;
+	if (table->taken == table->size)
+		grow(table);
+	table->files[table->taken] = file;
 	file->process = task_process();
 	file->process->descriptors++;
-	return FIRST_FD + index;
+	return FIRST_FD + table->taken;
 }
 
 struct file *file_of(int fd)
 {
-	struct file *file = fd >= FIRST_FD ? files[fd - FIRST_FD] : NULL;
+	const struct table *table = &tables[task_process()->index];
 
-	if (!file || file->process != task_process())
+	if (fd < FIRST_FD || fd - FIRST_FD >= table->size || !table->files[fd - FIRST_FD])
 		world_fail("descriptor %d is used, but not open", fd);
-	return file;
+	return table->files[fd - FIRST_FD];
+}
+
+static void look_again(struct watch *watch)
+{
+	if (!watch)
+		return;
+	if (rw_list_empty(&watch->node))
+		rw_list_append(&watch->epoll->candidates, &watch->node);
+	task_wake(watch->epoll, true);
 }
 
 void file_changed(const struct file *file)
 {
-	if (file->epoll)
-		task_wake(file->epoll, true);
+	look_again(file->watch);
 }
 
-static void close_at(int index)
+static void close_at(struct table *table, int index)
 {
-	struct file *file = files[index];
+	struct file *file = table->files[index];
 
-	files[index] = NULL;
+	table->files[index] = NULL;
+	table->taken = RW_MIN(table->taken, index);
 	file->process->descriptors--;
-	file->epoll = NULL;
+	if (file->watch)
+		file->watch->fd = -1; /* the next wait fails the run */
+	file_changed(file);
+	file->watch = NULL;
 	if (file->close)
 		file->close(file);
 }
 
+static struct real_file *real_file_of(int fd)
+{
+	if (fd < 0 || fd >= FIRST_FD)
+		world_fail("no real descriptor to be had");
+	real_end = RW_MAX(real_end, fd + 1);
+	return &real_files[fd];
+}
+
+void real_file_changed(void *unused, int fd)
+{
+	look_again(real_file_of(fd)->watch);
+}
+
 int real_file_opened(int fd)
 {
-	if (fd < 0 || fd >= MAX_FILES)
-		world_fail("no real descriptor to be had");
-	real_owners[fd] = task_process();
-	real_owners[fd]->descriptors++;
+	real_file_of(fd)->owner = task_process();
+	task_process()->descriptors++;
 	return fd;
 }
 
 int real_file_close(int fd)
 {
-	if (fd < 0 || fd >= MAX_FILES || !real_owners[fd])
+	if (fd < 0 || fd >= real_end || !real_files[fd].owner)
 		world_fail("descriptor %d is closed, but not open", fd);
-	real_owners[fd]->descriptors--;
-	real_owners[fd] = NULL;
+	real_files[fd].owner->descriptors--;
+	real_files[fd].owner = NULL;
 	return close(fd);
 }
 
@@ -108,17 +152,25 @@ static int fake_close(int fd)
 	if (fd < FIRST_FD)
 		return real_file_close(fd);
 	file_of(fd);
-	close_at(fd - FIRST_FD);
+	close_at(&tables[task_process()->index], fd - FIRST_FD);
 	return 0;
 }
 
 void files_close_all(const struct process *process)
 {
-	for (int index = 0; index < MAX_FILES; index++) {
-		if (files[index] && files[index]->process == process)
-			close_at(index);
-		if (real_owners[index] == process)
-			real_file_close(index);
+	struct table *table = &tables[process->index];
+
+	for (int index = 0; index < table->size; index++)
+		if (table->files[index])
+			close_at(table, index);
+	*table = (struct table){ 0 };
+	for (int fd = 0; fd < real_end; fd++) {
+		struct real_file *real = &real_files[fd];
+
+		if (real->watch && real->watch->epoll->file.process == process)
+			real->watch = NULL;
+		if (real->owner == process)
+			real_file_close(fd);
 	}
 }
 
@@ -155,79 +207,72 @@ static int fake_eventfd_read(int fd, uint64_t *value)
 
 static int fake_epoll_create1(int flags)
 {
-	return file_open(world_alloc(sizeof(struct epoll)));
-}
+	struct epoll *epoll = world_alloc(sizeof(*epoll));
 
-static struct watch *find_watch(struct epoll *epoll, int fd)
-{
-	for (size_t i = 0; i < epoll->count; i++)
-		if (epoll->watches[i].fd == fd)
-			return &epoll->watches[i];
-	return NULL;
+	rw_list_init(&epoll->candidates);
+	return file_open(&epoll->file);
 }
 
 static int fake_epoll_ctl(int epoll_fd, int operation, int fd, struct epoll_event *event)
 {
 	struct epoll *epoll = (struct epoll *)file_of(epoll_fd);
-	struct watch *watch = find_watch(epoll, fd);
+	struct watch **place = fd >= FIRST_FD ? &file_of(fd)->watch : &real_file_of(fd)->watch;
+	struct watch *watch = *place && (*place)->epoll == epoll ? *place : NULL;
 
 	if (!watch != (operation == EPOLL_CTL_ADD)) {
 		errno = watch ? EEXIST : ENOENT;
 		return -1;
 	}
-	if (epoll->count == MAX_WATCHES)
-		world_fail("more than %d descriptors are watched", MAX_WATCHES);
-	if (fd >= FIRST_FD)
-		file_of(fd)->epoll = operation == EPOLL_CTL_DEL ? NULL : epoll;
+	if (!watch) {
+		*place = watch = world_alloc(sizeof(*watch));
+		*watch = (struct watch){ RW_LIST_INIT(watch->node), epoll, fd };
+	}
 	if (operation == EPOLL_CTL_DEL) {
-		*watch = epoll->watches[--epoll->count];
+		rw_list_remove(&watch->node);
+		*place = NULL;
 	} else {
-		*(watch ? watch : &epoll->watches[epoll->count++]) =
-			(struct watch){ fd, *event, true };
-		task_wake(epoll, true);
+		watch->event = *event;
+		look_again(watch);
 	}
 	return 0;
 }
 
-void real_file_changed(void *unused, int fd)
-{
-	for (int index = 0; index < MAX_FILES; index++) {
-		bool is_epoll = files[index] && !files[index]->ready;
-		struct watch *watch =
-			is_epoll ? find_watch((struct epoll *)files[index], fd) : NULL;
-
-		if (watch) {
-			watch->maybe_ready = true;
-			task_wake(files[index], true);
-		}
-	}
-}
-
-static uint32_t events_of(struct watch *watch)
+static uint32_t events_of(const struct watch *watch)
 {
 	struct pollfd real = { .fd = watch->fd, .events = POLLIN };
 
+	if (watch->fd < 0)
+		world_fail("a descriptor was closed while it was watched");
 	if (watch->fd >= FIRST_FD) {
 		struct file *file = file_of(watch->fd);
 
 		return file->ready(file) & (watch->event.events | EPOLLERR | EPOLLHUP);
 	}
-	watch->maybe_ready = watch->maybe_ready && poll(&real, 1, 0) > 0;
-	return watch->maybe_ready ? EPOLLIN : 0;
+	return poll(&real, 1, 0) > 0 ? EPOLLIN : 0;
 }
 
+/* A random choice of those that are ready, in a random order. */
 static int collect(struct epoll *epoll, struct epoll_event *events, int most)
 {
-	size_t first = draw() % MAX_WATCHES;
-	int count = 0;
+	int ready = 0;
 
-	for (size_t i = 0; i < epoll->count && count < most; i++) {
-		struct watch *watch = &epoll->watches[(first + i) % epoll->count];
+	rw_list_for_each_safe(node, &epoll->candidates) {
+		struct watch *watch = rw_container_of(node, struct watch, node);
+		struct epoll_event event = { events_of(watch), watch->event.data };
+		int place;
 
-		events[count] = (struct epoll_event){ events_of(watch), watch->event.data };
-		count += events[count].events != 0;
+		if (!event.events) {
+			rw_list_remove(node);
+			continue;
+		}
+		place = ready ? (int)draw_between(0, ready) : 0;
+		if (place < ready && ready < most)
+			events[ready] = events[place];
+		if (place < most)
+			events[place] = event;
+		ready++;
 	}
-	return count;
+	return RW_MIN(ready, most);
 }
 
 static int fake_epoll_wait(int epoll_fd, struct epoll_event *events, int most, int timeout_ms)

@@ -8,7 +8,7 @@ struct file {
 	uint32_t (*ready)(struct file *file); /* epoll events */
 	void (*close)(struct file *file);     /* may be NULL */
 	struct process *process;
-	void *epoll; /* the set that it is in */
+	struct watch *watch; /* its place in an epoll set */
 };
 
 /* True, with errno set, if the calling task's process may have no more. */

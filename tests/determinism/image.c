@@ -11,18 +11,39 @@
 
 #include "determinism/world.h"
 
+/* How much of the file the loader maps. */
+static size_t loaded_size(int fd)
+{
+	ElfW(Ehdr) header;
+	ElfW(Phdr) segment;
+	size_t size = 0;
+
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header))
+		return 0;
+	for (size_t i = 0; i < header.e_phnum; i++) {
+		off_t at = (off_t)(header.e_phoff + i * sizeof(segment));
+
+		if (pread(fd, &segment, sizeof(segment), at) == sizeof(segment))
+			size = RW_MAX(size, segment.p_offset + segment.p_filesz);
+	}
+	return size;
+}
+
 /* Named by the process id, so that a debugger or a sanitizer can read its symbols. */
-static void *open_copy(const char *path)
+static void *open_copy(const char *path, bool with_symbols)
 {
 	int from = open(path, O_RDONLY | O_CLOEXEC);
 	int copy = memfd_create("plugin", MFD_CLOEXEC);
 	char name[64];
 	void *library;
+	size_t left;
+	ssize_t sent;
 
 	if (from < 0 || copy < 0)
 		world_fail("cannot copy %s: %m", path);
-	while (sendfile(copy, from, NULL, RW_GIB) > 0)
-		;
+	left = with_symbols ? RW_GIB : loaded_size(from);
+	while ((sent = sendfile(copy, from, NULL, left)) > 0)
+		left -= (size_t)sent;
 	close(from);
 	snprintf(name, sizeof(name), "/proc/%d/fd/%d", getpid(), copy);
 	library = dlopen(name, RTLD_NOW | RTLD_LOCAL);
@@ -110,9 +131,9 @@ __attribute__((no_sanitize("address"))) static void copy_words(void *to, const v
 		((volatile uint64_t *)to)[i] = ((const uint64_t *)from)[i];
 }
 
-void image_load(struct image *image, const char *path)
+void image_load(struct image *image, const char *path, bool with_symbols)
 {
-	void *library = open_copy(path);
+	void *library = open_copy(path, with_symbols);
 	struct link_map *map;
 
 	image->table = dlsym(library, "ncclNetPlugin_v12");

@@ -5,6 +5,7 @@
 #ifndef DETERMINISM_IMAGE_H
 #define DETERMINISM_IMAGE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* Tables of these end with a NULL name. */
@@ -28,7 +29,8 @@ struct image {
 	size_t size;
 };
 
-void image_load(struct image *image, const char *path);
+/* Without its symbols, a copy takes a fraction of the memory. */
+void image_load(struct image *image, const char *path, bool with_symbols);
 
 /* Puts its variables back as they were when it was loaded. */
 void image_reset(const struct image *image);

@@ -7,7 +7,6 @@
 #include "determinism/observer.h"
 #include "determinism/tcp.h"
 
-#define TURN_TIME RW_USEC /* for each end, where a thread has many */
 #define FEW_ENDS 8
 #define LONGEST_STALL (10 * RW_SEC)
 
@@ -38,7 +37,7 @@ static void rest(struct proxy_thread *thread, bool moved, bool polling, uint64_t
 	uint64_t nap;
 
 	if (thread->end_count > FEW_ENDS)
-		task_sleep(thread->end_count * TURN_TIME);
+		task_sleep(thread->end_count * job.turn_time);
 
 	if (moved || thread->news) {
 		thread->idle_since = world.now;
@@ -126,7 +125,7 @@ static void *service_main(void *argument)
 
 static void initialise(struct process *process)
 {
-	static const int members[MAX_NICS] = { 0, 1, 2, 3 };
+	static const int members[MAX_NICS] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 	int fused = job.fused[process->index], dev;
 
 	if (rw_net_init(&process->net) ||
@@ -186,11 +185,21 @@ static void apply_settings(const char *settings)
 	world_trace("settings: %s", settings);
 }
 
+static void init_proxies(int process)
+{
+	for (int i = 0; i < MAX_PROXIES; i++) {
+		struct proxy *proxy = &proxies[process][i];
+
+		*proxy = (struct proxy){ &processes[process], RW_LIST_INIT(proxy->ends) };
+	}
+}
+
 void job_begin(const char *fabric, const char *settings)
 {
 	job = (struct job){
 		.process_count = 2,
 		.longest_nap = 200 * RW_MSEC,
+		.turn_time = RW_USEC,
 		.linger = RW_MSEC,
 		.patience = 5 * MINUTE,
 		.quiet_until = world.now,
@@ -200,15 +209,24 @@ void job_begin(const char *fabric, const char *settings)
 	network_begin();
 	observer_begin();
 	processes_begin(fabric);
-	for (int i = 0; i < MAX_PROCESSES; i++)
-		for (struct proxy *proxy = proxies[i]; proxy < proxies[i] + MAX_PROXIES; proxy++)
-			*proxy = (struct proxy){ &processes[i], RW_LIST_INIT(proxy->ends) };
+	for (int i = 0; i < SEED_HOSTS; i++)
+		init_proxies(i);
+}
+
+void job_grow(int process_count)
+{
+	processes_grow(process_count);
+	for (int i = RW_MAX(job.process_count, SEED_HOSTS); i < process_count; i++)
+		init_proxies(i);
+	job.process_count = process_count;
 }
 
 struct flow *job_add(const struct flow_plan *plan)
 {
 	struct flow *flow = world_alloc(sizeof(*flow));
 
+	if (job.flow_count == MAX_FLOWS)
+		world_fail("more than %d flows", MAX_FLOWS);
 	flow_init(flow, plan, job.flow_count);
 	job.flows[job.flow_count++] = flow;
 	for (struct flow_end *end = flow->ends; end < flow->ends + 2; end++) {

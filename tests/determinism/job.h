@@ -10,13 +10,14 @@
 #include "determinism/flow.h"
 
 #define MAX_PROXIES 2
-#define MAX_FLOWS 2048
+#define MAX_FLOWS 10240
 
 struct job {
 	/* Set between job_begin and job_start. */
 	int process_count;
 	int fused[MAX_PROCESSES]; /* that many NICs, from the first, become one more device */
 	uint64_t longest_nap;     /* of a thread that polls in vain */
+	uint64_t turn_time;       /* for each end, where a thread has many */
 	uint64_t linger;          /* the most, between the last close and finalize */
 	uint64_t patience;        /* without progress, before it is called a hang */
 
@@ -37,6 +38,10 @@ extern struct job job;
 
 /* Settings are NAME=value, with spaces between. */
 void job_begin(const char *fabric, const char *settings);
+
+/* For more than SEED_HOSTS processes, before their flows are added. Sets process_count. */
+void job_grow(int process_count);
+
 struct flow *job_add(const struct flow_plan *plan);
 void job_start(void);
 

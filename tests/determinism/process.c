@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "determinism/files.h"
 #include "determinism/image.h"
@@ -15,6 +16,8 @@
 struct process processes[MAX_PROCESSES];
 
 static struct image images[MAX_PROCESSES];
+static const char *plugin_path;
+static int process_count;
 static const struct process *entered;
 
 /* A killed process leaves libc's own blocks behind. The plugin's are checked here instead. */
@@ -54,6 +57,17 @@ static void charge_command(void *unused, uint64_t duration)
 	task_maybe_preempt();
 }
 
+/* Each open NIC holds a real one. */
+static void allow_all_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 void processes_load(const char *plugin, const char *libibverbs)
 {
 	/* Keeps the heap, so that each seed does not fault it in again. */
@@ -61,8 +75,28 @@ void processes_load(const char *plugin, const char *libibverbs)
 	mallopt(M_MMAP_THRESHOLD, 32 * RW_MIB);
 	if (!dlopen(libibverbs, RTLD_NOW) || !(world.sim = rw_sim_find()))
 		world_fail("cannot load the simulated fabric: %s", dlerror());
-	for (int i = 0; i < MAX_PROCESSES; i++)
-		image_load(&images[i], plugin);
+	plugin_path = plugin;
+	for (int i = 0; i < SEED_HOSTS; i++)
+		image_load(&images[i], plugin, true);
+	allow_all_descriptors();
+}
+
+void processes_grow(int count)
+{
+	if (count > MAX_PROCESSES)
+		world_fail("more than %d processes", MAX_PROCESSES);
+	for (; process_count < count; process_count++) {
+		struct process *process = &processes[process_count];
+		struct image *image = &images[process_count];
+
+		if (!image->table)
+			image_load(image, plugin_path, false);
+		image_reset(image);
+		*process = (struct process){ .index = process_count };
+		snprintf(process->name, sizeof(process->name), "h%hu", (uint16_t)process_count);
+		rw_net_from_table(image->table, 12, &process->net);
+		process->net.logger = logger;
+	}
 }
 
 void processes_begin(const char *fabric)
@@ -77,19 +111,15 @@ void processes_begin(const char *fabric)
 	if (world.sim->embed(fabric, world.seed, &hooks))
 		world_fail("the fabric was refused:\n%s", fabric);
 	entered = NULL;
-	for (int i = 0; i < MAX_PROCESSES; i++) {
-		struct process *process = &processes[i];
-
-		image_reset(&images[i]);
-		*process = (struct process){ .index = i, .name = { 'h', (char)('0' + i) } };
-		rw_net_from_table(images[i].table, 12, &process->net);
-		process->net.logger = logger;
-	}
+	process_count = 0;
+	processes_grow(SEED_HOSTS);
 }
 
 void process_enter(const struct process *process)
 {
-	if (process != entered && world.sim->become(process->name, process->index))
+	const char *host_index = process->name + 1; /* found faster than a name */
+
+	if (process != entered && world.sim->become(host_index, process->index))
 		world_fail("the fabric has no host %s", process->name);
 	entered = process;
 }
@@ -126,7 +156,7 @@ void processes_end(void)
 	if (all.queue_full)
 		world_fail("%lu posts found their queue full", all.queue_full);
 	world.sim->detach();
-	for (int i = 0; i < MAX_PROCESSES; i++)
+	for (int i = 0; i < process_count; i++)
 		take_back_everything(&processes[i]);
 }
 

@@ -5,14 +5,14 @@
 #include "cli/net.h"
 #include "determinism/world.h"
 
-#define MAX_PROCESSES 3
-#define MAX_NICS 4
+#define MAX_PROCESSES 513
+#define MAX_NICS 8
 #define SEED_HOSTS 3 /* every run has these; a script may add more */
 #define SEED_NICS 4
 
 struct process {
 	int index;
-	char name[4]; /* of its host too: h0, h1, h2 */
+	char name[8]; /* of its host too: h0, h1 and so on */
 	struct rw_net net;
 	uint64_t stopped_until;
 	unsigned allocations_until_failure; /* 0: none fails */
@@ -41,6 +41,9 @@ void processes_load(const char *plugin, const char *libibverbs);
 /* After world_begin(): fresh processes on a fresh fabric. The end kills those that are left. */
 void processes_begin(const char *fabric);
 void processes_end(void);
+
+/* Brings their number up to this. The fabric must have the hosts. */
+void processes_grow(int count);
 
 /* Makes the fabric take the calls that follow as this process's. */
 void process_enter(const struct process *process);

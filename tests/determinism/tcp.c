@@ -15,6 +15,9 @@
 #include "determinism/observer.h"
 
 #define MANAGEMENT_NET UINT32_C(0xcb007100)
+#define MANAGEMENT_HOSTS 254
+#define OVERFLOW_NET UINT32_C(0xc6130000)
+#define RDMA_HOSTS 15
 #define RDMA_NET UINT32_C(0xc0000200)
 #define FIRST_RETRANSMISSION (200 * RW_MSEC)
 
@@ -36,6 +39,7 @@ struct segment {
 struct sock {
 	struct file file;
 	struct sock *next; /* of all */
+	struct sock *next_listener; /* of its host */
 	enum {
 		FRESH,
 		LISTENING,
@@ -61,6 +65,7 @@ struct sock {
 struct network network;
 
 static struct sock *socks;
+static struct sock *listeners[MAX_PROCESSES];
 static uint16_t last_port;
 
 static int fail_with(int err)
@@ -72,16 +77,26 @@ static int fail_with(int err)
 static struct sockaddr_in address_of(int host, int interface, uint16_t port)
 {
 	uint32_t net = interface == MANAGEMENT ? MANAGEMENT_NET : RDMA_NET + 16 * interface;
+	uint32_t ip = host < MANAGEMENT_HOSTS ? net + host + 1 : OVERFLOW_NET + host;
 
-	return (struct sockaddr_in){ AF_INET, htons(port), { htonl(net + host + 1) } };
+	if (interface != MANAGEMENT && host >= RDMA_HOSTS)
+		world_fail("h%d can have no address on a NIC", host);
+	return (struct sockaddr_in){ AF_INET, htons(port), { htonl(ip) } };
 }
 
 static void locate(const struct sockaddr_in *address, int *host, int *interface)
 {
 	uint32_t ip = ntohl(address->sin_addr.s_addr);
 
-	*host = (int)(ip % 16) - 1;
-	*interface = (ip & ~0xffU) == MANAGEMENT_NET ? MANAGEMENT : (int)(ip / 16 % 16);
+	*interface = MANAGEMENT;
+	if (ip - OVERFLOW_NET < MAX_PROCESSES) {
+		*host = (int)(ip - OVERFLOW_NET);
+	} else if (ip - MANAGEMENT_NET <= MANAGEMENT_HOSTS) {
+		*host = (int)(ip - MANAGEMENT_NET) - 1;
+	} else {
+		*host = (int)(ip % 16) - 1;
+		*interface = (int)(ip / 16 % 16);
+	}
 	if (*interface == MANAGEMENT ? !network.has_management
 				     : *interface >= (int)network.nics_with_ip)
 		world_fail("an address that no host holds was used");
@@ -163,10 +178,10 @@ static struct sock *make_sock(int host);
 
 static void answer_syn(struct sock *caller)
 {
-	struct sock *listener = socks, *sock;
+	struct sock *listener = listeners[caller->far_host], *sock;
 
 	while (listener && !(listener->state == LISTENING && listener->port == caller->far_port))
-		listener = listener->next;
+		listener = listener->next_listener;
 	if (!listener) {
 		die(caller, ECONNREFUSED);
 		return;
@@ -339,7 +354,11 @@ static int fake_bind(int fd, const struct sockaddr_in *address, socklen_t length
 
 static int fake_listen(int fd, int backlog)
 {
-	sock_of(fd)->state = LISTENING;
+	struct sock *sock = sock_of(fd);
+
+	sock->state = LISTENING;
+	sock->next_listener = listeners[sock->host];
+	listeners[sock->host] = sock;
 	return 0;
 }
 
@@ -469,7 +488,7 @@ static int fake_ioctl(int fd, unsigned long request, int *bytes)
 
 static int fake_getifaddrs(struct ifaddrs **list)
 {
-	static char *const names[] = { "rail0", "rail1", "rail2", "rail3", [MANAGEMENT] = "eth0" };
+	static char *const names[] = { "rail0", "rail1", "rail2", "rail3", "rail4", "rail5", "rail6", "rail7", [MANAGEMENT] = "eth0" };
 
 	*list = NULL;
 	for (int i = (int)network.nics_with_ip - 1; i >= -network.has_management; i--) {
@@ -513,6 +532,7 @@ unsigned network_break(const struct process *process, bool tell_peer)
 void network_begin(void)
 {
 	socks = NULL;
+	memset(listeners, 0, sizeof(listeners));
 	last_port = 40000;
 	network = (struct network){
 		.has_management = true,

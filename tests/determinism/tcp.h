@@ -2,6 +2,7 @@
  * TCP in memory, with Linux's retransmission, keepalive and reset behaviour. Nothing is dialled.
  *
  * Host h has 203.0.113.(h+1) on the management network, and 192.0.2.(16n+h+1) on its nth NIC.
+ * Only the first 15 hosts can have the latter. From h254 on, the former is 198.19.0.0 plus h.
  */
 #ifndef DETERMINISM_TCP_H
 #define DETERMINISM_TCP_H

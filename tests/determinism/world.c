@@ -24,11 +24,13 @@
 #define __asan_unpoison_memory_region(start, size) ((void)0)
 #endif
 
-#define MAX_TASKS 96
+#define MAX_TASKS (MAX_PROCESSES * 72) /* NCCL's five threads, and the plugin's */
+#define WAIT_BUCKET_BITS 14
 #define STACK_BYTES (256 * RW_KIB)
 #define GUARD_BYTES (64 * RW_KIB)
 #define START_TIME (1000 * RW_SEC)
 #define MAX_STEPS_PER_MSEC 2000000
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 struct task {
 	enum {
@@ -42,6 +44,7 @@ struct task {
 	void *argument;
 	struct rw_timer wake;
 	const void *waits_for;
+	struct task *next, **link; /* in its bucket of waiters; next is also for the free list */
 	uint64_t yield_time;
 	jmp_buf context;
 	char *stack; /* kept from world to world */
@@ -51,6 +54,8 @@ struct world world;
 
 static struct task tasks[MAX_TASKS];
 static struct task *tasks_end = tasks;
+static struct task *free_tasks; /* below tasks_end */
+static struct task *waiters[1 << WAIT_BUCKET_BITS];
 static struct task *current;
 static struct rw_timer *events;
 static uint64_t random_state;
@@ -64,7 +69,7 @@ static struct {
 
 uint64_t draw(void)
 {
-	return mix(random_state += UINT64_C(0x9e3779b97f4a7c15));
+	return mix(random_state += GOLDEN_RATIO);
 }
 
 uint64_t draw_between(uint64_t low, uint64_t high)
@@ -147,6 +152,31 @@ void event_set(struct rw_timer *event, uint64_t when)
 	rw_timer_heap_insert(&events, event);
 }
 
+static struct task **bucket_of(const void *object)
+{
+	return &waiters[(uintptr_t)object * GOLDEN_RATIO >> (64 - WAIT_BUCKET_BITS)];
+}
+
+static void start_waiting(struct task *task, const void *object)
+{
+	task->waits_for = object;
+	task->link = bucket_of(object);
+	task->next = *task->link;
+	if (task->next)
+		task->next->link = &task->next;
+	*task->link = task;
+}
+
+static void stop_waiting(struct task *task)
+{
+	if (!task->waits_for)
+		return;
+	task->waits_for = NULL;
+	*task->link = task->next;
+	if (task->next)
+		task->next->link = task->link;
+}
+
 static void leave_task(void)
 {
 	struct task *self = current;
@@ -192,9 +222,9 @@ static void resume(struct rw_timer *wake)
 		event_set(wake, task->process->stopped_until + draw_between(0, 100 * RW_USEC));
 		return;
 	}
-	world.digest = mix(world.digest + world.now * MAX_TASKS + (uint64_t)(task - tasks));
+	world.digest = mix(world.digest + world.now * RW_ARRAY_SIZE(tasks) + (uint64_t)(task - tasks));
 	process_enter(task->process);
-	task->waits_for = NULL;
+	stop_waiting(task);
 	current = task;
 	if (!_setjmp(scheduler.context))
 		jump_to(current);
@@ -217,20 +247,37 @@ static void wake_soon(struct task *task)
 {
 	uint64_t when = world.now + draw_scale(RW_USEC, 32 * RW_USEC);
 
-	task->waits_for = NULL;
+	stop_waiting(task);
 	if (!task->wake.when || when < task->wake.when)
 		event_set(&task->wake, when);
 }
 
+static struct task *take_task(void)
+{
+	struct task *task = free_tasks;
+
+	if (!task && tasks_end == tasks + RW_ARRAY_SIZE(tasks))
+		world_fail("more than %d threads", MAX_TASKS);
+	if (!task)
+		return tasks_end++;
+	free_tasks = task->next;
+	return task;
+}
+
+static void free_task(struct task *task)
+{
+	event_cancel(&task->wake);
+	stop_waiting(task);
+	task->state = FREE;
+	task->next = free_tasks;
+	free_tasks = task;
+}
+
 struct task *task_start(struct process *process, void *(*main)(void *), void *argument)
 {
-	struct task *task = tasks;
+	struct task *task = take_task();
 	char *stack;
 
-	while (task->state != FREE)
-		if (++task == tasks + MAX_TASKS)
-			world_fail("more than %d threads", MAX_TASKS);
-	tasks_end = RW_MAX(tasks_end, task + 1);
 	stack = task->stack ? task->stack : make_stack();
 	__asan_unpoison_memory_region(stack, STACK_BYTES);
 	*task = (struct task){
@@ -255,24 +302,21 @@ void task_join(struct task *task)
 {
 	while (task->state != ENDED)
 		task_wait(task, FOREVER);
-	task->state = FREE;
+	free_task(task);
 	task->process->threads--;
 }
 
 void tasks_kill(const struct process *process)
 {
-	for (struct task *task = tasks; task < tasks_end; task++) {
-		if (task->state != FREE && task->process == process) {
-			event_cancel(&task->wake);
-			task->waits_for = NULL;
-			task->state = FREE;
-		}
-	}
+	for (struct task *task = tasks; task < tasks_end; task++)
+		if (task->state != FREE && task->process == process)
+			free_task(task);
 }
 
 void task_wait(const void *object, uint64_t until)
 {
-	current->waits_for = object;
+	if (object)
+		start_waiting(current, object);
 	current->yield_time = 0;
 	if (until != FOREVER)
 		event_set(&current->wake, until);
@@ -301,18 +345,20 @@ void task_maybe_preempt(void)
 
 void task_wake(const void *object, bool all)
 {
-	size_t count = (size_t)(tasks_end - tasks);
-	size_t first = all ? 0 : draw() % count;
+	struct task *chosen = NULL;
+	unsigned seen = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		struct task *task = &tasks[(first + i) % count];
-
-		if (task->waits_for == object) {
+	for (struct task *next, *task = *bucket_of(object); task; task = next) {
+		next = task->next;
+		if (task->waits_for != object)
+			continue;
+		if (all)
 			wake_soon(task);
-			if (!all)
-				return;
-		}
+		else if (!seen++ || draw() % seen == 0)
+			chosen = task;
 	}
+	if (chosen)
+		wake_soon(chosen);
 }
 
 static void advance_to(uint64_t time)
@@ -357,10 +403,9 @@ void world_begin(uint64_t seed)
 void world_end(void)
 {
 	events = NULL;
-	while (tasks_end > tasks) {
-		tasks_end--;
-		*tasks_end = (struct task){ .stack = tasks_end->stack };
-	}
+	free_tasks = NULL;
+	while (tasks_end > tasks)
+		stop_waiting(--tasks_end);
 	while (allocations) {
 		void **block = allocations;
 
