@@ -123,12 +123,16 @@ static int find_data(struct dl_phdr_info *info, size_t size, void *argument)
 	return 1;
 }
 
-/* Not memcpy, which a sanitizer would stop at the red zones between variables. */
+/* A sanitizer would stop memcpy at the red zones between variables. */
 __attribute__((no_sanitize("address"))) static void copy_words(void *to, const void *from,
 							       size_t size)
 {
+#ifdef __SANITIZE_ADDRESS__
 	for (size_t i = 0; i < size / sizeof(uint64_t); i++)
 		((volatile uint64_t *)to)[i] = ((const uint64_t *)from)[i];
+#else
+	memcpy(to, from, size);
+#endif
 }
 
 void image_load(struct image *image, const char *path, bool with_symbols)

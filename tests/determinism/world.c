@@ -32,6 +32,17 @@
 #define MAX_STEPS_PER_MSEC 2000000
 #define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
+/* The compiler's own jumps are several times as fast as libc's. The sanitizer needs libc's. */
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__clang__)
+typedef void *jump_buffer[5];
+#define mark(buffer) __builtin_setjmp(buffer)
+#define jump_back(buffer) __builtin_longjmp(buffer, 1)
+#else
+typedef jmp_buf jump_buffer;
+#define mark(buffer) _setjmp(buffer)
+#define jump_back(buffer) _longjmp(buffer, 1)
+#endif
+
 struct task {
 	enum {
 		FREE,
@@ -46,8 +57,13 @@ struct task {
 	const void *waits_for;
 	struct task *next, **link; /* in its bucket of waiters; next is also for the free list */
 	uint64_t yield_time;
-	jmp_buf context;
-	char *stack; /* kept from world to world */
+
+	/* Kept from task to task, and from world to world. */
+	char *stack;
+	bool has_start;
+	jump_buffer start; /* in the frame at the bottom of the stack */
+
+	jump_buffer context;
 };
 
 struct world world;
@@ -62,9 +78,11 @@ static uint64_t random_state;
 static void **allocations;
 
 static struct {
-	jmp_buf context;
+	jump_buffer context;
 	const void *stack;
 	size_t stack_size;
+	uint64_t end; /* of the present world_run() */
+	const bool *flag;
 } scheduler;
 
 uint64_t draw(void)
@@ -177,14 +195,20 @@ static void stop_waiting(struct task *task)
 		task->next->link = task->link;
 }
 
+/* Never inlined, as the compiler's jump may not be in the function that marks. */
+static __attribute__((noinline)) _Noreturn void jump(jump_buffer to)
+{
+	jump_back(to);
+}
+
 static void leave_task(void)
 {
 	struct task *self = current;
 	int saved_errno = errno;
 
-	if (!_setjmp(self->context)) {
+	if (!mark(self->context)) {
 		__sanitizer_start_switch_fiber(NULL, scheduler.stack, scheduler.stack_size);
-		_longjmp(scheduler.context, 1);
+		jump(scheduler.context);
 	}
 	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
 	errno = saved_errno;
@@ -192,6 +216,7 @@ static void leave_task(void)
 
 static void enter_task(void)
 {
+	(void)mark(current->start);
 	__sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_size);
 	current->main(current->argument);
 	current->state = ENDED;
@@ -205,13 +230,21 @@ static _Noreturn void jump_to(struct task *task)
 
 	__sanitizer_start_switch_fiber(NULL, task->stack, STACK_BYTES);
 	if (task->state == STARTED)
-		_longjmp(task->context, 1);
+		jump(task->context);
 	task->state = STARTED;
+	if (task->has_start) /* which spares two system calls */
+		jump(task->start);
+	task->has_start = true;
 	getcontext(&fresh);
 	fresh.uc_stack = (stack_t){ .ss_sp = task->stack, .ss_size = STACK_BYTES };
 	makecontext(&fresh, enter_task, 0);
 	setcontext(&fresh);
 	abort();
+}
+
+static void note_turn(const struct task *task)
+{
+	world.digest = mix(world.digest + world.now * RW_ARRAY_SIZE(tasks) + (uint64_t)(task - tasks));
 }
 
 static void resume(struct rw_timer *wake)
@@ -222,11 +255,11 @@ static void resume(struct rw_timer *wake)
 		event_set(wake, task->process->stopped_until + draw_between(0, 100 * RW_USEC));
 		return;
 	}
-	world.digest = mix(world.digest + world.now * RW_ARRAY_SIZE(tasks) + (uint64_t)(task - tasks));
+	note_turn(task);
 	process_enter(task->process);
 	stop_waiting(task);
 	current = task;
-	if (!_setjmp(scheduler.context))
+	if (!mark(scheduler.context))
 		jump_to(current);
 	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
 	current = NULL;
@@ -276,13 +309,16 @@ static void free_task(struct task *task)
 struct task *task_start(struct process *process, void *(*main)(void *), void *argument)
 {
 	struct task *task = take_task();
-	char *stack;
 
-	stack = task->stack ? task->stack : make_stack();
-	__asan_unpoison_memory_region(stack, STACK_BYTES);
-	*task = (struct task){
-		NEW, process, main, argument, .wake.expired = resume, .stack = stack
-	};
+	if (!task->stack)
+		task->stack = make_stack();
+	__asan_unpoison_memory_region(task->stack, STACK_BYTES);
+	task->state = NEW;
+	task->process = process;
+	task->main = main;
+	task->argument = argument;
+	task->wake = (struct rw_timer){ .expired = resume };
+	task->yield_time = 0;
 	process->threads++;
 	wake_soon(task);
 	return task;
@@ -313,11 +349,35 @@ void tasks_kill(const struct process *process)
 			free_task(task);
 }
 
+static void advance_to(uint64_t time)
+{
+	static uint64_t millisecond, steps;
+
+	world.now = RW_MAX(world.now, time);
+	steps = world.now / RW_MSEC == millisecond ? steps + 1 : 0;
+	millisecond = world.now / RW_MSEC;
+	if (steps > MAX_STEPS_PER_MSEC)
+		world_fail("something spins without letting time pass");
+}
+
+/* Whether the scheduler would do nothing but come back to this task then. */
+static bool is_next(uint64_t time)
+{
+	return (!events || time < events->when) && time <= scheduler.end &&
+	       !(scheduler.flag && *scheduler.flag) && current->process->stopped_until <= time &&
+	       time < world.sim->next_event();
+}
+
 void task_wait(const void *object, uint64_t until)
 {
+	current->yield_time = 0;
+	if (is_next(until)) {
+		advance_to(until);
+		note_turn(current);
+		return;
+	}
 	if (object)
 		start_waiting(current, object);
-	current->yield_time = 0;
 	if (until != FOREVER)
 		event_set(&current->wake, until);
 	leave_task();
@@ -361,21 +421,12 @@ void task_wake(const void *object, bool all)
 		wake_soon(chosen);
 }
 
-static void advance_to(uint64_t time)
-{
-	static uint64_t millisecond, steps;
-
-	world.now = RW_MAX(world.now, time);
-	steps = world.now / RW_MSEC == millisecond ? steps + 1 : 0;
-	millisecond = world.now / RW_MSEC;
-	if (steps > MAX_STEPS_PER_MSEC)
-		world_fail("something spins without letting time pass");
-}
-
 bool world_run(uint64_t duration, const bool *flag)
 {
 	uint64_t end = world.now + duration;
 
+	scheduler.end = end;
+	scheduler.flag = flag;
 	while (!flag || !*flag) {
 		uint64_t fabric = world.sim->next_event();
 		struct rw_timer *event = events;
