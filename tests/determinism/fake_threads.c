@@ -104,6 +104,7 @@ static int fake_pthread_create(struct task **thread, const void *attributes, voi
 			       void *argument)
 {
 	*thread = task_start(task_process(), main, argument);
+	task_serve(*thread);
 	task_maybe_preempt();
 	return 0;
 }

@@ -37,6 +37,8 @@ static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wc)
 
 	if (count)
 		task_maybe_preempt();
+	else
+		task_count_step();
 	return count;
 }
 

@@ -40,6 +40,8 @@ static void logger(int level, unsigned long subsystems, const char *file, int li
 	if (level == NCCL_LOG_WARN) {
 		process->warnings++;
 		memcpy(process->last_warning, text, sizeof(text));
+		if (world.on_warning)
+			world.on_warning(text);
 	}
 	world_trace("%s %s", level == NCCL_LOG_WARN ? "WARN" : "INFO", text);
 	observe_log(text);

@@ -28,6 +28,9 @@ struct process {
 
 	unsigned long wakeups; /* of its service thread */
 	unsigned long locks_taken;
+	uint64_t service_steps; /* its plugin's own threads' clock readings, locks, verbs and sends
+				 */
+	uint64_t service_cpu;   /* their real time, while world.times_service */
 	unsigned warnings;
 	unsigned lines;
 	char last_warning[2048];

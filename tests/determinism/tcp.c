@@ -38,7 +38,7 @@ struct segment {
 
 struct sock {
 	struct file file;
-	struct sock *next; /* of all */
+	struct sock *next;          /* of all */
 	struct sock *next_listener; /* of its host */
 	enum {
 		FRESH,
@@ -488,7 +488,9 @@ static int fake_ioctl(int fd, unsigned long request, int *bytes)
 
 static int fake_getifaddrs(struct ifaddrs **list)
 {
-	static char *const names[] = { "rail0", "rail1", "rail2", "rail3", "rail4", "rail5", "rail6", "rail7", [MANAGEMENT] = "eth0" };
+	static char *const names[] = { "rail0", "rail1", "rail2",
+				       "rail3", "rail4", "rail5",
+				       "rail6", "rail7", [MANAGEMENT] = "eth0" };
 
 	*list = NULL;
 	for (int i = (int)network.nics_with_ip - 1; i >= -network.has_management; i--) {

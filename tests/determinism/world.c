@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -50,6 +51,7 @@ struct task {
 		STARTED,
 		ENDED
 	} state;
+	bool serves;
 	struct process *process;
 	void *(*main)(void *);
 	void *argument;
@@ -244,12 +246,31 @@ static _Noreturn void jump_to(struct task *task)
 
 static void note_turn(const struct task *task)
 {
-	world.digest = mix(world.digest + world.now * RW_ARRAY_SIZE(tasks) + (uint64_t)(task - tasks));
+	world.digest =
+		mix(world.digest + world.now * RW_ARRAY_SIZE(tasks) + (uint64_t)(task - tasks));
+}
+
+static uint64_t cpu_time(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return (uint64_t)time.tv_sec * RW_SEC + (uint64_t)time.tv_nsec;
+}
+
+static void give_turn(struct task *task)
+{
+	current = task;
+	if (!mark(scheduler.context))
+		jump_to(current);
+	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+	current = NULL;
 }
 
 static void resume(struct rw_timer *wake)
 {
 	struct task *task = rw_container_of(wake, struct task, wake);
+	uint64_t began;
 
 	if (task->process->stopped_until > world.now) {
 		event_set(wake, task->process->stopped_until + draw_between(0, 100 * RW_USEC));
@@ -258,11 +279,10 @@ static void resume(struct rw_timer *wake)
 	note_turn(task);
 	process_enter(task->process);
 	stop_waiting(task);
-	current = task;
-	if (!mark(scheduler.context))
-		jump_to(current);
-	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
-	current = NULL;
+	began = world.times_service && task->serves ? cpu_time() : 0;
+	give_turn(task);
+	if (began)
+		task->process->service_cpu += cpu_time() - began;
 }
 
 static char *make_stack(void)
@@ -319,6 +339,7 @@ struct task *task_start(struct process *process, void *(*main)(void *), void *ar
 	task->argument = argument;
 	task->wake = (struct rw_timer){ .expired = resume };
 	task->yield_time = 0;
+	task->serves = false;
 	process->threads++;
 	wake_soon(task);
 	return task;
@@ -332,6 +353,16 @@ struct task *task_self(void)
 struct process *task_process(void)
 {
 	return current->process;
+}
+
+void task_serve(struct task *task)
+{
+	task->serves = true;
+}
+
+void task_count_step(void)
+{
+	current->process->service_steps += current->serves;
 }
 
 void task_join(struct task *task)
@@ -399,6 +430,7 @@ void task_yield(void)
 
 void task_maybe_preempt(void)
 {
+	task_count_step();
 	if (world.preempt_percent && chance(world.preempt_percent))
 		task_sleep(draw_scale(100, world.longest_preemption));
 }

@@ -44,6 +44,8 @@ struct world {
 	uint64_t longest_command_wait; /* before it takes effect */
 	void (*milestone)(enum milestone milestone);
 	void (*on_refusal)(struct process *process); /* of an allocation or a descriptor */
+	void (*on_warning)(const char *text);
+	bool times_service; /* in real CPU time, which costs a system call at each switch */
 };
 
 extern struct world world;
@@ -76,6 +78,11 @@ void *world_alloc(size_t size);
 struct task *task_start(struct process *process, void *(*main)(void *), void *argument);
 struct task *task_self(void);
 struct process *task_process(void);
+
+/* Makes it one of the plugin's own threads, whose work its process counts. */
+void task_serve(struct task *task);
+void task_count_step(void);
+
 void task_join(struct task *task);
 void tasks_kill(const struct process *process);
 
