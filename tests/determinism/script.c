@@ -109,5 +109,6 @@ int main(int argc, char **argv)
 	}
 	processes_load(argv[1], argv[2]);
 	cmocka_set_test_filter(argv[3]);
-	return (stall_tests() | choice_tests() | load_tests() | patience_tests()) != 0;
+	return (stall_tests() | choice_tests() | load_tests() | patience_tests() | scale_tests()) !=
+	       0;
 }

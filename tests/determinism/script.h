@@ -1,4 +1,4 @@
-/* What the scripted runs share. All their times are simulated, with 1 ms per control command. */
+/* What the scripted runs share. All their times are simulated. */
 #ifndef DETERMINISM_SCRIPT_H
 #define DETERMINISM_SCRIPT_H
 
@@ -14,7 +14,9 @@
 
 #define GRACE (120 * RW_SEC)
 
-/* Three hosts with that many NICs, n0 and up, each with these options. Settings are the defaults.
+/*
+ * Three hosts with that many NICs, n0 and up, each with these options. Settings are the defaults,
+ * and a control command takes 1 ms.
  */
 void script_begin(uint64_t seed, int nics, const char *nic_options);
 
@@ -45,5 +47,6 @@ int stall_tests(void);
 int choice_tests(void);
 int load_tests(void);
 int patience_tests(void);
+int scale_tests(void);
 
 #endif
