@@ -8,8 +8,11 @@ struct file {
 	uint32_t (*ready)(struct file *file); /* epoll events */
 	void (*close)(struct file *file);     /* may be NULL */
 	struct process *process;
-	void *epoll; /* the set that it is in */
+	struct watch *watch; /* its place in an epoll set */
 };
+
+/* True, with errno set, if the calling task's process may have no more. */
+bool descriptor_refused(void);
 
 /* Gives it to the calling task's process, and returns its descriptor. */
 int file_open(struct file *file);

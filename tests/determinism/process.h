@@ -5,15 +5,19 @@
 #include "cli/net.h"
 #include "determinism/world.h"
 
-#define MAX_PROCESSES 3
-#define MAX_NICS 4
+#define MAX_PROCESSES 513
+#define MAX_NICS 8
+#define SEED_HOSTS 3 /* every run has these; a script may add more */
+#define SEED_NICS 4
 
 struct process {
 	int index;
-	char name[4]; /* of its host too: h0, h1, h2 */
+	char name[8]; /* of its host too: h0, h1 and so on */
 	struct rw_net net;
 	uint64_t stopped_until;
 	unsigned allocations_until_failure; /* 0: none fails */
+	bool allocations_refused;
+	bool descriptors_refused; /* by socket, accept4 and F_DUPFD */
 	bool killed;
 	bool finalized;
 
@@ -24,6 +28,9 @@ struct process {
 
 	unsigned long wakeups; /* of its service thread */
 	unsigned long locks_taken;
+	uint64_t service_steps; /* its plugin's own threads' clock readings, locks, verbs and sends
+				 */
+	uint64_t service_cpu;   /* their real time, while world.times_service */
 	unsigned warnings;
 	unsigned lines;
 	char last_warning[2048];
@@ -38,8 +45,14 @@ void processes_load(const char *plugin, const char *libibverbs);
 void processes_begin(const char *fabric);
 void processes_end(void);
 
+/* Brings their number up to this. The fabric must have the hosts. */
+void processes_grow(int count);
+
 /* Makes the fabric take the calls that follow as this process's. */
 void process_enter(const struct process *process);
+
+/* Sets errno, and tells the world that the calling task's process was refused this. */
+void process_refuse(const char *what, int err);
 
 /* Outside any task. */
 void process_kill(struct process *process);

@@ -15,6 +15,9 @@
 #include "determinism/observer.h"
 
 #define MANAGEMENT_NET UINT32_C(0xcb007100)
+#define MANAGEMENT_HOSTS 254
+#define OVERFLOW_NET UINT32_C(0xc6130000)
+#define RDMA_HOSTS 15
 #define RDMA_NET UINT32_C(0xc0000200)
 #define FIRST_RETRANSMISSION (200 * RW_MSEC)
 
@@ -35,7 +38,8 @@ struct segment {
 
 struct sock {
 	struct file file;
-	struct sock *next; /* of all */
+	struct sock *next;          /* of all */
+	struct sock *next_listener; /* of its host */
 	enum {
 		FRESH,
 		LISTENING,
@@ -61,6 +65,7 @@ struct sock {
 struct network network;
 
 static struct sock *socks;
+static struct sock *listeners[MAX_PROCESSES];
 static uint16_t last_port;
 
 static int fail_with(int err)
@@ -72,16 +77,26 @@ static int fail_with(int err)
 static struct sockaddr_in address_of(int host, int interface, uint16_t port)
 {
 	uint32_t net = interface == MANAGEMENT ? MANAGEMENT_NET : RDMA_NET + 16 * interface;
+	uint32_t ip = host < MANAGEMENT_HOSTS ? net + host + 1 : OVERFLOW_NET + host;
 
-	return (struct sockaddr_in){ AF_INET, htons(port), { htonl(net + host + 1) } };
+	if (interface != MANAGEMENT && host >= RDMA_HOSTS)
+		world_fail("h%d can have no address on a NIC", host);
+	return (struct sockaddr_in){ AF_INET, htons(port), { htonl(ip) } };
 }
 
 static void locate(const struct sockaddr_in *address, int *host, int *interface)
 {
 	uint32_t ip = ntohl(address->sin_addr.s_addr);
 
-	*host = (int)(ip % 16) - 1;
-	*interface = (ip & ~0xffU) == MANAGEMENT_NET ? MANAGEMENT : (int)(ip / 16 % 16);
+	*interface = MANAGEMENT;
+	if (ip - OVERFLOW_NET < MAX_PROCESSES) {
+		*host = (int)(ip - OVERFLOW_NET);
+	} else if (ip - MANAGEMENT_NET <= MANAGEMENT_HOSTS) {
+		*host = (int)(ip - MANAGEMENT_NET) - 1;
+	} else {
+		*host = (int)(ip % 16) - 1;
+		*interface = (int)(ip / 16 % 16);
+	}
 	if (*interface == MANAGEMENT ? !network.has_management
 				     : *interface >= (int)network.nics_with_ip)
 		world_fail("an address that no host holds was used");
@@ -91,6 +106,11 @@ static bool route_is_up(const struct sock *sock)
 {
 	return !network.down[sock->host][sock->interface] &&
 	       !network.down[sock->far_host][sock->interface];
+}
+
+static bool is_rejected(const struct sock *sock)
+{
+	return network.rejects[sock->host] || network.rejects[sock->far_host];
 }
 
 static struct segment *first_segment(const struct rw_list *list)
@@ -137,7 +157,7 @@ static void probe(struct rw_timer *timer)
 		event_set(timer, world.now + sock->keep_interval);
 	} else if (!route_is_up(sock)) {
 		die(sock, ETIMEDOUT);
-	} else if (sock->peer->state == DEAD) {
+	} else if (is_rejected(sock) || sock->peer->state == DEAD) {
 		die(sock, ECONNRESET);
 	} else {
 		sock->last_heard = sock->peer->last_heard = world.now;
@@ -158,10 +178,10 @@ static struct sock *make_sock(int host);
 
 static void answer_syn(struct sock *caller)
 {
-	struct sock *listener = socks, *sock;
+	struct sock *listener = listeners[caller->far_host], *sock;
 
 	while (listener && !(listener->state == LISTENING && listener->port == caller->far_port))
-		listener = listener->next;
+		listener = listener->next_listener;
 	if (!listener) {
 		die(caller, ECONNREFUSED);
 		return;
@@ -230,6 +250,14 @@ static void retransmit_later(struct sock *sock)
 		event_set(&sock->transmit, world.now + RW_MIN(waited + first, limit - waited));
 }
 
+/* The far end is not told. If it is still calling, its next SYN meets the firewall too. */
+static void reject(struct sock *sock)
+{
+	if (sock->peer && sock->peer->state == CONNECTING)
+		die(sock->peer, ECONNREFUSED);
+	die(sock, sock->state == CONNECTING ? ECONNREFUSED : ECONNRESET);
+}
+
 static void transmit(struct rw_timer *timer)
 {
 	struct sock *sock = rw_container_of(timer, struct sock, transmit);
@@ -237,6 +265,10 @@ static void transmit(struct rw_timer *timer)
 
 	if (!route_is_up(sock)) {
 		retransmit_later(sock);
+		return;
+	}
+	if (is_rejected(sock)) {
+		reject(sock);
 		return;
 	}
 	sock->stalled_since = 0;
@@ -308,7 +340,7 @@ static struct sock *sock_of(int fd)
 
 static int fake_socket(int family, int type, int protocol)
 {
-	return file_open(&make_sock(task_process()->index)->file);
+	return descriptor_refused() ? -1 : file_open(&make_sock(task_process()->index)->file);
 }
 
 static int fake_bind(int fd, const struct sockaddr_in *address, socklen_t length)
@@ -322,7 +354,11 @@ static int fake_bind(int fd, const struct sockaddr_in *address, socklen_t length
 
 static int fake_listen(int fd, int backlog)
 {
-	sock_of(fd)->state = LISTENING;
+	struct sock *sock = sock_of(fd);
+
+	sock->state = LISTENING;
+	sock->next_listener = listeners[sock->host];
+	listeners[sock->host] = sock;
 	return 0;
 }
 
@@ -336,9 +372,12 @@ static int fake_getsockname(int fd, struct sockaddr_in *address, socklen_t *leng
 
 static int fake_accept4(int fd, struct sockaddr_in *address, socklen_t *length, int flags)
 {
-	struct rw_list *node = rw_list_pop(&sock_of(fd)->backlog);
+	struct rw_list *node;
 	struct sock *sock;
 
+	if (descriptor_refused())
+		return -1;
+	node = rw_list_pop(&sock_of(fd)->backlog);
 	if (!node)
 		return fail_with(EAGAIN);
 	sock = rw_container_of(node, struct sock, backlog);
@@ -449,7 +488,9 @@ static int fake_ioctl(int fd, unsigned long request, int *bytes)
 
 static int fake_getifaddrs(struct ifaddrs **list)
 {
-	static char *const names[] = { "rail0", "rail1", "rail2", "rail3", [MANAGEMENT] = "eth0" };
+	static char *const names[] = { "rail0", "rail1", "rail2",
+				       "rail3", "rail4", "rail5",
+				       "rail6", "rail7", [MANAGEMENT] = "eth0" };
 
 	*list = NULL;
 	for (int i = (int)network.nics_with_ip - 1; i >= -network.has_management; i--) {
@@ -493,6 +534,7 @@ unsigned network_break(const struct process *process, bool tell_peer)
 void network_begin(void)
 {
 	socks = NULL;
+	memset(listeners, 0, sizeof(listeners));
 	last_port = 40000;
 	network = (struct network){
 		.has_management = true,

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -24,11 +25,24 @@
 #define __asan_unpoison_memory_region(start, size) ((void)0)
 #endif
 
-#define MAX_TASKS 96
+#define MAX_TASKS (MAX_PROCESSES * 72) /* NCCL's five threads, and the plugin's */
+#define WAIT_BUCKET_BITS 14
 #define STACK_BYTES (256 * RW_KIB)
 #define GUARD_BYTES (64 * RW_KIB)
 #define START_TIME (1000 * RW_SEC)
 #define MAX_STEPS_PER_MSEC 2000000
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+/* The compiler's own jumps are several times as fast as libc's. The sanitizer needs libc's. */
+#if defined(__x86_64__) && !defined(__SANITIZE_ADDRESS__) && !defined(__clang__)
+typedef void *jump_buffer[5];
+#define mark(buffer) __builtin_setjmp(buffer)
+#define jump_back(buffer) __builtin_longjmp(buffer, 1)
+#else
+typedef jmp_buf jump_buffer;
+#define mark(buffer) _setjmp(buffer)
+#define jump_back(buffer) _longjmp(buffer, 1)
+#endif
 
 struct task {
 	enum {
@@ -37,34 +51,45 @@ struct task {
 		STARTED,
 		ENDED
 	} state;
+	bool serves;
 	struct process *process;
 	void *(*main)(void *);
 	void *argument;
 	struct rw_timer wake;
 	const void *waits_for;
+	struct task *next, **link; /* in its bucket of waiters; next is also for the free list */
 	uint64_t yield_time;
-	jmp_buf context;
-	char *stack; /* kept from world to world */
+
+	/* Kept from task to task, and from world to world. */
+	char *stack;
+	bool has_start;
+	jump_buffer start; /* in the frame at the bottom of the stack */
+
+	jump_buffer context;
 };
 
 struct world world;
 
 static struct task tasks[MAX_TASKS];
 static struct task *tasks_end = tasks;
+static struct task *free_tasks; /* below tasks_end */
+static struct task *waiters[1 << WAIT_BUCKET_BITS];
 static struct task *current;
 static struct rw_timer *events;
 static uint64_t random_state;
 static void **allocations;
 
 static struct {
-	jmp_buf context;
+	jump_buffer context;
 	const void *stack;
 	size_t stack_size;
+	uint64_t end; /* of the present world_run() */
+	const bool *flag;
 } scheduler;
 
 uint64_t draw(void)
 {
-	return mix(random_state += UINT64_C(0x9e3779b97f4a7c15));
+	return mix(random_state += GOLDEN_RATIO);
 }
 
 uint64_t draw_between(uint64_t low, uint64_t high)
@@ -147,14 +172,45 @@ void event_set(struct rw_timer *event, uint64_t when)
 	rw_timer_heap_insert(&events, event);
 }
 
+static struct task **bucket_of(const void *object)
+{
+	return &waiters[(uintptr_t)object * GOLDEN_RATIO >> (64 - WAIT_BUCKET_BITS)];
+}
+
+static void start_waiting(struct task *task, const void *object)
+{
+	task->waits_for = object;
+	task->link = bucket_of(object);
+	task->next = *task->link;
+	if (task->next)
+		task->next->link = &task->next;
+	*task->link = task;
+}
+
+static void stop_waiting(struct task *task)
+{
+	if (!task->waits_for)
+		return;
+	task->waits_for = NULL;
+	*task->link = task->next;
+	if (task->next)
+		task->next->link = task->link;
+}
+
+/* Never inlined, as the compiler's jump may not be in the function that marks. */
+static __attribute__((noinline)) _Noreturn void jump(jump_buffer to)
+{
+	jump_back(to);
+}
+
 static void leave_task(void)
 {
 	struct task *self = current;
 	int saved_errno = errno;
 
-	if (!_setjmp(self->context)) {
+	if (!mark(self->context)) {
 		__sanitizer_start_switch_fiber(NULL, scheduler.stack, scheduler.stack_size);
-		_longjmp(scheduler.context, 1);
+		jump(scheduler.context);
 	}
 	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
 	errno = saved_errno;
@@ -162,6 +218,7 @@ static void leave_task(void)
 
 static void enter_task(void)
 {
+	(void)mark(current->start);
 	__sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_size);
 	current->main(current->argument);
 	current->state = ENDED;
@@ -175,8 +232,11 @@ static _Noreturn void jump_to(struct task *task)
 
 	__sanitizer_start_switch_fiber(NULL, task->stack, STACK_BYTES);
 	if (task->state == STARTED)
-		_longjmp(task->context, 1);
+		jump(task->context);
 	task->state = STARTED;
+	if (task->has_start) /* which spares two system calls */
+		jump(task->start);
+	task->has_start = true;
 	getcontext(&fresh);
 	fresh.uc_stack = (stack_t){ .ss_sp = task->stack, .ss_size = STACK_BYTES };
 	makecontext(&fresh, enter_task, 0);
@@ -184,22 +244,45 @@ static _Noreturn void jump_to(struct task *task)
 	abort();
 }
 
+static void note_turn(const struct task *task)
+{
+	world.digest =
+		mix(world.digest + world.now * RW_ARRAY_SIZE(tasks) + (uint64_t)(task - tasks));
+}
+
+static uint64_t cpu_time(void)
+{
+	struct timespec time;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+	return (uint64_t)time.tv_sec * RW_SEC + (uint64_t)time.tv_nsec;
+}
+
+static void give_turn(struct task *task)
+{
+	current = task;
+	if (!mark(scheduler.context))
+		jump_to(current);
+	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
+	current = NULL;
+}
+
 static void resume(struct rw_timer *wake)
 {
 	struct task *task = rw_container_of(wake, struct task, wake);
+	uint64_t began;
 
 	if (task->process->stopped_until > world.now) {
 		event_set(wake, task->process->stopped_until + draw_between(0, 100 * RW_USEC));
 		return;
 	}
-	world.digest = mix(world.digest + world.now * MAX_TASKS + (uint64_t)(task - tasks));
+	note_turn(task);
 	process_enter(task->process);
-	task->waits_for = NULL;
-	current = task;
-	if (!_setjmp(scheduler.context))
-		jump_to(current);
-	__sanitizer_finish_switch_fiber(NULL, NULL, NULL);
-	current = NULL;
+	stop_waiting(task);
+	began = world.times_service && task->serves ? cpu_time() : 0;
+	give_turn(task);
+	if (began)
+		task->process->service_cpu += cpu_time() - began;
 }
 
 static char *make_stack(void)
@@ -217,25 +300,46 @@ static void wake_soon(struct task *task)
 {
 	uint64_t when = world.now + draw_scale(RW_USEC, 32 * RW_USEC);
 
-	task->waits_for = NULL;
+	stop_waiting(task);
 	if (!task->wake.when || when < task->wake.when)
 		event_set(&task->wake, when);
 }
 
+static struct task *take_task(void)
+{
+	struct task *task = free_tasks;
+
+	if (!task && tasks_end == tasks + RW_ARRAY_SIZE(tasks))
+		world_fail("more than %d threads", MAX_TASKS);
+	if (!task)
+		return tasks_end++;
+	free_tasks = task->next;
+	return task;
+}
+
+static void free_task(struct task *task)
+{
+	event_cancel(&task->wake);
+	stop_waiting(task);
+	task->state = FREE;
+	task->next = free_tasks;
+	free_tasks = task;
+}
+
 struct task *task_start(struct process *process, void *(*main)(void *), void *argument)
 {
-	struct task *task = tasks;
-	char *stack;
+	struct task *task = take_task();
 
-	while (task->state != FREE)
-		if (++task == tasks + MAX_TASKS)
-			world_fail("more than %d threads", MAX_TASKS);
-	tasks_end = RW_MAX(tasks_end, task + 1);
-	stack = task->stack ? task->stack : make_stack();
-	__asan_unpoison_memory_region(stack, STACK_BYTES);
-	*task = (struct task){
-		NEW, process, main, argument, .wake.expired = resume, .stack = stack
-	};
+	if (!task->stack)
+		task->stack = make_stack();
+	__asan_unpoison_memory_region(task->stack, STACK_BYTES);
+	task->state = NEW;
+	task->process = process;
+	task->main = main;
+	task->argument = argument;
+	task->wake = (struct rw_timer){ .expired = resume };
+	task->yield_time = 0;
+	task->serves = false;
 	process->threads++;
 	wake_soon(task);
 	return task;
@@ -251,29 +355,60 @@ struct process *task_process(void)
 	return current->process;
 }
 
+void task_serve(struct task *task)
+{
+	task->serves = true;
+}
+
+void task_count_step(void)
+{
+	current->process->service_steps += current->serves;
+}
+
 void task_join(struct task *task)
 {
 	while (task->state != ENDED)
 		task_wait(task, FOREVER);
-	task->state = FREE;
+	free_task(task);
 	task->process->threads--;
 }
 
 void tasks_kill(const struct process *process)
 {
-	for (struct task *task = tasks; task < tasks_end; task++) {
-		if (task->state != FREE && task->process == process) {
-			event_cancel(&task->wake);
-			task->waits_for = NULL;
-			task->state = FREE;
-		}
-	}
+	for (struct task *task = tasks; task < tasks_end; task++)
+		if (task->state != FREE && task->process == process)
+			free_task(task);
+}
+
+static void advance_to(uint64_t time)
+{
+	static uint64_t millisecond, steps;
+
+	world.now = RW_MAX(world.now, time);
+	steps = world.now / RW_MSEC == millisecond ? steps + 1 : 0;
+	millisecond = world.now / RW_MSEC;
+	if (steps > MAX_STEPS_PER_MSEC)
+		world_fail("something spins without letting time pass");
+}
+
+/* Whether the scheduler would do nothing but come back to this task then. */
+static bool is_next(uint64_t time)
+{
+	return (!events || time < events->when) && time <= scheduler.end &&
+	       !(scheduler.flag && *scheduler.flag) && current->process->stopped_until <= time &&
+	       time < world.sim->next_event();
 }
 
 void task_wait(const void *object, uint64_t until)
 {
-	current->waits_for = object;
 	current->yield_time = 0;
+	if (is_next(until)) {
+		advance_to(until);
+		note_turn(current);
+		return;
+	}
+	if (object)
+		start_waiting(current, object);
 	if (until != FOREVER)
 		event_set(&current->wake, until);
 	leave_task();
@@ -295,41 +430,35 @@ void task_yield(void)
 
 void task_maybe_preempt(void)
 {
+	task_count_step();
 	if (world.preempt_percent && chance(world.preempt_percent))
 		task_sleep(draw_scale(100, world.longest_preemption));
 }
 
 void task_wake(const void *object, bool all)
 {
-	size_t count = (size_t)(tasks_end - tasks);
-	size_t first = all ? 0 : draw() % count;
+	struct task *chosen = NULL;
+	unsigned seen = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		struct task *task = &tasks[(first + i) % count];
-
-		if (task->waits_for == object) {
+	for (struct task *next, *task = *bucket_of(object); task; task = next) {
+		next = task->next;
+		if (task->waits_for != object)
+			continue;
+		if (all)
 			wake_soon(task);
-			if (!all)
-				return;
-		}
+		else if (!seen++ || draw() % seen == 0)
+			chosen = task;
 	}
-}
-
-static void advance_to(uint64_t time)
-{
-	static uint64_t millisecond, steps;
-
-	world.now = RW_MAX(world.now, time);
-	steps = world.now / RW_MSEC == millisecond ? steps + 1 : 0;
-	millisecond = world.now / RW_MSEC;
-	if (steps > MAX_STEPS_PER_MSEC)
-		world_fail("something spins without letting time pass");
+	if (chosen)
+		wake_soon(chosen);
 }
 
 bool world_run(uint64_t duration, const bool *flag)
 {
 	uint64_t end = world.now + duration;
 
+	scheduler.end = end;
+	scheduler.flag = flag;
 	while (!flag || !*flag) {
 		uint64_t fabric = world.sim->next_event();
 		struct rw_timer *event = events;
@@ -357,10 +486,9 @@ void world_begin(uint64_t seed)
 void world_end(void)
 {
 	events = NULL;
-	while (tasks_end > tasks) {
-		tasks_end--;
-		*tasks_end = (struct task){ .stack = tasks_end->stack };
-	}
+	free_tasks = NULL;
+	while (tasks_end > tasks)
+		stop_waiting(--tasks_end);
 	while (allocations) {
 		void **block = allocations;
 
