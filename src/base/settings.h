@@ -15,6 +15,8 @@
 #define RW_FOR_EVER INT32_MAX
 #define RW_USUAL_GRACE_SECONDS 120
 
+#define RW_SETTING_TEXT_BYTES 4096
+
 /* How far from its home port a connection may look for another. */
 enum rw_borrow {
 	RW_BORROW_NONE,

@@ -9,12 +9,11 @@
 #include "base/name_list.h"
 #include "base/settings_table.h"
 
-#define VALUE_BYTES 4096
 #define BLANKS " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Strings outlive changes to the environment, and loading cannot fail. */
-static char strings[8][VALUE_BYTES];
+static char strings[8][RW_SETTING_TEXT_BYTES];
 static size_t string_count;
 
 void rw_setting_forget_strings(void)
@@ -225,7 +224,7 @@ static bool allows_ll128(const char *text)
 }
 
 /* Drops what editors and configuration files add: a byte-order mark, blanks, CR and quotes. */
-static bool tidy(const char *text, char clean[VALUE_BYTES])
+static bool tidy(const char *text, char clean[RW_SETTING_TEXT_BYTES])
 {
 	size_t length;
 
@@ -239,7 +238,7 @@ static bool tidy(const char *text, char clean[VALUE_BYTES])
 		text++;
 		length -= 2;
 	}
-	if (length >= VALUE_BYTES)
+	if (length >= RW_SETTING_TEXT_BYTES)
 		return false;
 	memcpy(clean, text, length);
 	clean[length] = '\0';
@@ -249,7 +248,7 @@ static bool tidy(const char *text, char clean[VALUE_BYTES])
 void rw_setting_parse(const struct rw_setting *setting, const char *text)
 {
 	void *field = field_of(setting);
-	char clean[VALUE_BYTES] = "";
+	char clean[RW_SETTING_TEXT_BYTES] = "";
 	bool given;
 
 	if (text && !tidy(text, clean))

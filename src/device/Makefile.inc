@@ -14,6 +14,8 @@ src_libcore_la_SOURCES += \
 	src/device/port.c src/device/port.h \
 	src/device/port_list.c \
 	src/device/port_read.c \
+	src/device/port_reopen.c \
+	src/device/port_table.c \
 	src/device/qp.c src/device/qp.h \
 	src/device/sysfs.c \
 	src/device/topology.c src/device/topology.h

@@ -1,7 +1,8 @@
 #include "device/device.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/mutex.h"
@@ -15,19 +16,56 @@
 #define MAX_PLANES 13 /* "undefined" is the first */
 
 static struct rw_mutex fusing = RW_MUTEX_INIT;
-static struct rw_device *devices[MAX_DEVICES];
-static atomic_int device_count; /* raised once the device is complete */
-static char port_names[RW_MAX_PORTS][RW_DEVICE_NAME_BYTES];
+static struct rw_device devices[MAX_DEVICES];
+static struct rw_device ports_alone[RW_MAX_PORTS]; /* their properties, as at the first start */
 static uint8_t plane_bits[RW_MAX_PORTS];
+
+/*
+ * After the last finalize, an NCCL that has kept us loaded goes on using its fused devices. One
+ * that has not, and 2.28.3 always, takes all that are listed for physical ones and fuses again. So
+ * a new start lists the physical ones, and the rest as soon as NCCL shows that it knows them.
+ */
+static int physical_count;
+static atomic_int listed_count; /* raised once the device is complete */
+static int known_count;
+
+/* NCCL may keep a pointer to any of these, so none is ever written over. */
+static char texts[64 * RW_KIB];
+static size_t texts_used;
 
 int rw_device_count(void)
 {
-	return device_count;
+	return listed_count;
 }
 
 const struct rw_device *rw_device_at(int index)
 {
-	return index >= 0 && index < device_count ? devices[index] : NULL;
+	bool exists = index >= 0 && index < listed_count;
+
+	if (index >= 0 && !exists) {
+		rw_mutex_lock(&fusing);
+		exists = listed_count && index < known_count;
+		if (exists)
+			listed_count = known_count;
+		rw_mutex_unlock(&fusing);
+	}
+	return exists ? &devices[index] : NULL;
+}
+
+/* NULL: there is no room. */
+static char *keep_text(const char *text)
+{
+	size_t size = strlen(text) + 1;
+	size_t at = 0;
+
+	while (at < texts_used && strcmp(texts + at, text) != 0)
+		at += strlen(texts + at) + 1;
+	if (at < texts_used)
+		return texts + at;
+	if (size > sizeof(texts) - at)
+		return NULL;
+	texts_used += size;
+	return memcpy(texts + at, text, size);
 }
 
 static int pointer_support(const struct rw_nic *nic)
@@ -36,55 +74,65 @@ static int pointer_support(const struct rw_nic *nic)
 	       (nic->dmabuf ? NCCL_PTR_DMABUF : 0);
 }
 
-static void derive_properties(struct rw_device *device)
+static bool describe_port(const struct rw_port *port, bool beside_gin)
 {
-	const struct rw_port *first = device->ports[0];
+	const char *folder = rw_port_folder(port);
+	struct rw_device *alone = &ports_alone[port->index];
+	char name[RW_DEVICE_NAME_BYTES];
+	char path[PATH_MAX];
 
-	device->guid = first->nic->limits.sys_image_guid;
-	device->port_number = first->nccl_number;
-	device->max_comms = first->nic->limits.max_qp;
-	device->ptr_support = pointer_support(first->nic);
-	device->rail = first->rail;
-	device->plane = (int16_t)(device->port_count > 1 ? FUSED_PLANE : first->plane);
-	for (unsigned i = 0; i < device->port_count; i++) {
-		const struct rw_port *port = device->ports[i];
-
-		device->speed += (int)port->initial.speed;
-		device->ptr_support &= pointer_support(port->nic);
-		device->force_flush |= port->data_direct;
-		if (port->rail != first->rail)
-			device->rail = -1;
-		if (device->port_count > 1)
-			device->plane = (int16_t)(device->plane | 1 << plane_bits[port->index]);
-	}
+	rw_port_device_name(port, beside_gin, name);
+	if (folder)
+		snprintf(path, sizeof(path), "%s", folder);
+	if (folder && !port->data_direct)
+		rw_pci_merge_folder(path);
+	*alone = (struct rw_device){
+		.name = keep_text(name),
+		.pci_path = folder ? keep_text(path) : NULL,
+		.guid = port->nic->limits.sys_image_guid,
+		.ptr_support = pointer_support(port->nic),
+		.force_flush = port->data_direct,
+		.speed = (int)port->initial.speed,
+		.port_number = port->nccl_number,
+		.max_comms = port->nic->limits.max_qp,
+		.rail = port->rail,
+		.plane = port->plane,
+	};
+	return alone->name && (alone->pci_path || !folder);
 }
 
-/* Completes a device that has its ports and members, and lists a copy, strings and all. */
-static int append(const struct rw_device *draft)
+/* Lists a device with the draft's ports and members. False: there is no room for its name. */
+static bool append(const struct rw_device *draft)
 {
-	const struct rw_port *first = draft->ports[0];
-	const char *folder =
-		first->data_direct ? first->nic->data_direct_folder : first->nic->pci_folder;
-	size_t name_size = (size_t)draft->port_count * RW_DEVICE_NAME_BYTES;
-	size_t folder_size = folder ? strlen(folder) + 1 : 0;
-	struct rw_device *device = calloc(1, sizeof(*device) + name_size + folder_size);
+	struct rw_device device = ports_alone[draft->ports[0]->index];
+	char name[RW_MAX_MEMBERS * RW_DEVICE_NAME_BYTES];
 
-	if (!device)
-		return -ENOMEM;
-	*device = *draft;
-	derive_properties(device);
-	device->name = (char *)(device + 1);
-	for (unsigned i = 0; i < device->port_count; i++)
-		rw_append(device->name, name_size, "%s%s", i ? "+" : "",
-			  port_names[device->ports[i]->index]);
-	if (folder)
-		device->pci_path = memcpy(device->name + name_size, folder, folder_size);
-	if (folder && !first->data_direct)
-		rw_pci_merge_folder(device->pci_path);
+	device.port_count = draft->port_count;
+	device.member_count = draft->member_count;
+	memcpy(device.ports, draft->ports, sizeof(device.ports));
+	memcpy(device.members, draft->members, sizeof(device.members));
+	snprintf(name, sizeof(name), "%s", device.name);
+	if (device.port_count > 1)
+		device.plane = (int16_t)(FUSED_PLANE | 1 << plane_bits[device.ports[0]->index]);
+	for (unsigned i = 1; i < device.port_count; i++) {
+		const struct rw_device *other = &ports_alone[device.ports[i]->index];
 
-	devices[device_count] = device;
-	device_count++;
-	return 0;
+		rw_append(name, sizeof(name), "+%s", other->name);
+		device.speed += other->speed;
+		device.ptr_support &= other->ptr_support;
+		device.force_flush |= other->force_flush;
+		device.plane = (int16_t)(device.plane | 1 << plane_bits[device.ports[i]->index]);
+		if (other->rail != device.rail)
+			device.rail = -1;
+	}
+	device.name = keep_text(name);
+	if (!device.name)
+		return false;
+
+	devices[listed_count] = device;
+	known_count = listed_count + 1;
+	listed_count = known_count;
+	return true;
 }
 
 static int number_planes(struct rw_why *why)
@@ -117,13 +165,13 @@ static bool on_one_card(const struct rw_port *a, const struct rw_port *b)
 	       a->initial.link_layer == b->initial.link_layer;
 }
 
-static int list_ports(unsigned most_for_a_card)
+static bool list_ports(unsigned most_for_a_card)
 {
 	bool listed[RW_MAX_PORTS] = { false };
-	int err = 0;
+	bool fits = true;
 
-	for (unsigned i = 0; i < rw_port_count() && !err; i++) {
-		struct rw_device draft = { .member_count = 1, .members = { device_count } };
+	for (unsigned i = 0; i < rw_port_count() && fits; i++) {
+		struct rw_device draft = { .member_count = 1, .members = { listed_count } };
 
 		if (listed[i])
 			continue;
@@ -135,9 +183,9 @@ static int list_ports(unsigned most_for_a_card)
 				listed[j] = true;
 			}
 		}
-		err = append(&draft);
+		fits = append(&draft);
 	}
-	return err;
+	return fits;
 }
 
 static const char *gpu_path_text(int support)
@@ -152,7 +200,7 @@ static const char *gpu_path_text(int support)
 
 static void log_device(int index)
 {
-	const struct rw_device *device = devices[index];
+	const struct rw_device *device = &devices[index];
 	char ports[RW_MAX_MEMBERS * (RW_PORT_NAME_BYTES + RW_GID_TEXT_BYTES + 16)] = "";
 	char text[RW_GID_TEXT_BYTES];
 
@@ -167,29 +215,42 @@ static void log_device(int index)
 		gpu_path_text(device->ptr_support));
 }
 
-int rw_devices_open_for(int abi_version, struct rw_why *why)
+static int make_list(int abi_version, struct rw_why *why)
 {
 	bool fuse_cards = abi_version < RW_FIRST_ABI_THAT_FUSES && rw_settings.merge_nics;
+	bool fits = true;
 	int err = number_planes(why);
 
 	if (err)
 		return err;
-	for (unsigned i = 0; i < rw_port_count(); i++)
-		rw_port_device_name(rw_port_at(i), abi_version >= RW_FIRST_ABI_WITH_GIN,
-				    port_names[i]);
-	if (list_ports(fuse_cards ? RW_MAX_MEMBERS : 1)) {
+	for (unsigned i = 0; i < rw_port_count() && fits; i++)
+		fits = describe_port(rw_port_at(i), abi_version >= RW_FIRST_ABI_WITH_GIN);
+	if (!fits || !list_ports(fuse_cards ? RW_MAX_MEMBERS : 1)) {
 		rw_devices_close();
-		return rw_explain(why, -ENOMEM, "Out of memory while listing the devices.");
+		return rw_explain(why, -ENOMEM,
+				  "The devices' names and paths are too long in all. Choose fewer "
+				  "with NCCL_IB_HCA.");
 	}
-	for (int i = 0; i < device_count; i++)
+	physical_count = listed_count;
+	rw_ports_keep();
+	return 0;
+}
+
+int rw_devices_open_for(int abi_version, struct rw_why *why)
+{
+	int err = physical_count ? 0 : make_list(abi_version, why);
+
+	if (err)
+		return err;
+	listed_count = physical_count;
+	for (int i = 0; i < physical_count; i++)
 		log_device(i);
 	return 0;
 }
 
 void rw_devices_close(void)
 {
-	while (device_count)
-		free(devices[--device_count]);
+	listed_count = 0;
 }
 
 static bool has_port(const struct rw_device *device, const struct rw_port *port)
@@ -203,10 +264,11 @@ static bool has_port(const struct rw_device *device, const struct rw_port *port)
 /* NCCL 2.28.3 takes fused devices for physical ones, so members may overlap. */
 static int add_member(struct rw_device *draft, int index, struct rw_why *why)
 {
-	const struct rw_device *member = rw_device_at(index);
+	const struct rw_device *member;
 
-	if (!member)
+	if (index < 0 || index >= listed_count)
 		return rw_explain(why, -EINVAL, "there is no device %d", index);
+	member = &devices[index];
 	draft->members[draft->member_count++] = index;
 	if (!draft->port_count)
 		draft->ports[draft->port_count++] = member->ports[0];
@@ -237,7 +299,7 @@ static RW_REQUIRES(fusing) int fuse(const int *members, int count, struct rw_why
 	if (count < 1 || count > RW_MAX_MEMBERS)
 		return rw_explain(why, -EINVAL, "a device has 1 to %d members, not %d",
 				  RW_MAX_MEMBERS, count);
-	if (device_count == MAX_DEVICES)
+	if (listed_count == MAX_DEVICES)
 		return rw_explain(why, -EPERM, "the limit of %d devices is reached", MAX_DEVICES);
 	for (int i = 0; i < count; i++) {
 		int err = add_member(&draft, members[i], why);
@@ -245,7 +307,7 @@ static RW_REQUIRES(fusing) int fuse(const int *members, int count, struct rw_why
 		if (err)
 			return err;
 	}
-	return append(&draft) ? rw_explain(why, -ENOMEM, "out of memory") : 0;
+	return append(&draft) ? 0 : rw_explain(why, -EPERM, "their names are too long in all");
 }
 
 int rw_device_fuse(const int *members, int count, int *index)
@@ -260,7 +322,7 @@ int rw_device_fuse(const int *members, int count, int *index)
 	rw_mutex_lock(&fusing);
 	err = fuse(members, count, &why);
 	if (!err)
-		*index = device_count - 1;
+		*index = listed_count - 1;
 	rw_mutex_unlock(&fusing);
 
 	if (err)

@@ -1,7 +1,8 @@
 /*
  * Devices as NCCL sees them: one port, or several fused.
  *
- * Ownership: a device and its strings stay valid, at one address, until rw_devices_close().
+ * Ownership: the list is made once, and it and its strings last as long as the process. A device's
+ *            ports can be used only while they are open.
  * Threading: open and close run while nothing else does. The rest is for any thread.
  */
 #ifndef RW_DEVICE_DEVICE_H
@@ -47,7 +48,7 @@ void rw_devices_close(void);
 
 int rw_device_count(void);
 
-/* NULL if there is none. */
+/* NULL if there is none. Asking for one that was fused before the last close lists them again. */
 const struct rw_device *rw_device_at(int index);
 
 /* makeVDevice. Logs its own errors. -EPERM: the settings or link layers forbid it. */

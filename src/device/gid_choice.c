@@ -204,7 +204,7 @@ static void choose_for_roce(struct rw_port *port, int slots, struct rw_port_stat
 
 	read_table(port, slots, &table);
 	asked = entry_at(&table, rw_settings.gid_index);
-	if (port->initial.up)
+	if (port->initial.gid_count)
 		chosen = find_again(&table, &port->initial.gids[0]);
 	else
 		chosen = asked ? asked : best_entry(&table, NULL);

@@ -5,6 +5,7 @@
 #include "device/port.h"
 
 #define RW_SYSFS_NICS "/sys/class/infiniband"
+#define RW_VENDOR_MELLANOX 0x02c9
 
 /* sysfs.c: the first line of a file, or the error of opening or reading it. */
 RW_PRINTF(3, 4) int rw_sysfs_read(char *text, size_t size, const char *path_format, ...);
@@ -13,6 +14,21 @@ RW_PRINTF(3, 4) int rw_sysfs_read(char *text, size_t size, const char *path_form
 int rw_nic_open(struct ibv_device *device, struct rw_nic **nic);
 int rw_nic_prepare(struct rw_nic *nic);
 void rw_nic_close(struct rw_nic *nic);
+
+/* The name of a variable that makes its driver unsafe for us; NULL if none is set. */
+const char *rw_variable_that_removes_locks(const struct rw_nic *nic);
+
+/* port_table.c, while the ports are being opened. The table closes the NIC of a port it adopts. */
+void rw_port_adopt(const struct rw_port *found);
+bool rw_nic_is_adopted(const struct rw_nic *nic);
+
+/* The port that had this index before rw_ports_close(). Its NIC is gone. */
+const struct rw_port *rw_port_as_it_was(unsigned index);
+
+/* port_reopen.c, likewise. Keeping fixes the open ports as those of every later start. */
+void rw_ports_keep(void);
+bool rw_ports_are_kept(void);
+int rw_ports_reopen(struct ibv_device **devices, struct rw_why *why);
 
 /* port_read.c */
 struct rw_port_facts {
@@ -23,6 +39,12 @@ struct rw_port_facts {
 
 /* Fills in all of status but the addresses, and leaves it down. */
 int rw_port_read(struct rw_port *port, struct rw_port_status *status, struct rw_port_facts *facts);
+
+/* The sysfs folder of the PCI function by which its data leaves for the GPU; may be NULL. */
+static inline const char *rw_port_folder(const struct rw_port *port)
+{
+	return port->data_direct ? port->nic->data_direct_folder : port->nic->pci_folder;
+}
 
 /* port.c */
 unsigned rw_port_count_bond_members(struct rw_port *port);

@@ -46,10 +46,30 @@ void rw_nic_close(struct rw_nic *nic)
 {
 	if (nic->pd && rw_verbs.dealloc_pd(nic->pd))
 		rw_verbs.dealloc_pd(nic->pd);
-	rw_verbs.close_device(nic->context);
+	if (nic->context)
+		rw_verbs.close_device(nic->context);
 	free(nic->pci_folder);
 	free(nic->data_direct_folder);
 	free(nic);
+}
+
+/* Workers stop and destroy queue pairs while NCCL's thread polls the queue that they share. */
+const char *rw_variable_that_removes_locks(const struct rw_nic *nic)
+{
+	static const struct {
+		uint32_t vendor;
+		const char *name;
+	} variables[] = { { RW_VENDOR_MELLANOX, "MLX5_SINGLE_THREADED" },
+			  { 0x1dd8, "IONIC_LOCKFREE" } };
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(variables); i++) {
+		const char *value = getenv(variables[i].name);
+
+		if (variables[i].vendor == nic->limits.vendor_id && value && *value &&
+		    strcmp(value, "0") != 0 && strcmp(value, "none") != 0)
+			return variables[i].name;
+	}
+	return NULL;
 }
 
 const char *rw_peer_memory_module(void)

@@ -1,7 +1,8 @@
 /*
  * The ports that this process may use, and the verbs devices (NICs) that they belong to.
  *
- * Ownership: everything here lives from rw_ports_open() to rw_ports_close().
+ * Ownership: everything here lives from rw_ports_open() to rw_ports_close(). Once devices have been
+ *            made of the ports, every later opening gives the same ports, up or not.
  * Threading: those two run while nothing else does. The rest is for any thread.
  */
 #ifndef RW_DEVICE_PORT_H
@@ -40,8 +41,8 @@ struct rw_port_status {
 };
 
 struct rw_nic {
-	struct ibv_context *context; /* its async_fd does not block */
-	atomic_bool dead;            /* after IBV_EVENT_DEVICE_FATAL, for good */
+	struct ibv_context *context; /* its async_fd does not block. NULL: it is absent */
+	atomic_bool dead;            /* absent, or after IBV_EVENT_DEVICE_FATAL; for good */
 	int max_cqe;
 
 	struct ibv_pd *pd; /* shared by its ports, and so are registrations */
@@ -64,8 +65,8 @@ struct rw_port {
 	struct rw_nic *nic;
 	unsigned index;                /* for rw_port_at() */
 	char name[RW_PORT_NAME_BYTES]; /* "mlx5_0:1" */
-	struct rw_port_status initial;
-	unsigned bond_members; /* 1 unless queue pairs are spread over several links */
+	struct rw_port_status initial; /* if it is not up, the rest is from an earlier opening */
+	unsigned bond_members;         /* 1 unless queue pairs are spread over several links */
 	bool adaptive_routing;
 
 	uint8_t number;   /* on its NIC, from 1 */
@@ -88,6 +89,8 @@ void rw_ports_close(void);
 
 unsigned rw_port_count(void);
 struct rw_port *rw_port_at(unsigned index);
+
+/* These leave out a NIC that is absent: one that could not be opened again. */
 unsigned rw_nic_count(void);
 struct rw_nic *rw_nic_at(unsigned index);
 

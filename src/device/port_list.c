@@ -30,31 +30,6 @@ struct survey {
 	unsigned nic_count;
 };
 
-static struct rw_port ports[RW_MAX_PORTS];
-static struct rw_nic *nics[RW_MAX_PORTS];
-static unsigned port_count;
-static unsigned nic_count;
-
-unsigned rw_port_count(void)
-{
-	return port_count;
-}
-
-struct rw_port *rw_port_at(unsigned index)
-{
-	return index < port_count ? &ports[index] : NULL;
-}
-
-unsigned rw_nic_count(void)
-{
-	return nic_count;
-}
-
-struct rw_nic *rw_nic_at(unsigned index)
-{
-	return index < nic_count ? nics[index] : NULL;
-}
-
 static void leave_out_by_setting(const char *nic, int number)
 {
 	rw_leave_out(nic, number, RW_LEFT_OUT_SETTING, "is not selected by NCCL_IB_HCA=%.150s",
@@ -97,8 +72,7 @@ static bool nccl_would_list(const struct survey *survey, struct rw_port *port)
 
 static void find_location(struct rw_port *port)
 {
-	const char *folder =
-		port->data_direct ? port->nic->data_direct_folder : port->nic->pci_folder;
+	const char *folder = rw_port_folder(port);
 	char node[16];
 
 	port->pci = rw_pci_parse(folder);
@@ -165,24 +139,6 @@ static bool may_have_selected_ports(const struct rw_name_list *filter, const cha
 	return rw_name_list_allows(filter, name, RW_ANY_PORT);
 }
 
-/* Workers stop and destroy queue pairs while NCCL's thread polls the queue that they share. */
-static const char *variable_that_removes_locks(const struct rw_nic *nic)
-{
-	static const struct {
-		uint32_t vendor;
-		const char *name;
-	} variables[] = { { 0x02c9, "MLX5_SINGLE_THREADED" }, { 0x1dd8, "IONIC_LOCKFREE" } };
-
-	for (size_t i = 0; i < RW_ARRAY_SIZE(variables); i++) {
-		const char *value = getenv(variables[i].name);
-
-		if (variables[i].vendor == nic->limits.vendor_id && value && *value &&
-		    strcmp(value, "0") != 0 && strcmp(value, "none") != 0)
-			return variables[i].name;
-	}
-	return NULL;
-}
-
 static void survey_device(struct survey *survey, struct ibv_device *device)
 {
 	const char *name = rw_verbs.get_device_name(device);
@@ -204,7 +160,7 @@ static void survey_device(struct survey *survey, struct ibv_device *device)
 		return;
 	}
 	survey->nics[survey->nic_count++] = nic;
-	variable = variable_that_removes_locks(nic);
+	variable = rw_variable_that_removes_locks(nic);
 	if (variable) {
 		rw_leave_out(
 			name, 0, RW_LEFT_OUT_OTHER,
@@ -220,28 +176,16 @@ static void survey_device(struct survey *survey, struct ibv_device *device)
 	}
 }
 
-static int survey_devices(struct survey *survey, struct rw_why *why)
+static int survey_devices(struct survey *survey, struct ibv_device **devices, int count)
 {
-	struct ibv_device **devices;
-	int count = 0;
-
-	errno = 0;
-	devices = rw_verbs.get_device_list(&count);
-	if (!devices)
-		return rw_explain(why, -ENODEV,
-				  "Cannot list the RDMA devices (%s). Load ib_uverbs and the NIC's "
-				  "driver.",
-				  rw_errno_text(rw_verbs_errno()));
 	survey->nics = calloc((size_t)count + 1, sizeof(struct rw_nic *));
-	if (survey->nics) {
-		rw_name_list_parse(rw_settings.hca, &survey->filter);
-		rw_check_hca_list(&survey->filter, devices);
-		for (int i = 0; i < count; i++)
-			survey_device(survey, devices[i]);
-	}
-	rw_verbs.free_device_list(devices);
-	return survey->nics ? 0
-			    : rw_explain(why, -ENOMEM, "Out of memory while listing the ports.");
+	if (!survey->nics)
+		return -ENOMEM;
+	rw_name_list_parse(rw_settings.hca, &survey->filter);
+	rw_check_hca_list(&survey->filter, devices);
+	for (int i = 0; i < count; i++)
+		survey_device(survey, devices[i]);
+	return 0;
 }
 
 static int compare_by_pci(const void *left, const void *right)
@@ -321,32 +265,14 @@ static void drop_lesser_link_layer(struct survey *survey)
 	}
 }
 
-static bool is_adopted(const struct rw_nic *nic)
+static void adopt(const struct rw_port *port)
 {
-	return rw_nic_at(nic->index) == nic;
-}
-
-static void adopt(const struct rw_port *candidate)
-{
-	struct rw_port *port;
-
-	if (port_count == RW_MAX_PORTS) {
-		rw_leave_out(candidate->nic->name, candidate->number, RW_LEFT_OUT_LIMIT,
+	if (rw_port_count() < RW_MAX_PORTS)
+		rw_port_adopt(port);
+	else
+		rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_LIMIT,
 			     "is past the limit of %d ports (choose among them with NCCL_IB_HCA)",
 			     RW_MAX_PORTS);
-		return;
-	}
-	port = &ports[port_count];
-	*port = *candidate;
-	port->index = port_count++;
-	port->bond_members = rw_port_count_bond_members(port);
-	port->adaptive_routing = rw_settings.adaptive_routing == -2
-					 ? port->initial.link_layer == IBV_LINK_LAYER_INFINIBAND
-					 : rw_settings.adaptive_routing != 0;
-	if (!is_adopted(port->nic)) {
-		port->nic->index = nic_count;
-		nics[nic_count++] = port->nic;
-	}
 }
 
 static void choose_ports(struct survey *survey)
@@ -364,7 +290,7 @@ static void choose_ports(struct survey *survey)
 static void end_survey(struct survey *survey)
 {
 	for (unsigned i = 0; i < survey->nic_count; i++)
-		if (!is_adopted(survey->nics[i]))
+		if (!rw_nic_is_adopted(survey->nics[i]))
 			rw_nic_close(survey->nics[i]);
 	free(survey->nics);
 	free(survey->candidates);
@@ -404,9 +330,24 @@ static int explain_no_port(struct rw_why *why)
 	return -ENODEV;
 }
 
-int rw_ports_open(struct rw_why *why)
+static int open_afresh(struct ibv_device **devices, int count, struct rw_why *why)
 {
 	struct survey survey = { .count = 0 };
+
+	if (survey_devices(&survey, devices, count))
+		return rw_explain(why, -ENOMEM, "Out of memory while listing the ports.");
+	choose_ports(&survey);
+	end_survey(&survey);
+	if (!rw_port_count())
+		return explain_no_port(why);
+	rw_left_out_log();
+	return 0;
+}
+
+int rw_ports_open(struct rw_why *why)
+{
+	struct ibv_device **devices;
+	int count = 0;
 	int err;
 
 	rw_left_out_clear();
@@ -414,21 +355,17 @@ int rw_ports_open(struct rw_why *why)
 		return rw_explain(why, -ECANCELED,
 				  "NCCL_IB_DISABLE is set, so no device is offered.");
 	err = load_libraries(why);
-	if (!err)
-		err = survey_devices(&survey, why);
 	if (err)
 		return err;
-	choose_ports(&survey);
-	end_survey(&survey);
-	if (!port_count)
-		return explain_no_port(why);
-	rw_left_out_log();
-	return 0;
-}
-
-void rw_ports_close(void)
-{
-	while (nic_count)
-		rw_nic_close(nics[--nic_count]);
-	port_count = 0;
+	errno = 0;
+	devices = rw_verbs.get_device_list(&count);
+	if (!devices)
+		return rw_explain(why, -ENODEV,
+				  "Cannot list the RDMA devices (%s). Load ib_uverbs and the NIC's "
+				  "driver.",
+				  rw_errno_text(rw_verbs_errno()));
+	err = rw_ports_are_kept() ? rw_ports_reopen(devices, why)
+				  : open_afresh(devices, count, why);
+	rw_verbs.free_device_list(devices);
+	return err;
 }

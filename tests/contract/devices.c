@@ -239,19 +239,88 @@ static void fused_devices_outlive_a_second_init(struct end *end)
 	prove_device(end, dev);
 }
 
-/* NCCL 2.30 counts and fuses afresh for the next communicator. */
-static void fused_devices_go_with_the_last_finalize(struct end *end)
+/* NCCL 2.28.3, and any that has unloaded the plugin, count and fuse afresh. */
+static void fused_devices_are_not_counted_as_physical_ones(struct end *end)
 {
 	struct rw_net second = end->net;
+	const char *name = properties(end, device_fuse(end, 0, 2)).name;
 
-	device_fuse(end, 0, 2);
 	check_ok(rw_net_init(&second));
 	check_ok(rw_net_finalize(&second));
 	assert_int_equal(device_count(end), 5);
 	check_ok(rw_net_finalize(&end->net));
 	check_ok(rw_net_init(&end->net));
 	assert_int_equal(device_count(end), 4);
-	prove_device(end, device_fuse(end, 2, 2));
+	assert_int_equal(device_fuse(end, 2, 2), 4);
+	assert_int_equal(device_count(end), 5);
+	assert_string_equal(properties(end, 4).name, "rdma2+rdma3");
+	assert_string_equal(name, "rdma0+rdma1");
+	prove_device(end, 4);
+}
+
+static void restart(struct end *end)
+{
+	check_ok(rw_net_finalize(&end->net));
+	check_ok(rw_net_init(&end->net));
+}
+
+static void expect_same_properties(struct end *end, int dev, const struct nccl_props_v12 *before)
+{
+	const struct nccl_props_v12 now = properties(end, dev);
+
+	assert_string_equal(now.name, before->name);
+	assert_string_equal(now.pci_path, before->pci_path);
+	assert_int_equal(now.guid, before->guid);
+	assert_int_equal(now.ptr_support, before->ptr_support);
+	assert_int_equal(now.speed, before->speed);
+	assert_int_equal(now.port, before->port);
+	assert_int_equal(now.vprops.ndevs, before->vprops.ndevs);
+	assert_memory_equal(now.vprops.devs, before->vprops.devs, now.vprops.ndevs * sizeof(int));
+}
+
+/* From 2.28.7, an NCCL that keeps the plugin loaded neither counts nor fuses again. */
+static void fused_devices_outlive_the_last_finalize(struct end *end)
+{
+	struct nccl_props_v12 before[6];
+
+	device_fuse(end, 0, 2);
+	device_fuse(end, 2, 2);
+	for (int dev = 0; dev < 6; dev++)
+		before[dev] = properties(end, dev);
+	for (int round = 0; round < 2; round++) {
+		restart(end);
+		for (int dev = 0; dev < 6; dev++)
+			expect_same_properties(end, dev, &before[dev]);
+		assert_int_equal(device_count(end), 6);
+		prove_device(end, 4 + round);
+	}
+}
+
+static void a_port_that_is_down_at_a_later_init_is_still_offered(struct end *end)
+{
+	const struct traffic traffic = { .slot = RW_MIB, .least = RW_MIB, .depth = 4 };
+	struct nccl_props_v12 before[4];
+	struct side side;
+
+	for (int dev = 0; dev < 4; dev++)
+		before[dev] = properties(end, dev);
+	give_fault(end, "down h%d:rdma1", end->rank);
+	restart(end);
+	assert_true(sim_count(end, "*").faults_fired);
+	assert_int_equal(device_count(end), 4);
+	for (int dev = 0; dev < 4; dev++)
+		expect_same_properties(end, dev, &before[dev]);
+
+	give_fault(end, "up h%d:rdma1", end->rank);
+	barrier(end);
+	side = side_open(end, 1);
+	for (bool mine = false, theirs = false; !(mine && theirs);) {
+		exchange(&side, &traffic, 8);
+		mine = bytes_through(end, 1) >= RW_MIB;
+		tell(end, side.peer, &mine, sizeof(mine));
+		hear(end, side.peer, &theirs, sizeof(theirs));
+	}
+	side_close(&side);
 }
 
 static void the_plugin_fuses_a_card_when_nccl_cannot(struct end *end)
@@ -265,6 +334,7 @@ static void the_plugin_fuses_a_card_when_nccl_cannot(struct end *end)
 }
 
 #define FUSING .oldest_abi = 9, .hosts = FOUR_NICS
+#define RESTARTING .oldest_abi = 11, .hosts = FOUR_NICS
 
 const struct contract_case device_cases[] = {
 	CONTRACT_CASE(every_property_is_filled_in, .ends = 1),
@@ -280,8 +350,11 @@ const struct contract_case device_cases[] = {
 	CONTRACT_CASE(bad_groups_are_refused, MAY_WARN, .ends = 1, FUSING,
 		      .beyond_nccl = "accepts a negative member"),
 	CONTRACT_CASE(fused_devices_outlive_a_second_init, FUSING, .newest_abi = 10),
-	CONTRACT_CASE(fused_devices_go_with_the_last_finalize, .oldest_abi = 11, .hosts = FOUR_NICS,
-		      .beyond_nccl = "keeps them"),
+	CONTRACT_CASE(fused_devices_are_not_counted_as_physical_ones, RESTARTING,
+		      .beyond_nccl = "counts them, but is never unloaded"),
+	CONTRACT_CASE(fused_devices_outlive_the_last_finalize, RESTARTING),
+	CONTRACT_CASE(a_port_that_is_down_at_a_later_init_is_still_offered, NEEDS_SIM | MAY_WARN,
+		      RESTARTING),
 	CONTRACT_CASE(the_plugin_fuses_a_card_when_nccl_cannot, .newest_abi = 8,
 		      .hosts = TWO_CARDS),
 	{ NULL },

@@ -1,0 +1,158 @@
+/*
+ * NCCL remembers its list of devices from one init to the next. So once it has seen the ports, a
+ * later start opens the same ones in the same order, whatever state they are in.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/settings.h"
+#include "device/internal.h"
+#include "dl/verbs.h"
+
+/* By port. A name alone may pass to another card when drivers are loaded again. */
+static struct kept_nic {
+	char name[IBV_SYSFS_NAME_MAX];
+	rw_pci_id pci;
+} kept_nics[RW_MAX_PORTS];
+
+static unsigned kept_count;
+static char kept_hca[RW_SETTING_TEXT_BYTES];
+
+static const char *hca_setting(void)
+{
+	return rw_settings.hca ? rw_settings.hca : "";
+}
+
+void rw_ports_keep(void)
+{
+	kept_count = rw_port_count();
+	for (unsigned i = 0; i < kept_count; i++) {
+		const struct rw_nic *nic = rw_port_at(i)->nic;
+
+		memcpy(kept_nics[i].name, nic->name, sizeof(nic->name));
+		kept_nics[i].pci = rw_pci_parse(nic->pci_folder);
+	}
+	snprintf(kept_hca, sizeof(kept_hca), "%s", hca_setting());
+}
+
+bool rw_ports_are_kept(void)
+{
+	return kept_count;
+}
+
+static int make_usable(struct rw_nic *nic, const struct kept_nic *kept, struct rw_why *why)
+{
+	const char *variable = rw_variable_that_removes_locks(nic);
+	int err;
+
+	if (variable)
+		return rw_explain(why, -EINVAL, "would run without its driver's locks (unset %s)",
+				  variable);
+	err = rw_nic_prepare(nic);
+	if (err)
+		return rw_explain(why, err, "cannot be set up again (%s; check dmesg)",
+				  rw_errno_text(err));
+	if (rw_pci_parse(nic->pci_folder) != kept->pci)
+		return rw_explain(why, -ENODEV, "is now the name of another card (check dmesg)");
+	return 0;
+}
+
+/* NULL, with what follows the NIC's name in a sentence. */
+static struct rw_nic *reopen_nic(struct ibv_device **devices, const struct kept_nic *kept,
+				 struct rw_why *why)
+{
+	struct rw_nic *nic;
+	int err;
+
+	while (*devices && strcmp(rw_verbs.get_device_name(*devices), kept->name) != 0)
+		devices++;
+	if (!*devices) {
+		rw_why_write(why, "is no longer listed (check ibv_devices and dmesg)");
+		return NULL;
+	}
+	err = rw_nic_open(*devices, &nic);
+	if (err) {
+		rw_why_write(why,
+			     "cannot be opened again (%s; check dmesg, ulimit -n and ulimit -l)",
+			     rw_errno_text(err));
+		return NULL;
+	}
+	if (!make_usable(nic, kept, why))
+		return nic;
+	rw_nic_close(nic);
+	return NULL;
+}
+
+/* One that cannot be had counts as dead, so connections go round it. NULL: out of memory. */
+static struct rw_nic *nic_for(unsigned port, struct ibv_device **devices)
+{
+	const struct kept_nic *kept = &kept_nics[port];
+	struct rw_nic *nic;
+	struct rw_why why;
+
+	for (unsigned i = 0; i < port; i++)
+		if (!strcmp(kept_nics[i].name, kept->name))
+			return rw_port_at(i)->nic;
+	nic = reopen_nic(devices, kept, &why);
+	if (nic)
+		return nic;
+
+	rw_leave_out(kept->name, 0, RW_LEFT_OUT_OTHER, "%.200s", why.text);
+	nic = calloc(1, sizeof(*nic));
+	if (nic) {
+		memcpy(nic->name, kept->name, sizeof(nic->name));
+		nic->dead = true;
+	}
+	return nic;
+}
+
+/* It is up only with an address as good as its last. The settings then choose among them anew. */
+static void read_again(struct rw_port *port)
+{
+	struct rw_port_status last = port->initial;
+	struct rw_port_status now;
+
+	port->warned = ~0U;
+	rw_port_query(port, &now);
+	port->warned = 0;
+	if (now.up) {
+		port->initial.gid_count = 0;
+		rw_port_query(port, &now);
+	}
+	last.up = false;
+	port->initial = now.up ? now : last;
+	if (!now.up && !port->nic->dead)
+		rw_info("%s is down or has no address. It is still offered, and will be used when "
+			"it returns.",
+			port->name);
+}
+
+int rw_ports_reopen(struct ibv_device **devices, struct rw_why *why)
+{
+	if (strcmp(kept_hca, hca_setting()) != 0)
+		rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_IB_HCA",
+				 "NCCL_IB_HCA has changed since the first communicator, but NCCL "
+				 "remembers the devices, so they stay. Start a new process to "
+				 "change them.");
+	for (unsigned i = 0; i < kept_count; i++) {
+		struct rw_port port = *rw_port_as_it_was(i);
+
+		port.nic = nic_for(i, devices);
+		if (!port.nic) {
+			rw_ports_close();
+			return rw_explain(why, -ENOMEM, "Out of memory while opening the ports.");
+		}
+		read_again(&port);
+		rw_port_adopt(&port);
+	}
+	if (rw_nic_count()) {
+		rw_left_out_log();
+		return 0;
+	}
+	rw_ports_close();
+	rw_why_write(why, "No RDMA port is usable.");
+	rw_left_out_explain(why);
+	return -ENODEV;
+}
