@@ -37,7 +37,7 @@ struct rw_port_facts {
 	int pkey_slots;
 };
 
-/* Fills in all of status but the addresses, and leaves it down. */
+/* Fills in all of status but the addresses, unless the link is down, and leaves it down. */
 int rw_port_read(struct rw_port *port, struct rw_port_status *status, struct rw_port_facts *facts);
 
 /* The sysfs folder of the PCI function by which its data leaves for the GPU; may be NULL. */

@@ -55,13 +55,30 @@ static uint32_t read_speed(const struct rw_port *port, const union port_attribut
 	       decode(attributes->known.active_width, lanes, RW_ARRAY_SIZE(lanes));
 }
 
+/* IBV_PORT_NOP if sysfs does not say. The file reads "1: DOWN". */
+static enum ibv_port_state state_in_sysfs(const struct rw_port *port)
+{
+	char text[32];
+
+	rw_sysfs_read(text, sizeof(text), RW_SYSFS_NICS "/%s/ports/%u/state", port->nic->name,
+		      port->number);
+	return (enum ibv_port_state)strtol(text, NULL, 10);
+}
+
 int rw_port_read(struct rw_port *port, struct rw_port_status *status, struct rw_port_facts *facts)
 {
 	union port_attributes attributes;
 	const struct ibv_port_attr *known = &attributes.known;
-	int err = port->nic->dead ? -EIO : query(port, &attributes);
+	int err;
 
 	*status = (struct rw_port_status){ .link_layer = port->initial.link_layer };
+	if (port->nic->dead)
+		return -EIO;
+	/* Older kernels log every query of a port that is down. */
+	*facts = (struct rw_port_facts){ .state = state_in_sysfs(port) };
+	if (facts->state == IBV_PORT_DOWN)
+		return 0;
+	err = query(port, &attributes);
 	if (err)
 		return err;
 	status->link_layer = known->link_layer;

@@ -1,8 +1,11 @@
 /* Ports, events, topology and control memory, on the simulated fabric. */
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "device/device.h"
 #include "dl/hwloc.h"
@@ -139,6 +142,36 @@ static void events_name_their_ports_and_a_new_lid_is_seen(void **state)
 	assert_false(status_of(2).up);
 }
 
+static uint64_t queries_to_read(unsigned port, bool up)
+{
+	struct rw_sim_counters before, after;
+
+	fabric_sim()->counters(NULL, &before);
+	assert_int_equal(status_of(port).up, up);
+	fabric_sim()->counters(NULL, &after);
+	return after.queries - before.queries;
+}
+
+static void a_port_that_sysfs_shows_as_down_is_not_queried(void **state)
+{
+	char path[PATH_MAX];
+
+	open_ports(HOST "nic mlx5_0\n");
+	fault("down a:mlx5_0");
+	assert_int_equal(queries_to_read(0, false), 0);
+	fault("up a:mlx5_0");
+	assert_true(queries_to_read(0, true));
+
+	fault("down a:mlx5_0");
+	snprintf(path, sizeof(path), "%s/hosts/0/sys/class/infiniband/mlx5_0/ports/1/state",
+		 getenv("RAILWEAVE_SIM_DIR"));
+	assert_int_equal(unlink(path), 0);
+	assert_true(queries_to_read(0, false));
+	fault("up a:mlx5_0");
+	assert_int_equal(unlink(path), 0);
+	assert_true(queries_to_read(0, true));
+}
+
 static void speeds_and_bonds_are_read(void **state)
 {
 	configure("NCCL_IB_QUERY_PORT_SPEED=0", "NCCL_IB_HCA=xdr,fdr,lag");
@@ -246,6 +279,7 @@ int main(int argc, char **argv)
 		TEST(an_address_is_followed_from_the_index_that_was_asked_for),
 		TEST(other_addresses_are_one_for_each_further_subnet),
 		TEST(events_name_their_ports_and_a_new_lid_is_seen),
+		TEST(a_port_that_sysfs_shows_as_down_is_not_queried),
 		TEST(speeds_and_bonds_are_read),
 		TEST(opening_again_follows_the_new_settings),
 		TEST(distances_follow_cards_switches_and_numa_nodes),
@@ -254,5 +288,7 @@ int main(int argc, char **argv)
 	};
 
 	fabric_init(argv);
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
