@@ -9,24 +9,27 @@
 
 #include "base/settings.h"
 #include "device/internal.h"
+#include "device/retry.h"
 #include "dl/mlx5.h"
 #include "dl/verbs.h"
 
 int rw_nic_open(struct ibv_device *device, struct rw_nic **nic)
 {
 	struct rw_nic *opened = calloc(1, sizeof(*opened));
+	struct rw_retry retry = { .nic = opened, .verb = "ibv_open_device" };
 	int err;
 
 	if (!opened)
 		return -ENOMEM;
 	snprintf(opened->name, sizeof(opened->name), "%s", rw_verbs.get_device_name(device));
 
-	errno = 0;
-	opened->context = rw_verbs.open_device(device);
-	if (!opened->context) {
-		err = rw_verbs_errno();
+	do {
+		errno = 0;
+		opened->context = rw_verbs.open_device(device);
+		err = opened->context ? 0 : rw_verbs_errno();
+	} while (rw_try_again(&retry, err));
+	if (err)
 		goto free_nic;
-	}
 	err = -abs(rw_verbs.query_device(opened->context, &opened->limits));
 	if (err)
 		goto close_device;
@@ -123,6 +126,7 @@ static int find_data_direct(struct rw_nic *nic)
 
 int rw_nic_prepare(struct rw_nic *nic)
 {
+	struct rw_retry retry = { .nic = nic, .verb = "ibv_alloc_pd" };
 	int events = nic->context->async_fd;
 	int err = find_pci_folder(nic);
 
@@ -130,10 +134,13 @@ int rw_nic_prepare(struct rw_nic *nic)
 		return err;
 	if (fcntl(events, F_SETFL, fcntl(events, F_GETFL) | O_NONBLOCK))
 		return -errno;
-	errno = 0;
-	nic->pd = rw_verbs.alloc_pd(nic->context);
-	if (!nic->pd)
-		return rw_verbs_errno();
+	do {
+		errno = 0;
+		nic->pd = rw_verbs.alloc_pd(nic->context);
+		err = nic->pd ? 0 : rw_verbs_errno();
+	} while (rw_try_again(&retry, err));
+	if (err)
+		return err;
 
 	/* A device made in software copies with the CPU, so no module can help it. */
 	nic->peer_memory = nic->pci_folder && rw_peer_memory_module();

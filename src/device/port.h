@@ -58,7 +58,8 @@ struct rw_nic {
 	atomic_uint live_qps;
 	atomic_uint live_cqs;
 	atomic_uint live_mrs;
-	atomic_uint inline_refusals; /* how many sizes of inline data were too large */
+	atomic_uint inline_refusals;        /* how many sizes of inline data were too large */
+	const char *_Atomic keeps_refusing; /* a verb that is not worth many tries for now */
 };
 
 struct rw_port {

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "device/internal.h"
 #include "device/limits.h"
+#include "device/retry.h"
 #include "dl/verbs.h"
 
 #define PSN_MASK 0xffffff
@@ -28,21 +29,25 @@ static const uint32_t inline_sizes[] = { 92, 64, 48, 32, 16, 0 };
 int rw_cq_create(struct rw_port *port, unsigned entries, struct ibv_cq **cq, struct rw_why *why)
 {
 	struct rw_nic *nic = port->nic;
+	struct rw_retry retry = { .nic = nic, .verb = "ibv_create_cq" };
 	struct ibv_cq *created;
 	int err;
 
-	errno = 0;
-	created = rw_verbs.create_cq(nic->context, (int)entries, NULL, NULL, 0);
+	do {
+		errno = 0;
+		created = rw_verbs.create_cq(nic->context, (int)entries, NULL, NULL, 0);
+		err = created ? 0 : rw_verbs_errno();
+	} while (rw_try_again(&retry, err));
 	if (created) {
 		nic->live_cqs++;
 		*cq = created;
 		return 0;
 	}
-	err = rw_verbs_errno();
 	rw_explain(why, err, "Cannot create a completion queue of %u entries (at most %d): %s.",
 		   entries, nic->max_cqe, rw_errno_text(err));
-	rw_explain_queue_limit(nic, err, (size_t)entries * CQ_ENTRY_BYTES,
-			       nic->live_cqs >= (unsigned)nic->limits.max_cq, why);
+	if (!rw_explain_refusal(&retry, err, why))
+		rw_explain_queue_limit(nic, err, (size_t)entries * CQ_ENTRY_BYTES,
+				       nic->live_cqs >= (unsigned)nic->limits.max_cq, why);
 	return err;
 }
 
@@ -83,12 +88,15 @@ static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec,
 static int create(struct rw_nic *nic, const struct rw_qp_spec *spec, struct rw_qp *qp,
 		  struct rw_why *why)
 {
+	struct rw_retry retry = { .nic = nic, .verb = "ibv_create_qp" };
 	unsigned step = nic->inline_refusals;
 	int err;
 
-	while ((err = create_with_inline(nic, spec, inline_sizes[step], qp)) == -EINVAL &&
-	       inline_sizes[step])
-		step++;
+	do {
+		while ((err = create_with_inline(nic, spec, inline_sizes[step], qp)) == -EINVAL &&
+		       inline_sizes[step])
+			step++;
+	} while (rw_try_again(&retry, err));
 	if (!err) {
 		nic->inline_refusals = step;
 		return 0;
@@ -96,14 +104,46 @@ static int create(struct rw_nic *nic, const struct rw_qp_spec *spec, struct rw_q
 	rw_explain(why, err,
 		   "Cannot create a queue pair for %u sends and %u receives (at most %d each): %s.",
 		   spec->send_depth, spec->recv_depth, nic->limits.max_qp_wr, rw_errno_text(err));
-	rw_explain_queue_limit(nic, err, (size_t)spec->send_depth * QP_ENTRY_BYTES,
-			       nic->live_qps >= (unsigned)nic->limits.max_qp, why);
+	if (!rw_explain_refusal(&retry, err, why))
+		rw_explain_queue_limit(nic, err, (size_t)spec->send_depth * QP_ENTRY_BYTES,
+				       nic->live_qps >= (unsigned)nic->limits.max_qp, why);
 	return err;
 }
 
 static int modify(struct rw_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	return -abs(rw_verbs.modify_qp(qp->qp, attr, mask | IBV_QP_STATE));
+}
+
+static const char *likely_cause(int err)
+{
+	switch (err) {
+	case -ETIMEDOUT:
+	case -ENETUNREACH:
+	case -EHOSTUNREACH:
+		return "That address cannot be reached from this port: check subnets and routes.";
+	case -ENODEV:
+	case -ENODATA:
+	case -EADDRNOTAVAIL:
+		return "The local GID is gone, or belongs to another network namespace.";
+	default:
+		return "Check dmesg for errors from the NIC's driver.";
+	}
+}
+
+/* A step that fails leaves the queue pair as it was. On failure, advice says what to do. */
+static int advance(struct rw_qp *qp, struct ibv_qp_attr *attr, int mask, struct rw_why *advice)
+{
+	struct rw_retry retry = { .nic = qp->port->nic, .verb = "ibv_modify_qp" };
+	int err;
+
+	do
+		err = modify(qp, attr, mask);
+	while (rw_try_again(&retry, err));
+	advice->text[0] = '\0';
+	if (err && !rw_explain_refusal(&retry, err, advice))
+		rw_explain_more(advice, " %s", likely_cause(err));
+	return err;
 }
 
 static void read_ece(struct rw_qp *qp)
@@ -142,17 +182,17 @@ int rw_qp_create(struct rw_port *port, const struct rw_qp_spec *spec, struct rw_
 			.grh_required = status->grh_required,
 		},
 	};
+	struct rw_why advice;
 	int err = create(port->nic, spec, &made, why);
 
 	if (err)
 		return err;
-	err = modify(&made, &attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	err = advance(&made, &attr, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS, &advice);
 	if (err) {
 		rw_qp_destroy(&made);
-		return rw_explain(
-			why, err,
-			"Cannot initialise a queue pair with P_Key index %u: %s. Check dmesg.",
-			attr.pkey_index, rw_errno_text(err));
+		return rw_explain(why, err,
+				  "Cannot initialise a queue pair with P_Key index %u: %s.%s",
+				  attr.pkey_index, rw_errno_text(err), advice.text);
 	}
 	made.address.qpn = made.qp->qp_num;
 	read_ece(&made);
@@ -217,7 +257,7 @@ static int adopt_ece(struct rw_qp *qp, const struct rw_qp_address *remote, bool 
 }
 
 static int make_ready_to_receive(struct rw_qp *qp, const struct rw_qp_address *remote,
-				 const struct rw_qp_route *route)
+				 const struct rw_qp_route *route, struct rw_why *advice)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTR,
@@ -232,13 +272,15 @@ static int make_ready_to_receive(struct rw_qp *qp, const struct rw_qp_address *r
 
 	if (qp->address.link_layer == IBV_LINK_LAYER_INFINIBAND)
 		rw_port_match_pkey(qp->port, remote->pkey, &qp->address.pkey, &attr.pkey_index);
-	return modify(qp, &attr,
-		      IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-			      IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
-			      (attr.pkey_index != qp->pkey_index ? IBV_QP_PKEY_INDEX : 0));
+	return advance(qp, &attr,
+		       IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+			       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
+			       (attr.pkey_index != qp->pkey_index ? IBV_QP_PKEY_INDEX : 0),
+		       advice);
 }
 
-static int make_ready_to_send(struct rw_qp *qp, const struct rw_qp_address *remote)
+static int make_ready_to_send(struct rw_qp *qp, const struct rw_qp_address *remote,
+			      struct rw_why *advice)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = IBV_QPS_RTS,
@@ -249,25 +291,10 @@ static int make_ready_to_send(struct rw_qp *qp, const struct rw_qp_address *remo
 		.max_rd_atomic = reads_in_flight(qp, remote),
 	};
 
-	return modify(qp, &attr,
-		      IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-			      IBV_QP_MAX_QP_RD_ATOMIC);
-}
-
-static const char *likely_cause(int err)
-{
-	switch (err) {
-	case -ETIMEDOUT:
-	case -ENETUNREACH:
-	case -EHOSTUNREACH:
-		return "That address cannot be reached from this port: check subnets and routes.";
-	case -ENODEV:
-	case -ENODATA:
-	case -EADDRNOTAVAIL:
-		return "The local GID is gone, or belongs to another network namespace.";
-	default:
-		return "Check dmesg for errors from the NIC's driver.";
-	}
+	return advance(qp, &attr,
+		       IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+			       IBV_QP_MAX_QP_RD_ATOMIC,
+		       advice);
 }
 
 int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
@@ -275,6 +302,7 @@ int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
 {
 	char from[RW_GID_TEXT_BYTES];
 	char to[RW_GID_TEXT_BYTES];
+	struct rw_why advice;
 	int err = adopt_ece(qp, remote, route->responder);
 
 	if (err)
@@ -282,14 +310,14 @@ int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
 				  "The NIC refused the options agreed with the peer's: %s. Set "
 				  "NCCL_IB_ECE_ENABLE=0.",
 				  rw_errno_text(err));
-	err = make_ready_to_receive(qp, remote, route);
+	err = make_ready_to_receive(qp, remote, route, &advice);
 	if (!err)
-		err = make_ready_to_send(qp, remote);
+		err = make_ready_to_send(qp, remote, &advice);
 	if (err)
-		return rw_explain(
-			why, err, "Cannot connect a queue pair from GID %u (%s) to %s: %s. %s",
-			qp->address.gid.index, rw_gid_text(&qp->address.gid, from),
-			rw_gid_text(&remote->gid, to), rw_errno_text(err), likely_cause(err));
+		return rw_explain(why, err,
+				  "Cannot connect a queue pair from GID %u (%s) to %s: %s.%s",
+				  qp->address.gid.index, rw_gid_text(&qp->address.gid, from),
+				  rw_gid_text(&remote->gid, to), rw_errno_text(err), advice.text);
 	if (route->responder && qp->address.has_ece)
 		read_ece(qp);
 	return 0;

@@ -2,7 +2,8 @@
  * Completion queues and RC queue pairs.
  *
  * Every function here is a slow verb: call it from a worker or the application's thread, with no
- * lock held. Nothing is retried or logged. Posting and polling use the verbs objects directly.
+ * lock held. Only a provider's passing refusals are retried (retry.h), and no failure is logged.
+ * Posting and polling use the verbs objects directly.
  */
 #ifndef RW_DEVICE_QP_H
 #define RW_DEVICE_QP_H
