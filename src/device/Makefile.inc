@@ -1,4 +1,5 @@
 src_libcore_la_SOURCES += \
+	src/device/candidate.h \
 	src/device/device.c src/device/device.h \
 	src/device/device_name.c \
 	src/device/event.c \
@@ -8,6 +9,7 @@ src_libcore_la_SOURCES += \
 	src/device/internal.h \
 	src/device/left_out.c \
 	src/device/limits.c src/device/limits.h \
+	src/device/link_layer.c \
 	src/device/nic.c \
 	src/device/pci.c src/device/pci.h \
 	src/device/pkey.c \

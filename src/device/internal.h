@@ -10,6 +10,12 @@
 /* sysfs.c: the first line of a file, or the error of opening or reading it. */
 RW_PRINTF(3, 4) int rw_sysfs_read(char *text, size_t size, const char *path_format, ...);
 
+/* Of a PCI function's folder, which may be NULL. -1: unknown. */
+int rw_sysfs_numa_node(const char *folder);
+
+/* Slow. Searches a NIC's vital product data, which only root can read. */
+bool rw_sysfs_vpd_holds(const char *nic, const char *text);
+
 /* nic.c: opening gives a NIC that can be queried; preparing, one that can be used. */
 int rw_nic_open(struct ibv_device *device, struct rw_nic **nic);
 int rw_nic_prepare(struct rw_nic *nic);

@@ -41,6 +41,21 @@ void rw_pci_trim_folder(char *path)
 	}
 }
 
+int rw_pci_bridges_in_common(const char *a, const char *b)
+{
+	int count = 0;
+
+	for (size_t length; a[length = strcspn(a, "/")] && !strncmp(a, b, length + 1);) {
+		char name[24];
+
+		snprintf(name, sizeof(name), "%.*s", (int)length, a);
+		count += rw_pci_parse(name) != RW_PCI_UNKNOWN;
+		a += length + 1;
+		b += length + 1;
+	}
+	return count;
+}
+
 rw_pci_id rw_pci_card(rw_pci_id id)
 {
 	if (id == RW_PCI_UNKNOWN)

@@ -20,6 +20,9 @@ rw_pci_id rw_pci_parse(const char *text);
 /* Cuts a path after its last PCI address. It becomes empty if it holds none. */
 void rw_pci_trim_folder(char *path);
 
+/* How many bridges lie above both of these folders. The host bridge is not counted. */
+int rw_pci_bridges_in_common(const char *a, const char *b);
+
 /* The address that NCCL knows a card by: function 0, and with NCCL_IB_MERGE_VFS device 0 too. */
 rw_pci_id rw_pci_card(rw_pci_id id);
 

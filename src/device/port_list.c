@@ -9,22 +9,16 @@
 
 #include "base/name_list.h"
 #include "base/settings.h"
+#include "device/candidate.h"
 #include "device/internal.h"
 #include "dl/mlx5.h"
 #include "dl/verbs.h"
 
 #define NCCL_MAX_PORTS 32
 
-struct candidate {
-	struct rw_port port;
-	unsigned found_as; /* its place in the order of verbs */
-	bool named;        /* in full, by NCCL_IB_HCA */
-	bool usable;
-};
-
 struct survey {
 	struct rw_name_list filter;
-	struct candidate *candidates;
+	struct rw_candidate *candidates;
 	unsigned count;
 	struct rw_nic **nics; /* all that are open */
 	unsigned nic_count;
@@ -36,8 +30,23 @@ static void leave_out_by_setting(const char *nic, int number)
 		     rw_settings.hca);
 }
 
+/* The ports by which an HGX board's NVSwitches are managed look like any other InfiniBand port. */
+static bool leave_out_if_for_switches(const struct rw_port *port)
+{
+	if (port->nic->limits.vendor_id != RW_VENDOR_MELLANOX ||
+	    port->initial.link_layer == IBV_LINK_LAYER_ETHERNET ||
+	    !rw_sysfs_vpd_holds(port->nic->name, "SMDL=SW_MNG"))
+		return false;
+	rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_SWITCH_MANAGEMENT,
+		     "only manages this host's NVSwitches (its VPD says SMDL=SW_MNG), and leads to "
+		     "no other host");
+	return true;
+}
+
 static void leave_out_inactive(const struct rw_port *port, enum ibv_port_state state)
 {
+	if (leave_out_if_for_switches(port))
+		return;
 	rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_DOWN,
 		     state == IBV_PORT_INIT || state == IBV_PORT_ARMED
 			     ? "has a link but is not active (check that a subnet manager runs)"
@@ -70,43 +79,32 @@ static bool nccl_would_list(const struct survey *survey, struct rw_port *port)
 	return false;
 }
 
-static void find_location(struct rw_port *port)
-{
-	const char *folder = rw_port_folder(port);
-	char node[16];
-
-	port->pci = rw_pci_parse(folder);
-	port->numa_node = -1;
-	if (folder && !rw_sysfs_read(node, sizeof(node), "%s/numa_node", folder) && node[0])
-		port->numa_node = (int)strtol(node, NULL, 10);
-}
-
 /* There is room for it. */
 static void add_candidate(struct survey *survey, const struct rw_port *seen, bool data_direct)
 {
 	const struct rw_name_entry *entry =
 		rw_name_list_find(&survey->filter, seen->nic->name, seen->number);
-	struct candidate *candidate = &survey->candidates[survey->count];
+	struct rw_candidate *candidate = &survey->candidates[survey->count];
 	struct rw_port *port = &candidate->port;
 
-	*candidate = (struct candidate){
+	*candidate = (struct rw_candidate){
 		.port = *seen,
 		.found_as = survey->count++,
 		.named = entry && !strcmp(entry->name, seen->nic->name),
-		.usable = true,
 	};
 	port->data_direct = data_direct;
 	port->rail = (int16_t)(entry ? entry->rail : -1);
 	port->plane = (int16_t)(entry ? entry->plane : -1);
 	rw_append(port->name, sizeof(port->name), "%s%s:%u", port->nic->name,
 		  data_direct ? "_dma" : "", port->number);
-	find_location(port);
+	port->pci = rw_pci_parse(rw_port_folder(port));
+	port->numa_node = rw_sysfs_numa_node(rw_port_folder(port));
 }
 
 static int survey_ports(struct survey *survey, struct rw_nic *nic)
 {
 	size_t room = survey->count + 2 * (size_t)nic->limits.phys_port_cnt + 1;
-	struct candidate *grown = realloc(survey->candidates, room * sizeof(*grown));
+	struct rw_candidate *grown = realloc(survey->candidates, room * sizeof(*grown));
 
 	if (!grown)
 		return -ENOMEM;
@@ -190,8 +188,8 @@ static int survey_devices(struct survey *survey, struct ibv_device **devices, in
 
 static int compare_by_pci(const void *left, const void *right)
 {
-	const struct candidate *a = left;
-	const struct candidate *b = right;
+	const struct rw_candidate *a = left;
+	const struct rw_candidate *b = right;
 	/* As an unsigned number, an unknown address comes last. */
 	uint64_t a_pci = (uint64_t)rw_pci_parse(a->port.nic->pci_folder);
 	uint64_t b_pci = (uint64_t)rw_pci_parse(b->port.nic->pci_folder);
@@ -221,47 +219,19 @@ static void number_as_nccl_does(struct survey *survey)
 	}
 }
 
-static void drop_unaddressed(struct survey *survey)
+static void drop_unreachable(struct survey *survey)
 {
 	for (unsigned i = 0; i < survey->count; i++) {
 		struct rw_port *port = &survey->candidates[i].port;
 
+		if (leave_out_if_for_switches(port))
+			continue;
 		rw_port_query(port, &port->initial);
 		survey->candidates[i].usable = port->initial.up;
 		if (!port->initial.up)
 			rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_NO_GID,
 				     "has no GID in this network namespace (its interface is down, "
 				     "or belongs to another container)");
-	}
-}
-
-/* A port of the other kind is nearly always for storage or management. Naming it keeps it. */
-static void drop_lesser_link_layer(struct survey *survey)
-{
-	struct candidate *end = survey->candidates + survey->count;
-	int64_t infiniband_lead = 0;
-	uint8_t kept;
-
-	for (struct candidate *each = survey->candidates; each < end; each++) {
-		const struct rw_port_status *status = &each->port.initial;
-
-		if (each->usable)
-			infiniband_lead +=
-				(int64_t)status->speed *
-				(status->link_layer == IBV_LINK_LAYER_INFINIBAND ? 1 : -1);
-	}
-	kept = infiniband_lead >= 0 ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
-	for (struct candidate *each = survey->candidates; each < end; each++) {
-		const struct rw_port *port = &each->port;
-
-		if (!each->usable || each->named || port->initial.link_layer == kept)
-			continue;
-		each->usable = false;
-		rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_LINK_LAYER,
-			     "is %s, which cannot be paired with %s, where most of this host's "
-			     "bandwidth is (name it in NCCL_IB_HCA to use it)",
-			     rw_link_layer_name(port->initial.link_layer),
-			     rw_link_layer_name(kept));
 	}
 }
 
@@ -280,8 +250,8 @@ static void choose_ports(struct survey *survey)
 	if (!survey->count)
 		return;
 	number_as_nccl_does(survey);
-	drop_unaddressed(survey);
-	drop_lesser_link_layer(survey);
+	drop_unreachable(survey);
+	rw_drop_lesser_link_layer(survey->candidates, survey->count);
 	for (unsigned i = 0; i < survey->count; i++)
 		if (survey->candidates[i].usable)
 			adopt(&survey->candidates[i].port);

@@ -225,6 +225,71 @@ static void f37_devices_are_in_nccls_order(void **state)
 	assert_string_equal(field_device(3)->pci, "");
 }
 
+#define SWITCH_PORTS(options)                                             \
+	"fabric 1\nhost h count=2 peermem=yes\n"                          \
+	"nic mlx5_{n} count=4 profile=connectx-ib rate=100G switch=none " \
+	"pci=0000:05:00.{n} " options "\n"
+#define BESIDE_A_GPU(options)                                               \
+	"nic mlx5_4 rate=400G pci=0000:c0:00.0 pcie_switch=0 " options "\n" \
+	"gpu pci=0000:e0:00.0 pcie_switch=0\n"
+#define MANAGING "vpd=SMDL=SW_MNG"
+
+/* F39: an HGX board's own InfiniBand ports lead only to its NVSwitches. */
+static void f39_the_port_beside_the_gpu_is_used_without_the_vpd(void **state)
+{
+	field_works(&(struct field_case){ .fabric = SWITCH_PORTS("") BESIDE_A_GPU(""),
+					  .device_name = "mlx5_4",
+					  .memory = GPU_PEERMEM });
+	field_sender("h0:mlx5_4");
+	expect_warnings(ANY_END, "", 0);
+}
+
+static void f39_ports_beside_the_gpus_outweigh_storage_ports(void **state)
+{
+	expect_devices(SWITCH_PORTS("") BESIDE_A_GPU(""), NULL, PLAIN_NAMES, "mlx5_4");
+	expect_devices(TWO_HOSTS "nic roce{n} count=4 rate=200G pcie_switch={n}\n"
+				 "nic ib{n} count=2 profile=connectx-ib rate=400G\n"
+				 "gpu count=4 pcie_switch={n}\n",
+		       NULL, PLAIN_NAMES, "roce0 roce1 roce2 roce3");
+	expect_logged(0, "ib0:1, ib1:1|is InfiniBand|nearer to the GPUs");
+}
+
+static void f39_a_port_nearer_to_a_gpu_than_the_other_kind_is_never_dropped(void **state)
+{
+	static const char *const cases[][2] = {
+		{ "nic near rate=25G pcie_switch=0\nnic far rate=25G\ngpu pcie_switch=0\n",
+		  "ib near" },
+		{ "nic near rate=25G numa=1\nnic far rate=25G\ngpu numa=1\n", "ib near" },
+		{ "nic level rate=25G pcie_switch=ib\ngpu pcie_switch=ib\n", "ib" },
+		{ "nic level rate=25G\ngpu\n", "ib" },
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++)
+		expect_devices(field_text(TWO_HOSTS "nic ib profile=connectx-ib pcie_switch=ib\n%s",
+					  cases[i][0]),
+			       NULL, PLAIN_NAMES, cases[i][1]);
+}
+
+static void f39_ports_that_manage_switches_are_left_out_as_such(void **state)
+{
+	static const char *const fabrics[] = {
+		SWITCH_PORTS(MANAGING) BESIDE_A_GPU(""),
+		SWITCH_PORTS(MANAGING) BESIDE_A_GPU("profile=connectx-ib vpd=SMDL=CX7"),
+		SWITCH_PORTS(MANAGING " state=down") BESIDE_A_GPU(""),
+		SWITCH_PORTS(MANAGING) "nic mlx5_4 rate=25G\n",
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(fabrics); i++) {
+		field_works(&(struct field_case){ .fabric = fabrics[i], .abi = PLAIN_NAMES });
+		assert_string_equal(field_names(), "mlx5_4");
+		expect_logged(0, "mlx5_0:1, mlx5_1:1, mlx5_2:1, mlx5_3:1|NVSwitches");
+		expect_lines(0, ANY_LEVEL, "cable", 0, 0);
+		expect_warnings(ANY_END, "", 0);
+	}
+	field_list_fails(&(struct field_case){ .fabric = SWITCH_PORTS(MANAGING) });
+	expect_warnings(0, "No RDMA port is usable|NVSwitches", 1);
+}
+
 #define ONE_CARD                                                                                   \
 	TWO_HOSTS "nic pf pci=0000:3b:00.0 rate=200G\nnic pf1 pci=0000:3b:00.1 rate=100G\nnic vf " \
 		  "pci=0000:3b:02.5 rate=25G\n"
@@ -336,6 +401,10 @@ int field_device_tests(void)
 		cmocka_unit_test(a_driver_without_its_locks_is_left_out),
 		cmocka_unit_test(f34_libibverbs_so_1_alone_is_enough),
 		cmocka_unit_test(f37_devices_are_in_nccls_order),
+		cmocka_unit_test(f39_the_port_beside_the_gpu_is_used_without_the_vpd),
+		cmocka_unit_test(f39_ports_beside_the_gpus_outweigh_storage_ports),
+		cmocka_unit_test(f39_a_port_nearer_to_a_gpu_than_the_other_kind_is_never_dropped),
+		cmocka_unit_test(f39_ports_that_manage_switches_are_left_out_as_such),
 		cmocka_unit_test(a_cards_functions_share_a_path_and_number_their_ports),
 		cmocka_unit_test(before_abi_9_the_ports_of_a_card_are_fused_here),
 		cmocka_unit_test(fused_devices_have_nccls_names_speeds_rails_and_planes),

@@ -61,6 +61,21 @@ static void note_objects(struct end *end)
 	seen->counters = sim_count(end, "*");
 }
 
+static int device_named(struct end *end, const char *prefix)
+{
+	int count;
+
+	check_ok(rw_net_devices(&end->net, &count));
+	for (int device = 0; device < count; device++) {
+		struct nccl_props_v12 props;
+
+		check_ok(rw_net_properties(&end->net, device, &props));
+		if (!strncmp(props.name, prefix, strlen(prefix)))
+			return device;
+	}
+	fail_test("%s is not offered", prefix);
+}
+
 /* Returns the device to use. */
 static int start(struct end *end)
 {
@@ -70,6 +85,8 @@ static int start(struct end *end)
 	if (field->traffic_class)
 		end->net.config.traffic_class = field->traffic_class;
 	check_ok(rw_net_init(&end->net));
+	if (field->device_name)
+		device = device_named(end, field->device_name);
 	if (field->fuse)
 		device = device_fuse(end, device, field->fuse);
 	if (end->rank == 0)

@@ -18,8 +18,9 @@ struct field_case {
 	const char *env;
 	const char *end_env[2];
 	int abi;
-	int device; /* the same at both ends */
-	int fuse;   /* use a device made of this many, from that one on */
+	int device;              /* the same at both ends */
+	const char *device_name; /* instead: the first whose name starts so */
+	int fuse;                /* use a device made of this many, from that one on */
 	enum memory memory;
 	int traffic_class; /* the communicator's; 0: none */
 };

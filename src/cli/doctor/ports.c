@@ -23,6 +23,8 @@ static const struct left_out_kind {
 				 "network namespace and give it an address." },
 	[RW_LEFT_OUT_LINK_LAYER] = { "port-link-layer", RW_SEVERITY_NOTE,
 				     "Nothing, if it is for storage or management." },
+	[RW_LEFT_OUT_SWITCH_MANAGEMENT] = { "port-switch-management", RW_SEVERITY_NOTE,
+					    "Nothing, if the job has another NIC." },
 	[RW_LEFT_OUT_LIMIT] = { "port-limit", RW_SEVERITY_WARNING,
 				"Name the ports that the job needs in NCCL_IB_HCA." },
 	[RW_LEFT_OUT_OTHER] = { "port-failed", RW_SEVERITY_WARNING,
