@@ -25,6 +25,14 @@ enum rw_borrow {
 	RW_BORROW_ANY,
 };
 
+/* The order of two rails among the cards of each half of a host. */
+enum rw_rail_policy {
+	RW_RAILS_NONE,
+	RW_RAILS_FLIP,      /* 0 1 1 0 */
+	RW_RAILS_ALTERNATE, /* 0 1 0 1 */
+	RW_RAILS_BLOCK,     /* 0 0 1 1 */
+};
+
 enum rw_flush_method {
 	RW_FLUSH_READ,
 	RW_FLUSH_CUDA, /* the read, then cudaDeviceFlushGPUDirectRDMAWrites */
@@ -53,6 +61,8 @@ struct rw_settings {
 	bool pci_order;
 	bool merge_vfs;
 	bool merge_nics;
+	bool sort_members;
+	int rail_policy;
 	bool query_port_speed;
 	int data_direct;
 	int relaxed_ordering; /* 0: off */

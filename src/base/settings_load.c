@@ -18,6 +18,19 @@ static void drop_range_of_another_family(void)
 			 "family. Unset one of them.");
 }
 
+/* GIN and RMA report NCCL's own rails beside ours, and the two must agree. */
+static void drop_rail_policy_where_nccl_does(void)
+{
+#ifndef __aarch64__
+	if (getenv("NCCL_IB_RAIL_POLICY") && rw_settings.rail_policy != RW_RAILS_NONE)
+		rw_settings_note(RW_NOTE_NOT_NEEDED, "NCCL_IB_RAIL_POLICY",
+				 "NCCL_IB_RAIL_POLICY is ignored: as in NCCL, it applies only on "
+				 "aarch64. NCCL_IB_HCA gives rails and planes as "
+				 "name:port:rail:plane.");
+	rw_settings.rail_policy = RW_RAILS_NONE;
+#endif
+}
+
 /* A ConnectX may take twice its budget. */
 static void follow_retry_budget(void)
 {
@@ -44,6 +57,7 @@ void rw_settings_load(void)
 		rw_setting_check_name(*variable);
 
 	drop_range_of_another_family();
+	drop_rail_policy_where_nccl_does();
 	rw_settings.hca_tidied = hca && strpbrk(hca, " \t\r\n\"'\xef");
 	follow_retry_budget();
 }

@@ -20,6 +20,12 @@ static const struct rw_choice families[] = {
 	{ NULL, 0 },
 };
 
+static const struct rw_choice rail_policies[] = {
+	{ "NONE", RW_RAILS_NONE },       { "CX9", RW_RAILS_FLIP },
+	{ "CX9:FLIP", RW_RAILS_FLIP },   { "CX9:ALT", RW_RAILS_ALTERNATE },
+	{ "CX9:BLOCK", RW_RAILS_BLOCK }, { NULL, 0 },
+};
+
 static const struct rw_choice borrow_ranges[] = {
 	{ "none", RW_BORROW_NONE },
 	{ "switch", RW_BORROW_SWITCH },
@@ -88,6 +94,12 @@ static const struct rw_setting devices[] = {
 	  .help = "Report a card's virtual functions under one PCI path." },
 	{ SWITCH("NCCL_IB_MERGE_NICS", merge_nics, 1),
 	  .help = "Allow several ports to be fused into one device." },
+	{ SWITCH("NCCL_IB_SORT_MERGE_NICS", sort_members, 1),
+	  .help = "From NCCL 2.30, order a fused device's ports by plane and then by PCI "
+		  "address." },
+	{ CHOICE("NCCL_IB_RAIL_POLICY", rail_policy, RW_RAILS_FLIP, rail_policies),
+	  .help = "On aarch64, how ConnectX-9 cards get the rails and planes that NCCL_IB_HCA does "
+		  "not give." },
 	{ SWITCH("NCCL_IB_QUERY_PORT_SPEED", query_port_speed, 1),
 	  .help = "Take a port's speed from ibv_query_port_speed, where the library has it." },
 	{ INTEGER(MODE, "NCCL_IB_DATA_DIRECT", data_direct, 1, 0, 2),
@@ -212,10 +224,6 @@ static const struct rw_setting not_needed[] = {
 	{ NOT_NEEDED("NCCL_IB_EVENT_BASED_LB_REMOTE", BALANCING) },
 	{ NOT_NEEDED("NCCL_IB_WQE_LATENCY_THRESHOLD_NS", LATENCY) },
 	{ NOT_NEEDED("NCCL_IB_WQE_LATENCY_REPORT", LATENCY) },
-	{ NOT_NEEDED("NCCL_IB_SORT_MERGE_NICS",
-		     "members keep NCCL's order, and ports that cannot connect are paired anew") },
-	{ NOT_NEEDED("NCCL_IB_RAIL_POLICY",
-		     "rails and planes come only from NCCL_IB_HCA, as name:port:rail:plane") },
 	{ NOT_NEEDED("NCCL_GIN_IB_TC", "GIN and RMA stay with NCCL's own code, which reads it") },
 	{ NOT_NEEDED("NCCL_SOCKET_POLL_TIMEOUT_MSEC", "control links never spin") },
 	{ NOT_NEEDED("NCCL_SOCKET_MAGIC", "control links are guarded by a random secret") },

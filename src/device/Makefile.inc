@@ -19,6 +19,7 @@ src_libcore_la_SOURCES += \
 	src/device/port_reopen.c \
 	src/device/port_table.c \
 	src/device/qp.c src/device/qp.h \
+	src/device/rails.c \
 	src/device/retry.c src/device/retry.h \
 	src/device/sysfs.c \
 	src/device/topology.c src/device/topology.h

@@ -33,6 +33,8 @@ static int known_count;
 static char texts[64 * RW_KIB];
 static size_t texts_used;
 
+static bool sorts_members;
+
 int rw_device_count(void)
 {
 	return listed_count;
@@ -232,6 +234,7 @@ static int make_list(int abi_version, struct rw_why *why)
 				  "with NCCL_IB_HCA.");
 	}
 	physical_count = listed_count;
+	sorts_members = abi_version >= RW_FIRST_ABI_WITH_PLANES && rw_settings.sort_members;
 	rw_ports_keep();
 	return 0;
 }
@@ -264,11 +267,8 @@ static bool has_port(const struct rw_device *device, const struct rw_port *port)
 /* NCCL 2.28.3 takes fused devices for physical ones, so members may overlap. */
 static int add_member(struct rw_device *draft, int index, struct rw_why *why)
 {
-	const struct rw_device *member;
+	const struct rw_device *member = &devices[index];
 
-	if (index < 0 || index >= listed_count)
-		return rw_explain(why, -EINVAL, "there is no device %d", index);
-	member = &devices[index];
 	draft->members[draft->member_count++] = index;
 	if (!draft->port_count)
 		draft->ports[draft->port_count++] = member->ports[0];
@@ -292,21 +292,47 @@ static int add_member(struct rw_device *draft, int index, struct rw_why *why)
 	return 0;
 }
 
+/* As an unsigned number, an unknown address comes last. */
+static bool sorts_before(const struct rw_device *a, const struct rw_device *b)
+{
+	if (a->plane != b->plane)
+		return a->plane < b->plane;
+	return (uint64_t)a->ports[0]->nic_pci < (uint64_t)b->ports[0]->nic_pci;
+}
+
+static int order_members(const int *members, int count, int *ordered, struct rw_why *why)
+{
+	for (int i = 0; i < count; i++) {
+		int index = members[i];
+		int at = i;
+
+		if (index < 0 || index >= listed_count)
+			return rw_explain(why, -EINVAL, "there is no device %d", index);
+		for (; sorts_members && at &&
+		       sorts_before(&devices[index], &devices[ordered[at - 1]]);
+		     at--)
+			ordered[at] = ordered[at - 1];
+		ordered[at] = index;
+	}
+	return 0;
+}
+
 static RW_REQUIRES(fusing) int fuse(const int *members, int count, struct rw_why *why)
 {
 	struct rw_device draft = { .port_count = 0 };
+	int ordered[RW_MAX_MEMBERS];
+	int err;
 
 	if (count < 1 || count > RW_MAX_MEMBERS)
 		return rw_explain(why, -EINVAL, "a device has 1 to %d members, not %d",
 				  RW_MAX_MEMBERS, count);
 	if (listed_count == MAX_DEVICES)
 		return rw_explain(why, -EPERM, "the limit of %d devices is reached", MAX_DEVICES);
-	for (int i = 0; i < count; i++) {
-		int err = add_member(&draft, members[i], why);
-
-		if (err)
-			return err;
-	}
+	err = order_members(members, count, ordered, why);
+	for (int i = 0; i < count && !err; i++)
+		err = add_member(&draft, ordered[i], why);
+	if (err)
+		return err;
 	return append(&draft) ? 0 : rw_explain(why, -EPERM, "their names are too long in all");
 }
 

@@ -33,6 +33,7 @@ struct rw_device {
 
 #define RW_FIRST_ABI_THAT_FUSES 9 /* before it, a card's ports are fused here */
 #define RW_FIRST_ABI_WITH_GIN 11  /* from it, names must not mislead NCCL's own IB code */
+#define RW_FIRST_ABI_WITH_PLANES 12
 
 /* Lists the open ports, for an NCCL that uses this version of the plugin ABI. */
 int rw_devices_open_for(int abi_version, struct rw_why *why);

@@ -14,8 +14,6 @@
 #include "dl/mlx5.h"
 #include "dl/verbs.h"
 
-#define NCCL_MAX_PORTS 32
-
 struct survey {
 	struct rw_name_list filter;
 	struct rw_candidate *candidates;
@@ -98,6 +96,7 @@ static void add_candidate(struct survey *survey, const struct rw_port *seen, boo
 	rw_append(port->name, sizeof(port->name), "%s%s:%u", port->nic->name,
 		  data_direct ? "_dma" : "", port->number);
 	port->pci = rw_pci_parse(rw_port_folder(port));
+	port->nic_pci = rw_pci_parse(port->nic->pci_folder);
 	port->numa_node = rw_sysfs_numa_node(rw_port_folder(port));
 }
 
@@ -191,8 +190,8 @@ static int compare_by_pci(const void *left, const void *right)
 	const struct rw_candidate *a = left;
 	const struct rw_candidate *b = right;
 	/* As an unsigned number, an unknown address comes last. */
-	uint64_t a_pci = (uint64_t)rw_pci_parse(a->port.nic->pci_folder);
-	uint64_t b_pci = (uint64_t)rw_pci_parse(b->port.nic->pci_folder);
+	uint64_t a_pci = (uint64_t)a->port.nic_pci;
+	uint64_t b_pci = (uint64_t)b->port.nic_pci;
 
 	if (a_pci != b_pci)
 		return a_pci < b_pci ? -1 : 1;
@@ -208,8 +207,7 @@ static void number_as_nccl_does(struct survey *survey)
 		      compare_by_pci);
 	for (unsigned i = 0; i < survey->count; i++) {
 		struct rw_port *port = &survey->candidates[i].port;
-		bool known =
-			survey->candidates[i].found_as < NCCL_MAX_PORTS && !rw_settings.hca_tidied;
+		bool known = rw_fits_nccls_list(&survey->candidates[i]) && !rw_settings.hca_tidied;
 
 		port->nccl_index = known ? listed++ : -1;
 		port->nccl_number = port->number;
@@ -250,6 +248,7 @@ static void choose_ports(struct survey *survey)
 	if (!survey->count)
 		return;
 	number_as_nccl_does(survey);
+	rw_assign_rails(survey->candidates, survey->count);
 	drop_unreachable(survey);
 	rw_drop_lesser_link_layer(survey->candidates, survey->count);
 	for (unsigned i = 0; i < survey->count; i++)

@@ -11,12 +11,7 @@
 #include "device/internal.h"
 #include "dl/verbs.h"
 
-/* By port. A name alone may pass to another card when drivers are loaded again. */
-static struct kept_nic {
-	char name[IBV_SYSFS_NAME_MAX];
-	rw_pci_id pci;
-} kept_nics[RW_MAX_PORTS];
-
+static char nic_names[RW_MAX_PORTS][IBV_SYSFS_NAME_MAX]; /* by port */
 static unsigned kept_count;
 static char kept_hca[RW_SETTING_TEXT_BYTES];
 
@@ -28,12 +23,8 @@ static const char *hca_setting(void)
 void rw_ports_keep(void)
 {
 	kept_count = rw_port_count();
-	for (unsigned i = 0; i < kept_count; i++) {
-		const struct rw_nic *nic = rw_port_at(i)->nic;
-
-		memcpy(kept_nics[i].name, nic->name, sizeof(nic->name));
-		kept_nics[i].pci = rw_pci_parse(nic->pci_folder);
-	}
+	for (unsigned i = 0; i < kept_count; i++)
+		memcpy(nic_names[i], rw_port_at(i)->nic->name, sizeof(nic_names[i]));
 	snprintf(kept_hca, sizeof(kept_hca), "%s", hca_setting());
 }
 
@@ -42,7 +33,7 @@ bool rw_ports_are_kept(void)
 	return kept_count;
 }
 
-static int make_usable(struct rw_nic *nic, const struct kept_nic *kept, struct rw_why *why)
+static int make_usable(struct rw_nic *nic, const struct rw_port *port, struct rw_why *why)
 {
 	const char *variable = rw_variable_that_removes_locks(nic);
 	int err;
@@ -54,19 +45,20 @@ static int make_usable(struct rw_nic *nic, const struct kept_nic *kept, struct r
 	if (err)
 		return rw_explain(why, err, "cannot be set up again (%s; check dmesg)",
 				  rw_errno_text(err));
-	if (rw_pci_parse(nic->pci_folder) != kept->pci)
+	/* A name may pass to another card when drivers are loaded again. */
+	if (rw_pci_parse(nic->pci_folder) != port->nic_pci)
 		return rw_explain(why, -ENODEV, "is now the name of another card (check dmesg)");
 	return 0;
 }
 
 /* NULL, with what follows the NIC's name in a sentence. */
-static struct rw_nic *reopen_nic(struct ibv_device **devices, const struct kept_nic *kept,
+static struct rw_nic *reopen_nic(struct ibv_device **devices, const struct rw_port *port,
 				 struct rw_why *why)
 {
 	struct rw_nic *nic;
 	int err;
 
-	while (*devices && strcmp(rw_verbs.get_device_name(*devices), kept->name) != 0)
+	while (*devices && strcmp(rw_verbs.get_device_name(*devices), nic_names[port->index]) != 0)
 		devices++;
 	if (!*devices) {
 		rw_why_write(why, "is no longer listed (check ibv_devices and dmesg)");
@@ -79,30 +71,30 @@ static struct rw_nic *reopen_nic(struct ibv_device **devices, const struct kept_
 			     rw_errno_text(err));
 		return NULL;
 	}
-	if (!make_usable(nic, kept, why))
+	if (!make_usable(nic, port, why))
 		return nic;
 	rw_nic_close(nic);
 	return NULL;
 }
 
 /* One that cannot be had counts as dead, so connections go round it. NULL: out of memory. */
-static struct rw_nic *nic_for(unsigned port, struct ibv_device **devices)
+static struct rw_nic *nic_for(const struct rw_port *port, struct ibv_device **devices)
 {
-	const struct kept_nic *kept = &kept_nics[port];
+	const char *name = nic_names[port->index];
 	struct rw_nic *nic;
 	struct rw_why why;
 
-	for (unsigned i = 0; i < port; i++)
-		if (!strcmp(kept_nics[i].name, kept->name))
+	for (unsigned i = 0; i < port->index; i++)
+		if (!strcmp(nic_names[i], name))
 			return rw_port_at(i)->nic;
-	nic = reopen_nic(devices, kept, &why);
+	nic = reopen_nic(devices, port, &why);
 	if (nic)
 		return nic;
 
-	rw_leave_out(kept->name, 0, RW_LEFT_OUT_OTHER, "%.200s", why.text);
+	rw_leave_out(name, 0, RW_LEFT_OUT_OTHER, "%.200s", why.text);
 	nic = calloc(1, sizeof(*nic));
 	if (nic) {
-		memcpy(nic->name, kept->name, sizeof(nic->name));
+		memcpy(nic->name, name, sizeof(nic->name));
 		nic->dead = true;
 	}
 	return nic;
@@ -139,7 +131,7 @@ int rw_ports_reopen(struct ibv_device **devices, struct rw_why *why)
 	for (unsigned i = 0; i < kept_count; i++) {
 		struct rw_port port = *rw_port_as_it_was(i);
 
-		port.nic = nic_for(i, devices);
+		port.nic = nic_for(&port, devices);
 		if (!port.nic) {
 			rw_ports_close();
 			return rw_explain(why, -ENOMEM, "Out of memory while opening the ports.");

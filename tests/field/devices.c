@@ -342,7 +342,7 @@ static void fused_devices_have_nccls_names_speeds_rails_and_planes(void **state)
 				   .env = "NCCL_IB_HCA==a::5:7,b::5:9,c::6,ib",
 				   .ends = 1,
 				   .body = fuse_as_each_release_does });
-	assert_string_equal(field_names(), "a b c ib a+b b+c a a+b");
+	assert_string_equal(field_names(), "a b c ib a+b c+b a a+b");
 	assert_int_equal(field_device(4)->props.speed, 800000);
 	assert_int_equal(field_device(4)->props.rail_id, 5);
 	assert_int_equal(field_device(4)->props.plane_id, 0x4006);

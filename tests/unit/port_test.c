@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "device/candidate.h"
 #include "device/device.h"
 #include "dl/hwloc.h"
 #include "memory/slab.h"
@@ -198,6 +199,76 @@ static void opening_again_follows_the_new_settings(void **state)
 	assert_holds(why.text, "plane 16384|below 16384");
 }
 
+/* cards: a character for each, '9' for a ConnectX-9. The result is "rail:plane" for each port. */
+static const char *rails_of(const char *cards, unsigned functions, int policy,
+			    void (*adjust)(struct rw_candidate *candidates))
+{
+	static struct rw_nic new = { .limits = { .fw_ver = "82.48.1000", .vendor_id = 0x02c9 } };
+	static struct rw_nic old = { .limits = { .fw_ver = "40.48.1000", .vendor_id = 0x02c9 } };
+	static struct rw_candidate candidates[RW_NCCL_MAX_PORTS];
+	static char text[256];
+	unsigned count = (unsigned)strlen(cards) * functions;
+
+	for (unsigned i = 0; i < count; i++)
+		candidates[i] = (struct rw_candidate){
+			.port = { .nic = cards[i / functions] == '9' ? &new : &old,
+				  .pci = rw_pci_make(0, i / functions, 0, i % functions),
+				  .rail = -1,
+				  .plane = -1 },
+			.found_as = i,
+		};
+	if (adjust)
+		adjust(candidates);
+	rw_settings.rail_policy = policy;
+	rw_assign_rails(candidates, count);
+	text[0] = '\0';
+	for (unsigned i = 0; i < count; i++)
+		rw_append(text, sizeof(text), "%s%d:%d", i ? " " : "", candidates[i].port.rail,
+			  candidates[i].port.plane);
+	return text;
+}
+
+static void give_a_rail_and_a_plane(struct rw_candidate *candidates)
+{
+	candidates[0].port.rail = 3;
+	candidates[1].port.plane = 7;
+}
+
+/* The expected values are what NCCL 2.32.3 for aarch64 reports for such cards. */
+static void connectx_9_cards_get_nccls_rails_and_planes(void **state)
+{
+	static const char eight[] = "99999999", sixteen[] = "9999999999999999";
+	static const struct {
+		const char *cards;
+		unsigned functions;
+		int policy;
+		const char *rails;
+	} cases[] = {
+		{ eight, 1, RW_RAILS_FLIP, "0:0 1:0 1:1 0:1 2:0 3:0 3:1 2:1" },
+		{ eight, 1, RW_RAILS_ALTERNATE, "0:0 1:0 0:1 1:1 2:0 3:0 2:1 3:1" },
+		{ eight, 1, RW_RAILS_BLOCK, "0:0 0:1 1:0 1:1 2:0 2:1 3:0 3:1" },
+		{ eight, 1, RW_RAILS_NONE, "-1:-1 -1:-1 -1:-1 -1:-1 -1:-1 -1:-1 -1:-1 -1:-1" },
+		{ eight, 2, RW_RAILS_FLIP,
+		  "0:0 0:1 1:0 1:1 1:2 1:3 0:2 0:3 2:0 2:1 3:0 3:1 3:2 3:3 2:2 2:3" },
+		{ sixteen, 1, RW_RAILS_FLIP,
+		  "0:0 0:1 1:0 1:1 1:2 1:3 0:2 0:3 2:0 2:1 3:0 3:1 3:2 3:3 2:2 2:3" },
+		{ sixteen, 1, RW_RAILS_ALTERNATE,
+		  "0:0 1:0 0:1 1:1 0:2 1:2 0:3 1:3 2:0 3:0 2:1 3:1 2:2 3:2 2:3 3:3" },
+		{ sixteen, 1, RW_RAILS_BLOCK,
+		  "0:0 0:1 0:2 0:3 1:0 1:1 1:2 1:3 2:0 2:1 2:2 2:3 3:0 3:1 3:2 3:3" },
+		{ "8999999998", 1, RW_RAILS_FLIP, "-1:0 0:0 1:0 1:1 0:1 2:0 3:0 3:1 2:1 -1:1" },
+		{ "899998", 1, RW_RAILS_FLIP, "-1:0 -1:-1 -1:-1 -1:-1 -1:-1 -1:5" },
+		{ "88", 1, RW_RAILS_FLIP, "-1:-1 -1:-1" },
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++)
+		assert_string_equal(
+			rails_of(cases[i].cards, cases[i].functions, cases[i].policy, NULL),
+			cases[i].rails);
+	assert_string_equal(rails_of(eight, 1, RW_RAILS_FLIP, give_a_rail_and_a_plane),
+			    "3:0 1:7 1:1 0:0 2:0 3:1 3:2 2:1");
+}
+
 #define MACHINE                                                                            \
 	HOST "nic a pci=0000:20:00.0 pcie_switch=x\nnic b pci=0000:20:00.1\nnic c "        \
 	     "pci=0000:30:00.0 pcie_switch=x\n"                                            \
@@ -282,6 +353,7 @@ int main(int argc, char **argv)
 		TEST(a_port_that_sysfs_shows_as_down_is_not_queried),
 		TEST(speeds_and_bonds_are_read),
 		TEST(opening_again_follows_the_new_settings),
+		cmocka_unit_test_setup(connectx_9_cards_get_nccls_rails_and_planes, set_up),
 		TEST(distances_follow_cards_switches_and_numa_nodes),
 		TEST(without_hwloc_every_distance_is_unknown),
 		TEST(blocks_are_zeroed_apart_and_share_few_registrations),

@@ -66,6 +66,27 @@ static void numbers_are_read_as_nccl_reads_them(void **state)
 	assert_int_equal(warnings("NCCL_IB_TIMEOUT=22s|17 seconds"), 1);
 }
 
+static void the_rail_policy_applies_where_it_does_in_nccl(void **state)
+{
+#ifdef __aarch64__
+	const bool applies = true;
+#else
+	const bool applies = false;
+#endif
+
+	configure(NULL);
+	assert_int_equal(rw_settings.rail_policy, applies ? RW_RAILS_FLIP : RW_RAILS_NONE);
+	assert_null(rw_settings_note_at(0));
+	configure("NCCL_IB_RAIL_POLICY=cx9:alt");
+	assert_int_equal(rw_settings.rail_policy, applies ? RW_RAILS_ALTERNATE : RW_RAILS_NONE);
+	assert_int_equal(unit_lines(NCCL_LOG_INFO, "NCCL_IB_RAIL_POLICY|aarch64"), !applies);
+	configure("NCCL_IB_RAIL_POLICY=NONE");
+	assert_int_equal(rw_settings.rail_policy, RW_RAILS_NONE);
+	assert_null(rw_settings_note_at(0));
+	configure("NCCL_IB_RAIL_POLICY=CX8");
+	assert_int_equal(warnings("CX8|NONE, CX9, CX9:FLIP, CX9:ALT or CX9:BLOCK"), 1);
+}
+
 static void own_settings_take_words_and_refuse_units(void **state)
 {
 	configure("NCCL_RAILWEAVE_REDRAW=Yes", "NCCL_RAILWEAVE_RECOVERY=OFF",
@@ -280,6 +301,7 @@ int main(void)
 		cmocka_unit_test(a_second_load_forgets_the_first),
 		cmocka_unit_test(every_string_keeps_its_own_text),
 		cmocka_unit_test(numbers_are_read_as_nccl_reads_them),
+		cmocka_unit_test(the_rail_policy_applies_where_it_does_in_nccl),
 		cmocka_unit_test(own_settings_take_words_and_refuse_units),
 		cmocka_unit_test(every_number_out_of_range_is_named_with_its_range),
 		cmocka_unit_test(values_as_people_type_them_give_the_clean_result),
