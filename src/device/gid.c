@@ -6,6 +6,7 @@
 #include "base/settings.h"
 #include "device/internal.h"
 
+#define FLOATING_LID_AT 4
 #define IPV4_AT 12
 #define IPV6_SUBNET_BITS 64
 
@@ -35,7 +36,7 @@ bool rw_gid_in_prefix(const struct rw_gid *gid, const uint8_t *prefix, bool ipv4
 
 uint16_t rw_gid_floating_lid(const struct rw_gid *gid)
 {
-	return (uint16_t)(gid->raw[4] << 8 | gid->raw[5]);
+	return (uint16_t)(gid->raw[FLOATING_LID_AT] << 8 | gid->raw[FLOATING_LID_AT + 1]);
 }
 
 bool rw_gids_share_ib_subnet(const struct rw_gid *a, const struct rw_gid *b)
@@ -59,8 +60,9 @@ bool rw_gids_share_subnet(const struct rw_gid *a, const struct rw_gid *b)
 	if (rw_gid_is_ipv4(a) || rw_gid_is_ipv4(b))
 		return rw_gid_is_ipv4(b) &&
 		       rw_gid_in_prefix(a, b->raw + IPV4_AT, true, rw_settings.subnet_prefix_bits);
+	/* InfiniBand: the whole prefix, but for the floating LID in it. */
 	if (!a->roce_version && !b->roce_version)
-		return rw_gids_share_ib_subnet(a, b);
+		return !memcmp(a->raw, b->raw, FLOATING_LID_AT) && rw_gids_share_ib_subnet(a, b);
 	return rw_gid_in_prefix(a, b->raw, false, IPV6_SUBNET_BITS);
 }
 
