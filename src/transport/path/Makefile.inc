@@ -9,6 +9,7 @@ src_libcore_la_SOURCES += \
 	src/transport/path/message.c src/transport/path/message.h \
 	src/transport/path/observer.c src/transport/path/observer.h \
 	src/transport/path/open.c src/transport/path/open.h \
+	src/transport/path/pairing.c src/transport/path/pairing.h \
 	src/transport/path/path.c src/transport/path/path.h \
 	src/transport/path/peer.c src/transport/path/peer.h \
 	src/transport/path/ports.c src/transport/path/ports.h \

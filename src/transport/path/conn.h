@@ -10,6 +10,7 @@
 
 #include "base/table.h"
 #include "device/device.h"
+#include "transport/path/pairing.h"
 #include "transport/path/path.h"
 
 /* A key slot is a port on which one end keeps keys: its device's members, then those it borrows. */
@@ -102,6 +103,7 @@ struct rw_conn_terms {
 	bool remote_lends;
 	uint8_t remote_members;
 	uint8_t remote_ports[RW_MAX_MEMBERS];
+	struct rw_pairing home;
 };
 
 /* conn.c: how the data path and the service thread keep in touch. */

@@ -99,6 +99,7 @@ void rw_handshake_on_accept(struct rw_conn *conn, const struct rw_message *accep
 			return;
 		}
 	}
+	rw_pair_members(conn, &terms->home);
 	if (make_ring(conn, terms->remote_members))
 		rw_conn_accepted(conn);
 }

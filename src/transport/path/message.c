@@ -32,6 +32,7 @@ static void code_port(struct rw_wire *wire, struct rw_message *message)
 	code_status(wire, &about->status);
 	rw_wire_bool(wire, &about->dead);
 	rw_wire_u8(wire, &about->bond_members);
+	rw_wire_u16(wire, (uint16_t *)&about->plane);
 	for (unsigned i = 0; i <= message->port.last_index; i++)
 		rw_wire_upto(wire, &about->distances[i], RW_DISTANCE_UNKNOWN);
 }

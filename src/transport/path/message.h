@@ -51,6 +51,7 @@ struct rw_remote_port {
 	struct rw_port_status status;
 	bool dead;
 	uint8_t bond_members;
+	int16_t plane;                   /* -1: none */
 	uint8_t distances[RW_MAX_PORTS]; /* enum rw_distance, to that process's other ports */
 };
 

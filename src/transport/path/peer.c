@@ -95,6 +95,7 @@ void rw_peer_announce(struct rw_peer *peer, const struct rw_port *port)
 	about->status = *rw_local_status(port->index);
 	about->dead = port->nic->dead;
 	about->bond_members = (uint8_t)port->bond_members;
+	about->plane = port->plane;
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		about->distances[i] = (uint8_t)rw_port_distance(port, rw_port_at(i));
 	rw_message_send(peer->link, &message);

@@ -84,26 +84,20 @@ static inline RW_LOOP_LOCKED bool rw_port_pair_ports_up(const struct rw_port_pai
 	return rw_local_status(pair->port->index)->up && rw_port_pair_remote(pair)->status.up;
 }
 
-/* A sender's home pairs join the members of the two devices, in order. */
+/* A sender's home pairs join the members of the two devices (path/pairing.h). */
 static inline unsigned rw_home_pair_count(const struct rw_conn *conn)
 {
-	return RW_MAX(conn->members, conn->terms.remote_members);
-}
-
-/* The device with fewer members goes round them again. */
-static inline unsigned rw_member_for(unsigned index, unsigned members)
-{
-	return members > 1 ? index % members : 0;
+	return conn->terms.home.count;
 }
 
 static inline struct rw_port *rw_home_port(const struct rw_conn *conn, unsigned index)
 {
-	return conn->device->ports[rw_member_for(index, conn->members)];
+	return conn->device->ports[conn->terms.home.pairs[index].local];
 }
 
 static inline unsigned rw_home_remote(const struct rw_conn *conn, unsigned index)
 {
-	return conn->terms.remote_ports[rw_member_for(index, conn->terms.remote_members)];
+	return conn->terms.remote_ports[conn->terms.home.pairs[index].remote];
 }
 
 /* They exist from the connection's first plan on. */
