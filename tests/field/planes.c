@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "field/field.h"
 
@@ -96,11 +97,166 @@ static void planes_and_rails_are_those_of_nccl_2_32(void **state)
 	}
 }
 
+struct pairing {
+	const char *fabric;
+	const char *env;
+	int members[2];
+	const char *pairs; /* every one that is to carry data, as "a:p0:1>b:p0:1 " */
+};
+
+static int count_pairs(const char *pairs)
+{
+	int count = 0;
+
+	for (; *pairs; pairs++)
+		count += *pairs == '>';
+	return count;
+}
+
+/* Fails at a pair that is not expected. */
+static bool every_pair_carries_data(void *arg)
+{
+	struct end *end = arg;
+	const struct pairing *pairing = end->arg;
+	struct rw_sim_qp_info qp;
+	int carrying = 0;
+
+	for (uint32_t cursor = 0; !end->sim->next_qp(&cursor, &qp);) {
+		char pair[sizeof(qp.port) + sizeof(qp.peer) + 2];
+
+		if (qp.process != getpid() || qp.bytes_sent < 64 * RW_KIB)
+			continue;
+		snprintf(pair, sizeof(pair), "%s>%s ", qp.port, qp.peer);
+		check(strstr(pairing->pairs, pair), "data goes %s", pair);
+		carrying++;
+	}
+	return carrying == count_pairs(pairing->pairs);
+}
+
+static void send_over_fused_ports(struct end *end)
+{
+	const struct pairing *pairing = end->arg;
+	const int members = pairing->members[end->rank];
+	struct side side = side_open(end, members > 1 ? device_fuse(end, 0, members) : 0);
+	struct stream *stream =
+		stream_new(&side, &(struct traffic){ .slot = RW_MIB, .least = RW_MIB, .depth = 2 });
+
+	check_ok(stream_run_until(stream, every_pair_carries_data, end));
+	if (end->rank == 0)
+		assert_int_equal(sim_count(end, NULL).create_qp, count_pairs(pairing->pairs));
+	barrier(end);
+	stream_free(stream);
+	side_close(&side);
+}
+
+static void expect_pairs(const struct pairing *pairing)
+{
+	scene_run(&(struct scene){ .fabric = pairing->fabric,
+				   .env = pairing->env,
+				   .body = send_over_fused_ports,
+				   .arg = pairing });
+	expect_warnings(ANY_END, "", 0);
+}
+
+#define TWO_PLANES "fabric 1\nswitch plane{n} count=2\n"
+#define ROUTER "router plane0 plane1\n"
+#define PORT(name, function, plane, address) \
+	"nic " name " pci=0000:10:00." #function " switch=plane" #plane " " address "\n"
+#define CROSSED(a0, a1, b0, b1)                                                              \
+	"host a\n" PORT("p0", 0, 0, a0) PORT("p1", 1, 1, a1) "host b\n" PORT("p1", 0, 1, b1) \
+		PORT("p0", 1, 0, b0)
+#define A_SUBNET_FOR_EACH_PLANE \
+	CROSSED("ip=192.0.2.1/24", "ip=198.51.100.1/24", "ip=192.0.2.2/24", "ip=198.51.100.2/24")
+#define A_SUBNET_FOR_EACH_PORT \
+	CROSSED("ip=198.18.0.1/24", "ip=198.18.1.1/24", "ip=198.18.2.1/24", "ip=198.18.3.1/24")
+#define NUMBERED "NCCL_IB_HCA==p0:1:0:0,p1:1:0:1"
+#define UNSORTED " NCCL_IB_SORT_MERGE_NICS=0"
+#define STRAIGHT "a:p0:1>b:p0:1 a:p1:1>b:p1:1 "
+
+/* F40: which of a card's functions comes first differs between the hosts. */
+static void f40_members_of_one_plane_are_paired(void **state)
+{
+	expect_pairs(&(struct pairing){
+		TWO_PLANES ROUTER A_SUBNET_FOR_EACH_PLANE, NUMBERED, { 2, 2 }, STRAIGHT });
+}
+
+static void f40_planes_are_paired_in_any_order_and_with_no_router(void **state)
+{
+	expect_pairs(&(struct pairing){
+		TWO_PLANES ROUTER A_SUBNET_FOR_EACH_PORT, NUMBERED UNSORTED, { 2, 2 }, STRAIGHT });
+	expect_pairs(&(struct pairing){
+		TWO_PLANES A_SUBNET_FOR_EACH_PLANE, NUMBERED UNSORTED, { 2, 2 }, STRAIGHT });
+}
+
+static void f40_with_no_plane_numbers_those_that_share_a_subnet_are(void **state)
+{
+	static const char *const fabrics[] = {
+		TWO_PLANES ROUTER A_SUBNET_FOR_EACH_PLANE,
+		TWO_PLANES A_SUBNET_FOR_EACH_PLANE,
+		TWO_PLANES "defaults profile=connectx-ib\n" CROSSED(
+			"subnet=fe80:0:0:1::", "subnet=fe80:0:0:2::", "subnet=fe80:0:0:1::",
+			"subnet=fe80:0:0:2::"),
+		TWO_PLANES "defaults profile=connectx-ib\n" CROSSED(
+			"subnet=fe80::", "subnet=fec0::", "subnet=fe80::", "subnet=fec0::"),
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(fabrics); i++)
+		expect_pairs(&(struct pairing){ fabrics[i], NULL, { 2, 2 }, STRAIGHT });
+}
+
+static void f40_with_neither_they_are_paired_by_position(void **state)
+{
+	static const char fabric[] = TWO_PLANES ROUTER A_SUBNET_FOR_EACH_PORT;
+
+	expect_pairs(&(struct pairing){ fabric, NULL, { 2, 2 }, "a:p0:1>b:p1:1 a:p1:1>b:p0:1 " });
+	expect_pairs(&(struct pairing){ fabric, NULL, { 1, 2 }, "a:p0:1>b:p1:1 a:p0:1>b:p0:1 " });
+}
+
+static void f40_a_routed_port_in_a_subnet_of_its_own_is_still_used(void **state)
+{
+	expect_pairs(&(struct pairing){
+		TWO_PLANES ROUTER "host a\n" PORT("p0", 0, 0, "ip=192.0.2.1/24")
+			PORT("p1", 1, 1, "ip=198.51.100.1/24") "host b\n" PORT(
+				"p0", 0, 0, "ip=192.0.2.2/24") PORT("q0", 1, 0, "ip=192.0.2.3/24"),
+		NULL,
+		{ 2, 2 },
+		"a:p0:1>b:p0:1 a:p0:1>b:q0:1 a:p1:1>b:p0:1 " });
+}
+
+static void f40_unequal_devices_stay_on_their_planes(void **state)
+{
+	static const struct pairing cases[] = {
+		{ TWO_PLANES A_SUBNET_FOR_EACH_PLANE, NULL, { 1, 2 }, "a:p0:1>b:p0:1 " },
+		{ TWO_PLANES A_SUBNET_FOR_EACH_PLANE, NULL, { 2, 1 }, "a:p1:1>b:p1:1 " },
+		{ TWO_PLANES ROUTER A_SUBNET_FOR_EACH_PORT, NUMBERED, { 2, 1 }, "a:p1:1>b:p1:1 " },
+		{ TWO_PLANES A_SUBNET_FOR_EACH_PLANE PORT("q1", 2, 1, "ip=198.51.100.3/24"),
+		  NULL,
+		  { 2, 3 },
+		  STRAIGHT "a:p1:1>b:q1:1 " },
+		/* One port is as fast as both of the peer's, and a router may join the subnets. */
+		{ TWO_PLANES ROUTER "host a\n" PORT("p0", 0, 0, "ip=192.0.2.1/24") "host b\n" PORT(
+			  "p1", 0, 1, "ip=198.51.100.2/24 rate=200G")
+			  PORT("p0", 1, 0, "ip=192.0.2.2/24 rate=200G"),
+		  NULL,
+		  { 1, 2 },
+		  "a:p0:1>b:p0:1 a:p0:1>b:p1:1 " },
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++)
+		expect_pairs(&cases[i]);
+}
+
 int field_plane_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(planes_order_the_members_of_a_fused_device),
 		cmocka_unit_test(planes_and_rails_are_those_of_nccl_2_32),
+		cmocka_unit_test(f40_members_of_one_plane_are_paired),
+		cmocka_unit_test(f40_planes_are_paired_in_any_order_and_with_no_router),
+		cmocka_unit_test(f40_with_no_plane_numbers_those_that_share_a_subnet_are),
+		cmocka_unit_test(f40_with_neither_they_are_paired_by_position),
+		cmocka_unit_test(f40_a_routed_port_in_a_subnet_of_its_own_is_still_used),
+		cmocka_unit_test(f40_unequal_devices_stay_on_their_planes),
 	};
 
 	return cmocka_run_group_tests_name("planes", tests, NULL, NULL);

@@ -25,7 +25,7 @@ struct member {
 	const struct rw_port_status *status;
 	int plane;
 	unsigned pairs;
-	uint64_t partners_speed;
+	const struct member *partners[RW_MAX_MEMBERS];
 };
 
 struct matching {
@@ -61,10 +61,8 @@ static void join(struct matching *matching, enum side side, unsigned index, unsi
 	pairing->pairs[pairing->count].local = (uint8_t)(side == LOCAL ? index : partner);
 	pairing->pairs[pairing->count].remote = (uint8_t)(side == LOCAL ? partner : index);
 	pairing->count++;
-	a->pairs++;
-	b->pairs++;
-	a->partners_speed += b->status->speed;
-	b->partners_speed += a->status->speed;
+	a->partners[a->pairs++] = b;
+	b->partners[b->pairs++] = a;
 }
 
 /* In order, among the members that have no pair. */
@@ -98,10 +96,15 @@ static unsigned best_partner(const struct matching *matching, enum side side,
 	return best;
 }
 
-/* A pair that may not connect, or only slowly, is not worth a try if its port is busy enough. */
+/* A pair that may not connect, or only slowly, is worth a try only for a port with speed to spare.
+ */
 static bool is_worth_a_try(const struct member *member, const struct member *partner)
 {
-	return affinity(member, partner) >= 0 && partner->partners_speed < partner->status->speed;
+	uint64_t taken = 0;
+
+	for (unsigned i = 0; i < partner->pairs; i++)
+		taken += partner->partners[i]->status->speed / partner->partners[i]->pairs;
+	return affinity(member, partner) >= 0 && taken < partner->status->speed;
 }
 
 static bool are_alike(const struct member *member, const struct member *partner)
