@@ -145,6 +145,8 @@ int rw_cmd_bench(int argc, char **argv)
 	if (status)
 		return status;
 
+	/* No rank goes on without another, so there is nothing to wait for. */
+	setenv("NCCL_RAILWEAVE_PEER_EXIT_SECONDS", "0", 0);
 	err = rw_bench_begin(&bench, &options);
 	if (!err && options.plan.on_gpu)
 		err = rw_gpu_select(bench.local_rank);

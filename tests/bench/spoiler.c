@@ -1,8 +1,10 @@
 /*
  * A plugin that passes everything on to the one at the path in SPOILER_PLUGIN, and changes the last
- * byte of each host message of at least SPOILER_FROM bytes before it is sent.
+ * byte of each host message of at least SPOILER_FROM bytes before it is sent. It prints the
+ * variable that SPOILER_SHOWS names, as a plugin sees it.
  */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "nccl_net_abi.h"
@@ -29,11 +31,14 @@ static nccl_result_t isend(void *comm, void *data, size_t size, int tag, void *m
 static __attribute__((constructor)) void wrap(void)
 {
 	const char *path = getenv("SPOILER_PLUGIN"), *from = getenv("SPOILER_FROM");
+	const char *shown = getenv("SPOILER_SHOWS");
 	void *library = path ? dlopen(path, RTLD_NOW) : NULL;
 	const struct nccl_net_v11 *real = library ? dlsym(library, "ncclNetPlugin_v11") : NULL;
 
 	if (!real || !from)
 		abort();
+	if (shown)
+		fprintf(stderr, "%s=%s\n", shown, getenv(shown) ?: "");
 	smallest = strtoul(from, NULL, 10);
 	real_isend = real->isend;
 	ncclNetPlugin_v11 = *real;

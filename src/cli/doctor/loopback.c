@@ -172,6 +172,7 @@ static void fail_fast(void)
 {
 	setenv("NCCL_RAILWEAVE_BORROW", "none", 1);
 	setenv("NCCL_RAILWEAVE_GRACE_SECONDS", "3", 1);
+	setenv("NCCL_RAILWEAVE_PEER_EXIT_SECONDS", "0", 0);
 	setenv("NCCL_RAILWEAVE_COUNTERS", "off", 1);
 	setenv("NCCL_IB_TIMEOUT", "14", 1);
 }
