@@ -15,12 +15,22 @@
 #define RW_FOR_EVER INT32_MAX
 #define RW_USUAL_GRACE_SECONDS 120
 
+#define RW_SETTING_TEXT_BYTES 4096
+
 /* How far from its home port a connection may look for another. */
 enum rw_borrow {
 	RW_BORROW_NONE,
 	RW_BORROW_SWITCH, /* without crossing a PCIe host bridge */
 	RW_BORROW_NUMA,   /* GPU memory: on the GPU's NUMA node; host memory: any port */
 	RW_BORROW_ANY,
+};
+
+/* The order of two rails among the cards of each half of a host. */
+enum rw_rail_policy {
+	RW_RAILS_NONE,
+	RW_RAILS_FLIP,      /* 0 1 1 0 */
+	RW_RAILS_ALTERNATE, /* 0 1 0 1 */
+	RW_RAILS_BLOCK,     /* 0 0 1 1 */
 };
 
 enum rw_flush_method {
@@ -51,6 +61,8 @@ struct rw_settings {
 	bool pci_order;
 	bool merge_vfs;
 	bool merge_nics;
+	bool sort_members;
+	int rail_policy;
 	bool query_port_speed;
 	int data_direct;
 	int relaxed_ordering; /* 0: off */

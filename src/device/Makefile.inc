@@ -1,4 +1,5 @@
 src_libcore_la_SOURCES += \
+	src/device/candidate.h \
 	src/device/device.c src/device/device.h \
 	src/device/device_name.c \
 	src/device/event.c \
@@ -8,12 +9,17 @@ src_libcore_la_SOURCES += \
 	src/device/internal.h \
 	src/device/left_out.c \
 	src/device/limits.c src/device/limits.h \
+	src/device/link_layer.c \
 	src/device/nic.c \
 	src/device/pci.c src/device/pci.h \
 	src/device/pkey.c \
 	src/device/port.c src/device/port.h \
 	src/device/port_list.c \
 	src/device/port_read.c \
+	src/device/port_reopen.c \
+	src/device/port_table.c \
 	src/device/qp.c src/device/qp.h \
+	src/device/rails.c \
+	src/device/retry.c src/device/retry.h \
 	src/device/sysfs.c \
 	src/device/topology.c src/device/topology.h

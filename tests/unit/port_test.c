@@ -1,9 +1,13 @@
 /* Ports, events, topology and control memory, on the simulated fabric. */
 #include <errno.h>
+#include <limits.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "device/candidate.h"
 #include "device/device.h"
 #include "dl/hwloc.h"
 #include "memory/slab.h"
@@ -139,6 +143,36 @@ static void events_name_their_ports_and_a_new_lid_is_seen(void **state)
 	assert_false(status_of(2).up);
 }
 
+static uint64_t queries_to_read(unsigned port, bool up)
+{
+	struct rw_sim_counters before, after;
+
+	fabric_sim()->counters(NULL, &before);
+	assert_int_equal(status_of(port).up, up);
+	fabric_sim()->counters(NULL, &after);
+	return after.queries - before.queries;
+}
+
+static void a_port_that_sysfs_shows_as_down_is_not_queried(void **state)
+{
+	char path[PATH_MAX];
+
+	open_ports(HOST "nic mlx5_0\n");
+	fault("down a:mlx5_0");
+	assert_int_equal(queries_to_read(0, false), 0);
+	fault("up a:mlx5_0");
+	assert_true(queries_to_read(0, true));
+
+	fault("down a:mlx5_0");
+	snprintf(path, sizeof(path), "%s/hosts/0/sys/class/infiniband/mlx5_0/ports/1/state",
+		 getenv("RAILWEAVE_SIM_DIR"));
+	assert_int_equal(unlink(path), 0);
+	assert_true(queries_to_read(0, false));
+	fault("up a:mlx5_0");
+	assert_int_equal(unlink(path), 0);
+	assert_true(queries_to_read(0, true));
+}
+
 static void speeds_and_bonds_are_read(void **state)
 {
 	configure("NCCL_IB_QUERY_PORT_SPEED=0", "NCCL_IB_HCA=xdr,fdr,lag");
@@ -163,6 +197,76 @@ static void opening_again_follows_the_new_settings(void **state)
 	assert_int_equal(rw_left_out_at(1)->kind, RW_LEFT_OUT_SETTING);
 	assert_int_equal(rw_devices_open_for(12, &why), -EINVAL);
 	assert_holds(why.text, "plane 16384|below 16384");
+}
+
+/* cards: a character for each, '9' for a ConnectX-9. The result is "rail:plane" for each port. */
+static const char *rails_of(const char *cards, unsigned functions, int policy,
+			    void (*adjust)(struct rw_candidate *candidates))
+{
+	static struct rw_nic new = { .limits = { .fw_ver = "82.48.1000", .vendor_id = 0x02c9 } };
+	static struct rw_nic old = { .limits = { .fw_ver = "40.48.1000", .vendor_id = 0x02c9 } };
+	static struct rw_candidate candidates[RW_NCCL_MAX_PORTS];
+	static char text[256];
+	unsigned count = (unsigned)strlen(cards) * functions;
+
+	for (unsigned i = 0; i < count; i++)
+		candidates[i] = (struct rw_candidate){
+			.port = { .nic = cards[i / functions] == '9' ? &new : &old,
+				  .pci = rw_pci_make(0, i / functions, 0, i % functions),
+				  .rail = -1,
+				  .plane = -1 },
+			.found_as = i,
+		};
+	if (adjust)
+		adjust(candidates);
+	rw_settings.rail_policy = policy;
+	rw_assign_rails(candidates, count);
+	text[0] = '\0';
+	for (unsigned i = 0; i < count; i++)
+		rw_append(text, sizeof(text), "%s%d:%d", i ? " " : "", candidates[i].port.rail,
+			  candidates[i].port.plane);
+	return text;
+}
+
+static void give_a_rail_and_a_plane(struct rw_candidate *candidates)
+{
+	candidates[0].port.rail = 3;
+	candidates[1].port.plane = 7;
+}
+
+/* The expected values are what NCCL 2.32.3 for aarch64 reports for such cards. */
+static void connectx_9_cards_get_nccls_rails_and_planes(void **state)
+{
+	static const char eight[] = "99999999", sixteen[] = "9999999999999999";
+	static const struct {
+		const char *cards;
+		unsigned functions;
+		int policy;
+		const char *rails;
+	} cases[] = {
+		{ eight, 1, RW_RAILS_FLIP, "0:0 1:0 1:1 0:1 2:0 3:0 3:1 2:1" },
+		{ eight, 1, RW_RAILS_ALTERNATE, "0:0 1:0 0:1 1:1 2:0 3:0 2:1 3:1" },
+		{ eight, 1, RW_RAILS_BLOCK, "0:0 0:1 1:0 1:1 2:0 2:1 3:0 3:1" },
+		{ eight, 1, RW_RAILS_NONE, "-1:-1 -1:-1 -1:-1 -1:-1 -1:-1 -1:-1 -1:-1 -1:-1" },
+		{ eight, 2, RW_RAILS_FLIP,
+		  "0:0 0:1 1:0 1:1 1:2 1:3 0:2 0:3 2:0 2:1 3:0 3:1 3:2 3:3 2:2 2:3" },
+		{ sixteen, 1, RW_RAILS_FLIP,
+		  "0:0 0:1 1:0 1:1 1:2 1:3 0:2 0:3 2:0 2:1 3:0 3:1 3:2 3:3 2:2 2:3" },
+		{ sixteen, 1, RW_RAILS_ALTERNATE,
+		  "0:0 1:0 0:1 1:1 0:2 1:2 0:3 1:3 2:0 3:0 2:1 3:1 2:2 3:2 2:3 3:3" },
+		{ sixteen, 1, RW_RAILS_BLOCK,
+		  "0:0 0:1 0:2 0:3 1:0 1:1 1:2 1:3 2:0 2:1 2:2 2:3 3:0 3:1 3:2 3:3" },
+		{ "8999999998", 1, RW_RAILS_FLIP, "-1:0 0:0 1:0 1:1 0:1 2:0 3:0 3:1 2:1 -1:1" },
+		{ "899998", 1, RW_RAILS_FLIP, "-1:0 -1:-1 -1:-1 -1:-1 -1:-1 -1:5" },
+		{ "88", 1, RW_RAILS_FLIP, "-1:-1 -1:-1" },
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++)
+		assert_string_equal(
+			rails_of(cases[i].cards, cases[i].functions, cases[i].policy, NULL),
+			cases[i].rails);
+	assert_string_equal(rails_of(eight, 1, RW_RAILS_FLIP, give_a_rail_and_a_plane),
+			    "3:0 1:7 1:1 0:0 2:0 3:1 3:2 2:1");
 }
 
 #define MACHINE                                                                            \
@@ -246,13 +350,17 @@ int main(int argc, char **argv)
 		TEST(an_address_is_followed_from_the_index_that_was_asked_for),
 		TEST(other_addresses_are_one_for_each_further_subnet),
 		TEST(events_name_their_ports_and_a_new_lid_is_seen),
+		TEST(a_port_that_sysfs_shows_as_down_is_not_queried),
 		TEST(speeds_and_bonds_are_read),
 		TEST(opening_again_follows_the_new_settings),
+		cmocka_unit_test_setup(connectx_9_cards_get_nccls_rails_and_planes, set_up),
 		TEST(distances_follow_cards_switches_and_numa_nodes),
 		TEST(without_hwloc_every_distance_is_unknown),
 		TEST(blocks_are_zeroed_apart_and_share_few_registrations),
 	};
 
 	fabric_init(argv);
+	if (argc > 1)
+		cmocka_set_test_filter(argv[1]);
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
