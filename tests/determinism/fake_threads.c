@@ -37,7 +37,8 @@ static int fake_pthread_mutex_trylock(struct mutex *mutex)
 
 static int fake_pthread_mutex_lock(struct mutex *mutex)
 {
-	while (fake_pthread_mutex_trylock(mutex)) {
+	/* With no task, it is the plugin's handler of a fork between seeds. */
+	while (task_self() && fake_pthread_mutex_trylock(mutex)) {
 		if (mutex->owner == task_self())
 			world_fail("a thread locked a mutex that it holds");
 		mutex->waiters++;
