@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/compiler.h"
+#include "base/fork.h"
 
 #define PEER_BUCKETS 2048
 #define OTHER_PEERS (RW_COUNTERS_MAX_PEERS - 1)
@@ -49,7 +50,7 @@ static void forget_in_child(void)
 	segment = NULL;
 }
 
-static void watch_forks(void)
+static RW_WATCHES_FORKS(RW_FORK_COUNTERS) void watch_forks(void)
 {
 	pthread_atfork(NULL, NULL, forget_in_child);
 }
@@ -105,11 +106,9 @@ static void describe_process(struct rw_counters_header *header, const char *host
 
 int rw_counters_open(mode_t mode, const char *host)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct rw_counters_header *header;
 	int err;
 
-	pthread_once(&once, watch_forks);
 	if (segment)
 		return -EEXIST;
 	err = attach_new_segment(mode);

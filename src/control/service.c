@@ -1,9 +1,9 @@
 /* The service thread: starts and stops the loop and its workers, and turns the loop. */
+#include "base/fork.h"
 #include "control/descriptors.h"
 #include "control/loop_internal.h"
 #include "control/thread.h"
 #include "control/workers.h"
-#include "memory/dmabuf.h"
 
 static struct {
 	bool running;
@@ -47,18 +47,15 @@ void rw_loop_on_fork(void (*in_child)(void))
 	service.in_child = in_child;
 }
 
-static void watch_forks(void)
+static RW_WATCHES_FORKS(RW_FORK_LOOP) void watch_forks(void)
 {
-	rw_dmabufs_watch_forks();
 	pthread_atfork(rw_loop_lock, rw_loop_unlock, after_fork_in_child);
 }
 
 int rw_loop_start(struct rw_why *why)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int err;
 
-	pthread_once(&once, watch_forks);
 	rw_threads_run_here();
 	rw_loop_lock();
 	err = rw_loop_open();

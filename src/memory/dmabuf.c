@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/compiler.h"
+#include "base/fork.h"
 #include "base/mutex.h"
 
 /* Held while a descriptor is opened or closed, so that a fork sees each on the list. */
@@ -121,7 +122,7 @@ static RW_RELEASES(lock) void after_fork_in_child(void)
 	rw_mutex_unlock(&lock);
 }
 
-void rw_dmabufs_watch_forks(void)
+static RW_WATCHES_FORKS(RW_FORK_DMABUFS) void watch_forks(void)
 {
 	pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }

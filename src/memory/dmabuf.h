@@ -36,7 +36,4 @@ void rw_dmabuf_unpin(struct rw_dmabuf *dmabuf);
  */
 bool rw_dmabufs_make_room(int error);
 
-/* Once. A fork takes their lock after those of the handlers that are registered later. */
-void rw_dmabufs_watch_forks(void);
-
 #endif
