@@ -9,9 +9,11 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fork.h"
+
 #define LINE_BYTES 4096
 
-static _Atomic(nccl_logger_t) host_logger;
+static _Atomic(nccl_logger_t) host_logger RW_SURVIVES_FORK;
 static char host_name[RW_HOST_NAME_BYTES];
 
 void rw_log_set(nccl_logger_t logger)

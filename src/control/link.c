@@ -148,7 +148,6 @@ void rw_link_own_address(struct rw_link_address *address)
 	rw_identity_write(&rw_self.identity, address);
 }
 
-/* The links stay, as the child may still close the connections that hold them. */
 static RW_LOOP_LOCKED void close_in_child(void)
 {
 	rw_listener_stop();

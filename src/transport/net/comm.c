@@ -24,7 +24,9 @@ nccl_result_t rw_reg_mr(void *comm, const struct rw_buffer *buffer, void **mhand
 	struct rw_conn *conn = &((struct rw_comm *)comm)->conn;
 	struct rw_mr *mr = NULL;
 	struct rw_why why;
-	int err = rw_keys_register(conn, buffer, &mr, &why);
+	int err = rw_inherited(rw_comm_of(conn)->forks)
+			  ? rw_explain(&why, -EINVAL, "the connection " RW_IS_INHERITED)
+			  : rw_keys_register(conn, buffer, &mr, &why);
 
 	*mhandle = mr;
 	if (!err)
@@ -51,7 +53,7 @@ nccl_result_t rw_dereg_mr(void *opaque, void *mhandle)
 	struct rw_comm *comm = opaque;
 	bool stop;
 
-	if (!comm || !mhandle)
+	if (!comm || !mhandle || rw_inherited(comm->forks))
 		return NCCL_SUCCESS;
 
 	rw_pool_lock(comm->conn.pool);
@@ -67,7 +69,7 @@ nccl_result_t rw_dereg_mr(void *opaque, void *mhandle)
 
 nccl_result_t rw_close(void *comm)
 {
-	if (comm)
+	if (comm && !rw_inherited(((struct rw_comm *)comm)->forks))
 		rw_conn_close(&((struct rw_comm *)comm)->conn);
 	return NCCL_SUCCESS;
 }

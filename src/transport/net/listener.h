@@ -6,6 +6,7 @@
 
 struct rw_listener {
 	uint64_t id;
+	unsigned forks; /* rw_forks, as it was made */
 	const struct rw_context *context;
 	const struct rw_device *device;
 	struct rw_pool *pool;

@@ -65,6 +65,7 @@ struct rw_comm {
 	atomic_uint requests_made;
 	_Atomic uint64_t profiled_qp; /* the index of a live path's port, above its QP number */
 
+	unsigned forks;                                   /* rw_forks, as it was made */
 	atomic_bool connected;                            /* it has been established */
 	const struct rw_context *context RW_LOOP_GUARDED; /* until connect has returned it */
 };
