@@ -4,7 +4,7 @@ tests_contract_contract_test_CFLAGS = $(TEST_CFLAGS) -Wno-missing-field-initiali
 tests_contract_contract_test_LDADD = $(HARNESS_LIBS)
 tests_contract_contract_test_SOURCES = \
 	tests/contract/beds.c tests/contract/connect.c tests/contract/contract.h \
-	tests/contract/descriptors.c \
+	tests/contract/descriptors.c tests/contract/fork.c \
 	tests/contract/devices.c tests/contract/lifecycle.c tests/contract/main.c \
 	tests/contract/matching.c tests/contract/memory.c tests/contract/placement.c \
 	tests/contract/profiler.c \

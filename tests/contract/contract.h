@@ -18,6 +18,7 @@ enum case_flag {
 	HEAVY = 1 << 7,                  /* runs through one version, and not with --quick */
 	GROUPS = 1 << 8,                 /* posts receives of several buffers */
 	EVERY_BED = 1 << 9 | MOVES_DATA, /* usually leaves none of them out */
+	FORKS = 1 << 10,                 /* a child starts threads, which ThreadSanitizer forbids */
 };
 
 struct contract_case {
@@ -36,7 +37,7 @@ struct contract_case {
 		.name = #function, .body = function, __VA_ARGS__ \
 	}
 
-extern const struct contract_case connect_cases[], descriptor_cases[], device_cases[],
+extern const struct contract_case connect_cases[], descriptor_cases[], fork_cases[], device_cases[],
 	lifecycle_cases[], memory_cases[], matching_cases[], placement_cases[], profiler_cases[],
 	teardown_cases[], thread_cases[], transfer_cases[];
 

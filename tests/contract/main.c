@@ -31,7 +31,7 @@ static const char usage[] =
 static const struct contract_case *const case_lists[] = {
 	device_cases,   lifecycle_cases, connect_cases,    memory_cases,
 	transfer_cases, matching_cases,  thread_cases,     teardown_cases,
-	profiler_cases, placement_cases, descriptor_cases,
+	profiler_cases, placement_cases, descriptor_cases, fork_cases,
 };
 
 enum cover {
@@ -79,6 +79,7 @@ static bool is_wanted(const struct contract_case *test)
 
 	return !fnmatch(options.cases, test->name, 0) &&
 	       !(common->real && (test->hosts || (test->flags & NEEDS_SIM))) &&
+	       !(test_thread_sanitized() && (test->flags & FORKS)) &&
 	       !(common->quick && (test->flags & HEAVY)) &&
 	       !(common->is_nccl && !!test->beyond_nccl != options.beyond);
 }

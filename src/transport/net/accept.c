@@ -40,6 +40,7 @@ nccl_result_t rw_listen(struct rw_context *context, int dev, void *opaque, void 
 	memset(&handle, 0, sizeof(handle));
 	listener = calloc(1, sizeof(*listener));
 	if (listener) {
+		listener->forks = rw_forks;
 		listener->context = context;
 		listener->device = device;
 		rw_loop_lock();
@@ -72,6 +73,7 @@ static RW_LOOP_LOCKED void admit(struct rw_listener *listener, struct rw_peer *p
 		rw_handshake_refuse(link, connect, RW_CAUSE(NO_MEMORY), RW_NO_MEMORY);
 		return;
 	}
+	comm->forks = rw_forks;
 	rw_handshake_accept(&comm->conn, connect);
 	rw_comm_start_sequence(comm);
 }
@@ -99,6 +101,10 @@ nccl_result_t rw_accept(void *listen_comm, void **recv_comm)
 	nccl_result_t error;
 
 	*recv_comm = NULL;
+	if (rw_inherited(listener->forks)) {
+		rw_warn("cannot accept: the listener " RW_IS_INHERITED);
+		return NCCL_INVALID_ARGUMENT;
+	}
 	if (!listener->has_news)
 		return NCCL_SUCCESS;
 
@@ -124,7 +130,7 @@ nccl_result_t rw_close_listen(void *listen_comm)
 	struct rw_listener *listener = listen_comm;
 	struct rw_comm *comm;
 
-	if (!listener)
+	if (!listener || rw_inherited(listener->forks))
 		return NCCL_SUCCESS;
 
 	rw_loop_lock();

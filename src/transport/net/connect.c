@@ -52,6 +52,7 @@ static nccl_result_t start_connecting(struct rw_context *context, int dev, int t
 	rw_loop_lock();
 	comm = create_sender(device, &handle->address, &why);
 	if (comm) {
+		comm->forks = rw_forks;
 		comm->context = context;
 		rw_handshake_connect(&comm->conn, handle->listener, traffic_class);
 		rw_comm_start_sequence(comm);
@@ -75,7 +76,7 @@ nccl_result_t rw_connect(struct rw_context *context, int dev, int traffic_class,
 
 	*send_comm = NULL;
 	memcpy(&handle, opaque, sizeof(handle));
-	if (!context || handle.context_nonce != context->nonce)
+	if (!context || rw_inherited(context->forks) || handle.context_nonce != context->nonce)
 		result = start_connecting(context, dev, traffic_class, &handle);
 	if (result)
 		return result;

@@ -103,15 +103,15 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 {
 	struct rw_context *context = malloc(sizeof(*context));
 	struct rw_why why = { RW_NO_MEMORY };
-	int err = context ? 0 : -ENOMEM;
+	int err = -ENOMEM;
 
-	pthread_mutex_lock(&lifetime);
 	rw_log_set(host->logger);
-	if (!err && !contexts)
-		err = start(host, &why);
-	contexts += !err;
-	pthread_mutex_unlock(&lifetime);
-
+	if (context && rw_fork_was_clean()) {
+		pthread_mutex_lock(&lifetime);
+		err = contexts ? 0 : start(host, &why);
+		contexts += !err;
+		pthread_mutex_unlock(&lifetime);
+	}
 	if (err) {
 		rw_log(err == -ECANCELED ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
 		       "not in use: %s NCCL may fall back to another network, such as sockets, "
@@ -120,7 +120,7 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 		free(context);
 		return NCCL_SYSTEM_ERROR;
 	}
-	*context = (struct rw_context){ traffic_class, traffic_class, rw_random() | 1 };
+	*context = (struct rw_context){ traffic_class, traffic_class, rw_random() | 1, rw_forks };
 	*out = context;
 	return NCCL_SUCCESS;
 }
@@ -129,6 +129,8 @@ nccl_result_t rw_context_close(void *context)
 {
 	if (!context)
 		return NCCL_SUCCESS; /* some releases finalize after a failed init */
+	if (rw_inherited(((struct rw_context *)context)->forks))
+		return NCCL_SUCCESS;
 
 	pthread_mutex_lock(&lifetime);
 	if (--contexts)

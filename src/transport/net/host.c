@@ -18,7 +18,14 @@ const struct rw_device *rw_find_device(int dev)
 
 const struct rw_device *rw_context_device(const struct rw_context *context, int dev)
 {
-	if (!context)
-		rw_warn("called before a successful init.");
-	return context ? rw_find_device(dev) : NULL;
+	if (!context) {
+		rw_warn("called before a successful init%s.",
+			rw_forks ? " in this process, which was forked" : "");
+		return NULL;
+	}
+	if (rw_inherited(context->forks)) {
+		rw_warn("the communicator " RW_IS_INHERITED);
+		return NULL;
+	}
+	return rw_find_device(dev);
 }
