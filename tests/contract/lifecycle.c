@@ -108,6 +108,73 @@ static void the_first_int_of_the_context_is_spare(struct end *end)
 	check_ok(rw_net_finalize(&end->net));
 }
 
+/*
+ * NCCL 2.28.3 gives a split that shares resources a context, which it never uses: the proxy goes on
+ * with that of the first communicator. Each here is destroyed once it has been split.
+ */
+static void a_shared_split_goes_on_with_its_parents_finalized_context(struct end *end)
+{
+	struct rw_net split = end->net, split_again = end->net, parent;
+	struct side side = { end, &end->net, NULL, !end->rank, end->rank == 0 };
+	char handle[NCCL_HANDLE_BYTES];
+	void *listener = NULL;
+
+	end->net.config.traffic_class = SERVICE_LEVEL;
+	check_ok(rw_net_init(&end->net));
+	check_ok(rw_net_init(&split));
+	if (side.sends) {
+		hear(end, side.peer, handle, sizeof(handle));
+		check_ok(rw_net_connect(&end->net, 0, handle, &side.comm));
+	} else {
+		check_ok(rw_net_listen(&end->net, 0, handle, &listener));
+		tell(end, side.peer, handle, sizeof(handle));
+	}
+	parent = end->net;
+	check_ok(rw_net_finalize(&parent));
+	check_ok(rw_net_init(&split_again));
+	check_ok(rw_net_finalize(&split));
+	barrier(end);
+
+	guarded_while(!side.comm)
+		check_ok(side.sends ? rw_net_connect(&end->net, 0, handle, &side.comm)
+				    : rw_net_accept(&end->net, listener, &side.comm));
+	if (listener)
+		check_ok(rw_net_close_listen(&end->net, listener));
+	prove(&side);
+	side_close(&side);
+	if (trial_of(end)->is_nccl)
+		prove_device(end,
+			     0); /* later releases keep the class in the context, and free it */
+	else
+		check_service_level(end);
+	check_ok(rw_net_finalize(&split_again));
+}
+
+static void *act_as_proxy(void *end)
+{
+	prove_device(end, 0);
+	return NULL;
+}
+
+/* A job that replaces its communicator again and again must not collect what each one dropped. */
+static void a_younger_communicator_with_a_proxy_keeps_no_context_alive(struct end *end)
+{
+	struct end younger = *end;
+	char handle[NCCL_HANDLE_BYTES];
+	void *listener, *comm = NULL;
+	nccl_result_t result;
+
+	check_ok(rw_net_init(&end->net));
+	check_ok(rw_net_listen(&end->net, 0, handle, &listener));
+	check_ok(rw_net_init(&younger.net));
+	pthread_join(test_thread(act_as_proxy, &younger), NULL);
+	check_ok(rw_net_finalize(&end->net));
+
+	wait_until((result = rw_net_connect(&younger.net, 0, handle, &comm)) || comm);
+	check_gives(result, NCCL_REMOTE_ERROR);
+	check_ok(rw_net_finalize(&younger.net));
+}
+
 static void *open_library(struct end *end)
 {
 	const struct trial *trial = trial_of(end);
@@ -156,6 +223,11 @@ const struct contract_case lifecycle_cases[] = {
 	CONTRACT_CASE(init_and_finalize_can_be_repeated, OWN_INIT),
 	CONTRACT_CASE(one_end_can_start_afresh_while_the_other_stays, .oldest_abi = 11),
 	CONTRACT_CASE(contexts_with_one_id_are_independent, .oldest_abi = 11),
+	CONTRACT_CASE(a_shared_split_goes_on_with_its_parents_finalized_context, OWN_INIT,
+		      .oldest_abi = 11, .newest_abi = 11),
+	CONTRACT_CASE(a_younger_communicator_with_a_proxy_keeps_no_context_alive,
+		      OWN_INIT | MAY_WARN, .oldest_abi = 11,
+		      .beyond_nccl = "never closes a listener that was dropped"),
 	CONTRACT_CASE(finalize_may_follow_a_failed_init, OWN_INIT | MAY_WARN, .ends = 1,
 		      .env = "NCCL_IB_HCA==absent"),
 	CONTRACT_CASE(finalize_gives_everything_back, OWN_INIT, .oldest_abi = 11,

@@ -13,8 +13,11 @@
 #include "transport/recovery/publish.h"
 #include "transport/recovery/recovery.h"
 
+#define ABI_OF_NCCL_2_28 11
+
 static pthread_mutex_t lifetime = PTHREAD_MUTEX_INITIALIZER;
-static unsigned contexts;
+static struct rw_list contexts = RW_LIST_INIT(contexts); /* the oldest first */
+static unsigned open_contexts;
 
 static int start_service(struct rw_why *why)
 {
@@ -107,9 +110,19 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 
 	rw_log_set(host->logger);
 	if (context && rw_fork_was_clean()) {
+		*context = (struct rw_context){
+			.spare = traffic_class,
+			.traffic_class = traffic_class,
+			.nonce = rw_random() | 1,
+			.forks = rw_forks,
+			.opener = pthread_self(),
+		};
 		pthread_mutex_lock(&lifetime);
-		err = contexts ? 0 : start(host, &why);
-		contexts += !err;
+		err = open_contexts ? 0 : start(host, &why);
+		if (!err) {
+			rw_list_append(&contexts, &context->node);
+			open_contexts++;
+		}
 		pthread_mutex_unlock(&lifetime);
 	}
 	if (err) {
@@ -120,24 +133,54 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 		free(context);
 		return NCCL_SYSTEM_ERROR;
 	}
-	*context = (struct rw_context){ traffic_class, traffic_class, rw_random() | 1, rw_forks };
 	*out = context;
 	return NCCL_SUCCESS;
 }
 
-nccl_result_t rw_context_close(void *context)
+/*
+ * In NCCL 2.28.3 a split that shares resources gets a context, but goes on with its parent's proxy,
+ * which listens and connects with the parent's context even after that is finalized. Such a split
+ * is younger than the parent, and no proxy ever uses its own context.
+ */
+static bool may_use_older_ones(const struct rw_context *context)
 {
-	if (!context)
-		return NCCL_SUCCESS; /* some releases finalize after a failed init */
-	if (rw_inherited(((struct rw_context *)context)->forks))
+	return rw_host.abi_version == ABI_OF_NCCL_2_28 && !context->finalized &&
+	       !context->has_proxy;
+}
+
+/* With what NCCL dropped in them: connects that were pending, and listeners. */
+static void free_unreachable_contexts(void)
+{
+	struct rw_list *node = contexts.prev;
+
+	while (node != &contexts) {
+		struct rw_context *context = rw_container_of(node, struct rw_context, node);
+
+		if (may_use_older_ones(context))
+			return;
+		node = node->prev;
+		if (!context->finalized)
+			continue;
+		if (open_contexts)
+			reclaim(context);
+		rw_list_remove(&context->node);
+		free(context);
+	}
+}
+
+nccl_result_t rw_context_close(void *opaque)
+{
+	struct rw_context *context = opaque;
+
+	/* Some releases finalize after a failed init. */
+	if (!context || rw_inherited(context->forks))
 		return NCCL_SUCCESS;
 
 	pthread_mutex_lock(&lifetime);
-	if (--contexts)
-		reclaim(context);
-	else
+	context->finalized = true;
+	if (!--open_contexts)
 		stop();
+	free_unreachable_contexts();
 	pthread_mutex_unlock(&lifetime);
-	free(context);
 	return NCCL_SUCCESS;
 }

@@ -16,7 +16,7 @@ const struct rw_device *rw_find_device(int dev)
 	return device;
 }
 
-const struct rw_device *rw_context_device(const struct rw_context *context, int dev)
+const struct rw_device *rw_context_device(struct rw_context *context, int dev)
 {
 	if (!context) {
 		rw_warn("called before a successful init%s.",
@@ -27,5 +27,7 @@ const struct rw_device *rw_context_device(const struct rw_context *context, int 
 		rw_warn("the communicator " RW_IS_INHERITED);
 		return NULL;
 	}
+	if (!pthread_equal(context->opener, pthread_self()))
+		context->has_proxy = true;
 	return rw_find_device(dev);
 }
