@@ -17,8 +17,8 @@ nccl_observers =
 if HAVE_NCCL
 nccl_ranks += tests/nccl/nccl-ranks tests/nccl/paths
 check_PROGRAMS += tests/nccl/nccl-ranks
-tests_nccl_nccl_ranks_SOURCES = tests/nccl/ranks/main.c tests/nccl/ranks/rank.c \
-	tests/nccl/ranks/rank.h tests/nccl/ranks/steps.c
+tests_nccl_nccl_ranks_SOURCES = tests/nccl/ranks/children.c tests/nccl/ranks/main.c \
+	tests/nccl/ranks/rank.c tests/nccl/ranks/rank.h tests/nccl/ranks/steps.c
 tests_nccl_nccl_ranks_CPPFLAGS = $(NCCL_CPPFLAGS)
 tests_nccl_nccl_ranks_LDADD = -L$(NCCL_LIBDIR) -l:libnccl.so.2 -L$(CUDA_LIBDIR) -lcudart
 

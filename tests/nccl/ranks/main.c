@@ -18,6 +18,7 @@ struct options {
 	int per_host;
 	size_t max_bytes;
 	const char *stop_file;
+	const char *awaited_warning;
 	char *settings[MAX_PER_HOST_SETTINGS];
 	int setting_count;
 	char **steps;
@@ -31,6 +32,7 @@ static _Noreturn void usage(void)
 	      "  --bytes N           the largest message (8388608)\n"
 	      "  --each 'NAME=A B'   set a variable to A on the first host, B on the second, ...\n"
 	      "  --until FILE        ends the soak step\n"
+	      "  --await TEXT        ends the kill step, in a warning on any rank\n"
 	      "  --nccl-version      only print that, as in 22809\n"
 	      "Steps:\n",
 	      stderr);
@@ -73,6 +75,7 @@ static struct options parse_options(int argc, char **argv)
 		{ "bytes", required_argument, NULL, 'b' },
 		{ "each", required_argument, NULL, 'e' },
 		{ "until", required_argument, NULL, 'u' },
+		{ "await", required_argument, NULL, 'a' },
 		{ "nccl-version", no_argument, NULL, 'v' },
 		{ NULL, 0, NULL, 0 },
 	};
@@ -90,6 +93,8 @@ static struct options parse_options(int argc, char **argv)
 			exit(printf("%d\n", nccl_version()) < 0);
 		else if (option == 'u')
 			options.stop_file = optarg;
+		else if (option == 'a')
+			options.awaited_warning = optarg;
 		else if (option == 'e' && strchr(optarg, '=') &&
 			 options.setting_count < MAX_PER_HOST_SETTINGS)
 			options.settings[options.setting_count++] = optarg;
@@ -119,7 +124,7 @@ static void apply_setting(char *setting, int host)
 
 static void run_rank(const struct options *options, struct rank_job *job, int index)
 {
-	struct rank rank = { .job = job, .index = index };
+	struct rank rank = { .job = job, .index = index, .ranks = job->ranks };
 	int host = index / options->per_host;
 	char host_name[32];
 
@@ -152,9 +157,12 @@ static struct rank_job *share_job(const struct options *options)
 	job->ranks = options->ranks;
 	job->max_bytes = options->max_bytes;
 	job->stop_file = options->stop_file;
+	job->awaited_warning = options->awaited_warning;
 	pthread_barrierattr_init(&shared);
 	pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
 	pthread_barrier_init(&job->barrier, &shared, (unsigned)options->ranks);
+	if (options->ranks > 1)
+		pthread_barrier_init(&job->survivors, &shared, (unsigned)options->ranks - 1);
 	return job;
 }
 
@@ -178,7 +186,12 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	while (wait(&status) > 0) {
+	for (pid_t ended; (ended = wait(&status)) > 0;) {
+		if (ended == job->victim && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
+			puts("the last rank was killed");
+			job->victim_gone = true;
+			continue;
+		}
 		if (WIFSIGNALED(status))
 			printf("FAILED: a rank ended on %s\n", strsignal(WTERMSIG(status)));
 		if (status)

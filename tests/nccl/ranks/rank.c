@@ -24,7 +24,9 @@ void rank_check(const struct rank *rank, int result, const char *call)
 
 void rank_barrier(struct rank *rank)
 {
-	pthread_barrier_wait(&rank->job->barrier);
+	struct rank_job *job = rank->job;
+
+	pthread_barrier_wait(rank->ranks == job->ranks ? &job->barrier : &job->survivors);
 }
 
 void rank_create_comm(struct rank *rank)
@@ -32,7 +34,7 @@ void rank_create_comm(struct rank *rank)
 	if (rank->index == 0)
 		CHECK(rank, ncclGetUniqueId(&rank->job->id));
 	rank_barrier(rank);
-	CHECK(rank, ncclCommInitRank(&rank->comm, rank->job->ranks, rank->job->id, rank->index));
+	CHECK(rank, ncclCommInitRank(&rank->comm, rank->ranks, rank->job->id, rank->index));
 }
 
 void rank_destroy_comm(struct rank *rank)

@@ -5,21 +5,29 @@
 #include <cuda_runtime_api.h>
 #include <nccl.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 
 /* In memory that all ranks share. */
 struct rank_job {
 	pthread_barrier_t barrier;
+	pthread_barrier_t survivors; /* all but the last rank */
 	ncclUniqueId id;
 	int ranks;
 	size_t max_bytes;
 	const char *stop_file;
 	bool stopping;
+
+	_Atomic pid_t victim; /* of the kill step */
+	atomic_bool victim_gone;
+	const char *awaited_warning; /* NULL: none */
+	atomic_bool warned;
 };
 
 struct rank {
 	struct rank_job *job;
 	int index;
+	int ranks;      /* that are alive */
 	unsigned round; /* part of every value, so that stale data is wrong data */
 	ncclComm_t comm;
 	cudaStream_t stream;
@@ -38,6 +46,11 @@ void rank_destroy_comm(struct rank *rank);
 
 /* Waits for everything in the stream, watching for NCCL's asynchronous errors. */
 void rank_wait(struct rank *rank);
+
+void step_split(struct rank *rank);
+void step_shrink(struct rank *rank);
+void step_shrink_abort(struct rank *rank);
+void step_error(struct rank *rank);
 
 struct step {
 	const char *name;

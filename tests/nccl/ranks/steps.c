@@ -1,9 +1,11 @@
 /* What the ranks can be told to do. Every element that arrives is checked. */
 #include "rank.h"
 
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 /* Absent before 2.19. */
@@ -12,6 +14,7 @@
 
 #define GROUPED_CALLS 200
 #define CALLS_BEFORE_ABORT 100
+#define CALLS_BEFORE_KILL 4
 
 enum operation {
 	ALL_TO_ALL,
@@ -71,7 +74,7 @@ static uint32_t expected(const struct rank *rank, bool reduced, size_t part, siz
 
 	if (!reduced)
 		return value(rank, part, (size_t)rank->index, i);
-	for (size_t from = 0; from < (size_t)rank->job->ranks; from++)
+	for (size_t from = 0; from < (size_t)rank->ranks; from++)
 		sum += value(rank, from, 0, i);
 	return sum;
 }
@@ -104,7 +107,7 @@ static void start_all_reduce(struct rank *rank, struct buffers *b, size_t calls)
 static void start_all_to_all(struct rank *rank, struct buffers *b)
 {
 	CHECK(rank, ncclGroupStart());
-	for (int peer = 0; peer < rank->job->ranks; peer++) {
+	for (int peer = 0; peer < rank->ranks; peer++) {
 		size_t at = (size_t)peer * b->count;
 
 		CHECK(rank,
@@ -119,7 +122,7 @@ static void run_checked(struct rank *rank, enum operation operation, size_t coun
 {
 	bool reduce = operation == ALL_REDUCE || operation == ALL_REDUCE_GROUPED;
 	bool registered = operation == ALL_TO_ALL_REGISTERED && count;
-	struct buffers b = make_buffers(rank, count, reduce ? 1 : (size_t)rank->job->ranks);
+	struct buffers b = make_buffers(rank, count, reduce ? 1 : (size_t)rank->ranks);
 	void *input_handle = NULL, *output_handle = NULL;
 
 	if (registered) {
@@ -182,8 +185,8 @@ static void recreate(struct rank *rank)
 	rank_create_comm(rank);
 }
 
-/* Rank 0 aborts while the others still send to it. They then abort with nobody left to answer. */
-static void abort_in_flight(struct rank *rank)
+/* Returns once every rank has finished one sum, with more in its stream. */
+static struct buffers start_many_sums(struct rank *rank, int more)
 {
 	struct buffers b = make_buffers(rank, max_count(rank), 1);
 	cudaEvent_t started;
@@ -191,11 +194,20 @@ static void abort_in_flight(struct rank *rank)
 	CHECK(rank, cudaEventCreate(&started));
 	start_all_reduce(rank, &b, 1);
 	CHECK(rank, cudaEventRecord(started, rank->stream));
-	/* Rank 0 has one call that the others lack, so it can never have finished. */
-	for (int i = rank->index == 0 ? 0 : 1; i < CALLS_BEFORE_ABORT; i++)
+	while (more--)
 		start_all_reduce(rank, &b, 1);
 	CHECK(rank, cudaEventSynchronize(started));
+	CHECK(rank, cudaEventDestroy(started));
 	rank_barrier(rank);
+	return b;
+}
+
+/* Rank 0 aborts while the others still send to it. They then abort with nobody left to answer. */
+static void abort_in_flight(struct rank *rank)
+{
+	/* Rank 0 has one call that the others lack, so it can never have finished. */
+	struct buffers b = start_many_sums(rank, CALLS_BEFORE_ABORT - (rank->index != 0));
+
 	if (rank->index == 0) {
 		if (cudaStreamQuery(rank->stream) != cudaErrorNotReady)
 			rank_fail(rank, "nothing was in flight at the abort");
@@ -206,9 +218,30 @@ static void abort_in_flight(struct rank *rank)
 		CHECK(rank, ncclCommAbort(rank->comm));
 
 	CHECK(rank, cudaStreamSynchronize(rank->stream));
-	CHECK(rank, cudaEventDestroy(started));
 	free_buffers(rank, &b);
 	rank_create_comm(rank);
+}
+
+/* The others have one call that the victim lacks. It stays in their streams, with its buffers. */
+static void kill_last(struct rank *rank)
+{
+	struct rank_job *job = rank->job;
+	bool victim = rank->index == job->ranks - 1;
+
+	free(start_many_sums(rank, CALLS_BEFORE_KILL - victim).host);
+	if (victim) {
+		job->victim = getpid();
+		raise(SIGKILL);
+	}
+	rank->ranks--;
+	while (!job->victim_gone || (job->awaited_warning && !job->warned)) {
+		if (job->awaited_warning && strstr(ncclGetLastError(NULL), job->awaited_warning))
+			job->warned = true;
+		usleep(1000);
+	}
+	if (cudaStreamQuery(rank->stream) != cudaErrorNotReady)
+		rank_fail(rank, "nothing was in flight at the kill");
+	rank_barrier(rank);
 }
 
 static void soak(struct rank *rank)
@@ -233,6 +266,11 @@ const struct step steps[] = {
 	{ "grouped", "one sum as 200 calls in a group", grouped },
 	{ "recreate", "destroy the communicator and make another", recreate },
 	{ "abort", "abort in mid-transfer and make another communicator", abort_in_flight },
+	{ "split", "split the communicator whole, and destroy the parent", step_split },
+	{ "kill", "kill the last rank in mid-transfer; one of the next three follows", kill_last },
+	{ "shrink", "shrink the communicator to the living, and abort the parent", step_shrink },
+	{ "shrink-abort", "the same with NCCL_SHRINK_ABORT", step_shrink_abort },
+	{ "error", "wait for an error, see a shrink refused, and start again", step_error },
 	{ "soak", "repeat the largest sum until the --until file exists", soak },
 	{ NULL, NULL, NULL },
 };
