@@ -18,8 +18,9 @@ struct field_case {
 	const char *env;
 	const char *end_env[2];
 	int abi;
-	int device; /* the same at both ends */
-	int fuse;   /* use a device made of this many, from that one on */
+	int device;              /* the same at both ends */
+	const char *device_name; /* instead: the first whose name starts so */
+	int fuse;                /* use a device made of this many, from that one on */
 	enum memory memory;
 	int traffic_class; /* the communicator's; 0: none */
 };
@@ -69,6 +70,8 @@ RW_PRINTF(1, 2) const char *field_text(const char *format, ...);
 int field_address_tests(void);
 int field_device_tests(void);
 int field_limit_tests(void);
+int field_provider_tests(void);
+int field_restart_tests(void);
 int field_setting_tests(void);
 
 #endif
