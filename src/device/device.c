@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/mutex.h"
 #include "base/settings.h"
 #include "device/internal.h"
@@ -16,22 +17,23 @@
 #define MAX_PLANES 13 /* "undefined" is the first */
 
 static struct rw_mutex fusing = RW_MUTEX_INIT;
-static struct rw_device devices[MAX_DEVICES];
-static struct rw_device ports_alone[RW_MAX_PORTS]; /* their properties, as at the first start */
-static uint8_t plane_bits[RW_MAX_PORTS];
+static struct rw_device devices[MAX_DEVICES] RW_SURVIVES_FORK;
+/* Their properties, as at the first start. */
+static struct rw_device ports_alone[RW_MAX_PORTS] RW_SURVIVES_FORK;
+static uint8_t plane_bits[RW_MAX_PORTS] RW_SURVIVES_FORK;
 
 /*
  * After the last finalize, an NCCL that has kept us loaded goes on using its fused devices. One
  * that has not, and 2.28.3 always, takes all that are listed for physical ones and fuses again. So
  * a new start lists the physical ones, and the rest as soon as NCCL shows that it knows them.
  */
-static int physical_count;
+static atomic_int physical_count RW_SURVIVES_FORK;
 static atomic_int listed_count; /* raised once the device is complete */
-static int known_count;
+static atomic_int known_count RW_SURVIVES_FORK;
 
 /* NCCL may keep a pointer to any of these, so none is ever written over. */
-static char texts[64 * RW_KIB];
-static size_t texts_used;
+static char texts[64 * RW_KIB] RW_SURVIVES_FORK;
+static size_t texts_used RW_SURVIVES_FORK;
 
 int rw_device_count(void)
 {
@@ -231,8 +233,8 @@ static int make_list(int abi_version, struct rw_why *why)
 				  "The devices' names and paths are too long in all. Choose fewer "
 				  "with NCCL_IB_HCA.");
 	}
-	physical_count = listed_count;
 	rw_ports_keep();
+	physical_count = listed_count; /* last, as another thread may fork */
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/settings.h"
 #include "device/internal.h"
 #include "dl/verbs.h"
@@ -15,10 +16,10 @@
 static struct kept_nic {
 	char name[IBV_SYSFS_NAME_MAX];
 	rw_pci_id pci;
-} kept_nics[RW_MAX_PORTS];
+} kept_nics[RW_MAX_PORTS] RW_SURVIVES_FORK;
 
-static unsigned kept_count;
-static char kept_hca[RW_SETTING_TEXT_BYTES];
+static atomic_uint kept_count RW_SURVIVES_FORK; /* set once the rest is complete */
+static char kept_hca[RW_SETTING_TEXT_BYTES] RW_SURVIVES_FORK;
 
 static const char *hca_setting(void)
 {
@@ -27,14 +28,14 @@ static const char *hca_setting(void)
 
 void rw_ports_keep(void)
 {
-	kept_count = rw_port_count();
-	for (unsigned i = 0; i < kept_count; i++) {
+	for (unsigned i = 0; i < rw_port_count(); i++) {
 		const struct rw_nic *nic = rw_port_at(i)->nic;
 
 		memcpy(kept_nics[i].name, nic->name, sizeof(nic->name));
 		kept_nics[i].pci = rw_pci_parse(nic->pci_folder);
 	}
 	snprintf(kept_hca, sizeof(kept_hca), "%s", hca_setting());
+	kept_count = rw_port_count();
 }
 
 bool rw_ports_are_kept(void)

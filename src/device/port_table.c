@@ -1,8 +1,9 @@
 /* The ports in use, and their NICs. */
+#include "base/fork.h"
 #include "base/settings.h"
 #include "device/internal.h"
 
-static struct rw_port ports[RW_MAX_PORTS];
+static struct rw_port ports[RW_MAX_PORTS] RW_SURVIVES_FORK;
 static struct rw_nic *nics[RW_MAX_PORTS]; /* the open ones, then those that are absent */
 static unsigned port_count;
 static unsigned nic_count;
