@@ -15,7 +15,7 @@
 
 /*
  * For a variable that the child keeps. It must make sense at any moment at which another thread
- * may fork, and lead to no lock and no descriptor.
+ * may fork, and the child must reach no lock and no descriptor through it.
  */
 #define RW_SURVIVES_FORK __attribute__((section("rw_survivors")))
 

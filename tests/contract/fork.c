@@ -65,6 +65,14 @@ static void a_forked_child_can_init_and_move_data(struct end *end)
 	prove_device(end, dev);
 }
 
+static void a_forked_child_has_the_devices_that_nccl_remembers(struct end *end)
+{
+	int dev = device_fuse(end, 0, 2);
+
+	expect_success(start_child(end, talk_to_cousin, &dev));
+	prove_device(end, dev);
+}
+
 static void prove_loop(struct end *end, int dev)
 {
 	struct side loop[2];
@@ -255,6 +263,7 @@ static void a_forked_child_works_whichever_lock_was_held(struct end *end)
 
 const struct contract_case fork_cases[] = {
 	FORK_CASE(a_forked_child_can_init_and_move_data, 0),
+	FORK_CASE(a_forked_child_has_the_devices_that_nccl_remembers, 0, .oldest_abi = 9),
 	FORK_CASE(a_forked_grandchild_can_init_too, 0, .ends = 1),
 	FORK_CASE(a_forked_child_is_a_peer_to_its_parent, 0, .ends = 1),
 	FORK_CASE(a_forked_child_may_release_what_it_inherited, MAY_WARN),
