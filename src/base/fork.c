@@ -89,7 +89,7 @@ static RW_WATCHES_FORKS(RW_FORK_AFRESH) void watch_forks(void)
 		return;
 	pthread_atfork(NULL, NULL, start_afresh);
 	find_variables(segments);
-	if (image.start >= image.end)
+	if (!image.start || image.start >= image.end)
 		return;
 	pristine = mmap(NULL, image.end - image.start, PROT_READ | PROT_WRITE,
 			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
