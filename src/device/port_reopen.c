@@ -7,13 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/settings.h"
 #include "device/internal.h"
 #include "dl/verbs.h"
 
-static char nic_names[RW_MAX_PORTS][IBV_SYSFS_NAME_MAX]; /* by port */
-static unsigned kept_count;
-static char kept_hca[RW_SETTING_TEXT_BYTES];
+static char nic_names[RW_MAX_PORTS][IBV_SYSFS_NAME_MAX] RW_SURVIVES_FORK; /* by port */
+static atomic_uint kept_count RW_SURVIVES_FORK; /* set once the rest is complete */
+static char kept_hca[RW_SETTING_TEXT_BYTES] RW_SURVIVES_FORK;
 
 static const char *hca_setting(void)
 {
@@ -22,10 +23,10 @@ static const char *hca_setting(void)
 
 void rw_ports_keep(void)
 {
-	kept_count = rw_port_count();
-	for (unsigned i = 0; i < kept_count; i++)
+	for (unsigned i = 0; i < rw_port_count(); i++)
 		memcpy(nic_names[i], rw_port_at(i)->nic->name, sizeof(nic_names[i]));
 	snprintf(kept_hca, sizeof(kept_hca), "%s", hca_setting());
+	kept_count = rw_port_count();
 }
 
 bool rw_ports_are_kept(void)

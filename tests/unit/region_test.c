@@ -300,7 +300,7 @@ static void past_a_quarter_of_the_limit_only_borrowing_is_denied(void **state)
 	const struct rlimit usual = limit_descriptors(SMALL_LIMIT);
 	const int before = open_descriptors();
 	struct rw_region *regions[SMALL_LIMIT], *last, *again, *elsewhere, *part, *lucky;
-	const size_t last_page = 2 * (SMALL_LIMIT - 1);
+	const size_t last_page = 2 * (RW_ARRAY_SIZE(regions) - 1);
 	struct rw_buffer inner = pages(last_page + 1, 1);
 	struct rw_keys keys;
 
