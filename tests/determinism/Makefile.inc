@@ -25,7 +25,8 @@ tests_determinism_seeds_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_determinism_seeds_CFLAGS = $(TEST_CFLAGS)
 tests_determinism_seeds_LDADD = $(WORLD_LIBS)
 tests_determinism_seeds_SOURCES = tests/determinism/seeds.c \
-	tests/determinism/chaos.c tests/determinism/chaos.h tests/determinism/faults.c
+	tests/determinism/chaos.c tests/determinism/chaos.h tests/determinism/faults.c \
+	tests/determinism/oracle.c tests/determinism/oracle.h
 
 check_PROGRAMS += tests/determinism/scripts
 tests_determinism_scripts_CPPFLAGS = $(TEST_CPPFLAGS)

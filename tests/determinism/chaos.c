@@ -1,6 +1,7 @@
 #include "determinism/chaos.h"
 
 #include "determinism/observer.h"
+#include "determinism/oracle.h"
 #include "determinism/tcp.h"
 
 static void describe_fabric(struct cluster *cluster, char *text, size_t size)
@@ -13,6 +14,8 @@ static void describe_fabric(struct cluster *cluster, char *text, size_t size)
 	bool rails = cluster->nics > 1 && chance(15);
 
 	cluster->infiniband = profile == profiles[2];
+	cluster->rails = rails;
+	cluster->broken_nic = cluster->nics > 1 && !rails && chance(8) ? cluster->nics - 1 : -1;
 	rw_append(text, size, "fabric 1\ncost command=%luus\n", draw_scale(10, 2000));
 	if (chance(70))
 		rw_append(text, size, "random jitter=%luns\n", draw_scale(100, 200000));
@@ -34,6 +37,8 @@ static void describe_fabric(struct cluster *cluster, char *text, size_t size)
 			rw_append(text, size, " bond=2");
 		if (rails)
 			rw_append(text, size, " switch=rail%d", n);
+		if (n == cluster->broken_nic)
+			rw_append(text, size, " gpu_access=broken");
 		rw_append(text, size, "\n");
 	}
 	cluster->may_borrow = rails || chance(90);
@@ -44,13 +49,15 @@ static void describe_fabric(struct cluster *cluster, char *text, size_t size)
 static void choose_settings(struct cluster *cluster, char *text, size_t size)
 {
 	bool hasty = chance(75);
+	uint64_t timeout = hasty ? draw_between(12, 17) : 20;
 
+	cluster->ack_timeout = UINT64_C(4096) << timeout;
 	cluster->grace = hasty ? 20 * RW_SEC : 120 * RW_SEC;
 	rw_append(text, size, "NCCL_RAILWEAVE_BORROW=%s NCCL_RAILWEAVE_BORROW_LL128=1",
 		  cluster->may_borrow ? "any" : "none");
 	if (hasty)
 		rw_append(text, size, " NCCL_RAILWEAVE_GRACE_SECONDS=20 NCCL_IB_TIMEOUT=%lu",
-			  draw_between(12, 17));
+			  timeout);
 	if (!cluster->recovers)
 		rw_append(text, size, " NCCL_RAILWEAVE_RECOVERY=0");
 	if (chance(20))
@@ -97,7 +104,8 @@ static struct end_plan plan_end(const struct cluster *cluster, int process, int 
 		.registers_more = chance(10),
 	};
 
-	if (on_gpu && chance(80))
+	if (on_gpu && chance(80) &&
+	    (end.dev == cluster->nics ? job.fused[process] - 1 : end.dev) != cluster->broken_nic)
 		end.memory = chance(50) ? GPU_PEERMEM : GPU_DMABUF;
 	return end;
 }
@@ -107,7 +115,7 @@ static void plan_flow(const struct cluster *cluster)
 	int from = (int)(draw() % cluster->hosts), nic = (int)(draw() % cluster->nics);
 	int to = chance(4) ? from
 			   : (from + (int)draw_between(1, cluster->hosts - 1)) % cluster->hosts;
-	bool on_gpu = chance(25);
+	bool on_gpu = chance(cluster->broken_nic < 0 ? 25 : 80);
 	struct flow_plan plan = { .group = 1 };
 
 	plan.ends[SENDER] = plan_end(cluster, from, nic, on_gpu);
@@ -146,6 +154,7 @@ uint64_t chaos_run(uint64_t seed)
 	shape_machines(&cluster);
 	for (uint64_t flows = draw_scale(1, 4); flows; flows--)
 		plan_flow(&cluster);
+	oracle_begin(&cluster);
 	faults_plan(&cluster);
 	job_start();
 	job_finish();

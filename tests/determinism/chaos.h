@@ -7,10 +7,13 @@
 struct cluster {
 	int hosts;
 	int nics;
+	int broken_nic; /* it cannot reach the GPU; -1: none */
 	bool infiniband;
+	bool rails; /* that do not meet */
 	bool may_borrow;
 	bool recovers;
 	uint64_t grace;
+	uint64_t ack_timeout;
 };
 
 /* Returns the run's digest. Does not return if it fails. */

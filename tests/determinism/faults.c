@@ -1,13 +1,16 @@
 /*
- * Random faults, each timed by a milestone of the run, and the errors that each one justifies.
+ * Random faults, each timed by a milestone of the run, and the errors that each one may justify.
+ * The oracle has the last word on those, unless a peer is really gone.
  *
  * Those that pass last at most a third of the grace period together, so they justify none.
  */
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "determinism/chaos.h"
 #include "determinism/observer.h"
+#include "determinism/oracle.h"
 #include "determinism/tcp.h"
 
 #define MAX_FAULTS 6
@@ -19,8 +22,12 @@ struct fault {
 	struct rw_timer timer;
 	int host, nic;
 	char port[16];
-	char cure[64]; /* for the fabric; may be empty */
-	int interface; /* that it took down; -1 if none */
+	char cure[64];                     /* for the fabric; may be empty */
+	int interface;                     /* that it took down; -1 if none */
+	bool outage;                       /* for the oracle */
+	uint64_t lag;                      /* of the cure */
+	bool readdresses;                  /* the cure does */
+	void (*undo)(struct fault *fault); /* where the fabric has no cure */
 };
 
 struct kind {
@@ -48,10 +55,49 @@ bool faults_caused_rnr(void)
 	return plan.rnr;
 }
 
-static void excuse_all(uint64_t from)
+static void trouble(struct flow *flow, uint64_t from)
+{
+	flow->troubled_from = RW_MIN(flow->troubled_from, from);
+}
+
+static void trouble_all(uint64_t from)
 {
 	for (int i = 0; i < job.flow_count; i++)
-		flow_excuse(job.flows[i], from);
+		trouble(job.flows[i], from);
+}
+
+static void trouble_host(int host, uint64_t from)
+{
+	for (int i = 0; i < job.flow_count; i++)
+		if (flow_touches(job.flows[i], host))
+			trouble(job.flows[i], from);
+}
+
+/* Something was refused that NCCL's own transport may have needed too. */
+static void refuse(struct process *process)
+{
+	oracle_spoil_set_up(process->index);
+	for (int i = 0; i < job.flow_count; i++) {
+		struct flow *flow = job.flows[i];
+
+		if (!flow_touches(flow, process->index))
+			continue;
+		flow->may_not_register = true;
+		if (flow->ends[SENDER].state < RUNNING || flow->ends[RECEIVER].state < RUNNING)
+			trouble(flow, world.now);
+	}
+}
+
+static void trouble_control(void)
+{
+	job.control_troubled = true;
+	oracle_lose_control();
+}
+
+static void begin_outage(struct fault *fault)
+{
+	fault->outage = true;
+	oracle_outage(fault->host, fault->nic);
 }
 
 /* The silence may have begun with the first fault, or one keepalive before it. */
@@ -65,7 +111,7 @@ static void cut_interface(struct fault *fault, int interface)
 	fault->interface = interface;
 	network.down[fault->host][interface]++;
 	if (interface == MANAGEMENT || interface < (int)network.nics_with_ip)
-		job.control_troubled = true;
+		trouble_control();
 }
 
 /* A lasting fault either leaves a way round, or justifies an error. */
@@ -81,7 +127,13 @@ static void heal(struct rw_timer *timer)
 	if (fault->cure[0])
 		fabric_fault("%s", fault->cure);
 	else
-		world_trace("FAULT over: h%d is back on the management network", fault->host);
+		world_trace("FAULT over at h%d: %s", fault->host, fault->kind->name);
+	if (fault->undo)
+		fault->undo(fault);
+	if (fault->outage)
+		oracle_outage_over(fault->host, fault->nic, fault->lag);
+	if (fault->readdresses)
+		oracle_break(fault->host, fault->nic);
 	if (fault->interface >= 0)
 		network.down[fault->host][fault->interface]--;
 	plan.busy[fault->host][fault->nic] = false;
@@ -113,17 +165,28 @@ static bool until_healed(struct fault *fault)
 	return for_a_while(fault);
 }
 
+static bool lossy_until_healed(struct fault *fault)
+{
+	begin_outage(fault);
+	return until_healed(fault);
+}
+
 static bool flap(struct fault *fault)
 {
 	fabric_fault("down %s events=%s", fault->port, chance(85) ? "yes" : "no");
 	cut_interface(fault, fault->nic);
 	snprintf(fault->cure, sizeof(fault->cure), "up %s", fault->port);
-	if (plan.cluster.infiniband && chance(40))
+	if (plan.cluster.infiniband && chance(40)) {
+		fault->readdresses = true;
 		rw_append(fault->cure, sizeof(fault->cure), " lid=%d",
 			  100 + (int)(fault - plan.faults));
-	else if (!plan.cluster.infiniband && chance(40))
-		rw_append(fault->cure, sizeof(fault->cure), " gid_delay=%lums gid_shift=%d",
-			  draw_scale(1, 500), 2 * chance(50));
+	} else if (!plan.cluster.infiniband && chance(40)) {
+		fault->readdresses = chance(50);
+		fault->lag = draw_scale(1, 500) * RW_MSEC;
+		rw_append(fault->cure, sizeof(fault->cure), " gid_delay=%luns gid_shift=%d",
+			  fault->lag, 2 * fault->readdresses);
+	}
+	begin_outage(fault);
 	return for_a_while(fault);
 }
 
@@ -131,12 +194,15 @@ static bool change_address(struct fault *fault)
 {
 	if (plan.cluster.infiniband) {
 		fabric_fault("lid %s %d", fault->port, 200 + (int)(fault - plan.faults));
+		oracle_break(fault->host, fault->nic);
 		return true;
 	}
 	fabric_fault("unaddress %s", fault->port);
 	cut_interface(fault, fault->nic);
+	fault->readdresses = chance(50);
 	snprintf(fault->cure, sizeof(fault->cure), "address %s gid_shift=%d", fault->port,
-		 2 * chance(50));
+		 2 * fault->readdresses);
+	begin_outage(fault);
 	return for_a_while(fault);
 }
 
@@ -144,13 +210,13 @@ static bool black_hole(struct fault *fault)
 {
 	fabric_fault("drop %s", fault->port);
 	cut_interface(fault, fault->nic);
-	return until_healed(fault);
+	return lossy_until_healed(fault);
 }
 
 static bool lose_acks(struct fault *fault)
 {
 	fabric_fault("drop %s what=acks", fault->port);
-	return until_healed(fault);
+	return lossy_until_healed(fault);
 }
 
 static bool lose_some(struct fault *fault)
@@ -159,6 +225,20 @@ static bool lose_some(struct fault *fault)
 					    "percent=10", "percent=50", "above=4K" };
 
 	fabric_fault("drop %s %s", fault->port, DRAW_FROM(ways));
+	return lossy_until_healed(fault);
+}
+
+static bool lose_a_few(struct fault *fault)
+{
+	static const char *const percents[] = { "0.1", "0.5", "2", "5" };
+
+	fabric_fault("drop %s percent=%s", fault->port, DRAW_FROM(percents));
+	return until_healed(fault);
+}
+
+static bool firmware_hangs(struct fault *fault)
+{
+	fabric_fault("hang %s", fault->port);
 	return until_healed(fault);
 }
 
@@ -167,7 +247,7 @@ static bool hold_packets(struct fault *fault)
 	static const char *const ways[] = { "", "dir=in", "dir=out", "what=data" };
 
 	fabric_fault("hold %s %s", fault->port, DRAW_FROM(ways));
-	return until_healed(fault);
+	return lossy_until_healed(fault);
 }
 
 static bool slow_down(struct fault *fault)
@@ -186,6 +266,7 @@ static bool not_ready(struct fault *fault)
 static bool retries_run_out(struct fault *fault)
 {
 	fabric_fault("error %s %d", fault->port, IBV_WC_RETRY_EXC_ERR);
+	oracle_break(fault->host, fault->nic);
 	return true;
 }
 
@@ -201,7 +282,7 @@ static bool false_event(struct fault *fault)
 static bool break_control(struct fault *fault)
 {
 	world_trace("FAULT h%d's TCP connections break", fault->host);
-	job.control_troubled = true;
+	trouble_control();
 	return network_break(&processes[fault->host], chance(60));
 }
 
@@ -213,6 +294,110 @@ static bool partition_control(struct fault *fault)
 	fault->nic = MANAGEMENT;
 	cut_interface(fault, MANAGEMENT);
 	return for_a_while(fault);
+}
+
+/* For a while, or for good. Then nothing more can be set up, and a fence may have no way. */
+static bool deprive_of_control(struct fault *fault, void (*undo)(struct fault *fault))
+{
+	trouble_control();
+	if (chance(60)) {
+		fault->undo = undo;
+		fault->nic = MANAGEMENT;
+		return for_a_while(fault);
+	}
+	plan.busy[fault->host][MANAGEMENT] = true;
+	oracle_spoil_set_up(fault->host);
+	trouble_host(fault->host, end_of_grace());
+	return true;
+}
+
+static void lift_firewall(struct fault *fault)
+{
+	network.rejects[fault->host]--;
+}
+
+/* If the QPs do not answer either, the peer looks gone. */
+static bool firewall_rejects(struct fault *fault)
+{
+	if (plan.busy[fault->host][MANAGEMENT])
+		return false;
+	world_trace("FAULT a firewall rejects h%d's TCP", fault->host);
+	network.rejects[fault->host]++;
+	trouble_host(fault->host, world.now);
+	return deprive_of_control(fault, lift_firewall);
+}
+
+static void allow_descriptors(struct fault *fault)
+{
+	processes[fault->host].descriptors_refused = false;
+}
+
+static bool descriptors_run_out(struct fault *fault)
+{
+	if (plan.busy[fault->host][MANAGEMENT])
+		return false;
+	world_trace("FAULT h%d is out of descriptors", fault->host);
+	processes[fault->host].descriptors_refused = true;
+	if (chance(50))
+		network_break(&processes[fault->host], chance(60));
+	return deprive_of_control(fault, allow_descriptors);
+}
+
+static void allow_memory(struct fault *fault)
+{
+	processes[fault->host].allocations_refused = false;
+}
+
+static bool memory_runs_out(struct fault *fault)
+{
+	world_trace("FAULT h%d is out of memory", fault->host);
+	processes[fault->host].allocations_refused = true;
+	fault->undo = allow_memory;
+	return for_a_while(fault);
+}
+
+static void end_checkpoint_outage(struct rw_timer *timer)
+{
+	struct fault *fault = rw_container_of(timer, struct fault, timer);
+
+	for (int nic = 0; nic < plan.cluster.nics; nic++) {
+		fabric_fault("up h%d:n%d", fault->host, nic);
+		network.down[fault->host][nic]--;
+		oracle_outage_over(fault->host, nic, 0);
+		plan.busy[fault->host][nic] = false;
+	}
+}
+
+static void begin_checkpoint_outage(struct rw_timer *timer)
+{
+	struct fault *fault = rw_container_of(timer, struct fault, timer);
+
+	for (int nic = 0; nic < plan.cluster.nics; nic++) {
+		fabric_fault("down h%d:n%d", fault->host, nic);
+		network.down[fault->host][nic]++;
+		oracle_outage(fault->host, nic);
+	}
+	timer->expired = end_checkpoint_outage;
+	event_set(timer, world.now + 3 * plan.cluster.grace / 2);
+}
+
+/* The receivers post nothing for long, and meanwhile every port is down beyond the grace period. */
+static bool outage_in_checkpoint(struct fault *fault)
+{
+	const uint64_t until = world.now + 2 * plan.cluster.grace;
+
+	for (int nic = 0; nic < plan.cluster.nics; nic++)
+		if (plan.busy[fault->host][nic] || !network.has_management)
+			return false;
+	for (int nic = 0; nic < plan.cluster.nics; nic++)
+		plan.busy[fault->host][nic] = true;
+	for (int i = 0; i < job.flow_count; i++)
+		job.flows[i]->ends[RECEIVER].next_post_at = until;
+	job.quiet_until = RW_MAX(job.quiet_until, until);
+	trouble_all(end_of_grace());
+	fault->timer.expired = begin_checkpoint_outage;
+	event_set(&fault->timer, world.now + 2 * RW_SEC);
+	return true;
 }
 
 static bool stop_process(struct fault *fault)
@@ -232,15 +417,16 @@ static bool stop_process(struct fault *fault)
  */
 static void lose_port(struct fault *fault)
 {
+	begin_outage(fault);
 	plan.busy[fault->host][fault->nic] = true;
 	if (plan.port_lost || plan.cluster.nics == 1 || !plan.cluster.may_borrow ||
-	    !network.has_management)
-		excuse_all(end_of_grace());
+	    !network.has_management || plan.cluster.broken_nic >= 0)
+		trouble_all(end_of_grace());
 	for (int i = 0; i < job.flow_count; i++) {
 		const struct end_plan *receiver = &job.flows[i]->plan.ends[RECEIVER];
 
 		if (receiver->process == fault->host && receiver->memory != HOST_MEMORY)
-			flow_excuse(job.flows[i], end_of_grace());
+			trouble(job.flows[i], end_of_grace());
 	}
 	plan.port_lost = true;
 }
@@ -258,14 +444,16 @@ static bool device_dies(struct fault *fault)
 {
 	fabric_fault("fatal %s", fault->port);
 	if (++plan.dead_devices[fault->host] == plan.cluster.nics)
-		job_excuse(fault->host, world.now);
+		trouble_host(fault->host, world.now);
+	oracle_break(fault->host, fault->nic);
 	lose_port(fault);
 	for (int i = 0; i < job.flow_count; i++)
 		if (job.flows[i]->plan.ends[RECEIVER].process == fault->host)
-			flow_excuse(job.flows[i], world.now);
+			trouble(job.flows[i], world.now);
 	return true;
 }
 
+/* A host that is silent on every network is as good as gone. */
 static bool host_is_cut_off(struct fault *fault)
 {
 	bool rdma = chance(70), control = !rdma || chance(50);
@@ -274,12 +462,16 @@ static bool host_is_cut_off(struct fault *fault)
 	for (int nic = 0; nic <= MANAGEMENT; nic++) {
 		if (rdma && nic < plan.cluster.nics) {
 			fabric_fault("drop h%d:n%d", fault->host, nic);
+			oracle_outage(fault->host, nic);
 			plan.busy[fault->host][nic] = true;
 		}
 		if (control || nic != MANAGEMENT)
 			cut_interface(fault, nic);
 	}
-	job_excuse(fault->host, end_of_grace());
+	oracle_spoil_set_up(fault->host);
+	trouble_host(fault->host, end_of_grace());
+	if (rdma && (control || !network.has_management))
+		job_excuse(fault->host, end_of_grace());
 	return true;
 }
 
@@ -288,9 +480,10 @@ static bool only_probes_pass(struct fault *fault)
 {
 	for (int nic = 0; nic < plan.cluster.nics; nic++) {
 		fabric_fault("drop h%d:n%d above=4K", fault->host, nic);
+		oracle_outage(fault->host, nic);
 		plan.busy[fault->host][nic] = true;
 	}
-	job_excuse(fault->host, end_of_grace());
+	trouble_host(fault->host, end_of_grace());
 	return true;
 }
 
@@ -298,7 +491,8 @@ static bool protection_error(struct fault *fault)
 {
 	fabric_fault("error %s %d", fault->port,
 		     chance(50) ? IBV_WC_LOC_PROT_ERR : IBV_WC_REM_ACCESS_ERR);
-	job_excuse(fault->host, world.now);
+	oracle_break(fault->host, fault->nic);
+	trouble_host(fault->host, world.now);
 	return true;
 }
 
@@ -306,18 +500,22 @@ static bool verb_fails(struct fault *fault)
 {
 	static const char *const verbs[] = { "create_qp", "create_cq", "modify_qp",
 					     "reg_mr",    "post_send", "post_recv" };
+	static const int errors[] = { EIO, EFAULT, ENOMEM };
 	const char *verb = DRAW_FROM(verbs);
 
 	world_trace("FAULT %s will fail, in any process", verb);
-	world.sim->fail_verb(verb, draw_scale(1, 8), EIO, 1);
-	excuse_all(world.now);
+	world.sim->fail_verb(verb, draw_scale(1, 8), DRAW_FROM(errors), 1);
+	for (int host = 0; host < plan.cluster.hosts; host++) {
+		refuse(&processes[host]);
+		for (int nic = 0; !strncmp(verb, "post", 4) && nic < plan.cluster.nics; nic++)
+			oracle_break(host, nic);
+	}
 	return true;
 }
 
 static bool allocation_fails(struct fault *fault)
 {
 	processes[fault->host].allocations_until_failure = draw_scale(1, 30);
-	job_excuse(fault->host, world.now);
 	return true;
 }
 
@@ -342,6 +540,12 @@ static const struct kind kinds[] = {
 	{ "fault: only acknowledgements lost", 15, lose_acks },
 	{ "fault: one direction or some packets lost", 12, lose_some },
 	{ "fault: packets held, then delivered late", 20, hold_packets },
+	{ "fault: 0.1% to 5% of packets lost", 6, lose_a_few },
+	{ "fault: firmware hangs", 6, firmware_hangs },
+	{ "fault: a firewall rejects TCP", 8, firewall_rejects },
+	{ "fault: out of descriptors", 4, descriptors_run_out },
+	{ "fault: out of memory", 4, memory_runs_out },
+	{ "fault: long outage during a checkpoint", 2, outage_in_checkpoint },
 	{ "fault: slow link", 4, slow_down },
 	{ "fault: receiver not ready", 3, not_ready },
 	{ "fault: retries run out", 12, retries_run_out },
@@ -389,14 +593,14 @@ static void strike(struct rw_timer *timer)
 	observe(moment);
 	note_health();
 	if (!plan.cluster.recovers)
-		excuse_all(world.now);
+		trouble_all(world.now);
 
 	/* A stopped process is no error, but an outage that it cannot help to end may become one.
 	 */
 	plan.other_faults |= fault->kind->strike != stop_process;
 	for (int host = 0; plan.other_faults && host < plan.cluster.hosts; host++)
 		if (processes[host].stopped_until > plan.first_at + plan.cluster.grace / 2)
-			job_excuse(host, end_of_grace());
+			trouble_host(host, end_of_grace());
 }
 
 static void count_down(enum milestone milestone)
@@ -454,5 +658,6 @@ void faults_plan(const struct cluster *cluster)
 	for (size_t i = 0; i < plan.count; i++)
 		plan_fault(&plan.faults[i], i == 0);
 	world.milestone = count_down;
+	world.on_refusal = refuse;
 	note_health();
 }

@@ -49,7 +49,8 @@ static void end_init(struct flow_end *end, struct flow *flow, enum role side)
 
 void flow_init(struct flow *flow, const struct flow_plan *plan, int index)
 {
-	*flow = (struct flow){ *plan, index, .key = draw(), .excused_from = FOREVER };
+	*flow = (struct flow){ *plan, index, .key = draw(), .excused_from = FOREVER,
+			       .troubled_from = FOREVER };
 	snprintf(flow->name, sizeof(flow->name), "flow %d", index);
 	end_init(&flow->ends[SENDER], flow, SENDER);
 	end_init(&flow->ends[RECEIVER], flow, RECEIVER);
@@ -59,6 +60,18 @@ void flow_init(struct flow *flow, const struct flow_plan *plan, int index)
 void flow_excuse(struct flow *flow, uint64_t from)
 {
 	flow->excused_from = RW_MIN(flow->excused_from, from);
+}
+
+bool flow_touches(const struct flow *flow, int process)
+{
+	return flow->plan.ends[SENDER].process == process ||
+	       flow->plan.ends[RECEIVER].process == process;
+}
+
+static bool may_fail(const struct flow *flow)
+{
+	return world.now >=
+	       RW_MIN(flow->excused_from, RW_MAX(flow->troubled_from, flow->doomed_from));
 }
 
 void end_abort(struct flow_end *end)
@@ -76,9 +89,10 @@ static bool end_succeeded(struct flow_end *end, const char *call, nccl_result_t 
 	if (result == NCCL_SUCCESS)
 		return true;
 	world_trace("flow %d: %s gave %s", flow->index, call, rw_net_result_name(result));
-	if (world.now < flow->excused_from)
-		world_fail("flow %d: %s gave the %s an unjustified %s. Last warning: %s",
+	if (!may_fail(flow))
+		world_fail("flow %d: %s gave the %s an unjustified %s%s. Last warning: %s",
 			   flow->index, call, side_names[end->side], rw_net_result_name(result),
+			   world.now < flow->doomed_from ? ", where NCCL would have gone on" : "",
 			   end->process->last_warning);
 	if (!end->process->warnings)
 		world_fail("flow %d: %s gave an error with no warning", flow->index, call);
@@ -198,7 +212,7 @@ static bool toggle_other_buffer(struct flow_end *end)
 	else if (rw_net_reg_mr(net, end->comm, host_pages(PAGE), PAGE, NCCL_PTR_HOST, &mr) ==
 		 NCCL_SUCCESS)
 		end->other_mr = mr;
-	else if (world.now < end->flow->excused_from)
+	else if (!end->flow->may_not_register && !may_fail(end->flow))
 		world_fail("flow %d: regMr gave an unjustified error. Last warning: %s",
 			   end->flow->index, end->process->last_warning);
 	return false;
@@ -270,6 +284,8 @@ static bool post(struct flow_end *end)
 	end->driver.allowed = flow->plan.receives;
 	if (world.now < end->next_post_at || !moved(end, driver_post(&end->driver)))
 		return false;
+	if (flow->on_post)
+		flow->on_post(end->flow);
 	if (end->side == SENDER) {
 		world_trace("flow %d: isend %u, for receive %lu, %zu bytes", flow->index,
 			    end->posted, receive, end->driver.last_sent);

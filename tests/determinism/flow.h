@@ -72,7 +72,14 @@ struct flow {
 	bool has_handle;
 	struct flow_end ends[2];
 
-	uint64_t excused_from;  /* an error before this time fails the run */
+	/* An error fails the run, unless it comes after the first of these, or after both the
+	 * others. */
+	uint64_t excused_from;              /* the other end is really gone */
+	uint64_t troubled_from;             /* there may be no way on */
+	uint64_t doomed_from;               /* NCCL's own transport would have failed */
+	bool may_not_register;              /* memory or a verb was refused */
+	void (*on_post)(struct flow *flow); /* may be NULL */
+
 	uint64_t last_moved_at; /* at either end, set-up included */
 	uint64_t last_done_at;
 	uint64_t longest_gap; /* between receives done */
@@ -88,6 +95,7 @@ bool end_progress(struct flow_end *end);
 void end_abort(struct flow_end *end);
 
 void flow_excuse(struct flow *flow, uint64_t from);
+bool flow_touches(const struct flow *flow, int process);
 
 /* When all is over. */
 void flow_check(const struct flow *flow);

@@ -246,12 +246,9 @@ void job_start(void)
 
 void job_excuse(int process, uint64_t from)
 {
-	for (int i = 0; i < job.flow_count; i++) {
-		const struct end_plan *ends = job.flows[i]->plan.ends;
-
-		if (ends[SENDER].process == process || ends[RECEIVER].process == process)
+	for (int i = 0; i < job.flow_count; i++)
+		if (flow_touches(job.flows[i], process))
 			flow_excuse(job.flows[i], from);
-	}
 }
 
 void job_abort(int process)
@@ -296,7 +293,8 @@ static void check_stall(const struct flow *flow)
 			return;
 		since = RW_MAX(since, RW_MAX(end->resume_at, end->process->stopped_until));
 	}
-	if (job.healthy_since && flow->excused_from == FOREVER && world.now > since + LONGEST_STALL)
+	if (job.healthy_since && RW_MIN(flow->excused_from, flow->troubled_from) == FOREVER &&
+	    world.now > since + LONGEST_STALL)
 		world_fail("flow %d stands still though it could move", flow->index);
 }
 

@@ -51,6 +51,7 @@ void observe_log(const char *line)
 		{ "traffic waits for up to", "recovery: waiting with no path" },
 		{ "works again after", "recovery: a pair works again" },
 		{ "has a new address", "recovery: a port has a new address" },
+		{ "loses packets:", "recovery: a lossy pair was left" },
 		{ "is slow:", "recovery: a slow pair was singled out" },
 		{ "no pair of ports has worked", "error: no path for the grace period" },
 		{ "DEVICE_FATAL. Check dmesg on both", "error: every NIC at one end is dead" },
@@ -58,7 +59,7 @@ void observe_log(const char *line)
 		{ "has exited or was killed", "error: peer gone" },
 		{ "the peer closed the connection", "error: peer closed" },
 		{ "the peer gave up", "error: peer failed" },
-		{ "cannot tell which chunks", "error: the count cannot be had" },
+		{ "data may be lost", "error: a dead NIC lost completions" },
 		{ "could not be flushed", "error: flush impossible" },
 		{ "cannot reach", "error: control link never connected" },
 	};
@@ -76,6 +77,8 @@ void observe_fabric(void)
 		observe("fabric: packets landed after their sender had failed");
 	if (all.error_completions)
 		observe("fabric: a queue pair failed by itself");
+	if (all.commands_blocked)
+		observe("fabric: a command waited for hung firmware");
 	if (all.gpu_flushes)
 		observe("fabric: GPU memory was flushed");
 }

@@ -142,10 +142,13 @@ static void f24_killed_peer_is_named_within_5_s(void **state)
 	uint64_t time;
 
 	job_kill(0);
-	time = time_to_error(&flow->ends[RECEIVER]);
+	world_run(5 * RW_SEC, NULL);
+	assert_warned(&processes[1], "h0 (203.0.113.1, pid 100) has exited or was killed");
+	assert_false(flow->ends[RECEIVER].cut_short);
+	time = 5 * RW_SEC + time_to_error(&flow->ends[RECEIVER]);
 	print_message("killed peer: error after %.2f s\n", rw_seconds(time));
-	assert_in_range(time, 0, 5 * RW_SEC);
-	assert_warned(&processes[1], "h0 (203.0.113.1, pid 100)");
+	assert_in_range(time, RETRY_BUDGET, RETRY_BUDGET + 2 * RW_SEC);
+	assert_int_equal(processes[1].warnings, 1);
 	job_finish();
 	job_end();
 }

@@ -13,6 +13,7 @@
 #include "determinism/tcp.h"
 
 #define GRACE (120 * RW_SEC)
+#define RETRY_BUDGET (8 * (UINT64_C(4096) << 20))
 
 /*
  * Three hosts with that many NICs, n0 and up, each with these options. Settings are the defaults,

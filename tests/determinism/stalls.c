@@ -196,14 +196,16 @@ static void port_down_on_isolated_rails_stalls_at_most_50_ms(void **state)
 	check_failover("port down, isolated rails", outage, 50 * RW_MSEC);
 }
 
-/* One search serves them all. The others then open their paths, which takes them past 50 ms. */
+/* One search serves them all. Each of the others then takes six commands, one at a time on a NIC.
+ */
 static void connections_to_one_peer_share_the_search_for_a_rail(void **state)
 {
 	const struct outage outage = {
 		.nics = 8, .companions = 7, .isolated = true, .fault = "down h%d:n0"
 	};
 
-	check_failover("port down, isolated rails, eight connections", outage, 60 * RW_MSEC);
+	check_failover("port down, isolated rails, eight connections", outage,
+		       (50 + 7 * 6) * RW_MSEC);
 }
 
 static void silent_loss_under_the_control_link_stalls_at_most_500_ms(void **state)

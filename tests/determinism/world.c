@@ -362,7 +362,8 @@ void task_serve(struct task *task)
 
 void task_count_step(void)
 {
-	current->process->service_steps += current->serves;
+	if (current)
+		current->process->service_steps += current->serves;
 }
 
 void task_join(struct task *task)
