@@ -24,7 +24,6 @@
 #endif
 
 static unsigned misses;
-static bool running;
 
 static void expect(bool met, const char *bound)
 {
@@ -38,15 +37,8 @@ static double in_ms(uint64_t time)
 	return rw_seconds(time) * 1000;
 }
 
-static void begin_on(uint64_t seed, const char *fabric, const char *settings)
-{
-	world_begin(seed);
-	job_begin(fabric, settings);
-	running = true;
-}
-
 /* Two hosts, on one network. */
-static void begin(uint64_t seed, const char *nic_options, const char *settings)
+static void begin(const char *nic_options, const char *settings)
 {
 	char fabric[256] = "";
 
@@ -54,14 +46,8 @@ static void begin(uint64_t seed, const char *nic_options, const char *settings)
 		  "fabric 1\ncost command=%" PRIu64 "ns\nhost h count=2 peermem=yes\n gpu\n"
 		  " nic n{n} count=%d %s\n",
 		  (uint64_t)COMMAND_TIME, NICS, nic_options);
-	begin_on(seed, fabric, settings);
-}
-
-/* For a run that has missed its bound, and would take long to finish. */
-static void abandon(void)
-{
-	running = false;
-	job_end();
+	world_begin(1);
+	job_begin(fabric, settings);
 }
 
 static void finish(void)
@@ -73,13 +59,10 @@ static void finish(void)
 		flow->ends[SENDER].next_post_at = flow->ends[RECEIVER].next_post_at = 0;
 	}
 	script_end();
-	running = false;
 }
 
-static int clean_up(void **state)
+static int forget_misses(void **state)
 {
-	if (running)
-		abandon();
 	misses = 0;
 	return 0;
 }
@@ -174,7 +157,7 @@ static struct effort run_herd(int size, int host, enum memory memory)
 	struct effort start, moving, all;
 	uint64_t time;
 
-	begin(1, "", "NCCL_RAILWEAVE_BORROW=any");
+	begin("", "NCCL_RAILWEAVE_BORROW=any");
 	job.turn_time = 10 * RW_USEC;
 	job.longest_nap = RW_MSEC;
 	plan.ends[SENDER].memory = plan.ends[RECEIVER].memory = memory;
@@ -190,7 +173,7 @@ static struct effort run_herd(int size, int host, enum memory memory)
 	time = fail_over(host, 0, 4 * needed);
 	expect(time <= needed * 3 / 2, "1.5 times the commands' own time");
 	if (time == FOREVER) {
-		abandon();
+		job_end();
 		return (struct effort){ 0 };
 	}
 	moving = effort_since(start);
@@ -334,7 +317,7 @@ static uint64_t stall_with_idle_buffers(int host, int count)
 	struct flow *flow;
 	uint64_t stall;
 
-	begin(1, "", "");
+	begin("", "");
 	watch_warnings("No other pair of ports works");
 	job.longest_nap = 500 * RW_USEC;
 	flow = job_add(&plan);
@@ -411,7 +394,8 @@ static void begin_on_rails(enum addressing addressing)
 		for (int n = 0; n < NICS; n++)
 			describe_rail_nic(text, 512, addressing, host, n);
 	}
-	begin_on(1, fabric, settings[addressing]);
+	world_begin(1);
+	job_begin(fabric, settings[addressing]);
 	job_grow(PEERS + 1);
 }
 
@@ -438,7 +422,7 @@ static void check_many_peers(enum addressing addressing)
 		time = fail_over(0, 300 * RW_MSEC, 6 * RW_SEC);
 		expect(time <= 3 * RW_SEC, "3 s");
 		if (time == FOREVER) {
-			abandon();
+			job_end();
 			continue;
 		}
 		print_message("  %.2f s; %lu paths tried\n", rw_seconds(time),
@@ -479,7 +463,7 @@ static struct flow *start_beside(const struct busy_nic *busy)
 	struct flow_plan plan = steady_flow(FAILING_NIC);
 	struct flow *flow;
 
-	begin(1, "", "");
+	begin("", "");
 	job.longest_nap = 500 * RW_USEC;
 	plan.ends[SENDER].proxy = plan.ends[RECEIVER].proxy = 1;
 	flow = job_add(&plan);
@@ -555,7 +539,7 @@ static struct stream start_stream(int host, const char *percent, const char *set
 	struct flow_plan plan = steady_flow(0);
 	struct stream stream = { 0 };
 
-	begin(1, "real_rate=50M", settings);
+	begin("real_rate=50M", settings);
 	job.longest_nap = 2 * RW_MSEC;
 	plan.least_size = plan.most_size = STREAM_MESSAGE;
 	plan.depth = MAX_DEPTH;
@@ -705,7 +689,7 @@ static void check_incast(int count, size_t size, unsigned receives)
 	struct flow_plan plan = steady_flow(0);
 	uint64_t stall = 0;
 
-	begin(1, "", "");
+	begin("", "");
 	fabric_fault("rate h1:n0 50M");
 	plan.least_size = plan.most_size = size;
 	plan.receives = receives;
@@ -740,7 +724,7 @@ static void four_ports_that_flap_for_an_hour_give_few_warnings(void **state)
 	const unsigned flaps = 360;
 	unsigned warnings;
 
-	begin(1, "", "");
+	begin("", "");
 	watch_warnings("more outages");
 	for (int nic = 0; nic < 4; nic++) {
 		struct flow_plan plan = quiet_flow(nic);
@@ -762,7 +746,7 @@ static void four_ports_that_flap_for_an_hour_give_few_warnings(void **state)
 	assert_in_range(watched_warnings, 1, warnings - 1);
 }
 
-#define CASE(name) cmocka_unit_test_teardown(name, clean_up)
+#define CASE(name) cmocka_unit_test_setup(name, forget_misses)
 
 int scale_tests(void)
 {

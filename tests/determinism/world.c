@@ -52,6 +52,7 @@ struct task {
 		ENDED
 	} state;
 	bool serves;
+	bool has_start; /* is kept, as start is */
 	struct process *process;
 	void *(*main)(void *);
 	void *argument;
@@ -62,7 +63,6 @@ struct task {
 
 	/* Kept from task to task, and from world to world. */
 	char *stack;
-	bool has_start;
 	jump_buffer start; /* in the frame at the bottom of the stack */
 
 	jump_buffer context;
@@ -479,6 +479,10 @@ bool world_run(uint64_t duration, const bool *flag)
 
 void world_begin(uint64_t seed)
 {
+	if (tasks_end > tasks) { /* a script failed in mid-run */
+		processes_end();
+		world_end();
+	}
 	world = (struct world){ seed, START_TIME, .verbose = world.verbose, .sim = world.sim };
 	random_state = mix(seed);
 }
