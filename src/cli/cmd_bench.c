@@ -1,4 +1,5 @@
 /* railweave bench: from the command line to the work. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/bench/allpairs.h"

@@ -13,14 +13,14 @@
 #define RW_MAX_MEMBERS 8
 
 struct rw_device {
-	unsigned port_count;
 	struct rw_port *ports[RW_MAX_MEMBERS];
+	unsigned port_count;
 
 	/* NCCL's properties */
+	int ptr_support;
 	char *name;
 	char *pci_path; /* may be NULL */
 	uint64_t guid;
-	int ptr_support;
 	bool force_flush;
 	int speed;
 	int port_number;

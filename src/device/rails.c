@@ -69,6 +69,7 @@ void rw_assign_rails(struct rw_candidate *candidates, unsigned count)
 	struct rw_port *ports[RW_NCCL_MAX_PORTS];
 	struct cards cards = { .count = 0 };
 	unsigned port_count = 0;
+	bool fits;
 
 	if (rw_settings.rail_policy == RW_RAILS_NONE)
 		return;
@@ -79,18 +80,23 @@ void rw_assign_rails(struct rw_candidate *candidates, unsigned count)
 		if (is_connectx_9(&each->port))
 			card_of(&each->port, &cards);
 	}
-	if (cards.count % CARDS_IN_A_LAYOUT)
+	if (!cards.count)
+		return;
+	fits = cards.count >= CARDS_IN_A_LAYOUT && cards.count % CARDS_IN_A_LAYOUT == 0;
+	if (!fits)
 		rw_info("NCCL_IB_RAIL_POLICY gives no rails: it needs a multiple of %d ConnectX-9 "
 			"cards, and there are %u.",
 			CARDS_IN_A_LAYOUT, cards.count);
 
-	for (unsigned i = 0; cards.count && i < port_count; i++) {
+	for (unsigned i = 0; i < port_count; i++) {
 		struct rw_port *port = ports[i];
 
-		if (is_connectx_9(port) && cards.count % CARDS_IN_A_LAYOUT)
-			continue;
-		if (is_connectx_9(port) && port->rail == -1)
-			port->rail = rail_of(card_of(port, &cards), cards.count);
+		if (is_connectx_9(port)) {
+			if (!fits)
+				continue;
+			if (port->rail == -1)
+				port->rail = rail_of(card_of(port, &cards), cards.count);
+		}
 		if (port->plane == -1)
 			port->plane = place_on_rail(ports, i);
 	}

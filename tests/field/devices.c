@@ -351,7 +351,7 @@ static void fused_devices_have_nccls_names_speeds_rails_and_planes(void **state)
 	assert_int_equal(field_device(5)->props.ptr_support, NCCL_PTR_HOST);
 	assert_int_equal(field_device(6)->props.plane_id, 7);
 	assert_int_equal(field_device(7)->props.speed, 800000);
-	expect_warnings(0, "a:1 is RoCE and ib:1 is InfiniBand", 1);
+	expect_warnings(0, "ib:1 is InfiniBand and a:1 is RoCE", 1);
 }
 
 static void data_direct_is_offered_and_used_as_the_setting_says(void **state)

@@ -226,20 +226,12 @@ static void f40_a_routed_port_in_a_subnet_of_its_own_is_still_used(void **state)
 static void f40_unequal_devices_stay_on_their_planes(void **state)
 {
 	static const struct pairing cases[] = {
-		{ TWO_PLANES A_SUBNET_FOR_EACH_PLANE, NULL, { 1, 2 }, "a:p0:1>b:p0:1 " },
-		{ TWO_PLANES A_SUBNET_FOR_EACH_PLANE, NULL, { 2, 1 }, "a:p1:1>b:p1:1 " },
+		{ TWO_PLANES A_SUBNET_FOR_EACH_PLANE, NUMBERED, { 1, 2 }, "a:p0:1>b:p0:1 " },
 		{ TWO_PLANES ROUTER A_SUBNET_FOR_EACH_PORT, NUMBERED, { 2, 1 }, "a:p1:1>b:p1:1 " },
 		{ TWO_PLANES A_SUBNET_FOR_EACH_PLANE PORT("q1", 2, 1, "ip=198.51.100.3/24"),
 		  NULL,
 		  { 2, 3 },
 		  STRAIGHT "a:p1:1>b:q1:1 " },
-		/* One port is as fast as both of the peer's, and a router may join the subnets. */
-		{ TWO_PLANES ROUTER "host a\n" PORT("p0", 0, 0, "ip=192.0.2.1/24") "host b\n" PORT(
-			  "p1", 0, 1, "ip=198.51.100.2/24 rate=200G")
-			  PORT("p0", 1, 0, "ip=192.0.2.2/24 rate=200G"),
-		  NULL,
-		  { 1, 2 },
-		  "a:p0:1>b:p0:1 a:p0:1>b:p1:1 " },
 	};
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++)

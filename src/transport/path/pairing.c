@@ -25,7 +25,6 @@ struct member {
 	const struct rw_port_status *status;
 	int plane;
 	unsigned pairs;
-	const struct member *partners[RW_MAX_MEMBERS];
 };
 
 struct matching {
@@ -55,14 +54,12 @@ static int affinity(const struct member *a, const struct member *b)
 static void join(struct matching *matching, enum side side, unsigned index, unsigned partner)
 {
 	struct rw_pairing *pairing = matching->pairing;
-	struct member *a = &matching->members[side][index];
-	struct member *b = &matching->members[!side][partner];
 
 	pairing->pairs[pairing->count].local = (uint8_t)(side == LOCAL ? index : partner);
 	pairing->pairs[pairing->count].remote = (uint8_t)(side == LOCAL ? partner : index);
 	pairing->count++;
-	a->partners[a->pairs++] = b;
-	b->partners[b->pairs++] = a;
+	matching->members[side][index].pairs++;
+	matching->members[!side][partner].pairs++;
 }
 
 /* In order, among the members that have no pair. */
@@ -96,25 +93,8 @@ static unsigned best_partner(const struct matching *matching, enum side side,
 	return best;
 }
 
-/* A pair that may not connect, or only slowly, is worth a try only for a port with speed to spare.
- */
-static bool is_worth_a_try(const struct member *member, const struct member *partner)
-{
-	uint64_t taken = 0;
-
-	for (unsigned i = 0; i < partner->pairs; i++)
-		taken += partner->partners[i]->status->speed / partner->partners[i]->pairs;
-	return affinity(member, partner) >= 0 && taken < partner->status->speed;
-}
-
-static bool are_alike(const struct member *member, const struct member *partner)
-{
-	return affinity(member, partner) > 0;
-}
-
-/* Gives each member that has no pair its best partner, if that will do. NULL: any will. */
-static void join_the_rest(struct matching *matching, bool (*will_do)(const struct member *member,
-								     const struct member *partner))
+/* Gives each member that has no pair its best partner, if that is good enough. */
+static void join_the_rest(struct matching *matching, int least_affinity)
 {
 	for (enum side side = LOCAL; side <= REMOTE; side++) {
 		for (unsigned i = 0; i < matching->counts[side]; i++) {
@@ -122,7 +102,7 @@ static void join_the_rest(struct matching *matching, bool (*will_do)(const struc
 			unsigned best = best_partner(matching, side, member);
 			const struct member *partner = &matching->members[!side][best];
 
-			if (!member->pairs && (!will_do || will_do(member, partner)))
+			if (!member->pairs && affinity(member, partner) >= least_affinity)
 				join(matching, side, i, best);
 		}
 	}
@@ -152,7 +132,8 @@ void rw_pair_members(const struct rw_conn *conn, struct rw_pairing *pairing)
 	for (int least = MOST_AFFINITY; least > 0; least--)
 		join_one_to_one(&matching, least);
 	none_alike = !pairing->count;
-	join_the_rest(&matching, are_alike);
+	join_the_rest(&matching, ANY_SUBNET);
 	join_one_to_one(&matching, OTHER_PLANE);
-	join_the_rest(&matching, none_alike ? NULL : is_worth_a_try);
+	/* Subnets are a guess, and may be routed. Plane numbers are meant to keep traffic apart. */
+	join_the_rest(&matching, none_alike ? OTHER_PLANE : 0);
 }
