@@ -18,7 +18,7 @@ enum case_flag {
 	HEAVY = 1 << 7,                  /* runs through one version, and not with --quick */
 	GROUPS = 1 << 8,                 /* posts receives of several buffers */
 	EVERY_BED = 1 << 9 | MOVES_DATA, /* usually leaves none of them out */
-	FORKS = 1 << 10,                 /* a child starts threads, which ThreadSanitizer forbids */
+	FORKS = 1 << 10, /* a child allocates, and may find a sanitizer's own locks held */
 };
 
 struct contract_case {

@@ -79,7 +79,7 @@ static bool is_wanted(const struct contract_case *test)
 
 	return !fnmatch(options.cases, test->name, 0) &&
 	       !(common->real && (test->hosts || (test->flags & NEEDS_SIM))) &&
-	       !(test_thread_sanitized() && (test->flags & FORKS)) &&
+	       !(test_sanitized() && (test->flags & FORKS)) &&
 	       !(common->quick && (test->flags & HEAVY)) &&
 	       !(common->is_nccl && !!test->beyond_nccl != options.beyond);
 }
