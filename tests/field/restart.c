@@ -59,6 +59,7 @@ static void restart_a_port_that_is_out_is_gone_round_and_used_when_it_returns(vo
 		{ 0, "down", "up", "" },
 		{ 1, "down", "up", "" },
 		{ 0, "down", "up", "events=no" },
+		{ 1, "down", "up", "events=no" },
 		{ 0, "unaddress", "address", "gid_shift=2" },
 	};
 

@@ -201,6 +201,9 @@ int rw_ports_watch(struct rw_why *why)
 		};
 
 	watching = true;
+	for (unsigned i = 0; i < rw_port_count(); i++)
+		if (!ports[i].status.up)
+			rw_local_port_refresh(i);
 	for (unsigned i = 0; i < rw_nic_count(); i++) {
 		int err;
 
