@@ -92,4 +92,7 @@ struct rw_work {
  */
 RW_LOOP_LOCKED void rw_work_submit(struct rw_work *work);
 
+/* Whether work that should be prompt has been running in that lane for long, and none has ended. */
+RW_LOOP_LOCKED bool rw_lane_is_stuck(uint8_t lane);
+
 #endif

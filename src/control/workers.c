@@ -10,6 +10,7 @@
 #define MAX_WORKERS 64
 #define IDLE_TIME RW_SEC
 #define QUICK_TIME (100 * RW_MSEC)
+#define STUCK_TIME (500 * RW_MSEC)
 
 static const struct {
 	unsigned in_lane;
@@ -34,6 +35,7 @@ struct lane {
 	struct rw_list node; /* among those that take turns, while it has work and room for it */
 	unsigned unfinished; /* waiting or running */
 	unsigned running;
+	uint64_t moved_at; /* when its work began to run, or last ended */
 };
 
 /* Of one kind. */
@@ -112,7 +114,8 @@ static RW_LOOP_LOCKED void run(struct rw_work *work)
 
 	rw_list_remove(&work->node);
 	queue->running++;
-	lane->running++;
+	if (!lane->running++)
+		lane->moved_at = began;
 	line_up(kind, lane, false);
 	if (next_work())
 		pthread_cond_signal(&pool.wanted);
@@ -122,7 +125,8 @@ static RW_LOOP_LOCKED void run(struct rw_work *work)
 	queue->running--;
 	lane->running--;
 	queue->demand -= lane->unfinished-- <= most_running[kind].in_lane;
-	line_up(kind, lane, rw_now() - began < QUICK_TIME);
+	lane->moved_at = rw_now();
+	line_up(kind, lane, lane->moved_at - began < QUICK_TIME);
 	rw_list_append(&pool.finished, &work->node);
 	rw_signal_raise(&pool.news);
 }
@@ -222,6 +226,21 @@ void rw_work_submit(struct rw_work *work)
 	pool.last_submit = rw_now();
 	if (pool.live > 1 && !pool.idle.when)
 		rw_timer_set(&pool.idle, pool.last_submit + IDLE_TIME);
+}
+
+bool rw_lane_is_stuck(uint8_t index)
+{
+	static const enum rw_work_kind kinds[] = { RW_WORK_PROMPT, RW_WORK_NEW, RW_WORK_CLEANUP };
+	uint64_t moved_at = 0;
+	bool running = false;
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(kinds); i++) {
+		const struct lane *lane = &pool.queues[kinds[i]].lanes[index];
+
+		running |= lane->running != 0;
+		moved_at = RW_MAX(moved_at, lane->moved_at);
+	}
+	return running && rw_now() > moved_at + STUCK_TIME;
 }
 
 int rw_workers_start(void)

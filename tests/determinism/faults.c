@@ -73,10 +73,17 @@ static void trouble_host(int host, uint64_t from)
 			trouble(job.flows[i], from);
 }
 
+static void trouble_control(void)
+{
+	job.control_troubled = true;
+	oracle_lose_control();
+}
+
 /* Something was refused that NCCL's own transport may have needed too. */
 static void refuse(struct process *process)
 {
 	oracle_spoil_set_up(process->index);
+	trouble_control();
 	for (int i = 0; i < job.flow_count; i++) {
 		struct flow *flow = job.flows[i];
 
@@ -86,12 +93,6 @@ static void refuse(struct process *process)
 		if (flow->ends[SENDER].state < RUNNING || flow->ends[RECEIVER].state < RUNNING)
 			trouble(flow, world.now);
 	}
-}
-
-static void trouble_control(void)
-{
-	job.control_troubled = true;
-	oracle_lose_control();
 }
 
 static void begin_outage(struct fault *fault)
@@ -435,6 +436,8 @@ static bool port_dies(struct fault *fault)
 {
 	fabric_fault("%s %s", chance(60) ? "down" : "drop", fault->port);
 	cut_interface(fault, fault->nic);
+	if (!network.has_management)
+		oracle_spoil_set_up(fault->host);
 	lose_port(fault);
 	return true;
 }

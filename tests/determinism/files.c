@@ -42,7 +42,7 @@ static int real_end;
 
 bool descriptor_refused(void)
 {
-	if (!task_process()->descriptors_refused)
+	if (!task_process()->descriptors_refused || task_process()->freed_at == world.now)
 		return false;
 	process_refuse("a descriptor", EMFILE);
 	return true;
@@ -103,6 +103,7 @@ static void close_at(struct table *table, int index)
 	table->files[index] = NULL;
 	table->taken = RW_MIN(table->taken, index);
 	file->process->descriptors--;
+	file->process->freed_at = world.now;
 	if (file->watch)
 		file->watch->fd = -1; /* the next wait fails the run */
 	file_changed(file);

@@ -18,6 +18,7 @@ struct process {
 	unsigned allocations_until_failure; /* 0: none fails */
 	bool allocations_refused;
 	bool descriptors_refused; /* by socket, accept4 and F_DUPFD */
+	uint64_t freed_at;        /* a descriptor can be had again at that moment, and no later */
 	bool killed;
 	bool finalized;
 

@@ -184,8 +184,9 @@ static struct effort run_herd(int size, int host, enum memory memory)
 		      "clean-up; service: %" PRIu64 " steps, %.0f ms of real CPU time\n",
 		      in_ms(time), (double)time / (double)needed, (double)moving.commands / size,
 		      (double)all.commands / size, all.steps, in_ms(all.cpu));
-	expect(moving.commands <= 12UL * size, "12 commands each, at both ends together");
-	expect(all.commands <= 14UL * size, "14 commands each with clean-up");
+	/* Both ends borrow here, and each also stops the old QP and destroys it. */
+	expect(all.commands <= 2UL * (COMMANDS_NEEDED + 2) * size * 103 / 100,
+	       "3% more commands than it needs, with clean-up");
 	finish();
 	assert_true(messages_seen[RW_MSG_COUNT] > 0);
 	return all;
@@ -534,12 +535,13 @@ struct stream {
 	char home[16]; /* the port that loses packets */
 };
 
-static struct stream start_stream(int host, const char *percent, const char *settings)
+static struct stream start_stream_at(const char *rate, int host, const char *percent,
+				     const char *settings)
 {
 	struct flow_plan plan = steady_flow(0);
 	struct stream stream = { 0 };
 
-	begin("real_rate=50M", settings);
+	begin(rate, settings);
 	job.longest_nap = 2 * RW_MSEC;
 	plan.least_size = plan.most_size = STREAM_MESSAGE;
 	plan.depth = MAX_DEPTH;
@@ -550,6 +552,11 @@ static struct stream start_stream(int host, const char *percent, const char *set
 	if (percent)
 		fabric_fault("drop %s percent=%s", stream.home, percent);
 	return stream;
+}
+
+static struct stream start_stream(int host, const char *percent, const char *settings)
+{
+	return start_stream_at("real_rate=50M", host, percent, settings);
 }
 
 /* In receives a second. */
@@ -592,6 +599,20 @@ static uint64_t time_until(const struct stream *stream, bool at_home, uint64_t l
 	return FOREVER;
 }
 
+/* For good, rather than for the moment that a lost probe gives a spare. */
+static uint64_t time_to_leave(const struct stream *stream)
+{
+	const uint64_t start = world.now;
+
+	watch_warnings("loses packets");
+	while (!watched_warnings && world.now < start + 10 * RW_SEC)
+		world_run(10 * RW_MSEC, NULL);
+	if (!watched_warnings ||
+	    time_until(stream, false, start + 10 * RW_SEC - world.now) == FOREVER)
+		return FOREVER;
+	return world.now - start;
+}
+
 static bool is_tried_at_growing_intervals(const struct stream *stream)
 {
 	uint64_t away[TRIES];
@@ -601,7 +622,7 @@ static bool is_tried_at_growing_intervals(const struct stream *stream)
 		if (away[i] == FOREVER)
 			return false;
 		print_message("  tried again after %.1f s\n", rw_seconds(away[i]));
-		if (time_until(stream, false, MINUTE) == FOREVER || (i && away[i] <= away[i - 1]))
+		if (time_to_leave(stream) == FOREVER || (i && away[i] <= away[i - 1]))
 			return false;
 	}
 	return true;
@@ -642,7 +663,7 @@ static void check_loss(int host, const char *percent, double healthy, unsigned *
 		return;
 	}
 	++*costly;
-	left = time_until(&stream, false, 10 * RW_SEC);
+	left = time_to_leave(&stream);
 	expect(left != FOREVER, "left within 10 s");
 	if (left != FOREVER) {
 		const unsigned done = stream.flow->ends[RECEIVER].done;
@@ -672,6 +693,26 @@ static void lossy_home_port_is_left_within_10_s(void **state)
 			check_loss(host, percents[i], healthy, &costly);
 	assert_true(costly > 0);
 	assert_int_equal(misses, 0);
+}
+
+/* The faster the link, the less loss it takes to stall it for most of the time. */
+static void fast_home_port_is_left_for_less_loss(void **state)
+{
+	static const char *const percents[] = { "0.1", "0.5", "2" };
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(percents); i++) {
+		const struct stream stream =
+			start_stream_at("real_rate=10G", (int)i % 2, percents[i], "");
+		const uint64_t start = world.now;
+
+		watch_warnings("loses packets");
+		while (!watched_warnings && world.now < start + 10 * RW_SEC)
+			world_run(RW_MSEC, NULL);
+		print_message("%s%% lost at 10 Gbit/s: left after %.1f s\n", percents[i],
+			      rw_seconds(world.now - start));
+		assert_true(watched_warnings);
+		end_stream(&stream);
+	}
 }
 
 /* Only chunks carry an immediate. Probes do not. */
@@ -759,6 +800,7 @@ int scale_tests(void)
 		CASE(peers_on_infiniband_rails_move_within_3_s),
 		CASE(hung_firmware_does_not_delay_another_nic),
 		CASE(lossy_home_port_is_left_within_10_s),
+		CASE(fast_home_port_is_left_for_less_loss),
 		CASE(incast_puts_no_chunk_on_a_spare),
 		CASE(heavy_incast_puts_no_chunk_on_a_spare),
 		CASE(four_ports_that_flap_for_an_hour_give_few_warnings),

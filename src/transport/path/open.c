@@ -270,8 +270,12 @@ void rw_open_take_request(struct rw_path *path, const struct rw_message *open)
 	}
 }
 
-enum rw_path_event rw_open_check_address(struct rw_path *path)
+enum rw_path_event rw_open_check_port(struct rw_path *path)
 {
+	if (rw_path_borrows(path) && rw_lane_is_stuck(rw_nic_lane(path->spec.port))) {
+		rw_why_write(&path->why, "%s does not answer commands", path->spec.port->name);
+		return RW_EV_FAILED;
+	}
 	if (path->ends.status.up && path->spec.gid < path->ends.status.gid_count)
 		return RW_EV_NONE;
 	rw_why_write(&path->why, "%s is down, or has lost its address", path->spec.port->name);

@@ -12,7 +12,7 @@ RW_LOOP_LOCKED void rw_open_aim(struct rw_path *path);
 RW_LOOP_LOCKED void rw_open_take_request(struct rw_path *path, const struct rw_message *open);
 
 /* On entering a state. */
-RW_LOOP_LOCKED enum rw_path_event rw_open_check_address(struct rw_path *path);
+RW_LOOP_LOCKED enum rw_path_event rw_open_check_port(struct rw_path *path);
 RW_LOOP_LOCKED enum rw_path_event rw_open_announce(struct rw_path *path);
 RW_LOOP_LOCKED enum rw_path_event rw_open_answer(struct rw_path *path);
 RW_LOOP_LOCKED enum rw_path_event rw_open_probe(struct rw_path *path);

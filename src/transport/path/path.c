@@ -93,7 +93,7 @@ static const struct activity {
 	enum rw_path_event (*poll)(struct rw_path *path);
 } activities[] = {
 	{ S, RW_PATH_CREATING, .job = rw_open_create_qp },
-	{ R, RW_PATH_CREATING, .enter = rw_open_check_address, .job = rw_open_create_qp },
+	{ R, RW_PATH_CREATING, .enter = rw_open_check_port, .job = rw_open_create_qp },
 	{ S, RW_PATH_ANNOUNCED, .enter = rw_open_announce },
 	{ S | R, RW_PATH_CONNECTING, .job = rw_open_connect_qp },
 	{ R, RW_PATH_READY, .enter = rw_open_answer },

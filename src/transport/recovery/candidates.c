@@ -55,7 +55,8 @@ static RW_LOOP_LOCKED int local_cost(const struct rw_conn *conn, unsigned port, 
 	if (is_local_member(conn, port))
 		return 0;
 	if (!borrow || rw_settings.borrow == RW_BORROW_NONE ||
-	    conn->notes->plan.denied_local >> port & 1)
+	    conn->notes->plan.denied_local >> port & 1 ||
+	    rw_lane_is_stuck(rw_nic_lane(rw_port_at(port))))
 		return -1;
 	return cost(rw_port_distance(home, rw_port_at(port)), port, home->index, rw_port_count());
 }

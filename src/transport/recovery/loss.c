@@ -21,18 +21,19 @@ static RW_LOOP_LOCKED void shun(struct rw_port_pair *pair)
 
 /* The debt grows while more time is lost than not. A stall that was not shown to be loss is
  * neither. */
-static RW_LOOP_LOCKED void account(struct rw_port_pair *pair, uint64_t from, uint64_t to, bool lost)
+static RW_LOOP_LOCKED void account(const struct rw_stall *stall, bool lost)
 {
-	struct rw_pair_loss *loss = &pair->loss;
+	struct rw_pair_loss *loss = &stall->pair->loss;
+	uint64_t clean_from = RW_MAX(stall->opened_at, loss->counted_until);
+	uint64_t from = RW_MAX(stall->from, clean_from), to = stall->to;
 
 	if (to <= loss->counted_until)
 		return;
-	from = RW_MAX(from, loss->counted_until);
-	loss->debt -= RW_MIN(loss->debt, from - loss->counted_until);
+	loss->debt -= RW_MIN(loss->debt, from - clean_from);
 	loss->debt += lost ? to - from : 0;
 	loss->counted_until = to;
 	if (loss->debt >= RW_LOSS_DEBT)
-		shun(pair);
+		shun(stall->pair);
 }
 
 static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
@@ -49,7 +50,7 @@ static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
 	rw_pool_unlock(conn->pool);
 	if (lost) /* waiting longer would only cost more */
 		notes->raised_timeout = RW_MIN(notes->raised_timeout, notes->loss.timeout);
-	account(notes->loss.pair, notes->loss.from, notes->loss.to, lost);
+	account(&notes->loss, lost);
 }
 
 /* A path that was busy all along may complete a chunk just now by chance, so it is no witness. */
@@ -73,6 +74,7 @@ void rw_loss_watch(struct rw_path *stalled)
 
 	notes->loss.pair = stalled->notes->pair;
 	notes->loss.from = since - RW_TICK / 2; /* it began between two visits */
+	notes->loss.opened_at = stalled->ends.opened_at;
 	notes->loss.to = rw_now();
 	notes->loss.timeout = stalled->notes->health.timeout_when_suspected;
 	notes->loss.timer.expired = judge;

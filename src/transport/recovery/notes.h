@@ -68,8 +68,9 @@ struct rw_conn_notes {
 				    setting */
 
 	/* loss.c: the stall that is being judged */
-	struct {
+	struct rw_stall {
 		struct rw_port_pair *pair;
+		uint64_t opened_at; /* its path */
 		uint64_t from;
 		uint64_t to;
 		uint64_t timeout;

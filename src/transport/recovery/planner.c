@@ -250,6 +250,25 @@ static RW_LOOP_LOCKED uint64_t lead_of(const struct plan *plan, const struct rw_
 	return rank_of(prober) == RW_RANK_HOME ? UINT64_MAX : last_step(prober) + RW_SCOUT_TIME;
 }
 
+/*
+ * A pair that still delivers for others is congested, and one that stalls again and again may only
+ * be losing packets. Either way its probe will be slow, and no reason to borrow.
+ */
+static RW_LOOP_LOCKED uint64_t lead_after_stall(const struct plan *plan,
+						const struct rw_port_pair *pair)
+{
+	const struct rw_path *prober = pair->prober;
+	uint64_t timeout = rw_stall_timeout(plan->conn);
+
+	if (pair->sign != RW_SIGN_STALL || rank_of(prober) != RW_RANK_HOME)
+		return 0;
+	if (pair->worked_at + timeout / 2 > pair->failed_at)
+		return prober->ends.opened_at + prober->spec.probe_time;
+	return pair->flaps > 1 && rw_path_in(prober, RW_PATH_PROBING)
+		       ? prober->entered_at + RW_REPEAT_STAGGER
+		       : 0;
+}
+
 /* The same for the pair's present attempts. */
 static RW_LOOP_LOCKED uint64_t stagger(const struct plan *plan, const struct rw_port_pair *pair)
 {
@@ -257,7 +276,7 @@ static RW_LOOP_LOCKED uint64_t stagger(const struct plan *plan, const struct rw_
 
 	if (pair->state != RW_PAIR_UP)
 		return pair->prober && pair->failures <= (plan->established || pair->ever_up)
-			       ? lead_of(plan, pair->prober)
+			       ? RW_MAX(lead_of(plan, pair->prober), lead_after_stall(plan, pair))
 			       : 0;
 	rw_for_each_path(path, plan->conn)
 		if (path->notes->pair == pair && rw_path_in(path, RW_PATHS_OPENING))

@@ -26,6 +26,7 @@
 /* What is left of that lead once the probe is out. At set-up no traffic waits, so it is longer. */
 #define RW_PROBE_STAGGER (3 * RW_MSEC)
 #define RW_FIRST_PROBE_STAGGER (250 * RW_MSEC)
+#define RW_REPEAT_STAGGER (50 * RW_MSEC) /* for a home pair that has stalled before */
 
 /* How long a probe may take. It grows with each failure, in case the way is only slow. */
 #define RW_FIRST_PROBE_TIME RW_SEC
