@@ -227,6 +227,7 @@ const struct contract_case lifecycle_cases[] = {
 		      .oldest_abi = 11, .newest_abi = 11),
 	CONTRACT_CASE(a_younger_communicator_with_a_proxy_keeps_no_context_alive,
 		      OWN_INIT | MAY_WARN, .oldest_abi = 11,
+		      .env = "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0",
 		      .beyond_nccl = "never closes a listener that was dropped"),
 	CONTRACT_CASE(finalize_may_follow_a_failed_init, OWN_INIT | MAY_WARN, .ends = 1,
 		      .env = "NCCL_IB_HCA==absent"),
