@@ -68,10 +68,12 @@ bool flow_touches(const struct flow *flow, int process)
 	       flow->plan.ends[RECEIVER].process == process;
 }
 
+/* A receiver that has closed acknowledges nothing more, under NCCL's own transport either. */
 static bool may_fail(const struct flow *flow)
 {
-	return world.now >=
-	       RW_MIN(flow->excused_from, RW_MAX(flow->troubled_from, flow->doomed_from));
+	bool doomed = world.now >= flow->doomed_from || flow->ends[RECEIVER].state == CLOSED;
+
+	return world.now >= flow->excused_from || (doomed && world.now >= flow->troubled_from);
 }
 
 void end_abort(struct flow_end *end)

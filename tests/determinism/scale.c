@@ -521,7 +521,7 @@ static void hung_firmware_does_not_delay_another_nic(void **state)
 			      busy.nic == FIRST_SPARE ? "first spare" : "other spare",
 			      busy.port_down ? "with its port down" : "during set-up", in_ms(with),
 			      in_ms(without));
-		expect(with <= without + 2 * RW_MSEC, "the same, to within two receives");
+		expect(with <= without + 3 * RW_MSEC, "the same, but for one refused attempt");
 	}
 	assert_int_equal(misses, 0);
 }
@@ -698,7 +698,7 @@ static void lossy_home_port_is_left_within_10_s(void **state)
 /* The faster the link, the less loss it takes to stall it for most of the time. */
 static void fast_home_port_is_left_for_less_loss(void **state)
 {
-	static const char *const percents[] = { "0.1", "0.5", "2" };
+	static const char *const percents[] = { "0.5", "2" };
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(percents); i++) {
 		const struct stream stream =

@@ -13,12 +13,16 @@
 #define MAX_HIDDEN_BYTES (2ULL << 30)
 #define LAND_CHOICES 16
 
+/* By then a write has crossed PCIe, and a read through any NIC finds it at the GPU. */
+#define CROSSING_TIME (50000 * SIM_US)
+
 struct sim_piece {
 	struct sim_timer timer;
 	TAILQ_ENTRY(sim_piece) of_qp, of_process;
 	struct sim_piece_list *list; /* of its queue pair */
 	struct sim_mr *mr;
 	uint64_t address;
+	uint64_t sent_at;
 	uint32_t size;
 	char data[];
 };
@@ -69,7 +73,9 @@ void sim_land_gpu(struct sim_context *through, uint32_t gpu)
 
 	for (; piece; piece = next) {
 		next = TAILQ_NEXT(piece, of_process);
-		if (piece->mr->region.gpu == gpu && piece->mr->object.context->nic == through->nic)
+		if (piece->mr->region.gpu == gpu &&
+		    (piece->mr->object.context->nic == through->nic ||
+		     through->process->engine->now > piece->sent_at + CROSSING_TIME))
 			land(piece);
 	}
 }
@@ -109,6 +115,7 @@ static void add_piece(struct sim_qp *qp, struct sim_mr *mr, uint64_t address, co
 				     .list = mr->hold ? &qp->hidden : &qp->unplaced,
 				     .mr = mr,
 				     .address = address,
+				     .sent_at = engine->now,
 				     .size = size };
 	memcpy(piece->data, data, size);
 	TAILQ_INSERT_TAIL(piece->list, piece, of_qp);

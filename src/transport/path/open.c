@@ -177,7 +177,7 @@ static uint32_t probe_bytes(const struct rw_path *path)
 enum rw_path_event rw_open_probe(struct rw_path *path)
 {
 
-	path->ends.probed = true;
+	path->ends.probed_at = path->entered_at;
 	rw_pool_lock(path->conn->pool);
 	rw_window_probe(path, probe_bytes(path));
 	rw_pool_unlock(path->conn->pool);

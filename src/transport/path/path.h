@@ -195,7 +195,7 @@ struct rw_path_ends {
 	struct rw_keys ring_keys;
 	struct rw_span probe; /* from our scratch to the receiver's, or to the sender's ring */
 	uint32_t scratch_rkey;
-	bool probed;
+	uint64_t probed_at; /* 0: it has not been */
 };
 
 /* fence.c */

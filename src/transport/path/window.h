@@ -33,6 +33,14 @@ static inline RW_POOL_LOCKED bool rw_window_is_empty(const struct rw_path *path)
 	return path->window.posted == path->window.completed;
 }
 
+/* At the sender. */
+static inline RW_POOL_LOCKED bool rw_window_is_acknowledged(const struct rw_path *path)
+{
+	return path->window.proof == RW_PROOF_CREDIT
+		       ? path->window.posted == path->window.acknowledged
+		       : rw_window_is_empty(path);
+}
+
 /* The path of a chunk or a receive that has succeeded, if it is this connection's. Else NULL. */
 static RW_INLINE RW_POOL_LOCKED struct rw_path *
 rw_window_usual_path(const struct rw_conn *conn, const struct rw_completion *completion,

@@ -10,7 +10,7 @@ static RW_LOOP_LOCKED bool needs_link(const struct rw_conn *conn)
 	rw_for_each_path(path, conn)
 		if (rw_path_in(path, RW_PATHS_FENCED | RW_PATH_FAILED) ||
 		    (rw_path_in(path, RW_PATH_SUSPECT) &&
-		     (path->notes->health.stalled_since || path->fence.asked)))
+		     (path->notes->health.stalled_since || rw_active_path(conn))))
 			return true;
 	return rw_conn_in(conn, RW_CONNS_NEW);
 }

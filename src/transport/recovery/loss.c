@@ -30,7 +30,7 @@ static RW_LOOP_LOCKED void account(const struct rw_stall *stall, bool lost)
 	if (to <= loss->counted_until)
 		return;
 	loss->debt -= RW_MIN(loss->debt, from - clean_from);
-	loss->debt += lost ? to - from : 0;
+	loss->debt += lost ? RW_MIN(to - from, RW_LOSS_PER_STALL) : 0;
 	loss->counted_until = to;
 	if (loss->debt >= RW_LOSS_DEBT)
 		shun(stall->pair);
@@ -39,6 +39,7 @@ static RW_LOOP_LOCKED void account(const struct rw_stall *stall, bool lost)
 static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
 {
 	struct rw_conn_notes *notes = rw_container_of(timer, struct rw_conn_notes, loss.timer);
+	const struct rw_port_pair *pair = notes->loss.pair;
 	struct rw_conn *conn = notes->conn;
 	bool lost = false;
 
@@ -50,7 +51,8 @@ static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
 	rw_pool_unlock(conn->pool);
 	if (lost) /* waiting longer would only cost more */
 		notes->raised_timeout = RW_MIN(notes->raised_timeout, notes->loss.timeout);
-	account(&notes->loss, lost);
+	account(&notes->loss,
+		lost || pair->state == RW_PAIR_PROBING); /* its probe may be lost too */
 }
 
 /* A path that was busy all along may complete a chunk just now by chance, so it is no witness. */

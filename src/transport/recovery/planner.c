@@ -118,7 +118,7 @@ static RW_LOOP_LOCKED bool pair_is_full(const struct rw_path *path, unsigned sta
 /* One that was opened to probe may be on addresses that nothing else has tried. */
 static RW_LOOP_LOCKED bool needs_probe(const struct rw_path *path)
 {
-	return !path->ends.probed &&
+	return !path->ends.probed_at &&
 	       (path->spec.connecting != RW_WORK_PROMPT || path->notes->pair->state != RW_PAIR_UP);
 }
 
@@ -251,22 +251,22 @@ static RW_LOOP_LOCKED uint64_t lead_of(const struct plan *plan, const struct rw_
 }
 
 /*
- * A pair that still delivers for others is congested, and one that stalls again and again may only
- * be losing packets. Either way its probe will be slow, and no reason to borrow.
+ * A probe queues behind every chunk that is stalled, and a pair that still delivers for others is
+ * only congested. One that stalls again and again may be slow to answer for the length of its
+ * probes.
  */
-static RW_LOOP_LOCKED uint64_t lead_after_stall(const struct plan *plan,
-						const struct rw_port_pair *pair)
+static RW_LOOP_LOCKED uint64_t lead_after_stall(const struct rw_port_pair *pair)
 {
 	const struct rw_path *prober = pair->prober;
-	uint64_t timeout = rw_stall_timeout(plan->conn);
+	uint64_t lead = pair->stalled_chunks * RW_STAGGER_PER_CHUNK;
 
 	if (pair->sign != RW_SIGN_STALL || rank_of(prober) != RW_RANK_HOME)
 		return 0;
-	if (pair->worked_at + timeout / 2 > pair->failed_at)
+	if (pair->worked_at + RW_TICK / 2 > pair->failed_at)
 		return prober->ends.opened_at + prober->spec.probe_time;
-	return pair->flaps > 1 && rw_path_in(prober, RW_PATH_PROBING)
-		       ? prober->entered_at + RW_REPEAT_STAGGER
-		       : 0;
+	if (pair->flaps > 1)
+		lead = RW_MAX(lead, 2 * pair->probe_took);
+	return rw_path_in(prober, RW_PATH_PROBING) ? prober->entered_at + lead : 0;
 }
 
 /* The same for the pair's present attempts. */
@@ -276,7 +276,7 @@ static RW_LOOP_LOCKED uint64_t stagger(const struct plan *plan, const struct rw_
 
 	if (pair->state != RW_PAIR_UP)
 		return pair->prober && pair->failures <= (plan->established || pair->ever_up)
-			       ? RW_MAX(lead_of(plan, pair->prober), lead_after_stall(plan, pair))
+			       ? RW_MAX(lead_of(plan, pair->prober), lead_after_stall(pair))
 			       : 0;
 	rw_for_each_path(path, plan->conn)
 		if (path->notes->pair == pair && rw_path_in(path, RW_PATHS_OPENING))

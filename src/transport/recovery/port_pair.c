@@ -169,9 +169,11 @@ void rw_port_pair_proved(const struct rw_path *path)
 
 	if (pair->state == RW_PAIR_UP)
 		return;
+	if (path == pair->prober)
+		pair->probe_took = rw_now() - path->ends.probed_at;
 	pair->ever_up = true;
 	pair->up_at = pair->worked_at = rw_now();
-	pair->addresses = 0;
+	pair->addresses = pair->stalled_chunks = 0;
 	take_addresses(pair, path);
 	pair->proven_local_gid = pair->local_gid;
 	pair->proven_remote_gid = pair->remote_gid;
@@ -257,6 +259,7 @@ void rw_port_pair_path_dropped(const struct rw_path *path, const struct rw_why *
 /* A long probe pins memory, so it waits until a short one has misled. */
 void rw_port_pair_lost_chunk(struct rw_port_pair *pair, uint32_t length)
 {
+	pair->stalled_chunks += length && pair->state != RW_PAIR_UP;
 	if (pair->flaps > 1)
 		pair->probe_bytes = RW_MAX(pair->probe_bytes, length);
 }

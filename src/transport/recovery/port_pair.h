@@ -45,15 +45,17 @@ struct rw_port_pair {
 	enum rw_port_pair_state state;
 	struct rw_path *prober; /* while PROBING */
 	bool ever_up;
-	bool carried;       /* data, ever */
-	uint64_t up_at;     /* when it last became so */
-	uint64_t worked_at; /* that, or when it was last seen to deliver */
-	uint64_t tried_at;  /* when its last prober was made */
+	bool carried;        /* data, ever */
+	uint64_t up_at;      /* when it last became so */
+	uint64_t worked_at;  /* that, or when it was last seen to deliver */
+	uint64_t tried_at;   /* when its last prober was made */
+	uint64_t probe_took; /* the last that was answered */
 	uint64_t failed_at;
-	unsigned failures;    /* since data was last delivered */
-	unsigned flaps;       /* times that it has gone down, each soon after the last */
-	uint32_t probe_bytes; /* of the longest chunk that it lost in those */
-	uint64_t hold_until;  /* traffic that has another path does not return before this */
+	unsigned failures;       /* since data was last delivered */
+	unsigned flaps;          /* times that it has gone down, each soon after the last */
+	uint32_t probe_bytes;    /* of the longest chunk that it lost in those */
+	unsigned stalled_chunks; /* the oldest of each path, since it was last up */
+	uint64_t hold_until;     /* traffic that has another path does not return before this */
 
 	unsigned addresses; /* combinations of GIDs that have failed, from the proven one on */
 	struct rw_gid proven_local_gid;

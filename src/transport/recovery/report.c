@@ -126,11 +126,14 @@ void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn)
 void rw_report_loss(struct rw_port_pair *pair, const struct rw_conn *conn)
 {
 	const struct rw_path *active = rw_active_path(conn);
+	enum nccl_log_level level;
 
 	if (pair->logged.shunned_until == pair->loss.shunned_until)
 		return;
 	pair->logged.shunned_until = pair->loss.shunned_until;
-	rw_log(rw_summary_admits(pair) ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__, __LINE__,
+	level = begin_outage(pair);
+	pair->logged.outage = pair->logged.detour = pair->outage_since;
+	rw_log(level, __FILE__, __LINE__,
 	       PAIR
 	       " loses packets: traffic stood still for over half of the time. It uses %s -> %s "
 	       "for the next %.0f s. Check the cables, and on RoCE also PFC and NCCL_IB_TC.",

@@ -26,7 +26,9 @@
 /* What is left of that lead once the probe is out. At set-up no traffic waits, so it is longer. */
 #define RW_PROBE_STAGGER (3 * RW_MSEC)
 #define RW_FIRST_PROBE_STAGGER (250 * RW_MSEC)
-#define RW_REPEAT_STAGGER (50 * RW_MSEC) /* for a home pair that has stalled before */
+
+/* For a home pair that has stalled: for each path that waits there. */
+#define RW_STAGGER_PER_CHUNK (4 * RW_MSEC)
 
 /* How long a probe may take. It grows with each failure, in case the way is only slow. */
 #define RW_FIRST_PROBE_TIME RW_SEC
@@ -40,7 +42,8 @@
 #define RW_RAIL_MEMORY (60 * RW_SEC)
 
 /* A pair is left once it has lost this much more time than it has not; at first for this long. */
-#define RW_LOSS_DEBT RW_SEC
+#define RW_LOSS_DEBT (600 * RW_MSEC)
+#define RW_LOSS_PER_STALL (280 * RW_MSEC) /* at most, so that one outage is not enough */
 #define RW_FIRST_SHUN (10 * RW_SEC)
 
 /* Between probes of a port pair that is down. */

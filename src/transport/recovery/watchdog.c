@@ -100,7 +100,7 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool deserves_probe(const struct visit *vis
 static RW_POOL_LOCKED bool is_awaited(const struct rw_path *path)
 {
 	if (rw_conn_sends(path->conn))
-		return !rw_window_is_empty(path) || path->window.probing;
+		return !rw_window_is_acknowledged(path) || path->window.probing;
 	return rw_before(path->window.completed, path->window.signalled);
 }
 
@@ -149,6 +149,15 @@ static RW_LOOP_LOCKED void credit_port_pairs(const struct rw_conn *conn, uint32_
 			rw_port_pair_delivered(path->notes->pair);
 }
 
+/* A sender waits for each credit from a borrowed port, so that is seen through. */
+static RW_POOL_LOCKED bool owes_credit(const struct rw_conn *conn)
+{
+	rw_for_each_path(path, conn)
+		if (rw_path_borrows(path) && path->window.crediting)
+			return true;
+	return false;
+}
+
 /* A flush needs nothing from the peer, so it goes on after the peer has left. */
 static RW_LOOP_LOCKED void inspect(struct visit *visit)
 {
@@ -163,7 +172,8 @@ static RW_LOOP_LOCKED void inspect(struct visit *visit)
 		conn->ops->tick(conn);
 	load = conn->ops->workload(conn);
 	signs->has_work = load.open;
-	signs->in_use = running ? conn->use.touched || load.open || rw_conn_in(conn, RW_CONNS_NEW)
+	signs->in_use = running ? conn->use.touched || load.open ||
+					  rw_conn_in(conn, RW_CONNS_NEW) || owes_credit(conn)
 				: rw_conn_in(conn, RW_CONNS_PEERLESS) && load.flushing;
 
 	signs->seq = load.seq;
