@@ -32,6 +32,11 @@ static bool is_set_up(const struct flow *flow)
 	return flow->ends[SENDER].state >= RUNNING && flow->ends[RECEIVER].state >= RUNNING;
 }
 
+static bool may_flush(const struct flow_end *receiver)
+{
+	return receiver->plan->memory != HOST_MEMORY && receiver->posted != receiver->done;
+}
+
 static uint64_t out_of_retries_at(const struct verdict *verdict)
 {
 	return verdict->lost_since + RETRIES * cluster.ack_timeout;
@@ -86,7 +91,8 @@ void oracle_outage(int host, int nic)
 		/* A retry may have had no chance between two outages. */
 		if (!verdict->outages++ && world.now > verdict->over_at + cluster.ack_timeout)
 			verdict->lost_since = 0;
-		if (!is_set_up(flow) || sender->posted != sender->done || job.control_troubled ||
+		if (!is_set_up(flow) || sender->posted != sender->done ||
+		    may_flush(&flow->ends[RECEIVER]) || job.control_troubled ||
 		    world.now < verdict->posted_at + SETTLING_TIME)
 			send_packet(flow);
 		pronounce(flow);

@@ -188,6 +188,21 @@ void rw_loans_review(struct rw_conn *conn)
 	}
 }
 
+/* The cause may have passed, while an older path has kept the slot. */
+static RW_POOL_LOCKED void forget_denials(struct rw_borrowed_slot *slot)
+{
+	rw_list_for_each_safe(node, &slot->settled) {
+		struct rw_loan *loan = rw_container_of(node, struct rw_loan, node);
+
+		if (loan->state == RW_LOAN_DENIED) {
+			loan->state = RW_LOAN_NONE;
+			rw_list_remove(node);
+		}
+	}
+	free(slot->denial);
+	slot->denial = NULL;
+}
+
 int rw_loan_take_slot(struct rw_conn *conn, struct rw_port *port)
 {
 	struct rw_borrowed_slot *slots = conn->keys.borrowed;
@@ -204,6 +219,7 @@ int rw_loan_take_slot(struct rw_conn *conn, struct rw_port *port)
 	if (!slots[found].port)
 		slots[found].port = port;
 	slots[found].users++;
+	forget_denials(&slots[found]);
 	return found;
 }
 

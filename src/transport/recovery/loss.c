@@ -15,7 +15,7 @@ static RW_LOOP_LOCKED void shun(struct rw_port_pair *pair)
 	loss->shunned_until = now + (RW_FIRST_SHUN << RW_MIN(loss->times, MAX_DOUBLINGS));
 	loss->times++;
 	loss->counted_until = loss->shunned_until;
-	loss->debt = RW_LOSS_DEBT / 2; /* the next trial need not be as long */
+	loss->debt = RW_LOSS_DEBT - RW_LOSS_PER_STALL / 2; /* one early stall ends the next trial */
 	rw_wake_senders(pair->peer);
 }
 
@@ -49,10 +49,10 @@ static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
 		lost |= path->notes->loss.witness &&
 			path->window.completed != path->notes->loss.completed;
 	rw_pool_unlock(conn->pool);
+	lost &= !pair->probe_queued;
 	if (lost) /* waiting longer would only cost more */
 		notes->raised_timeout = RW_MIN(notes->raised_timeout, notes->loss.timeout);
-	account(&notes->loss,
-		lost || pair->state == RW_PAIR_PROBING); /* its probe may be lost too */
+	account(&notes->loss, lost);
 }
 
 /* A path that was busy all along may complete a chunk just now by chance, so it is no witness. */
@@ -68,7 +68,7 @@ void rw_loss_watch(struct rw_path *stalled)
 	rw_for_each_path(path, conn) {
 		path->notes->loss.witness =
 			rw_path_in(path, RW_PATH_ACTIVE) &&
-			path->notes->pair == stalled->notes->pair &&
+
 			(rw_window_is_empty(path) || path->ends.opened_at > since);
 		path->notes->loss.completed = path->window.completed;
 	}

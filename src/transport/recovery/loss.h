@@ -1,8 +1,8 @@
 /*
  * Tells a port pair that loses packets from one that is congested, and has it left for a while.
  *
- * Both stall a path. But under congestion a chunk that is sent again is as slow as before, and
- * after a loss it arrives at once.
+ * Both stall a path. But under congestion a probe is slow, and so is a chunk that is sent again.
+ * After a loss that chunk arrives at once.
  */
 #ifndef RW_TRANSPORT_RECOVERY_LOSS_H
 #define RW_TRANSPORT_RECOVERY_LOSS_H

@@ -250,42 +250,26 @@ static RW_LOOP_LOCKED uint64_t lead_of(const struct plan *plan, const struct rw_
 	return rank_of(prober) == RW_RANK_HOME ? UINT64_MAX : last_step(prober) + RW_SCOUT_TIME;
 }
 
-/*
- * A probe queues behind every chunk that is stalled, and a pair that still delivers for others is
- * only congested. One that stalls again and again may be slow to answer for the length of its
- * probes.
- */
-static RW_LOOP_LOCKED uint64_t lead_after_stall(const struct rw_port_pair *pair)
-{
-	const struct rw_path *prober = pair->prober;
-	uint64_t lead = pair->stalled_chunks * RW_STAGGER_PER_CHUNK;
-
-	if (pair->sign != RW_SIGN_STALL || rank_of(prober) != RW_RANK_HOME)
-		return 0;
-	if (pair->worked_at + RW_TICK / 2 > pair->failed_at)
-		return prober->ends.opened_at + prober->spec.probe_time;
-	if (pair->flaps > 1)
-		lead = RW_MAX(lead, 2 * pair->probe_took);
-	return rw_path_in(prober, RW_PATH_PROBING) ? prober->entered_at + lead : 0;
-}
-
-/* The same for the pair's present attempts. */
+/* The same for the pair's present attempts. Congestion is no reason to borrow. */
 static RW_LOOP_LOCKED uint64_t stagger(const struct plan *plan, const struct rw_port_pair *pair)
 {
+	bool home = rw_port_pair_rank(plan->conn, pair->port->index, pair->remote) == RW_RANK_HOME;
+	const struct rw_path *prober = pair->prober;
 	uint64_t until = 0;
 
-	if (pair->state != RW_PAIR_UP)
-		return pair->prober && pair->failures <= (plan->established || pair->ever_up)
-			       ? RW_MAX(lead_of(plan, pair->prober), lead_after_stall(pair))
-			       : 0;
-	rw_for_each_path(path, plan->conn)
-		if (path->notes->pair == pair && rw_path_in(path, RW_PATHS_OPENING))
-			until = RW_MAX(until, last_step(path) + RW_PROVEN_STAGGER);
-	return until && !plan->established &&
-			       rw_port_pair_rank(plan->conn, pair->port->index, pair->remote) ==
-				       RW_RANK_HOME
-		       ? UINT64_MAX
-		       : until;
+	if (pair->state == RW_PAIR_UP) {
+		rw_for_each_path(path, plan->conn)
+			if (path->notes->pair == pair && rw_path_in(path, RW_PATHS_OPENING))
+				until = RW_MAX(until, last_step(path) + RW_PROVEN_STAGGER);
+		return until && home && !plan->established ? UINT64_MAX : until;
+	}
+	if (home && rw_port_pair_is_congested(pair))
+		return pair->failed_at + RW_FIRST_PROBE_TIME;
+	if (!prober || pair->failures > (plan->established || pair->ever_up))
+		return 0;
+	if (pair->sign == RW_SIGN_STALL && rw_path_in(prober, RW_PATH_PROBING))
+		until = prober->entered_at + pair->stalled_chunks * RW_STAGGER_PER_CHUNK;
+	return RW_MAX(until, lead_of(plan, prober));
 }
 
 /* Opens paths on the pair up to that number, as far as its back-off allows. */

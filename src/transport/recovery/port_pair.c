@@ -136,6 +136,15 @@ struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair)
 	};
 }
 
+bool rw_port_pair_is_congested(const struct rw_port_pair *pair)
+{
+	if (pair->sign != RW_SIGN_STALL)
+		return false;
+	return (pair->flaps > 1 && pair->probe_queued) ||
+	       (pair->state != RW_PAIR_UP && pair->failures <= 1 &&
+		pair->worked_at + RW_TICK / 2 > pair->failed_at);
+}
+
 struct rw_lifeline_spec rw_port_pair_lifeline(const struct rw_port_pair *pair)
 {
 	return (struct rw_lifeline_spec){
@@ -169,8 +178,8 @@ void rw_port_pair_proved(const struct rw_path *path)
 
 	if (pair->state == RW_PAIR_UP)
 		return;
-	if (path == pair->prober)
-		pair->probe_took = rw_now() - path->ends.probed_at;
+	if (path == pair->prober && !path->spec.probe_bytes)
+		pair->probe_queued = rw_now() > path->ends.probed_at + RW_CONGESTED_PROBE_TIME;
 	pair->ever_up = true;
 	pair->up_at = pair->worked_at = rw_now();
 	pair->addresses = pair->stalled_chunks = 0;
@@ -250,6 +259,7 @@ void rw_port_pair_path_dropped(const struct rw_path *path, const struct rw_why *
 	} else if (why) {
 		note_sign(pair, path->ends.opened_at, RW_SIGN_OPENING, why);
 		count_failure(pair, PROBE_FAILED);
+		pair->probe_queued = false;
 		pair->addresses++;
 	} else {
 		step(pair, PROBE_DROPPED);
@@ -260,7 +270,7 @@ void rw_port_pair_path_dropped(const struct rw_path *path, const struct rw_why *
 void rw_port_pair_lost_chunk(struct rw_port_pair *pair, uint32_t length)
 {
 	pair->stalled_chunks += length && pair->state != RW_PAIR_UP;
-	if (pair->flaps > 1)
+	if (pair->flaps > 1 && !pair->probe_queued)
 		pair->probe_bytes = RW_MAX(pair->probe_bytes, length);
 }
 

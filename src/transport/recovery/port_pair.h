@@ -45,11 +45,11 @@ struct rw_port_pair {
 	enum rw_port_pair_state state;
 	struct rw_path *prober; /* while PROBING */
 	bool ever_up;
-	bool carried;        /* data, ever */
-	uint64_t up_at;      /* when it last became so */
-	uint64_t worked_at;  /* that, or when it was last seen to deliver */
-	uint64_t tried_at;   /* when its last prober was made */
-	uint64_t probe_took; /* the last that was answered */
+	bool carried;       /* data, ever */
+	uint64_t up_at;     /* when it last became so */
+	uint64_t worked_at; /* that, or when it was last seen to deliver */
+	uint64_t tried_at;  /* when its last prober was made */
+	bool probe_queued;  /* its last short probe was answered, but slowly */
 	uint64_t failed_at;
 	unsigned failures;       /* since data was last delivered */
 	unsigned flaps;          /* times that it has gone down, each soon after the last */
@@ -135,6 +135,9 @@ RW_LOOP_LOCKED uint64_t rw_port_pair_next_try(const struct rw_port_pair *pair, b
 
 /* For a new path. Its ports must be up and compatible. */
 RW_LOOP_LOCKED struct rw_path_spec rw_port_pair_spec(const struct rw_port_pair *pair);
+
+/* It has stalled, but still delivers for others, or did so before and was then slow to answer. */
+RW_LOOP_LOCKED bool rw_port_pair_is_congested(const struct rw_port_pair *pair);
 
 /* With the addresses that last worked. Its ports must be compatible, and may be down. */
 RW_LOOP_LOCKED struct rw_lifeline_spec rw_port_pair_lifeline(const struct rw_port_pair *pair);

@@ -27,7 +27,8 @@
 #define RW_PROBE_STAGGER (3 * RW_MSEC)
 #define RW_FIRST_PROBE_STAGGER (250 * RW_MSEC)
 
-/* For a home pair that has stalled: for each path that waits there. */
+/* A probe queues behind the chunks that are stalled. One that takes as long as this met a queue. */
+#define RW_CONGESTED_PROBE_TIME (30 * RW_MSEC)
 #define RW_STAGGER_PER_CHUNK (4 * RW_MSEC)
 
 /* How long a probe may take. It grows with each failure, in case the way is only slow. */
