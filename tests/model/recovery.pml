@@ -5,6 +5,9 @@
  * delayed for as long as the far queue pair is open. That covers loss, late packets and lost
  * acknowledgements alike. The control link is reliable and slow.
  *
+ * The count is of what the receiver has polled. Once its queue pair is closed, any completion that
+ * is left may never come, so a chunk that has landed may be sent again.
+ *
  * Safety is in the assertions. A hang is an invalid end state: every process but the application
  * may stop wherever it is.
  *
@@ -130,6 +133,13 @@ inline forget(p)
 	fi
 }
 
+/* The fence says how many chunks were called done, so no more may be. */
+#ifdef WITHOUT_FREEZE
+#define MAY_COMPLETE(p) (path[p].control != retired)
+#else
+#define MAY_COMPLETE(p) (path[p].control == none)
+#endif
+
 inline sender(p)
 {
 	if
@@ -138,7 +148,7 @@ inline sender(p)
 	:: POST(2)
 	:: POST(3)
 	:: d_step {
-		path[p].control != retired && path[p].completed < path[p].accepted ->
+		MAY_COMPLETE(p) && path[p].completed < path[p].accepted ->
 		complete_one()
 	}
 	:: d_step {
@@ -167,12 +177,16 @@ inline sender(p)
 	fi
 }
 
-#if defined(WITHOUT_FENCE)
-#define DRAINED(p) (path[p].polled == path[p].accepted)
-#elif defined(WITHOUT_DRAIN)
-#define DRAINED(p) (!path[p].receiver_open)
+#ifdef WITHOUT_CATCH_UP
+#define CAUGHT_UP(p) true
 #else
-#define DRAINED(p) (!path[p].receiver_open && path[p].polled == path[p].accepted)
+#define CAUGHT_UP(p) (path[p].polled >= path[p].completed)
+#endif
+
+#ifdef WITHOUT_FENCE
+#define STOPPED(p) (path[p].polled == path[p].accepted)
+#else
+#define STOPPED(p) (!path[p].receiver_open)
 #endif
 
 #if defined(COUNT_HIGH)
@@ -207,10 +221,13 @@ inline receiver(p)
 		path[p].polled++
 	}
 #ifndef WITHOUT_FENCE
-	:: d_step { path[p].control == fence && path[p].receiver_open -> path[p].receiver_open = 0 }
+	:: d_step {
+		path[p].control == fence && path[p].receiver_open && CAUGHT_UP(p) ->
+		path[p].receiver_open = 0
+	}
 #endif
 	:: d_step {
-		path[p].control == fence && DRAINED(p) ->
+		path[p].control == fence && STOPPED(p) ->
 		path[p].answer = COUNT(p);
 		path[p].control = count
 	}
