@@ -49,7 +49,15 @@ static void check_message(const struct rw_message *message)
 		break;
 	case RW_MSG_OPEN:
 		assert(message->open.qp.mtu <= IBV_MTU_4096);
+		assert(message->open.port < RW_MAX_PORTS && message->open.from_port < RW_MAX_PORTS);
+		assert(message->open.connecting <= RW_WORK_LIKELY_TO_BLOCK);
 		check_text(message->open.port_name, sizeof(message->open.port_name));
+		break;
+	case RW_MSG_LINE_OPEN:
+	case RW_MSG_LINE_OPENED:
+	case RW_MSG_LINE_DROP:
+		assert(message->line.qp.mtu <= IBV_MTU_4096 && message->line.port < RW_MAX_PORTS);
+		assert(message->line.gid.roce_version <= 2);
 		break;
 	case RW_MSG_KEYS:
 		assert(message->keys.borrowed_slot < RW_BORROWED_SLOTS);
@@ -57,6 +65,7 @@ static void check_message(const struct rw_message *message)
 	case RW_MSG_REFUSED:
 	case RW_MSG_SUSPECT:
 	case RW_MSG_FAIL:
+		assert(message->trouble.cause.kind < RW_CAUSE_KINDS);
 		check_text(message->trouble.why.text, sizeof(message->trouble.why.text));
 		break;
 	default:

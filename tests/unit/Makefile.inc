@@ -53,7 +53,7 @@ tests_unit_liblinkrig_la_CFLAGS = $(TEST_CFLAGS)
 tests_unit_liblinkrig_la_SOURCES = tests/unit/link_rig.c tests/unit/link_rig.h
 
 CONTROL_TESTS = tests/unit/interface_test tests/unit/link_test tests/unit/link_routes_test \
-	tests/unit/loop_test tests/unit/wire_test
+	tests/unit/loop_test tests/unit/outbox_test tests/unit/wire_test
 CONTROL_TEST_LIBS = tests/unit/liblinkrig.la src/libcore.la -lcmocka
 check_PROGRAMS += $(CONTROL_TESTS)
 TESTS += $(CONTROL_TESTS)
@@ -73,6 +73,11 @@ tests_unit_link_routes_test_LDADD = $(CONTROL_TEST_LIBS)
 tests_unit_loop_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_loop_test_CFLAGS = $(TEST_CFLAGS)
 tests_unit_loop_test_LDADD = $(CONTROL_TEST_LIBS)
+
+tests_unit_outbox_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_unit_outbox_test_CFLAGS = $(TEST_CFLAGS)
+tests_unit_outbox_test_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc
+tests_unit_outbox_test_LDADD = $(CONTROL_TEST_LIBS)
 
 tests_unit_wire_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_wire_test_CFLAGS = $(TEST_CFLAGS)

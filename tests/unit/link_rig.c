@@ -15,6 +15,7 @@
 
 #define MAX_PEERS 4
 #define MAX_FD 1024
+#define MAX_PARCEL (2 * RW_LINK_MAX_MESSAGE)
 
 static struct {
 	struct rig_peer peers[MAX_PEERS];
@@ -22,10 +23,16 @@ static struct {
 	unsigned descriptors;
 	bool started;
 	atomic_bool wrong;
-	uint32_t asked; /* messages to echo that have come so far */
-	int pipe;       /* in a peer */
+	uint32_t asked;        /* messages to echo that have come so far */
+	int pipe;              /* in a peer */
+	struct rw_link *asker; /* the link that they came on */
 	char log[1 << 16];
 } rig;
+
+struct parcel {
+	size_t room, size;
+	uint8_t bytes[MAX_PARCEL];
+};
 
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -155,6 +162,7 @@ static void message_arrived(struct rw_link *link, const uint8_t *data, size_t si
 		peer->echoed++;
 		return;
 	}
+	rig.asker = link;
 	send_numbered(link, RIG_SILENT, number);
 	if (data[0] == RIG_BREAK)
 		visit_connections(true);
@@ -209,6 +217,26 @@ static void dial_parent(void)
 	rw_loop_unlock();
 }
 
+static RW_LOOP_LOCKED void import_twice(struct rw_link *link, const struct parcel *parcel)
+{
+	rw_link_import(link, parcel->bytes, parcel->size);
+	rw_link_import(link, parcel->bytes, parcel->size);
+}
+
+static void answer_parcel(void)
+{
+	struct parcel parcel;
+
+	if (recv(rig.pipe, &parcel, sizeof(parcel), MSG_WAITALL) != sizeof(parcel))
+		_exit(1);
+	rw_loop_lock();
+	import_twice(rig.asker, &parcel);
+	parcel.size = rw_link_export(rig.asker, parcel.bytes, parcel.room);
+	rw_loop_unlock();
+	if (write(rig.pipe, &parcel, sizeof(parcel)) != sizeof(parcel))
+		_exit(1);
+}
+
 static _Noreturn void peer_main(void (*prepare)(void))
 {
 	struct rw_link_address address;
@@ -220,6 +248,7 @@ static _Noreturn void peer_main(void (*prepare)(void))
 	sigaddset(&orders, SIGTERM);
 	sigaddset(&orders, SIGUSR1);
 	sigaddset(&orders, SIGUSR2);
+	sigaddset(&orders, SIGHUP);
 	pthread_sigmask(SIG_BLOCK, &orders, NULL);
 	if (prepare)
 		prepare();
@@ -233,6 +262,8 @@ static _Noreturn void peer_main(void (*prepare)(void))
 			linger_in_a_child();
 			if (write(rig.pipe, "", 1) != 1)
 				_exit(1);
+		} else if (order == SIGHUP) {
+			answer_parcel();
 		} else {
 			dial_parent();
 		}
@@ -327,6 +358,33 @@ void rig_doubt(struct rig_peer *peer)
 {
 	rw_loop_lock();
 	rw_link_doubt(peer->link);
+	rw_loop_unlock();
+}
+
+uint64_t rig_refused_since(struct rig_peer *peer)
+{
+	uint64_t since;
+
+	rw_loop_lock();
+	since = rw_link_refused_since(peer->link, &peer->why);
+	rw_loop_unlock();
+	return since;
+}
+
+void rig_relay(struct rig_peer *peer, size_t room)
+{
+	struct parcel parcel = { .room = room };
+
+	assert_in_range(room, 0, sizeof(parcel.bytes));
+	rw_loop_lock();
+	parcel.size = rw_link_export(peer->link, parcel.bytes, room);
+	rw_loop_unlock();
+	assert_in_range(parcel.size, 1, room);
+	assert_int_equal(write(peer->pipe, &parcel, sizeof(parcel)), sizeof(parcel));
+	kill(peer->pid, SIGHUP);
+	assert_int_equal(recv(peer->pipe, &parcel, sizeof(parcel), MSG_WAITALL), sizeof(parcel));
+	rw_loop_lock();
+	import_twice(peer->link, &parcel);
 	rw_loop_unlock();
 }
 

@@ -65,6 +65,12 @@ void rig_converse(struct rig_peer *peer);
 uint64_t rig_silent_since(const struct rig_peer *peer);
 void rig_doubt(struct rig_peer *peer);
 
+/* Leaves the reason in the peer's why. */
+uint64_t rig_refused_since(struct rig_peer *peer);
+
+/* Carries that many bytes at most to the peer, without TCP, and as many back. Each comes twice. */
+void rig_relay(struct rig_peer *peer, size_t room);
+
 /* Of this process. */
 unsigned rig_break_connections(void);
 unsigned rig_connections(void);

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "control/frame.h"
 #include "unit/link_rig.h"
 
 #define SKIP 77
@@ -113,7 +114,7 @@ static void link_moves_to_an_rdma_port_when_its_interface_fails(void **state)
 	assert_int_equal(rig_connections(), 1);
 
 	rig_send(peer, RIG_DIE, 1);
-	rig_wait_for(peer->lost);
+	rig_wait_for(rig_refused_since(peer));
 	rig_assert_mentions(peer->why.text, "exited or was killed");
 }
 
@@ -180,6 +181,42 @@ static void silence_is_dated_from_when_the_peer_was_last_heard(void **state)
 	ip("link set mgmt up\n");
 	rig_converse(peer);
 	assert_int_equal(rig_silent_since(peer), 0);
+}
+
+static bool needs_relay(const struct rig_peer *peer)
+{
+	bool needed;
+
+	rw_loop_lock();
+	needed = rw_link_needs_relay(peer->link);
+	rw_loop_unlock();
+	return needed;
+}
+
+/* The kernels still hold some of these messages, and deliver them again once the cable is back. */
+static void relay_stands_in_for_tcp_and_each_message_arrives_once(void **state)
+{
+	struct rig_peer *peer = two_hosts(AF_INET, 120);
+
+	rig_open(peer);
+	rig_converse(peer);
+	assert_false(needs_relay(peer));
+	ip("link set mgmt down\nlink set rail down\n");
+	rig_send(peer, RIG_ECHO, 200);
+	rig_wait_for(needs_relay(peer));
+	assert_int_equal(peer->echoed, 1);
+
+	while (peer->echoed < 100) {
+		uint32_t before = peer->echoed;
+
+		rig_relay(peer, RW_LINK_MAX_MESSAGE + 2 * RW_FRAME_HEADER);
+		assert_true(peer->echoed > before);
+	}
+	assert_true(peer->echoed < peer->sent);
+
+	ip("link set mgmt up\n");
+	rig_converse(peer);
+	rig_wait_for(!needs_relay(peer));
 }
 
 /* From here, a stopped peer on an address that was never used is like a stranger that is mute. */
@@ -253,6 +290,7 @@ int main(void)
 		TEST(link_moves_to_an_ipoib_interface),
 		TEST(idle_link_moves_when_doubted),
 		TEST(silence_is_dated_from_when_the_peer_was_last_heard),
+		TEST(relay_stands_in_for_tcp_and_each_message_arrives_once),
 		TEST(mute_listener_on_an_unproven_address_is_no_sign_of_life),
 		TEST(f29_brief_loss_of_route_is_ridden_out),
 		TEST(f29_lasting_loss_of_route_is_explained),

@@ -12,6 +12,7 @@
 
 #include "base/settings.h"
 #include "control/frame.h"
+#include "control/link_state.h"
 #include "unit/link_rig.h"
 
 #if !__GLIBC_PREREQ(2, 33)
@@ -108,7 +109,7 @@ static void released_link_still_delivers(void **state)
 }
 
 /* It dies with our messages unread, so its kernel resets the connection. */
-static void killed_peer_is_lost_after_its_last_message(void **state)
+static void killed_peer_refuses_after_its_last_message(void **state)
 {
 	struct rig_peer *peer = connected_peer();
 	char pid[32];
@@ -123,18 +124,107 @@ static void killed_peer_is_lost_after_its_last_message(void **state)
 	rw_link_send(peer->link, "", 1);
 	rw_loop_unlock();
 
-	rig_wait_for(peer->lost);
-	assert_int_equal(peer->echoed_when_lost, 5);
+	rig_wait_for(rig_refused_since(peer));
+	assert_int_equal(peer->echoed, 5);
 	snprintf(pid, sizeof(pid), "127.0.0.1, pid %d", peer->pid);
 	rig_assert_mentions(peer->why.text, pid);
 	rig_assert_mentions(peer->why.text, "exited or was killed");
 }
 
-static void peer_that_exits_is_lost_after_its_last_message(void **state)
+static void peer_that_exits_refuses_after_its_last_message(void **state)
 {
 	struct rig_peer *peer = connected_peer();
 
 	rig_send(peer, RIG_EXIT, 1);
+	rig_wait_for(rig_refused_since(peer));
+	assert_int_equal(peer->echoed, peer->sent);
+}
+
+static struct rig_peer *refusing_peer(void)
+{
+	struct rig_peer *peer = connected_peer();
+
+	assert_int_equal(rig_refused_since(peer), 0);
+	kill(peer->pid, SIGKILL);
+	rig_wait_for(rig_refused_since(peer));
+	return peer;
+}
+
+static bool is_known(const struct rig_peer *peer)
+{
+	struct rw_identity identity;
+	bool known;
+
+	assert_int_equal(rw_identity_read(&peer->address, &identity), 0);
+	rw_loop_lock();
+	known = rw_link_find(identity.id);
+	rw_loop_unlock();
+	return known;
+}
+
+static unsigned attempts_of(const struct rig_peer *peer)
+{
+	unsigned attempts;
+
+	rw_loop_lock();
+	attempts = peer->link->dial.attempts;
+	rw_loop_unlock();
+	return attempts;
+}
+
+/* With no grace, the link has no patience either. */
+static void refused_link_keeps_trying_until_it_is_released(void **state)
+{
+	struct rig_peer *peer = refusing_peer();
+	uint64_t since = rig_refused_since(peer);
+	unsigned attempts;
+
+	rw_loop_lock();
+	rw_settings.grace_seconds = 0;
+	rw_loop_unlock();
+	attempts = attempts_of(peer);
+	rig_wait_for(attempts_of(peer) > attempts + 2);
+	assert_false(peer->lost);
+	assert_int_equal(rig_refused_since(peer), since);
+
+	rw_loop_lock();
+	rw_link_release(peer->link);
+	rw_loop_unlock();
+	rig_wait_for(!is_known(peer));
+	assert_false(peer->lost);
+}
+
+static void relay_that_works_hides_a_refusal_for_two_seconds(void **state)
+{
+	struct rig_peer *peer = refusing_peer();
+	uint64_t before, silent, refused, relayed;
+	bool needed;
+
+	rw_loop_lock();
+	before = rw_now();
+	rw_link_relayed(peer->link);
+	silent = rw_link_silent_since(peer->link);
+	refused = rw_link_refused_since(peer->link, NULL);
+	needed = rw_link_needs_relay(peer->link);
+	relayed = peer->link->relayed_at -= 2 * RW_SEC;
+	peer->link->silent_since = peer->link->refused_since = relayed - RW_SEC;
+	rw_loop_unlock();
+	assert_true((!silent && !refused) || rw_now() - before >= 2 * RW_SEC);
+	assert_true(needed);
+	assert_int_equal(rig_silent_since(peer), relayed);
+	assert_int_equal(rig_refused_since(peer), relayed);
+}
+
+static void relayed_frame_that_skips_a_message_loses_the_link(void **state)
+{
+	struct rig_peer *peer = refusing_peer();
+	struct rw_frame frame = { RW_FRAME_MESSAGE, peer->echoed + 2, 0, (const uint8_t *)"", 1 };
+	uint8_t bytes[RW_FRAME_HEADER + 1];
+
+	rw_frame_write(&frame, bytes);
+	rw_loop_lock();
+	rw_link_import(peer->link, bytes, sizeof(bytes));
+	rw_loop_unlock();
 	rig_wait_for(peer->lost);
 	assert_int_equal(peer->echoed_when_lost, peer->sent);
 }
@@ -150,7 +240,7 @@ static void f38_lingering_child_does_not_hide_its_parents_death(void **state)
 	assert_int_equal(read(peer->pipe, &byte, 1), 1);
 	rig_converse(peer);
 	kill(peer->pid, SIGKILL);
-	rig_wait_for(peer->lost);
+	rig_wait_for(rig_refused_since(peer));
 	assert_int_equal(poll(&child, 1, 0), 0); /* it still holds the other end */
 }
 
@@ -243,14 +333,19 @@ static void wrong_secret_gets_no_answer(void **state)
 {
 	struct rig_peer *peer = rig_spawn(NULL);
 	struct rw_identity identity;
+	uint64_t opened;
 
+	rw_settings.socket_retry_count = 4; /* a first connection gets 1 + 2 + 3 + 4 of these */
+	rw_settings.socket_retry_sleep_ms = 20;
 	rig_start();
 	assert_int_equal(rw_identity_read(&peer->address, &identity), 0);
 	identity.secret[1] ^= 1;
 	rw_identity_write(&identity, &peer->address);
+	opened = rw_now();
 	rig_open(peer);
 	rig_send(peer, RIG_ECHO, 1);
 	rig_wait_for(peer->lost);
+	assert_true(rw_now() - opened >= 200 * RW_MSEC);
 	assert_int_equal(peer->echoed, 0);
 }
 
@@ -393,8 +488,11 @@ int main(void)
 		TEST(both_ends_dialling_at_once_leave_one_connection),
 		TEST(messages_survive_breaks_at_either_end),
 		TEST(released_link_still_delivers),
-		TEST(killed_peer_is_lost_after_its_last_message),
-		TEST(peer_that_exits_is_lost_after_its_last_message),
+		TEST(killed_peer_refuses_after_its_last_message),
+		TEST(peer_that_exits_refuses_after_its_last_message),
+		TEST(refused_link_keeps_trying_until_it_is_released),
+		TEST(relay_that_works_hides_a_refusal_for_two_seconds),
+		TEST(relayed_frame_that_skips_a_message_loses_the_link),
 		TEST(f38_lingering_child_does_not_hide_its_parents_death),
 		TEST(every_descriptor_closes_on_exec),
 		TEST(stopped_peer_is_not_silent_even_past_the_grace_period),

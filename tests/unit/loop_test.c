@@ -191,26 +191,6 @@ static void count_done(struct rw_work *work)
 	calls++;
 }
 
-static void sixteen_workers_run_side_by_side_and_end_when_idle(void **state)
-{
-	static struct rw_work works[40];
-
-	sem_init(&gate, 0, 0);
-	rw_loop_lock();
-	for (int i = 0; i < 40; i++) {
-		works[i] = (struct rw_work){ .run = wait_at_gate, .done = count_done };
-		rw_work_submit(&works[i]);
-	}
-	rw_loop_unlock();
-	rig_wait_for(running == 16);
-	assert_int_equal(threads_named("railweave-work"), 16);
-	for (int i = 0; i < 40; i++)
-		sem_post(&gate);
-	rig_wait_for(calls == 40);
-	assert_int_equal(deaf, 40);
-	rig_wait_for(threads_named("railweave-work") == 1);
-}
-
 static sem_t dead_port;
 static atomic_uint blocked;
 
@@ -220,14 +200,17 @@ static void wait_for_dead_port(struct rw_work *work)
 	sem_wait(&dead_port);
 }
 
-static void submit_many(struct rw_work *works, int count, bool may_block)
+/* Spreads the work over that many lanes, from the first. */
+static void submit_many(struct rw_work *works, int count, void (*run)(struct rw_work *work),
+			enum rw_work_kind kind, int first_lane, int lanes)
 {
 	rw_loop_lock();
 	for (int i = 0; i < count; i++) {
 		works[i] = (struct rw_work){
-			.run = may_block ? wait_for_dead_port : wait_at_gate,
+			.run = run,
 			.done = count_done,
-			.kind = may_block ? RW_WORK_MAY_BLOCK : RW_WORK_PROMPT,
+			.kind = kind,
+			.lane = (uint8_t)(first_lane + i % lanes),
 		};
 		rw_work_submit(&works[i]);
 	}
@@ -247,69 +230,164 @@ static void let_through(sem_t *semaphore, int count)
 		sem_post(semaphore);
 }
 
-static void work_that_may_block_leaves_four_workers_to_the_rest(void **state)
+static void do_nothing(struct rw_work *work)
 {
-	static struct rw_work slow[30], quick[10];
+}
+
+/* Cleaning up has the last turn, so whatever else could start has been taken by then. */
+static void wait_for_free_lane(void)
+{
+	static struct rw_work marker;
+	unsigned before = calls;
+
+	submit_many(&marker, 1, do_nothing, RW_WORK_CLEANUP, RW_LANES - 1, 1);
+	rig_wait_for(calls > before);
+	calls--;
+}
+
+static void sixty_four_workers_run_side_by_side_and_end_when_idle(void **state)
+{
+	static struct rw_work works[100];
 
 	close_gates();
-	submit_many(slow, 30, true);
-	rig_wait_for(blocked >= 12);
-	assert_int_equal(threads_named("railweave-work"), 12);
+	submit_many(works, 100, wait_at_gate, RW_WORK_PROMPT, 0, 25);
+	rig_wait_for(running == 64);
+	assert_int_equal(threads_named("railweave-work"), 64);
+	let_through(&gate, 100);
+	rig_wait_for(calls == 100);
+	assert_int_equal(deaf, 100);
+	rig_wait_for(threads_named("railweave-work") == 1);
+}
 
-	submit_many(quick, 10, false);
-	rig_wait_for(running == 4);
-	let_through(&gate, 10);
-	rig_wait_for(calls == 10);
-	assert_int_equal(blocked, 12); /* though four workers are idle */
+static void each_kind_of_work_keeps_to_its_share(void **state)
+{
+	static const struct {
+		enum rw_work_kind kind;
+		int lanes;
+		unsigned share;
+	} cases[] = {
+		{ RW_WORK_PROMPT, 1, 4 },
+		{ RW_WORK_PROMPT, 3, 12 },
+		{ RW_WORK_MAY_BLOCK, 1, 4 },
+		{ RW_WORK_MAY_BLOCK, 10, 32 },
+		{ RW_WORK_LIKELY_TO_BLOCK, 1, 4 },
+		{ RW_WORK_LIKELY_TO_BLOCK, 10, 8 },
+		{ RW_WORK_NEW, 1, 4 },
+		{ RW_WORK_CLEANUP, 3, 3 },
+	};
+	static struct rw_work slow[40], quick[10];
 
+	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++) {
+		close_gates();
+		calls = 0;
+		submit_many(slow, 40, wait_for_dead_port, cases[i].kind, 0, cases[i].lanes);
+		rig_wait_for(blocked >= cases[i].share);
+
+		submit_many(quick, 10, wait_at_gate, RW_WORK_PROMPT, 100, 1);
+		rig_wait_for(running == 4);
+		let_through(&gate, 10);
+		rig_wait_for(calls == 10);
+		wait_for_free_lane();
+		assert_int_equal(blocked, cases[i].share); /* though four workers are idle */
+
+		let_through(&dead_port, 1);
+		rig_wait_for(calls == 11);
+		rig_wait_for(blocked == cases[i].share + 1);
+		let_through(&dead_port, 39);
+		rig_wait_for(calls == 50);
+	}
+}
+
+/* With every worker busy, the first kind is submitted last and must be the next to start. */
+static void expect_order(enum rw_work_kind first, enum rw_work_kind second)
+{
+	static struct rw_work busy[64], early, late;
+
+	close_gates();
+	submit_many(busy, 64, wait_at_gate, RW_WORK_PROMPT, 0, 16);
+	rig_wait_for(running == 64);
+	submit_many(&late, 1, wait_at_gate, second, 100, 1);
+	submit_many(&early, 1, wait_for_dead_port, first, 101, 1);
+
+	let_through(&gate, 1);
+	rig_wait_for(running + blocked == 65);
+	assert_int_equal(blocked, 1);
+
+	let_through(&gate, 64);
 	let_through(&dead_port, 1);
-	rig_wait_for(calls == 11);
-	rig_wait_for(blocked == 13);
-	let_through(&dead_port, 29);
-	rig_wait_for(calls == 40);
+	rig_wait_for(calls == 66);
 }
 
 static void other_work_overtakes_waiting_work_that_may_block(void **state)
 {
-	static struct rw_work busy[16], slow, quick;
-
-	close_gates();
-	submit_many(busy, 16, false);
-	rig_wait_for(running == 16);
-	submit_many(&slow, 1, true);
-	submit_many(&quick, 1, false);
-
-	let_through(&gate, 1);
-	rig_wait_for(running + blocked == 17);
-	assert_int_equal(blocked, 0);
-
-	let_through(&gate, 16);
-	let_through(&dead_port, 1);
-	rig_wait_for(calls == 18);
+	expect_order(RW_WORK_PROMPT, RW_WORK_MAY_BLOCK);
 }
 
 static void cleaning_up_comes_after_work_that_may_block(void **state)
 {
-	static struct rw_work busy[16], slow;
-	static struct rw_work cleaning = { .run = wait_at_gate,
-					   .done = count_done,
-					   .kind = RW_WORK_CLEANUP };
+	expect_order(RW_WORK_MAY_BLOCK, RW_WORK_CLEANUP);
+}
+
+static void new_work_and_cleaning_up_give_way_within_their_lane(void **state)
+{
+	static struct rw_work prompt[5], fresh, cleaning;
 
 	close_gates();
-	submit_many(busy, 16, false);
-	rig_wait_for(running == 16);
-	rw_loop_lock();
-	rw_work_submit(&cleaning);
-	rw_loop_unlock();
-	submit_many(&slow, 1, true);
+	submit_many(prompt, 5, wait_at_gate, RW_WORK_PROMPT, 0, 1);
+	submit_many(&fresh, 1, wait_for_dead_port, RW_WORK_NEW, 0, 1);
+	submit_many(&cleaning, 1, wait_for_dead_port, RW_WORK_CLEANUP, 0, 1);
+	rig_wait_for(running == 4);
+	wait_for_free_lane();
+	assert_int_equal(blocked, 0);
 
-	let_through(&gate, 1);
-	rig_wait_for(running + blocked == 17);
+	let_through(&gate, 1); /* no prompt work waits now, though some still runs */
+	rig_wait_for(blocked == 1);
+	let_through(&gate, 4);
+	rig_wait_for(calls == 5);
+	wait_for_free_lane();
 	assert_int_equal(blocked, 1);
 
-	let_through(&gate, 16);
-	let_through(&dead_port, 1);
-	rig_wait_for(calls == 18);
+	let_through(&dead_port, 2);
+	rig_wait_for(calls == 7);
+}
+
+static bool is_stuck(uint8_t lane)
+{
+	bool stuck;
+
+	rw_loop_lock();
+	stuck = rw_lane_is_stuck(lane);
+	rw_loop_unlock();
+	return stuck;
+}
+
+static void lane_is_stuck_while_work_that_should_be_prompt_does_not_end(void **state)
+{
+	static struct rw_work slow, prompt[2], fresh, cleaning;
+	uint64_t began = rw_now(), moved;
+
+	close_gates();
+	submit_many(&slow, 1, wait_for_dead_port, RW_WORK_MAY_BLOCK, 0, 1);
+	rig_wait_for(blocked == 1);
+	submit_many(prompt, 2, wait_at_gate, RW_WORK_PROMPT, 1, 1);
+	submit_many(&fresh, 1, wait_for_dead_port, RW_WORK_NEW, 2, 1);
+	submit_many(&cleaning, 1, wait_for_dead_port, RW_WORK_CLEANUP, 3, 1);
+	rig_wait_for(is_stuck(1));
+	assert_true(rw_now() - began > 500 * RW_MSEC);
+	rig_wait_for(running == 2 && is_stuck(2) && is_stuck(3));
+	assert_false(is_stuck(0));
+	assert_false(is_stuck(4));
+
+	moved = rw_now();
+	let_through(&gate, 1);
+	rig_wait_for(calls == 1);
+	assert_true(!is_stuck(1) || rw_now() - moved > 500 * RW_MSEC);
+
+	let_through(&gate, 1);
+	let_through(&dead_port, 3);
+	rig_wait_for(calls == 5);
+	for (uint8_t lane = 0; lane < 4; lane++)
+		assert_false(is_stuck(lane));
 }
 
 static cpu_set_t first_cpus;
@@ -337,21 +415,12 @@ static void workers_do_not_inherit_the_one_cpu_of_their_submitter(void **state)
 	assert_int_equal(sched_setaffinity(0, sizeof(one), &one), 0);
 
 	close_gates();
-	rw_loop_lock();
-	for (int i = 0; i < 4; i++) {
-		works[i] = (struct rw_work){ .run = check_cpus_at_gate, .done = count_done };
-		rw_work_submit(&works[i]);
-	}
-	rw_loop_unlock();
+	submit_many(works, 4, check_cpus_at_gate, RW_WORK_PROMPT, 0, 1);
 	sched_setaffinity(0, sizeof(first_cpus), &first_cpus);
 	rig_wait_for(running == 4);
 	let_through(&gate, 4);
 	rig_wait_for(calls == 4);
 	assert_int_equal(narrowed, 0);
-}
-
-static void do_nothing(struct rw_work *work)
-{
 }
 
 static void submit_again(struct rw_work *work)
@@ -403,10 +472,12 @@ int main(void)
 		TEST(timers_fire_in_order_and_never_early_or_once_cancelled),
 		TEST(removed_watch_is_not_called_though_it_was_ready),
 		TEST(last_raise_of_a_signal_is_never_missed),
-		TEST(sixteen_workers_run_side_by_side_and_end_when_idle),
-		TEST(work_that_may_block_leaves_four_workers_to_the_rest),
+		TEST(sixty_four_workers_run_side_by_side_and_end_when_idle),
+		TEST(each_kind_of_work_keeps_to_its_share),
 		TEST(other_work_overtakes_waiting_work_that_may_block),
 		TEST(cleaning_up_comes_after_work_that_may_block),
+		TEST(new_work_and_cleaning_up_give_way_within_their_lane),
+		TEST(lane_is_stuck_while_work_that_should_be_prompt_does_not_end),
 		TEST(workers_do_not_inherit_the_one_cpu_of_their_submitter),
 		TEST(stopping_finishes_the_work_and_can_be_repeated),
 		TEST(start_without_descriptors_is_explained_and_leaves_nothing),

@@ -208,6 +208,39 @@ static void without_relaxed_ordering_one_registration_serves_both(void **state)
 	put(region);
 }
 
+static void dropped_keys_go_with_their_last_user(void **state)
+{
+	struct rw_region *region = get(pages(0, 4), home), *part = get(pages(1, 1), home);
+	struct record *lent = record_of(region, other, true);
+
+	assert_ptr_equal(record_of(region, other, true), lent);
+	assert_ptr_equal(record_of(part, other, true), lent);
+	rw_region_drop_keys(part, other, true);
+	rw_region_drop_keys(region, other, true);
+	assert_true(lent->live);
+	rw_region_drop_keys(region, other, true);
+	assert_false(lent->live);
+	assert_int_equal(nics[1].live_mrs, 0);
+
+	assert_ptr_not_equal(record_of(region, other, true), lent);
+	put(region, part);
+}
+
+static void dropping_keys_spares_the_home_registration_on_the_same_nic(void **state)
+{
+	struct rw_region *region = get(pages(0, 4), home);
+	struct record *shared = record_of(region, twin, false);
+	struct record *strict = record_of(region, twin, true);
+
+	rw_region_drop_keys(region, twin, false);
+	assert_true(strict->live);
+	rw_region_drop_keys(region, twin, true);
+	assert_false(strict->live);
+	assert_true(shared->live);
+	assert_int_equal(registered, 2);
+	put(region);
+}
+
 static struct rw_buffer dmabuf(size_t first, size_t count)
 {
 	struct rw_buffer buffer = pages(first, count);
@@ -568,6 +601,8 @@ int main(void)
 		TEST(a_small_holder_does_not_keep_a_freed_buffer_in_the_cache),
 		TEST(memory_types_and_orderings_are_kept_apart),
 		TEST(without_relaxed_ordering_one_registration_serves_both),
+		TEST(dropped_keys_go_with_their_last_user),
+		TEST(dropping_keys_spares_the_home_registration_on_the_same_nic),
 		TEST(a_dmabuf_reaches_a_later_port_through_one_kept_descriptor),
 		TEST(with_no_descriptor_to_spare_only_later_ports_are_lost),
 		TEST(past_a_quarter_of_the_limit_only_borrowing_is_denied),

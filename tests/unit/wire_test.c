@@ -1,9 +1,10 @@
-/* The codec, and the frames made with it. */
+/* The codec, and the frames and messages made with it. */
 #include <errno.h>
 #include <string.h>
 
 #include "control/frame.h"
 #include "control/wire.h"
+#include "transport/path/message.h"
 #include "unit/link_rig.h"
 
 static void numbers_are_big_endian(void **state)
@@ -96,6 +97,80 @@ static void largest_hello_and_address_fit(void **state)
 	assert_string_equal(read.from.host, hello.from.host);
 }
 
+static bool can_be_read(const uint8_t *bytes, size_t size, struct rw_message *message)
+{
+	struct rw_wire wire = rw_wire_reader(bytes, size);
+
+	memset(message, 0, sizeof(*message));
+	return rw_message_code(&wire, message);
+}
+
+/* As the peer reads it. It must take no other length. */
+static struct rw_message carry(struct rw_message message)
+{
+	uint8_t bytes[RW_LINK_MAX_MESSAGE] = { 0 };
+	struct rw_wire wire = rw_wire_writer(bytes, sizeof(bytes));
+	struct rw_message read;
+
+	assert_true(rw_message_code(&wire, &message));
+	for (size_t size = 0; size < wire.used; size++)
+		assert_false(can_be_read(bytes, size, &read));
+	assert_false(can_be_read(bytes, wire.used + 1, &read));
+	assert_true(can_be_read(bytes, wire.used, &read));
+	assert_int_equal(read.type, message.type);
+	return read;
+}
+
+static void counts_planes_and_borrowing_reach_the_peer(void **state)
+{
+	struct rw_message read;
+
+	read = carry((struct rw_message){ .type = RW_MSG_FENCE, .chunks = 9, .completed = 7 });
+	assert_int_equal(read.chunks, 9);
+	assert_int_equal(read.completed, 7);
+
+	read = carry((struct rw_message){ .type = RW_MSG_OFFERED, .chunks = UINT32_MAX });
+	assert_int_equal(read.chunks, UINT32_MAX);
+
+	read = carry((struct rw_message){ .type = RW_MSG_PORT, .port.about.plane = -1 });
+	assert_true(read.port.about.plane == -1);
+
+	read = carry((struct rw_message){ .type = RW_MSG_OPEN,
+					  .open = { .borrows = true, .from_port = 3 } });
+	assert_true(read.open.borrows);
+	assert_int_equal(read.open.from_port, 3);
+}
+
+static void lifeline_messages_reach_the_peer(void **state)
+{
+	static const uint8_t types[] = { RW_MSG_LINE_OPEN, RW_MSG_LINE_OPENED, RW_MSG_LINE_DROP };
+	static struct rw_message sent = {
+		.line = { .id = UINT64_MAX - 1,
+			  .qp = { .qpn = 2, .psn = 3, .mtu = IBV_MTU_1024 },
+			  .address = UINT64_MAX - 4,
+			  .key = 5,
+			  .port = RW_MAX_PORTS - 1,
+			  .gid = { .raw[15] = 6, .index = 7, .roce_version = 2 } },
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(types); i++) {
+		struct rw_message read;
+
+		sent.type = types[i];
+		read = carry(sent);
+		assert_int_equal(read.line.id, sent.line.id);
+		assert_int_equal(read.line.qp.qpn, 2);
+		assert_int_equal(read.line.qp.psn, 3);
+		assert_int_equal(read.line.qp.mtu, IBV_MTU_1024);
+		assert_int_equal(read.line.address, sent.line.address);
+		assert_int_equal(read.line.key, 5);
+		assert_int_equal(read.line.port, RW_MAX_PORTS - 1);
+		assert_memory_equal(read.line.gid.raw, sent.line.gid.raw, 16);
+		assert_int_equal(read.line.gid.index, 7);
+		assert_int_equal(read.line.gid.roce_version, 2);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -105,6 +180,8 @@ int main(void)
 		cmocka_unit_test(text_from_a_peer_is_bounded_and_printable),
 		cmocka_unit_test(frame_is_read_only_when_whole),
 		cmocka_unit_test(largest_hello_and_address_fit),
+		cmocka_unit_test(counts_planes_and_borrowing_reach_the_peer),
+		cmocka_unit_test(lifeline_messages_reach_the_peer),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
