@@ -55,6 +55,12 @@ bool faults_caused_rnr(void)
 	return plan.rnr;
 }
 
+/* The silence may have begun with the first fault, or one keepalive before it. */
+static uint64_t end_of_grace(void)
+{
+	return plan.first_at + plan.cluster.grace * 7 / 8;
+}
+
 static void trouble(struct flow *flow, uint64_t from)
 {
 	flow->troubled_from = RW_MIN(flow->troubled_from, from);
@@ -90,6 +96,9 @@ static void refuse(struct process *process)
 		if (!flow_touches(flow, process->index))
 			continue;
 		flow->may_not_register = true;
+		if (flow->plan.ends[SENDER].memory == GPU_DMABUF ||
+		    flow->plan.ends[RECEIVER].memory == GPU_DMABUF)
+			trouble(flow, end_of_grace()); /* it may be unable to borrow */
 		if (flow->ends[SENDER].state < RUNNING || flow->ends[RECEIVER].state < RUNNING)
 			trouble(flow, world.now);
 	}
@@ -99,12 +108,6 @@ static void begin_outage(struct fault *fault)
 {
 	fault->outage = true;
 	oracle_outage(fault->host, fault->nic);
-}
-
-/* The silence may have begun with the first fault, or one keepalive before it. */
-static uint64_t end_of_grace(void)
-{
-	return plan.first_at + plan.cluster.grace * 7 / 8;
 }
 
 static void cut_interface(struct fault *fault, int interface)

@@ -83,6 +83,45 @@ void observe_fabric(void)
 		observe("fabric: GPU memory was flushed");
 }
 
+/* Each end's QP, from OPEN or OPENED. A run with more paths than this is not checked. */
+#define CHECKED_QPS 256
+
+static struct announced_qp {
+	int route; /* of that message */
+	uint64_t conn;
+	uint32_t path, qpn, psn;
+} announced[CHECKED_QPS];
+
+static size_t qps_announced(void)
+{
+	return messages_seen[RW_MSG_OPEN] + messages_seen[RW_MSG_OPENED];
+}
+
+static void note_qp(const struct rw_message *open, int from, int to)
+{
+	if (qps_announced() < CHECKED_QPS)
+		announced[qps_announced()] =
+			(struct announced_qp){ from * MAX_PROCESSES + to, open->conn, open->path,
+					       open->open.qp.qpn, open->open.qp.psn };
+}
+
+/* A packet that lands late does harm only now and then, so the fence itself is checked. */
+static void check_stopped(const struct rw_message *message, int from, int to)
+{
+	for (size_t i = 0; qps_announced() <= CHECKED_QPS && i < qps_announced(); i++) {
+		const struct announced_qp *qp = &announced[i];
+		struct rw_sim_qp_info info;
+
+		if (qp->route != from * MAX_PROCESSES + to || qp->conn != message->conn ||
+		    qp->path != message->path)
+			continue;
+		for (uint32_t cursor = 0; !world.sim->next_qp(&cursor, &info);)
+			if (info.qp_num == qp->qpn && info.attr.sq_psn == qp->psn &&
+			    info.attr.qp_state == IBV_QPS_RTS)
+				world_fail("QP %u still runs at its fence or count", qp->qpn);
+	}
+}
+
 static size_t fences_kept(void)
 {
 	return RW_MIN(messages_seen[RW_MSG_FENCE], RECENT_FENCES);
@@ -154,6 +193,10 @@ static void observe_message(const struct rw_frame *frame, int from, int to)
 		    has_chunks ? message.chunks : 0, has_why ? message.trouble.why.text : "");
 	if (types[message.type].state)
 		observe(types[message.type].state);
+	if (message.type == RW_MSG_OPEN || message.type == RW_MSG_OPENED)
+		note_qp(&message, from, to);
+	if (has_chunks)
+		check_stopped(&message, from, to);
 	if (message.type == RW_MSG_FENCE)
 		observe_fence(&message, from);
 	else if (message.type == RW_MSG_COUNT)

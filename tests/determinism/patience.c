@@ -324,12 +324,6 @@ static void own_stop_is_not_taken_for_silence_of_the_peer(void **state)
 	assert_true(network.connections > 1);
 }
 
-static void await_message(unsigned type, uint64_t step)
-{
-	for (uint64_t start = world.now; !messages_seen[type]; world_run(step, NULL))
-		assert_true(world.now < start + MINUTE);
-}
-
 /* At some moment the first path comes up, and the other two can no longer be opened. */
 static void port_lost_during_set_up_gives_an_error_without_recovery(void **state)
 {
@@ -345,8 +339,8 @@ static void port_lost_during_set_up_gives_an_error_without_recovery(void **state
 			"NCCL_RAILWEAVE_GRACE_SECONDS=2");
 		flow = job_add(&plan);
 		job_start();
-		await_message(RW_MSG_OPEN, RW_MSEC);
-		await_message(RW_MSG_OPENED, 10 * RW_USEC);
+		script_await_message(RW_MSG_OPEN, RW_MSEC);
+		script_await_message(RW_MSG_OPENED, 10 * RW_USEC);
 		world_run(10 * RW_USEC * moment, NULL);
 		fabric_fault("down h%u:n0", moment % 2);
 		flow_excuse(flow, world.now);

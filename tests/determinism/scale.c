@@ -613,17 +613,23 @@ static uint64_t time_to_leave(const struct stream *stream)
 	return world.now - start;
 }
 
+/* A trial may go back and forth, so shorter absences do not count. */
 static bool is_tried_at_growing_intervals(const struct stream *stream)
 {
-	uint64_t away[TRIES];
+	uint64_t last = 8 * RW_SEC;
 
-	for (int i = 0; i < TRIES; i++) {
-		away[i] = time_until(stream, true, 3 * MINUTE);
-		if (away[i] == FOREVER)
+	for (int tries = 0, short_ones = 0; tries < TRIES;) {
+		const uint64_t away = time_until(stream, true, 3 * MINUTE);
+
+		if (away == FOREVER || time_until(stream, false, 10 * RW_SEC) == FOREVER)
 			return false;
-		print_message("  tried again after %.1f s\n", rw_seconds(away[i]));
-		if (time_to_leave(stream) == FOREVER || (i && away[i] <= away[i - 1]))
+		if (away < 8 * RW_SEC && ++short_ones <= 2 * TRIES)
+			continue;
+		print_message("  tried again after %.1f s\n", rw_seconds(away));
+		if (away <= last)
 			return false;
+		last = away;
+		tries++;
 	}
 	return true;
 }

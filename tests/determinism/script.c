@@ -58,6 +58,12 @@ void script_await_traffic(void)
 	}
 }
 
+void script_await_message(unsigned type, uint64_t step)
+{
+	for (uint64_t start = world.now; !messages_seen[type]; world_run(step, NULL))
+		assert_true(world.now < start + MINUTE);
+}
+
 void script_warm_up(void)
 {
 	job_start();
@@ -109,6 +115,6 @@ int main(int argc, char **argv)
 	}
 	processes_load(argv[1], argv[2]);
 	cmocka_set_test_filter(argv[3]);
-	return (stall_tests() | choice_tests() | load_tests() | patience_tests() | scale_tests()) !=
-	       0;
+	return (stall_tests() | choice_tests() | load_tests() | patience_tests() | spare_tests() |
+		scale_tests()) != 0;
 }

@@ -27,6 +27,9 @@ void script_begin_on_rails(uint64_t seed, int nics);
 /* Endless 16 KiB messages from h0 to h1, two at a time, on that device. */
 struct flow_plan steady_flow(int dev);
 
+/* Runs in such steps until the first control message of that type has been sent. */
+void script_await_message(unsigned type, uint64_t step);
+
 /* Runs until every flow has finished another receive. */
 void script_await_traffic(void);
 
@@ -49,5 +52,6 @@ int choice_tests(void);
 int load_tests(void);
 int patience_tests(void);
 int scale_tests(void);
+int spare_tests(void);
 
 #endif

@@ -1,0 +1,180 @@
+/*
+ * Flaps that NCCL's own transport rides out, in which something that only recovery needs is then
+ * lost for good: TCP, the spare port, its NIC, or memory.
+ */
+#include "determinism/script.h"
+
+#define FLAP (500 * RW_MSEC)
+
+/* Two NICs of that profile. The receiver's buffers lie in that memory. */
+static struct flow *start(uint64_t seed, const char *profile, enum memory memory)
+{
+	struct flow_plan plan = steady_flow(0);
+	char fabric[256] = "fabric 1\ncost command=300us\nhost h count=3 peermem=yes\n gpu\n";
+	struct flow *flow;
+
+	for (int n = 0; n < 2; n++)
+		rw_append(fabric, sizeof(fabric), " nic n%d profile=%s ip=192.0.2.{h+%d}/24\n", n,
+			  profile, 16 * n + 1);
+	world_begin(seed);
+	job_begin(fabric, "NCCL_RAILWEAVE_BORROW=any NCCL_RAILWEAVE_BORROW_LL128=1");
+	job.longest_nap = RW_MSEC;
+	plan.ends[RECEIVER].memory = memory;
+	flow = job_add(&plan);
+	script_warm_up();
+	world_run(100 * RW_MSEC, NULL);
+	return flow;
+}
+
+static void expect_traffic_within(uint64_t limit)
+{
+	const uint64_t start = world.now;
+
+	script_await_traffic();
+	assert_in_range(world.now - start, 0, limit);
+}
+
+static void end_with_tcp(void)
+{
+	network.down[0][MANAGEMENT] = network.rejects[0] = 0;
+	script_end();
+}
+
+/* TCP goes at each step of the move to the spare, and then the spare does. */
+static void lifeline_leads_home_without_tcp(void **state)
+{
+	static const unsigned steps[] = { RW_MSG_LINE_OPEN, RW_MSG_LINE_OPENED, RW_MSG_KEYS,
+					  RW_MSG_QUERY,     RW_MSG_ANSWER,      RW_MSG_FENCE,
+					  RW_MSG_COUNT };
+
+	for (unsigned trial = 0; trial < 2 * RW_ARRAY_SIZE(steps); trial++) {
+		struct flow *flow = start(trial, "connectx-roce", HOST_MEMORY);
+		const unsigned connections = network.connections;
+
+		flow->plan.pace = 50 * RW_MSEC;
+		fabric_fault("down h1:n0 for=%luns", FLAP);
+		script_await_message(steps[trial / 2], 10 * RW_USEC);
+		(trial % 2 ? network.rejects : &network.down[0][MANAGEMENT])[0] = 1;
+		world_run(10 * RW_MSEC, NULL);
+		fabric_fault("down h0:n1");
+		fabric_fault("down h1:n1");
+		world_run(FLAP, NULL);
+		expect_traffic_within(RETRY_BUDGET);
+		world_run(GRACE + MINUTE, NULL);
+		expect_traffic_within(RW_SEC);
+		assert_int_equal(network.connections, connections);
+		end_with_tcp();
+	}
+}
+
+static struct flow *move_receiver_to_spare(enum memory memory)
+{
+	struct flow *flow = start(1, "connectx-roce", memory);
+
+	fabric_fault("down h1:n0 for=%luns", FLAP);
+	world_run(FLAP / 2, NULL);
+	assert_true(fabric_counters("h1:n1").arrivals > 100);
+	return flow;
+}
+
+/* The NIC acknowledges chunks whose completions the receiver never sees. */
+static void borrowed_nic_may_die_with_chunks_unpolled(void **state)
+{
+	struct flow *flow = move_receiver_to_spare(HOST_MEMORY);
+	uint64_t arrivals;
+
+	flow->ends[SENDER].resume_at = world.now + 10 * RW_MSEC;
+	world_run(5 * RW_MSEC, NULL);
+	arrivals = fabric_counters("h1:n1").arrivals;
+	processes[1].stopped_until = world.now + 20 * RW_MSEC;
+	world_run(15 * RW_MSEC, NULL);
+	assert_true(fabric_counters("h1:n1").arrivals > arrivals);
+	fabric_fault("fatal h1:n1");
+	world_run(10 * RW_MSEC, NULL);
+	expect_traffic_within(2 * RW_SEC);
+	script_end();
+}
+
+static void home_port_flushes_what_a_lost_spare_brought(void **state)
+{
+	static const char *const faults[] = { "down h1:n1", "fatal h1:n1" };
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(faults); i++) {
+		struct flow *flow = move_receiver_to_spare(GPU_PEERMEM);
+		const struct flow_end *receiver = &flow->ends[RECEIVER];
+
+		/* The service thread takes the chunks, and nobody flushes them. */
+		flow->ends[SENDER].resume_at = world.now + 10 * RW_MSEC;
+		world_run(5 * RW_MSEC, NULL);
+		processes[1].stopped_until = world.now + 20 * RW_MSEC;
+		world_run(15 * RW_MSEC, NULL);
+		assert_true(flow->ends[SENDER].posted > receiver->driver.arrived);
+		fabric_fault("%s", faults[i]);
+		world_run(10 * RW_MSEC, NULL);
+		expect_traffic_within(2 * RW_SEC);
+		script_end();
+	}
+}
+
+/* Its provider gives up flushing once receives have been posted again, and then fails a poll. */
+static void ionic_rides_out_flaps(void **state)
+{
+	struct flow *flow = start(1, "ionic", HOST_MEMORY);
+	uint64_t stall;
+
+	for (int i = 0; i < 6; i++) {
+		fabric_fault("down h%d:n0 for=%luns", i % 2, FLAP);
+		world_run(8 * RW_SEC, NULL);
+	}
+	stall = take_stall(flow);
+	print_message("ionic: %.1f ms\n", rw_seconds(stall) * 1000);
+	assert_in_range(stall, 0, 50 * RW_MSEC);
+	assert_int_equal(messages_seen[RW_MSG_COUNT], 12);
+	assert_true(fabric_counters("h1").modify_qp >= 12UL * 5);
+	script_end();
+}
+
+static void fence_waits_for_memory(void **state)
+{
+	for (int host = 0; host < 2; host++) {
+		start(1, "connectx-roce", HOST_MEMORY);
+		fabric_fault("drop h1:n0 what=data dir=in");
+		script_await_message(RW_MSG_QUERY, 10 * RW_USEC);
+		processes[host].allocations_refused = true;
+		world_run(10 * RW_SEC, NULL);
+		assert_true(messages_seen[RW_MSG_COUNT] > 0);
+		processes[host].allocations_refused = false;
+		expect_traffic_within(RW_SEC);
+		fabric_fault("heal h1:n0");
+		script_end();
+	}
+}
+
+/* The command that stops the QP fails after a minute. */
+static void fence_outlasts_hung_firmware(void **state)
+{
+	for (int host = 0; host < 2; host++) {
+		start(1, "connectx-roce", HOST_MEMORY);
+		fabric_fault("down h1:n0 for=%luns", FLAP);
+		script_await_message(RW_MSG_QUERY, 10 * RW_USEC);
+		fabric_fault("hang h%d:n0 for=70s", host);
+		world_run(70 * RW_SEC, NULL);
+		assert_true(fabric_counters("*").commands_timed_out > 0);
+		expect_traffic_within(RW_SEC);
+		script_end();
+	}
+}
+
+int spare_tests(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(lifeline_leads_home_without_tcp),
+		cmocka_unit_test(borrowed_nic_may_die_with_chunks_unpolled),
+		cmocka_unit_test(home_port_flushes_what_a_lost_spare_brought),
+		cmocka_unit_test(ionic_rides_out_flaps),
+		cmocka_unit_test(fence_waits_for_memory),
+		cmocka_unit_test(fence_outlasts_hung_firmware),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
