@@ -67,6 +67,22 @@ static void lifeline_leads_home_without_tcp(void **state)
 	}
 }
 
+/* The receiver's NIC is too slow to make its end, and TCP goes before it has. */
+static void home_path_is_kept_until_there_is_a_lifeline(void **state)
+{
+	start(1, "connectx-roce", HOST_MEMORY);
+	fabric_fault("hang h1:n0 for=%luns", FLAP);
+	fabric_fault("down h1:n0 for=%luns", FLAP);
+	world_run(FLAP / 2, NULL);
+	assert_true(messages_seen[RW_MSG_LINE_OPEN] && messages_seen[RW_MSG_OPENED] > 1);
+	network.down[0][MANAGEMENT] = 1;
+	fabric_fault("down h0:n1");
+	fabric_fault("down h1:n1");
+	world_run(FLAP, NULL);
+	expect_traffic_within(RETRY_BUDGET);
+	end_with_tcp();
+}
+
 static struct flow *move_receiver_to_spare(enum memory memory)
 {
 	struct flow *flow = start(1, "connectx-roce", memory);
@@ -134,6 +150,29 @@ static void ionic_rides_out_flaps(void **state)
 	script_end();
 }
 
+/* ionic drops a success that is still unpolled at the error state, and its ACK may be long gone. */
+static void receiver_catches_up_before_it_stops(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+
+	world_begin(1);
+	job_begin("fabric 1\ncost command=10us\nrandom jitter=5ms\nhost h count=3\n nic n0 "
+		  "profile=ionic\n",
+		  "");
+	job.longest_nap = 20 * RW_USEC;
+	plan.least_size = plan.most_size = 64;
+	plan.depth = MAX_DEPTH;
+	plan.pace = 0;
+	job_add(&plan);
+	script_warm_up();
+	for (int i = 0; i < 100; i++) {
+		fabric_fault("error h0:n0 %d", IBV_WC_RETRY_EXC_ERR);
+		world_run(200 * RW_MSEC, NULL);
+	}
+	assert_true(messages_seen[RW_MSG_COUNT] > 50);
+	script_end();
+}
+
 static void fence_waits_for_memory(void **state)
 {
 	for (int host = 0; host < 2; host++) {
@@ -169,9 +208,11 @@ int spare_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lifeline_leads_home_without_tcp),
+		cmocka_unit_test(home_path_is_kept_until_there_is_a_lifeline),
 		cmocka_unit_test(borrowed_nic_may_die_with_chunks_unpolled),
 		cmocka_unit_test(home_port_flushes_what_a_lost_spare_brought),
 		cmocka_unit_test(ionic_rides_out_flaps),
+		cmocka_unit_test(receiver_catches_up_before_it_stops),
 		cmocka_unit_test(fence_waits_for_memory),
 		cmocka_unit_test(fence_outlasts_hung_firmware),
 	};
