@@ -330,7 +330,7 @@ const struct contract_case connect_cases[] = {
 	CONTRACT_CASE(abandoned_connects_disturb_nothing, MAY_WARN),
 	CONTRACT_CASE(finalize_reclaims_abandoned_connects, MAY_WARN, .oldest_abi = 11,
 		      .beyond_nccl = "leaks their sockets"),
-	CONTRACT_CASE(connecting_to_a_closed_listener_is_an_error, MAY_WARN,
+	CONTRACT_CASE(connecting_to_a_closed_listener_is_an_error, MAY_WARN, .env = NO_EXIT_DELAY,
 		      .beyond_nccl = "goes on retrying"),
 	CONTRACT_CASE(an_empty_handle_is_an_error, MAY_WARN, .ends = 1),
 	{ NULL },

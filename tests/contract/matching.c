@@ -207,6 +207,7 @@ static void an_empty_send_uses_up_a_receive(struct end *end)
 	close_row(&row);
 }
 
+/* Under v8 alone, NCCL sends a registered buffer whole, whatever the receive has room for. */
 static void a_send_larger_than_its_receive_is_cut_to_fit(struct end *end)
 {
 	struct row row;
@@ -226,8 +227,31 @@ static void a_send_larger_than_its_receive_is_cut_to_fit(struct end *end)
 		check_slot(&row, slot, 100 * slot);
 	}
 	barrier(end);
-	if (!trial_of(end)->is_nccl)
-		expect_warnings(ANY_END, "512 bytes", 1);
+	close_row(&row);
+}
+
+/* With NCCL_IB_TIMEOUT=0, an error that waited as that of a lost peer does would never come. */
+static void a_send_larger_than_its_receive_is_an_error(struct end *end)
+{
+	nccl_result_t result;
+	void *request = NULL;
+	struct row row;
+
+	open_row(end, &row);
+	if (row.side.sends) {
+		wait_until((result = rw_net_isend(row.side.net, row.side.comm, row.buffer.data,
+						  SLOT, 0, row.buffer.mr, &request)) ||
+			   request);
+		check_gives(result, NCCL_INVALID_USAGE);
+		assert_null(request);
+	} else {
+		request = side_recv(&row.side, &row.buffer, 0, SLOT - 1, 0);
+		check_gives(side_try_finish(&row.side, request, NULL), NCCL_REMOTE_ERROR);
+		blank_check(row.buffer.view, row.buffer.size);
+	}
+	barrier(end);
+	expect_warnings(ANY_END, "sending on|send of 512 bytes|receive of 511", 1);
+	expect_warnings(ANY_END, "receiving on|send of 512 bytes|receive of 511", 1);
 	close_row(&row);
 }
 
@@ -268,7 +292,12 @@ const struct contract_case matching_cases[] = {
 	CONTRACT_CASE(every_request_can_be_open_and_tested_in_any_order, MOVES_DATA | GROUPS),
 	CONTRACT_CASE(sends_finish_while_the_receiver_is_not_called),
 	CONTRACT_CASE(an_empty_send_uses_up_a_receive, EVERY_BED),
-	CONTRACT_CASE(a_send_larger_than_its_receive_is_cut_to_fit, MAY_WARN),
+	CONTRACT_CASE(a_send_larger_than_its_receive_is_cut_to_fit, .oldest_abi = 8,
+		      .newest_abi = 8),
+	CONTRACT_CASE(a_send_larger_than_its_receive_is_an_error, MAY_WARN, .newest_abi = 7,
+		      .env = "NCCL_IB_TIMEOUT=0", .beyond_nccl = "cuts it"),
+	CONTRACT_CASE(a_send_larger_than_its_receive_is_an_error, MAY_WARN, .oldest_abi = 9,
+		      .env = "NCCL_IB_TIMEOUT=0", .beyond_nccl = "cuts it"),
 	CONTRACT_CASE(every_receive_can_have_a_flush_open, NEEDS_GPU),
 	{ NULL },
 };

@@ -216,6 +216,6 @@ const struct contract_case teardown_cases[] = {
 	CONTRACT_CASE(closing_does_not_wait_for_a_dead_receiver, PROCESSES | MAY_WARN),
 	CONTRACT_CASE(closing_does_not_wait_for_a_dead_sender, PROCESSES | MAY_WARN),
 	CONTRACT_CASE(waiting_for_a_peer_that_has_closed_is_an_error, MAY_WARN,
-		      .beyond_nccl = "waits for ever"),
+		      .env = NO_EXIT_DELAY, .beyond_nccl = "waits for ever"),
 	{ NULL },
 };

@@ -29,26 +29,41 @@ static pid_t swap_pids(struct end *end)
 	return pid;
 }
 
-/* The clock runs at its real speed here, so that five seconds are a wide margin. */
-static void kill_and_expect_error(struct feed *feed, int victim)
+/* Returns how long the error took. */
+static uint64_t kill_and_expect_error(struct feed *feed)
 {
+	const int victim = case_of(feed->end)->number;
 	const pid_t peer = swap_pids(feed->end);
-	uint64_t start;
+	const uint64_t start = test_now();
 
-	fault_together(feed->end, "clock 1");
+	barrier(feed->end);
 	if (feed->end->rank == victim)
 		signal_end(feed->end, victim, SIGKILL);
-	start = test_now();
 	expect_error_naming(feed, peer);
-	assert_in_range(test_now() - start, 0, 5 * RW_SEC);
+	expect_warnings(feed->end->rank, "exited or was killed", 1);
+	return test_now() - start;
 }
 
+/* The clock runs at its real speed here, so that five seconds are a wide margin. */
 static void f24_a_killed_peer_is_reported_at_once(struct end *end)
 {
 	struct feed feed;
 
 	feed_open(end, &feed);
-	kill_and_expect_error(&feed, case_of(end)->number);
+	fault_together(end, "clock 1");
+	assert_in_range(kill_and_expect_error(&feed), 0, 5 * RW_SEC);
+	feed_close(&feed);
+}
+
+/* Only a warning that comes before the error says when that will be. */
+static void a_killed_peer_is_an_error_only_after_the_retry_budget(struct end *end)
+{
+	struct feed feed;
+
+	feed_open(end, &feed);
+	fault_together(end, "clock 50");
+	assert_true(kill_and_expect_error(&feed) >= 35 * RW_SEC);
+	expect_warnings(end->rank, "exited or was killed|Requests fail after 35 s", 1);
 	feed_close(&feed);
 }
 
@@ -202,21 +217,29 @@ static void f38_forked_children_disturb_nothing(struct end *end)
 	if (end->rank == case_of(end)->number)
 		fork_a_lingerer(end->shared);
 	feed_survive(&feed, "down a:mlx5_0");
-	kill_and_expect_error(&feed, case_of(end)->number);
+	kill_and_expect_error(&feed);
 	*(_Atomic bool *)end->shared = true;
 	feed_close(&feed);
 }
 
 #define GRACE "NCCL_RAILWEAVE_GRACE_SECONDS=8 "
+#define ENDLESS_GRACE "NCCL_RAILWEAVE_GRACE_SECONDS=86400"
 
 const struct fault_case peer_cases[] = {
-	FAULT_CASE(f24_a_killed_peer_is_reported_at_once, "the sender", TWO_NICS, .number = 0),
-	FAULT_CASE(f24_a_killed_peer_is_reported_at_once, "the receiver", TWO_NICS, .number = 1),
+	FAULT_CASE(f24_a_killed_peer_is_reported_at_once, "the sender", TWO_NICS, NO_EXIT_DELAY,
+		   .not_striped = true, .number = 0),
+	FAULT_CASE(f24_a_killed_peer_is_reported_at_once, "the receiver", TWO_NICS, NO_EXIT_DELAY,
+		   .not_striped = true, .number = 1),
 	FAULT_CASE(f24_a_killed_peer_is_reported_at_once, "with recovery off", ONE_IB_NIC,
-		   "NCCL_RAILWEAVE_RECOVERY=0", .not_striped = true, .number = 0),
+		   NO_EXIT_DELAY "NCCL_RAILWEAVE_RECOVERY=0", .not_striped = true, .number = 0),
+	FAULT_CASE(a_killed_peer_is_an_error_only_after_the_retry_budget, "the sender", TWO_NICS,
+		   ENDLESS_GRACE, .number = 0),
+	FAULT_CASE(a_killed_peer_is_an_error_only_after_the_retry_budget, "the receiver", TWO_NICS,
+		   ENDLESS_GRACE, .number = 1),
 	FAULT_CASE(a_second_cause_with_one_peer_gets_its_own_warning, "closed, then killed",
-		   ONE_NIC, .not_striped = true, .number = 0),
-	FAULT_CASE(f24_what_had_arrived_from_a_dead_peer_still_completes, "one of two", ONE_NIC),
+		   ONE_NIC, NO_EXIT_DELAY, .not_striped = true, .number = 0),
+	FAULT_CASE(f24_what_had_arrived_from_a_dead_peer_still_completes, "one of two", ONE_NIC,
+		   NO_EXIT_DELAY),
 	FAULT_CASE(f24_a_silent_peer_is_reported_after_the_grace_period, "the sender", ONE_NIC,
 		   GRACE, .not_striped = true, .number = 0),
 	FAULT_CASE(f24_a_silent_peer_is_reported_after_the_grace_period, "the receiver", ONE_NIC,
@@ -226,8 +249,8 @@ const struct fault_case peer_cases[] = {
 	FAULT_CASE(f24_a_peer_that_is_idle_for_an_hour_is_no_error, "the receiver", TWO_NICS,
 		   .number = 1),
 	FAULT_CASE(f38_forked_children_disturb_nothing, "the sender is killed", TWO_NICS,
-		   .not_striped = true, .number = 0),
+		   NO_EXIT_DELAY, .not_striped = true, .number = 0),
 	FAULT_CASE(f38_forked_children_disturb_nothing, "the receiver is killed", TWO_NICS,
-		   .not_striped = true, .number = 1),
+		   NO_EXIT_DELAY, .not_striped = true, .number = 1),
 	{ NULL },
 };

@@ -14,3 +14,10 @@ tests_field_field_test_SOURCES = \
 	tests/field/provider.c \
 	tests/field/restart.c \
 	tests/field/settings.c
+
+EXTRA_DIST += tests/field/planes-beside-nccl
+CLEANFILES += tests/field/logs/*
+
+.PHONY: check-planes
+check-planes: all-am tests/field/field_test
+	@$(call run_bed,tests/field/planes-beside-nccl)
