@@ -51,6 +51,7 @@ include tests/unit/Makefile.inc
 include tests/contract/Makefile.inc
 include tests/faults/Makefile.inc
 include tests/field/Makefile.inc
+include tests/parity/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/softroce/Makefile.inc
 include tests/nccl/Makefile.inc
