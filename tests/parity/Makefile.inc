@@ -14,4 +14,10 @@ tests_parity_parity_test_SOURCES = \
 	tests/parity/spare.c
 
 TESTS += tests/parity/parity_test tests/parity/nccl_transport_test
-EXTRA_DIST += tests/parity/nccl_transport_test
+EXTRA_DIST += tests/parity/nccl_transport_test tests/parity/table.py
+CLEANFILES += tests/parity/logs/*
+
+.PHONY: parity-table
+parity-table: all-am nccl-standin tests/parity/parity_test tests/contract/contract_test \
+		tests/field/field_test
+	@$(AM_TESTS_ENVIRONMENT) $(top_srcdir)/tests/parity/table.py
