@@ -3,7 +3,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#define FIRST_SCALE 8
+#define FIRST_SCALE 8.0
+#define LEAST_SCALE 0.25
 #define MAX_ROUNDS 20
 
 const char *victim_port(const struct end *end, int nic)
@@ -97,6 +98,6 @@ void begin_round(struct end *end, int round, const char *goal)
 	char fault[32];
 
 	check(round < MAX_ROUNDS, "%d rounds went by without %s", round, goal);
-	snprintf(fault, sizeof(fault), "clock %d", RW_MAX(FIRST_SCALE >> round, 1));
+	snprintf(fault, sizeof(fault), "clock %g", RW_MAX(FIRST_SCALE / (1 << round), LEAST_SCALE));
 	fault_together(end, fault);
 }

@@ -24,16 +24,20 @@ static void interrupt_home_port(struct end *end)
 		give_fault(end, "clock 40"); /* its NIC waits 4 s to send again */
 }
 
-/* Returns the longest pause of the last round, which is the one that met the goal. */
+/*
+ * Each round has a new connection, as an old one would go by what it had learnt. Returns the
+ * longest pause of the last round.
+ */
 static uint64_t interrupt_until(struct end *end, bool (*met)(struct end *end), const char *goal)
 {
-	struct feed feed;
 	uint64_t pause = 0;
 	bool enough = false;
 
-	feed_open(end, &feed);
 	for (int round = 0; !enough; round++) {
+		struct feed feed;
+
 		begin_round(end, round, goal);
+		feed_open(end, &feed);
 		pause = feed_during(&feed, interrupt_home_port);
 		if (feed.side.sends) {
 			enough = is_nccl(end) ? pause >= OUTAGE * 9 / 10 : met(end);
@@ -41,8 +45,8 @@ static uint64_t interrupt_until(struct end *end, bool (*met)(struct end *end), c
 		} else {
 			hear(end, 0, &enough, sizeof(enough));
 		}
+		feed_close(&feed);
 	}
-	feed_close(&feed);
 	return pause;
 }
 
