@@ -29,6 +29,16 @@ static int read_interface(const struct rw_port *port, unsigned gid_index, char n
 			     port->nic->name, port->number, gid_index);
 }
 
+/* The first GID is that of the port's own interface. */
+bool rw_port_has_no_carrier(const struct rw_port *port)
+{
+	char interface[IF_NAMESIZE], state[16];
+
+	return !read_interface(port, 0, interface) &&
+	       !rw_sysfs_read(state, sizeof(state), "/sys/class/net/%s/operstate", interface) &&
+	       !strcmp(state, "down");
+}
+
 /* 0 if the GID's interface is no bond. */
 static unsigned count_members_behind(const struct rw_port *port, unsigned gid_index)
 {

@@ -126,6 +126,9 @@ const char *rw_link_layer_name(uint8_t link_layer);
 /* Slow. False once it is dead or answers no query. */
 bool rw_nic_responds(struct rw_nic *nic);
 
+/* From a RoCE port's network interface, which costs no query of the driver. False if unknown. */
+bool rw_port_has_no_carrier(const struct rw_port *port);
+
 /* Slow. Reads the port afresh. One that cannot be read is down. */
 void rw_port_query(struct rw_port *port, struct rw_port_status *status);
 

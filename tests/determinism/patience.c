@@ -141,6 +141,7 @@ static void f24_killed_peer_is_named_within_5_s(void **state)
 	struct flow *flow = waiting_receiver();
 	uint64_t time;
 
+	world_run(2 * GRACE, NULL); /* which is no part of the wait that follows */
 	job_kill(0);
 	world_run(5 * RW_SEC, NULL);
 	assert_warned(&processes[1], "h0 (203.0.113.1, pid 100) has exited or was killed");

@@ -204,6 +204,76 @@ static void fence_outlasts_hung_firmware(void **state)
 	}
 }
 
+/* The port goes and returns unseen, as the firewall has begun. */
+static void idle_sender_probes_a_far_port_that_it_last_knew_as_down(void **state)
+{
+	struct flow *flow = start(1, "connectx-roce", HOST_MEMORY);
+
+	flow->ends[RECEIVER].next_post_at = world.now + 3 * GRACE;
+	world_run(RW_SEC, NULL);
+	flow->ends[SENDER].resume_at = world.now + 3 * RW_SEC;
+	world_run(RW_SEC, NULL);
+	fabric_fault("down h1:n0 for=%luns", FLAP);
+	world_run(FLAP / 2, NULL);
+	network.rejects[0] = 1;
+	world_run(MINUTE, NULL);
+	assert_warned(&processes[0], "though its QPs answer");
+	world_run(3 * GRACE - MINUTE, NULL);
+	assert_int_equal(messages_seen[RW_MSG_LINE_OPENED], 0);
+	expect_traffic_within(RW_SEC);
+	end_with_tcp();
+}
+
+/* Its receives go to another member, whichever NIC is asked first for a lifeline. */
+static void hung_member_does_not_hold_up_the_failover_of_another(void **state)
+{
+	for (unsigned trial = 0; trial < 4; trial++) {
+		const struct flow_plan plan = steady_flow(3);
+		struct flow *flow;
+
+		script_begin(trial, 3, "");
+		job.fused[0] = job.fused[1] = 3;
+		flow = job_add(&plan);
+		script_warm_up();
+		fabric_fault("hang h%u:n%u for=50s", trial % 2, trial / 2 * 2);
+		fabric_fault("down h0:n1");
+		world_run(2 * RW_SEC, NULL);
+		assert_true(messages_seen[RW_MSG_COUNT] > 0);
+		assert_in_range(take_stall(flow), 0, 500 * RW_MSEC);
+		script_end();
+	}
+}
+
+/* The new handle has no key on the spare. The old one goes with the connection. */
+static void *register_again(void *argument)
+{
+	struct flow_end *end = argument;
+	struct buffer *buffer = &end->driver.buffer;
+	void *mr;
+
+	if (rw_net_reg_mr(&end->process->net, end->comm, buffer->data, buffer->size, NCCL_PTR_HOST,
+			  &mr))
+		world_fail("regMr failed: %s", end->process->last_warning);
+	buffer->mr = mr;
+	return NULL;
+}
+
+static void hung_spare_does_not_hold_up_receives_at_home(void **state)
+{
+	struct flow *flow = move_receiver_to_spare(HOST_MEMORY);
+	struct task *task;
+
+	fabric_fault("hang h1:n1 for=50s");
+	world_run(RW_SEC, NULL);
+	task = task_start(&processes[1], register_again, &flow->ends[RECEIVER]);
+	world_run(RW_SEC, NULL);
+	task_join(task);
+	assert_int_equal(messages_seen[RW_MSG_FENCE], 2);
+	assert_int_equal(messages_seen[RW_MSG_COUNT], 1);
+	assert_in_range(take_stall(flow), 0, 50 * RW_MSEC);
+	script_end();
+}
+
 int spare_tests(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -215,6 +285,9 @@ int spare_tests(void)
 		cmocka_unit_test(receiver_catches_up_before_it_stops),
 		cmocka_unit_test(fence_waits_for_memory),
 		cmocka_unit_test(fence_outlasts_hung_firmware),
+		cmocka_unit_test(idle_sender_probes_a_far_port_that_it_last_knew_as_down),
+		cmocka_unit_test(hung_member_does_not_hold_up_the_failover_of_another),
+		cmocka_unit_test(hung_spare_does_not_hold_up_receives_at_home),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -160,7 +160,9 @@ static void a_port_that_sysfs_shows_as_down_is_not_queried(void **state)
 	open_ports(HOST "nic mlx5_0\n");
 	fault("down a:mlx5_0");
 	assert_int_equal(queries_to_read(0, false), 0);
+	assert_true(rw_port_has_no_carrier(rw_port_at(0)));
 	fault("up a:mlx5_0");
+	assert_false(rw_port_has_no_carrier(rw_port_at(0)));
 	assert_true(queries_to_read(0, true));
 
 	fault("down a:mlx5_0");

@@ -300,6 +300,10 @@ static void put_port(struct tree *tree, const struct sim_spec *spec,
 	put(tree, "lid", "0x%x", port->lid);
 	for (uint32_t i = 0; i < port->gid_table; i++)
 		put_gid(tree, port, i);
+	if (port->link == SIM_LINK_IB)
+		return;
+	go_to(tree, "sys/class/net/%s", port->netdev);
+	put(tree, "operstate", port->state == SIM_PORT_DOWN ? "down" : "up");
 }
 
 static void put_netdev(struct tree *tree, const struct sim_port_spec *port)

@@ -248,10 +248,19 @@ static bool peer_awaits_word(const struct rw_conn *conn)
 	return rw_conn_in(conn, RW_CONNS_RUNNING) && conn->terms.remote_id;
 }
 
+static RW_LOOP_LOCKED void tell_of_failure(struct rw_conn *conn, struct rw_cause cause,
+					   const char *text)
+{
+	struct rw_message message = { .type = RW_MSG_FAIL, .trouble.cause = cause };
+
+	rw_why_write(&message.trouble.why, "%.470s", text);
+	if (peer_awaits_word(conn))
+		rw_conn_tell(conn, NULL, &message);
+}
+
 void rw_conn_fail(struct rw_conn *conn, nccl_result_t error, struct rw_cause cause,
 		  const char *format, ...)
 {
-	struct rw_message message = { .type = RW_MSG_FAIL, .trouble.cause = cause };
 	char text[LINE_BYTES];
 	va_list args;
 
@@ -262,10 +271,7 @@ void rw_conn_fail(struct rw_conn *conn, nccl_result_t error, struct rw_cause cau
 	va_end(args);
 	rw_conn_warn(conn, cause, text);
 	forget_unlogged(conn);
-
-	rw_why_write(&message.trouble.why, "%.470s", text);
-	if (peer_awaits_word(conn))
-		rw_conn_tell(conn, NULL, &message);
+	tell_of_failure(conn, cause, text);
 	step(conn, FAIL, error);
 }
 
@@ -355,6 +361,8 @@ void rw_conn_peer_left(struct rw_conn *conn, struct rw_cause cause, const struct
 
 	if (!expects(conn, PEER_LEFT))
 		return;
+	if (cause.kind == RW_CAUSE_PEER_GONE && !cause.at_peer) /* in case it is not */
+		tell_of_failure(conn, cause, "it took this process for gone, as nothing answered.");
 	conn->error_delay = delay;
 	if (delay)
 		rw_explain_delay(&line);

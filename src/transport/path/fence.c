@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "transport/path/keys.h"
 #include "transport/path/peer.h"
 #include "transport/path/ports.h"
 #include "transport/path/running_time.h"
@@ -71,6 +72,8 @@ void rw_fence_take_count(struct rw_path *path, const struct rw_message *message)
 	path->fence.peer_completed = message->completed;
 	if (rw_conn_sends(path->conn))
 		poll_path(path);
+	else
+		rw_keys_withdraw(path);
 }
 
 /*

@@ -219,6 +219,20 @@ void rw_keys_deny_usable(struct rw_conn *conn)
 	}
 }
 
+/* Its NIC may take long to stop it, and new offers must not wait for keys there meanwhile. */
+void rw_keys_withdraw(struct rw_path *path)
+{
+	bool shared = false;
+
+	rw_pool_lock(path->conn->pool);
+	rw_for_each_path(other, path->conn)
+		shared |= other != path && other->keys.local == path->keys.local &&
+			  rw_path_in(other, RW_PATH_SHARING_KEYS | RW_PATHS_LIVE);
+	if (path->keys.reserved && !shared)
+		set_offered(path, false);
+	rw_pool_unlock(path->conn->pool);
+}
+
 void rw_keys_remove_path(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;

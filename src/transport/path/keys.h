@@ -33,6 +33,9 @@ RW_POOL_LOCKED void rw_keys_forget_early(struct rw_path *path);
 /* The next chunk may use none of the usable paths, so they are to be replaced. */
 RW_COLD RW_POOL_LOCKED void rw_keys_deny_usable(struct rw_conn *conn);
 
+/* At the receiver, on FENCE. */
+RW_LOOP_LOCKED void rw_keys_withdraw(struct rw_path *path);
+
 /* As the path goes. */
 RW_LOOP_LOCKED void rw_keys_remove_path(struct rw_path *path);
 

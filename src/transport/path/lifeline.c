@@ -13,7 +13,7 @@
 #include "transport/path/running_time.h"
 #include "transport/queue/cq.h"
 
-#define RETRY_PAUSE (250 * RW_MSEC)
+#define RETRY_PAUSE (100 * RW_MSEC)
 #define IDLE_POLL (500 * RW_MSEC)
 #define SHORTEST_POLL RW_MSEC
 #define LONGEST_POLL (50 * RW_MSEC)
@@ -253,26 +253,44 @@ static RW_LOOP_LOCKED bool is_outdated(const struct lifeline *line,
 	       line->remote.lid != line->peer->ports[spec->remote_port].status.lid;
 }
 
-bool rw_lifeline_lay(struct rw_conn *conn, const struct rw_lifeline_spec *spec)
+/* NULL if there is none, or none that could still work. */
+static RW_LOOP_LOCKED struct lifeline *find_ours(struct rw_peer *peer,
+						 const struct rw_lifeline_spec *spec)
 {
-	struct rw_peer *peer = conn->peer;
-
-	rw_list_for_each_safe(node, &peer->lifelines) {
+	rw_list_for_each(node, &peer->lifelines) {
 		struct lifeline *line = rw_container_of(node, struct lifeline, node);
 
 		if (!line->ours || line->spec.port != spec->port ||
 		    line->spec.remote_port != spec->remote_port)
 			continue;
-		if (line->state < LAID)
-			return false;
-		if (rw_link_needs_relay(peer->link) || !is_outdated(line, spec))
-			return true;
+		if (line->state < LAID || rw_link_needs_relay(peer->link) ||
+		    !is_outdated(line, spec))
+			return line;
 		drop(line);
-		peer->lifeline_begun_at = 0;
+		break;
 	}
-	if (rw_now() >= peer->lifeline_begun_at + RETRY_PAUSE) {
+	return NULL;
+}
+
+/* The pairs take turns, as a NIC at either end may be hung or full. */
+bool rw_lifeline_lay(struct rw_conn *conn, const struct rw_lifeline_spec *specs, unsigned count)
+{
+	struct rw_peer *peer = conn->peer;
+	const struct rw_lifeline_spec *next = NULL;
+
+	for (unsigned i = 0; i < count; i++) {
+		const struct rw_lifeline_spec *spec = &specs[(peer->lifelines_begun + i) % count];
+		const struct lifeline *line = find_ours(peer, spec);
+
+		if (line && line->state >= LAID)
+			return true;
+		if (!line && !next && !rw_lane_is_stuck(rw_nic_lane(spec->port)))
+			next = spec;
+	}
+	if (next && rw_now() >= peer->lifeline_begun_at + RETRY_PAUSE) {
 		peer->lifeline_begun_at = rw_now();
-		create(conn, spec, rw_random());
+		peer->lifelines_begun++;
+		create(conn, next, rw_random());
 	}
 	return false;
 }

@@ -21,8 +21,9 @@ struct rw_lifeline_spec {
 	struct rw_gid remote_gid;
 };
 
-/* At a sender. Whether its peer has such a lifeline. If not, one is begun; the observer is told. */
-RW_LOOP_LOCKED bool rw_lifeline_lay(struct rw_conn *conn, const struct rw_lifeline_spec *spec);
+/* At a sender. Whether its peer has any of these. If not, one is begun; the observer is told. */
+RW_LOOP_LOCKED bool rw_lifeline_lay(struct rw_conn *conn, const struct rw_lifeline_spec *specs,
+				    unsigned count);
 
 /* For the messages from RW_MSG_LINE_OPEN on. peer may be NULL. */
 RW_LOOP_LOCKED void rw_lifeline_hear(struct rw_link *link, struct rw_peer *peer,

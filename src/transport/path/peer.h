@@ -17,6 +17,7 @@ struct rw_peer {
 
 	/* lifeline.c */
 	struct rw_list lifelines;
+	unsigned lifelines_begun;
 	uint64_t lifeline_begun_at; /* of the last, unless it was laid */
 
 	bool asked_for_ports;

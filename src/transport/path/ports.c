@@ -22,6 +22,7 @@ static struct local_port {
 	struct rw_work work;
 	struct rw_timer timer;
 	bool reading;
+	bool routine; /* it is down, and has had no event since it was last read */
 	bool again;
 	bool outdated; /* an event came while it was being read */
 	uint64_t read_at;
@@ -95,7 +96,11 @@ static void read_port(struct rw_work *work)
 {
 	struct local_port *local = rw_container_of(work, struct local_port, work);
 
-	rw_port_query(local->port, &local->fresh);
+	/* Older kernels log each query of a down port, and reading its sysfs state is one. */
+	if (local->routine && rw_port_has_no_carrier(local->port))
+		local->fresh.up = false;
+	else
+		rw_port_query(local->port, &local->fresh);
 }
 
 static RW_LOOP_LOCKED void read_now(struct local_port *local)
@@ -105,6 +110,7 @@ static RW_LOOP_LOCKED void read_now(struct local_port *local)
 		local->again = true;
 	} else if (watching && !local->port->nic->dead) {
 		local->reading = true;
+		local->routine = !local->status.up && !local->outdated;
 		local->again = false;
 		local->outdated = false;
 		rw_work_submit(&local->work);

@@ -8,12 +8,14 @@
 #define FIRST_QUEUES 16U
 #define MAX_FAILED_POLLS (MAX_CQ_ENTRIES / 32) /* in a row: more than a CQ has QPs */
 
-/* ionic gives EIO once for each QP whose flush it gives up, and the CQ is none the worse. */
-static RW_COLD RW_POOL_LOCKED int poll_again(struct rw_cq *cq, struct rw_completion *batch)
+/*
+ * ionic gives EIO once for each QP whose flush it gives up, and the CQ is none the worse. With
+ * other errors, providers drop the completions that they had already taken.
+ */
+static RW_COLD RW_POOL_LOCKED int poll_again(struct rw_cq *cq, struct rw_completion *batch,
+					     int count)
 {
-	int count = -1;
-
-	for (unsigned i = 0; i < MAX_FAILED_POLLS && count < 0 && !cq->broken; i++)
+	for (unsigned i = 0; i < MAX_FAILED_POLLS && count == -EIO && !cq->broken; i++)
 		count = rw_cq_next_completions(cq, batch);
 	if (count < 0)
 		rw_cq_mark_broken(cq); /* the watchdog fails its paths */
@@ -26,7 +28,7 @@ int rw_cq_dispatch(struct rw_pool *pool, struct rw_cq *cq, const struct rw_compl
 	struct rw_completion again[RW_POLL_BATCH];
 
 	if (rw_unlikely(count < 0)) {
-		count = poll_again(cq, again);
+		count = poll_again(cq, again, count);
 		batch = again;
 	}
 	for (int i = 0; i < count; i++) {

@@ -138,12 +138,13 @@ static RW_LOOP_LOCKED uint64_t within(uint64_t since, uint64_t time)
 	return since ? RW_MIN(rw_time_run_since(since), time) : 0;
 }
 
+/* Each warning has its own detail. */
 static RW_LOOP_LOCKED void warn_once(struct rw_conn *conn, struct rw_cause cause,
 				     const struct rw_why *why)
 {
-	if (!conn->notes->grace.warned)
+	if (!(conn->notes->grace.warned >> cause.detail & 1))
 		rw_conn_warn(conn, cause, why->text);
-	conn->notes->grace.warned = true;
+	conn->notes->grace.warned |= 1U << cause.detail;
 }
 
 /*
@@ -152,18 +153,28 @@ static RW_LOOP_LOCKED void warn_once(struct rw_conn *conn, struct rw_cause cause
  */
 static RW_LOOP_LOCKED void check_refusal(struct rw_conn *conn)
 {
+	static const struct rw_why unanswering = {
+		"the peer's host refuses the control link, though its QPs answer. Look for a "
+		"firewall; or the peer is gone, and a child that it forked keeps its QPs open."
+	};
 	struct rw_link *link = conn->peer->link;
-	uint64_t waited = within(rw_link_refused_since(link, NULL), conn->notes->grace.quiet_for);
+	uint64_t since = rw_link_refused_since(link, NULL),
+		 quiet_for = conn->notes->grace.quiet_for;
+	uint64_t waited = within(since, quiet_for);
 	uint64_t limit = rw_peer_exit_time();
 	struct rw_why why;
 
-	if (waited < RW_MIN(RW_SEEMS_GONE, rw_grace() / 2))
+	if (waited < RW_MIN(RW_SEEMS_GONE, rw_grace() / 2)) {
+		if (within(since, UINT64_MAX) > RW_LONG_REFUSAL)
+			warn_once(conn, (struct rw_cause){ RW_CAUSE_PEER_GONE, 1, false },
+				  &unanswering);
 		return;
+	}
 	if (limit && rw_conn_in(conn, RW_CONNS_NEW))
 		limit = rw_link_patience(link);
 	rw_link_refused_since(link, &why);
-	if (waited > limit ||
-	    conn->notes->grace.quiet_for > RW_MAX(rw_grace(), rw_link_patience(link))) {
+	if (waited > limit || within(rw_link_silent_since(link), quiet_for) >
+				      RW_MAX(rw_grace(), rw_link_patience(link))) {
 		rw_conn_peer_left(conn, RW_CAUSE(PEER_GONE), &why, 0);
 		return;
 	}
@@ -195,7 +206,7 @@ static RW_LOOP_LOCKED void check_silence(struct rw_conn *conn)
 	if (waited > limit)
 		rw_conn_fail(conn, NCCL_REMOTE_ERROR, RW_CAUSE(PEER_SILENT), "%s", why.text);
 	else
-		warn_once(conn, (struct rw_cause){ RW_CAUSE_PEER_SILENT, 1, false }, &why);
+		warn_once(conn, (struct rw_cause){ RW_CAUSE_PEER_SILENT, 2, false }, &why);
 }
 
 void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
@@ -208,7 +219,8 @@ void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
 	notes->grace.quiet_for = signs->progress ? 0 : notes->grace.quiet_for + elapsed;
 	notes->grace.blocked_for =
 		signs->delivering || !needs_link(conn) ? 0 : notes->grace.blocked_for + elapsed;
-	notes->grace.warned &= rw_link_silent_since(conn->peer->link) != 0;
+	if (!rw_link_silent_since(conn->peer->link))
+		notes->grace.warned = 0;
 	if (!rw_conn_in(conn, RW_CONNS_RUNNING))
 		return;
 	if (rw_conn_sends(conn))

@@ -91,7 +91,7 @@ void rw_health_port_read(struct rw_port *port, const struct rw_port_status *old)
 	struct change change = { .port = port, .old = old, .new = rw_local_status(port->index) };
 
 	rw_publish_ports();
-	if (!rw_status_differs(old, change.new))
+	if (!rw_status_differs(old, change.new) && !port->nic->dead)
 		return;
 	rw_describe_port_loss(&change.loss, "local", port->name, change.new->up, port->nic->dead);
 
@@ -300,7 +300,9 @@ static RW_LOOP_LOCKED void clear_suspicion(struct rw_path *path)
 {
 	struct rw_port_pair *pair = path->notes->pair;
 
-	if (pair && !rw_port_pair_ports_up(pair))
+	/* With the link silent, what is known of the far port may be old. */
+	if (pair && !rw_port_pair_ports_up(pair) &&
+	    !(rw_local_status(pair->port->index)->up && rw_link_silent_since(pair->peer->link)))
 		return;
 	raise_timeout(path);
 	path->notes->health.stalled_since = 0;

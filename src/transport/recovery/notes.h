@@ -88,7 +88,7 @@ struct rw_conn_notes {
 		uint64_t visited_at;  /* in running time; 0 if it has been idle since */
 		bool offers_held;     /* the receiver has said that those before this one may be */
 		uint32_t offered_until;
-		bool warned; /* of the present silence */
+		unsigned warned; /* a bit for each warning of the present silence */
 	} grace;
 
 	/* watchdog.c */

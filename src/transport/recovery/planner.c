@@ -72,20 +72,21 @@ static RW_LOOP_LOCKED bool has_sound_path(const struct rw_conn *conn)
  */
 static RW_LOOP_LOCKED bool may_leave_home(struct rw_conn *conn)
 {
+	struct rw_lifeline_spec specs[RW_MAX_MEMBERS];
 	bool at_home = false;
+	unsigned count = 0;
 
 	rw_for_each_path(path, conn)
 		at_home |= rw_path_in(path, RW_PATHS_CARRYING) && rank_of(path) == RW_RANK_HOME;
-	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
+	for (unsigned i = 0; i < rw_home_pair_count(conn) && count < RW_MAX_MEMBERS; i++) {
 		const struct rw_port_pair *pair = rw_home_pair(conn, i);
 		const struct rw_remote_port *remote = rw_port_pair_remote(pair);
-		struct rw_lifeline_spec spec = rw_port_pair_lifeline(pair);
 
 		if (!pair->port->nic->dead && !remote->dead &&
 		    rw_ports_compatible(rw_local_status(pair->port->index), &remote->status))
-			return rw_lifeline_lay(conn, &spec) || !at_home;
+			specs[count++] = rw_port_pair_lifeline(pair);
 	}
-	return true;
+	return !count || rw_lifeline_lay(conn, specs, count) || !at_home;
 }
 
 /* Whether a better path does the work of this one, which is on an alternate or loses packets. */

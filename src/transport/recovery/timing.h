@@ -71,9 +71,9 @@
 #define RW_FIRST_SUMMARY_GAP (60 * RW_SEC)
 #define RW_LONGEST_SUMMARY_GAP (1800 * RW_SEC)
 
-/* With the control link refused, a peer whose QPs leave probes unanswered for this long seems gone.
- */
+/* With the control link refused, a peer whose QPs answer no probe for this long seems gone. */
 #define RW_SEEMS_GONE (1500 * RW_MSEC)
+#define RW_LONG_REFUSAL (30 * RW_SEC) /* gets a warning though they do answer */
 
 /* A peer's service thread that runs answers a ping within this. */
 #define RW_SLOWEST_ANSWER RW_SEC

@@ -91,10 +91,12 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool deserves_probe(const struct visit *vis
 		return true;
 
 	/* A new path gets its chance first, as this one may have offers to retransmit. */
-	if (rw_path_in(path, RW_PATH_SUSPECT) && path->notes->pair)
-		return rw_port_pair_ports_up(path->notes->pair) &&
-		       visit->now >= path->entered_at + rw_stall_timeout(conn);
-	return visit->link_down && conn->notes->grace.quiet_for > RW_SIGN_OF_LIFE_GAP;
+	if (rw_path_in(path, RW_PATH_SUSPECT) && path->notes->pair &&
+	    rw_port_pair_ports_up(path->notes->pair))
+		return visit->now >= path->entered_at + rw_stall_timeout(conn);
+	/* Without the link, word that the far port is back cannot come. */
+	return visit->link_down && rw_local_status(path->spec.port->index)->up &&
+	       conn->notes->grace.quiet_for > RW_SIGN_OF_LIFE_GAP;
 }
 
 static RW_POOL_LOCKED bool is_awaited(const struct rw_path *path)
