@@ -132,6 +132,34 @@ static void home_port_flushes_what_a_lost_spare_brought(void **state)
 	}
 }
 
+static unsigned useless_spares;
+
+static void count_useless_spares(const char *warning)
+{
+	useless_spares += !!strstr(warning, "n1:1 is of no use as a spare, since it cannot read");
+}
+
+static void spare_that_cannot_reach_the_gpu_is_named_once(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+
+	world_begin(1);
+	job_begin(
+		"fabric 1\nhost h count=3 peermem=yes\n gpu\n nic n0\n nic n1 gpu_access=broken\n",
+		"NCCL_RAILWEAVE_BORROW=any NCCL_RAILWEAVE_BORROW_LL128=1");
+	world.on_warning = count_useless_spares;
+	plan.ends[RECEIVER].memory = GPU_PEERMEM;
+	job_add(&plan);
+	script_warm_up();
+	for (int i = 0; i < 3; i++) {
+		fabric_fault("down h1:n0 for=%luns", FLAP);
+		world_run(MINUTE, NULL);
+		expect_traffic_within(RW_SEC);
+	}
+	assert_int_equal(useless_spares, 1);
+	script_end();
+}
+
 /* Its provider gives up flushing once receives have been posted again, and then fails a poll. */
 static void ionic_rides_out_flaps(void **state)
 {
@@ -281,6 +309,7 @@ int spare_tests(void)
 		cmocka_unit_test(home_path_is_kept_until_there_is_a_lifeline),
 		cmocka_unit_test(borrowed_nic_may_die_with_chunks_unpolled),
 		cmocka_unit_test(home_port_flushes_what_a_lost_spare_brought),
+		cmocka_unit_test(spare_that_cannot_reach_the_gpu_is_named_once),
 		cmocka_unit_test(ionic_rides_out_flaps),
 		cmocka_unit_test(receiver_catches_up_before_it_stops),
 		cmocka_unit_test(fence_waits_for_memory),

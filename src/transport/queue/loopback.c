@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 
 #define DEPTH 64
 #define REOPEN_PAUSE (50 * RW_MSEC)
@@ -180,8 +181,15 @@ static enum ibv_wc_status read_once(struct rw_loopback *loopback, uint64_t addre
 	return status;
 }
 
-/* The QP is the trial's own, so that a failure spoils no flush, and no flush's failure the trial.
- */
+static int explain_trial(enum ibv_wc_status status, struct rw_why *why)
+{
+	return rw_explain(
+		why, -EACCES, "it cannot read the GPU's memory: %s (status %d).%s",
+		rw_wc_status_text(status), status,
+		rw_status_is_outage(status) ? "" : " PCIe ACS or the IOMMU is the likely cause.");
+}
+
+/* Its QP is its own, so that a failed trial spoils no flush, nor a failed flush the trial. */
 int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_port_status *status,
 		    struct rw_gpu_target target, struct rw_why *why)
 {
@@ -189,7 +197,6 @@ int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_
 		.pool = pool, .port = port, .status = *status, .queue.completed = completed
 	};
 	struct rw_gpu_trial *trial = &pool->ports[port->index].trial;
-	enum ibv_wc_status result;
 	int err = 0;
 
 	pthread_mutex_lock(&trial->lock);
@@ -203,17 +210,16 @@ int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_
 		}
 		rw_queue_destroy(pool, &loopback.queue);
 	}
-	result = trial->status;
-	pthread_mutex_unlock(&trial->lock);
-
 	if (err)
-		return rw_explain(why, err, "%s", loopback.why.text);
-	if (result)
-		return rw_explain(why, -EACCES,
-				  "it cannot read the GPU's memory: %s (status %d). PCIe ACS or "
-				  "the IOMMU is the likely cause.",
-				  rw_wc_status_text(result), result);
-	return 0;
+		*why = loopback.why;
+	else if (trial->status)
+		err = explain_trial(trial->status, why);
+	if (err == -EACCES && !rw_status_is_outage(trial->status) && !trial->warned) {
+		trial->warned = true;
+		rw_warn("%s is of no use as a spare, since %s", port->name, why->text);
+	}
+	pthread_mutex_unlock(&trial->lock);
+	return err;
 }
 
 void rw_loopback_destroy(struct rw_loopback *loopback)

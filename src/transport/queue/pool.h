@@ -62,6 +62,7 @@ struct rw_pool_port {
 		uint64_t ended_at; /* 0: there has been none */
 		rw_pci_id gpu;
 		enum ibv_wc_status status;
+		bool warned;
 	} trial;
 
 	struct rw_loopback *loopback; /* set with the loop's lock and the pool's */
