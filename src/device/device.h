@@ -21,7 +21,6 @@ struct rw_device {
 	char *name;
 	char *pci_path; /* may be NULL */
 	uint64_t guid;
-	bool force_flush;
 	int speed;
 	int port_number;
 	int max_comms;
@@ -29,6 +28,7 @@ struct rw_device {
 	int members[RW_MAX_MEMBERS];
 	int16_t rail;
 	int16_t plane;
+	bool force_flush;
 };
 
 #define RW_FIRST_ABI_THAT_FUSES 9 /* before it, a card's ports are fused here */

@@ -18,9 +18,9 @@ struct process {
 	unsigned allocations_until_failure; /* 0: none fails */
 	bool allocations_refused;
 	bool descriptors_refused; /* by socket, accept4 and F_DUPFD */
-	uint64_t freed_at;        /* a descriptor can be had again at that moment, and no later */
 	bool killed;
 	bool finalized;
+	uint64_t freed_at; /* a descriptor can be had again at that moment, and no later */
 
 	/* What it holds. */
 	unsigned threads;
@@ -29,8 +29,7 @@ struct process {
 
 	unsigned long wakeups; /* of its service thread */
 	unsigned long locks_taken;
-	uint64_t service_steps; /* its plugin's own threads' clock readings, locks, verbs and sends
-				 */
+	uint64_t service_steps; /* the plugin's threads' clock readings, locks, verbs and sends */
 	uint64_t service_cpu;   /* their real time, while world.times_service */
 	unsigned warnings;
 	unsigned lines;

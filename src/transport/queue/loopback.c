@@ -181,12 +181,17 @@ static enum ibv_wc_status read_once(struct rw_loopback *loopback, uint64_t addre
 	return status;
 }
 
+/* The QP is its own responder, and one that fails at the GPU's memory may flush the read. */
+static bool is_refusal(enum ibv_wc_status status)
+{
+	return status == IBV_WC_WR_FLUSH_ERR || !rw_status_is_outage(status);
+}
+
 static int explain_trial(enum ibv_wc_status status, struct rw_why *why)
 {
-	return rw_explain(
-		why, -EACCES, "it cannot read the GPU's memory: %s (status %d).%s",
-		rw_wc_status_text(status), status,
-		rw_status_is_outage(status) ? "" : " PCIe ACS or the IOMMU is the likely cause.");
+	return rw_explain(why, -EACCES, "it cannot read the GPU's memory: %s (status %d).%s",
+			  rw_wc_status_text(status), status,
+			  is_refusal(status) ? " PCIe ACS or the IOMMU is the likely cause." : "");
 }
 
 /* Its QP is its own, so that a failed trial spoils no flush, nor a failed flush the trial. */
@@ -214,7 +219,7 @@ int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_
 		*why = loopback.why;
 	else if (trial->status)
 		err = explain_trial(trial->status, why);
-	if (err == -EACCES && !rw_status_is_outage(trial->status) && !trial->warned) {
+	if (err == -EACCES && is_refusal(trial->status) && !trial->warned && !port->nic->dead) {
 		trial->warned = true;
 		rw_warn("%s is of no use as a spare, since %s", port->name, why->text);
 	}
