@@ -41,7 +41,8 @@ static void follow_retry_budget(void)
 			rw_settings.timeout ? (int)RW_MAX(RW_USUAL_GRACE_SECONDS, 2 * budget + 1)
 					    : RW_FOR_EVER;
 	if (rw_settings.peer_exit_seconds < 0)
-		rw_settings.peer_exit_seconds = rw_settings.timeout ? (int)budget + 1 : RW_FOR_EVER;
+		rw_settings.peer_exit_seconds =
+			rw_settings.timeout ? (int)budget + 1 : rw_settings.grace_seconds;
 }
 
 void rw_settings_load(void)

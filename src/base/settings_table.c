@@ -57,7 +57,7 @@ static const struct rw_setting own[] = {
 	  .help = "How long a connection with work to do waits for a path before it fails." },
 	{ INTEGER(NUMBER, RW_OWN_PREFIX "PEER_EXIT_SECONDS", peer_exit_seconds, -1, 0,
 		  7 * 24 * 3600),
-	  .default_text = "the NIC's retry budget; for ever with NCCL_IB_TIMEOUT=0",
+	  .default_text = "the NIC's retry budget; the grace period with NCCL_IB_TIMEOUT=0",
 	  .help = "How long a request waits before it fails, once its peer has exited or closed. "
 		  "The job has this long to call ncclCommShrink. The log is told at once." },
 	{ INTEGER(NUMBER, RW_OWN_PREFIX "STALL_MS", stall_ms, 200, 1, 3600 * 1000),

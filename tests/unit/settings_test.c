@@ -197,6 +197,8 @@ static void the_grace_period_outlasts_the_nics_own_retries(void **state)
 	assert_int_equal(rw_settings.peer_exit_seconds, RW_FOR_EVER);
 	configure("NCCL_IB_TIMEOUT=20");
 	assert_int_equal(rw_settings.peer_exit_seconds, 35);
+	configure("NCCL_IB_TIMEOUT=0", "NCCL_RAILWEAVE_GRACE_SECONDS=20");
+	assert_int_equal(rw_settings.peer_exit_seconds, 20);
 	configure("NCCL_IB_TIMEOUT=0", "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0");
 	assert_int_equal(rw_settings.peer_exit_seconds, 0);
 }
