@@ -53,7 +53,7 @@ this host uses it without NCCL_NET_PLUGIN.
 find %{buildroot} -name '*.la' -delete
 
 %files
-%doc README.md docs
+%doc README.md CHANGELOG.md docs
 %{_bindir}/railweave
 %{_bindir}/railweave-acceptance
 %{_libdir}/railweave/

@@ -196,8 +196,7 @@ static void port_down_on_isolated_rails_stalls_at_most_50_ms(void **state)
 	check_failover("port down, isolated rails", outage, 50 * RW_MSEC);
 }
 
-/* One search serves them all. Each of the others then takes six commands, one at a time on a NIC.
- */
+/* One search serves them all. Each of the others then takes six commands, which queue on a NIC. */
 static void connections_to_one_peer_share_the_search_for_a_rail(void **state)
 {
 	const struct outage outage = {

@@ -186,9 +186,8 @@ struct rw_conn {
 	struct rw_conn_use use RW_POOL_GUARDED;
 	struct rw_failure *_Atomic violation;        /* found by the data path */
 	struct rw_failure *unlogged RW_LOOP_GUARDED; /* it matters only if a call runs into it */
-	uint64_t error_delay RW_LOOP_GUARDED; /* once it is LEFT, from the first call that it fails
-					       */
-	_Atomic uint64_t error_due;           /* 0 until then */
+	uint64_t error_delay RW_LOOP_GUARDED;        /* once LEFT, from the first call that fails */
+	_Atomic uint64_t error_due;                  /* 0 until then */
 	uint64_t entered_at RW_LOOP_GUARDED;
 	unsigned refs RW_LOOP_GUARDED;
 	struct rw_timer timer; /* the state's */

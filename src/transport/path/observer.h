@@ -22,8 +22,7 @@ struct rw_observer {
 	void (*path_suspected)(struct rw_path *path, const struct rw_message *message);
 	void (*path_answered)(struct rw_path *path);
 
-	/* OFFERED has come: the receiver has offers before that one which may not have got through.
-	 */
+	/* OFFERED has come: the receiver's offers before that one may not have got through. */
 	void (*offered)(struct rw_conn *conn, uint32_t until);
 
 	void (*lifeline_laid)(struct rw_peer *peer);

@@ -106,8 +106,7 @@ struct rw_fault {
 /* What tells a sender that a chunk is done. */
 enum rw_proof {
 	RW_PROOF_COMPLETION,
-	RW_PROOF_CREDIT, /* as well: the receiver's NIC is borrowed, and may die before it is polled
-			  */
+	RW_PROOF_CREDIT, /* as well: the receiver's borrowed NIC may die before it is polled */
 	RW_PROOF_COUNT,  /* the receiver's, and completions no longer matter */
 };
 

@@ -68,8 +68,7 @@ struct rw_gpu_target {
 	uint32_t rkey;
 };
 
-/* Slow, with no lock. Reads a byte of it, unless the pool knows whether the port reaches that GPU.
- */
+/* Slow, with no lock. Reads a byte, unless the pool knows whether the port reaches that GPU. */
 int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_port_status *status,
 		    struct rw_gpu_target target, struct rw_why *why);
 

@@ -148,8 +148,7 @@ bool rw_may_try_more(const struct rw_conn *conn)
 	return opening_on_alternates(conn) < MAX_OPENING;
 }
 
-/* By any connection with the peer, or by the rail's scout, since each waits for the others' probes.
- */
+/* By any connection with the peer, or the rail's scout, as each waits for the others' probes. */
 static RW_LOOP_LOCKED bool is_being_probed(const struct rw_conn *conn, unsigned local,
 					   unsigned remote)
 {

@@ -230,8 +230,7 @@ static void wait_until(struct plan *plan, uint64_t until)
 	}
 }
 
-/* In a herd an attempt may be queued for long, and another beside it would only add to the queue.
- */
+/* In a herd an attempt may be queued for long, and a second would only add to the queue. */
 static RW_LOOP_LOCKED uint64_t last_step(const struct rw_path *path)
 {
 	return RW_MAX(path->ends.opened_at,
