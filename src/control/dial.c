@@ -357,8 +357,7 @@ static RW_LOOP_LOCKED void timer_expired(struct rw_timer *timer)
 
 	discount_own_stop(link);
 
-	/* With the hello in its kernel, the peer may take as long as it likes. A stranger may not.
-	 */
+	/* With the hello in its kernel, the peer may take as long as it likes; not a stranger. */
 	if (rw_dial_reached_host(dial))
 		return;
 	if (hello_was_taken(dial) && rw_now() < dial->started + LONG_WAIT) {

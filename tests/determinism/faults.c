@@ -79,10 +79,14 @@ static void trouble_host(int host, uint64_t from)
 			trouble(job.flows[i], from);
 }
 
+/* The last count of a receiver that has exited may still be on its way. */
 static void trouble_control(void)
 {
 	job.control_troubled = true;
 	oracle_lose_control();
+	for (int i = 0; i < job.flow_count; i++)
+		if (job.flows[i]->ends[RECEIVER].process->finalized)
+			trouble(job.flows[i], world.now);
 }
 
 /* Something was refused that NCCL's own transport may have needed too. */
@@ -601,8 +605,7 @@ static void strike(struct rw_timer *timer)
 	if (!plan.cluster.recovers)
 		trouble_all(world.now);
 
-	/* A stopped process is no error, but an outage that it cannot help to end may become one.
-	 */
+	/* A stopped process is no error, but an outage that needs its help may become one. */
 	plan.other_faults |= fault->kind->strike != stop_process;
 	for (int host = 0; plan.other_faults && host < plan.cluster.hosts; host++)
 		if (processes[host].stopped_until > plan.first_at + plan.cluster.grace / 2)

@@ -1,8 +1,10 @@
 #include "determinism/flow.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "determinism/files.h"
+#include "determinism/job.h"
 #include "determinism/observer.h"
 
 #define PAGE 4096
@@ -68,6 +70,17 @@ bool flow_touches(const struct flow *flow, int process)
 	       flow->plan.ends[RECEIVER].process == process;
 }
 
+/* A fence needs the peer's process, and one that is stopped where TCP is lost is as good as gone.
+ */
+static bool fence_awaits_absent_peer(const struct flow_end *end)
+{
+	const struct process *peer = end->flow->ends[!end->side].process;
+
+	return messages_seen[RW_MSG_FENCE] && world.now < peer->stopped_until &&
+	       job.control_troubled &&
+	       strstr(end->process->last_warning, "on the control link and on a failed path");
+}
+
 /* A receiver that has closed acknowledges nothing more, under NCCL's own transport either. */
 static bool may_fail(const struct flow *flow)
 {
@@ -91,7 +104,7 @@ static bool end_succeeded(struct flow_end *end, const char *call, nccl_result_t 
 	if (result == NCCL_SUCCESS)
 		return true;
 	world_trace("flow %d: %s gave %s", flow->index, call, rw_net_result_name(result));
-	if (!may_fail(flow))
+	if (!may_fail(flow) && !fence_awaits_absent_peer(end))
 		world_fail("flow %d: %s gave the %s an unjustified %s%s. Last warning: %s",
 			   flow->index, call, side_names[end->side], rw_net_result_name(result),
 			   world.now < flow->doomed_from ? ", where NCCL would have gone on" : "",

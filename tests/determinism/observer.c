@@ -87,8 +87,8 @@ void observe_fabric(void)
 #define CHECKED_QPS 256
 
 static struct announced_qp {
-	int route; /* of that message */
 	uint64_t conn;
+	int route; /* of that message */
 	uint32_t path, qpn, psn;
 } announced[CHECKED_QPS];
 
@@ -101,7 +101,7 @@ static void note_qp(const struct rw_message *open, int from, int to)
 {
 	if (qps_announced() < CHECKED_QPS)
 		announced[qps_announced()] =
-			(struct announced_qp){ from * MAX_PROCESSES + to, open->conn, open->path,
+			(struct announced_qp){ open->conn, from * MAX_PROCESSES + to, open->path,
 					       open->open.qp.qpn, open->open.qp.psn };
 }
 

@@ -302,6 +302,61 @@ static void hung_spare_does_not_hold_up_receives_at_home(void **state)
 	script_end();
 }
 
+/* Its QP cannot be stopped, but nothing is waiting for that. The stream pauses for long, too. */
+static void spare_that_hangs_for_long_ends_nothing(void **state)
+{
+	for (int host = 0; host < 2; host++) {
+		struct flow *flow = start(1, "connectx-roce", HOST_MEMORY);
+
+		flow->plan.pace = 50 * RW_MSEC;
+		fabric_fault("down h%d:n0 for=%luns", host, FLAP);
+		world_run(FLAP / 2, NULL);
+		fabric_fault("hang h%d:n1 for=%luns", host, 6 * GRACE);
+		world_run(2 * GRACE, NULL);
+		expect_traffic_within(RW_SEC);
+		flow->ends[SENDER].next_post_at = world.now + 3 * GRACE;
+		world_run(3 * GRACE, NULL);
+		assert_true(fabric_counters("*").commands_timed_out >= 5);
+		assert_int_equal(messages_seen[RW_MSG_COUNT], 1);
+		expect_traffic_within(RW_SEC);
+		world_run(2 * GRACE, NULL);
+		assert_int_equal(messages_seen[RW_MSG_COUNT], 2);
+		script_end();
+	}
+}
+
+/* What is held up is a chunk in even trials, and an offer in odd ones. */
+static void hung_qp_that_holds_traffic_up_gives_an_error(void **state)
+{
+	for (int trial = 0; trial < 3; trial++) {
+		struct flow *flow = start(1, "connectx-roce", HOST_MEMORY);
+		const int host = trial / 2;
+
+		fabric_fault("drop h1:n0 what=data dir=%s", trial % 2 ? "out" : "in");
+		script_await_message(RW_MSG_QUERY, 10 * RW_USEC);
+		fabric_fault("hang h%d:n0 for=%luns", host, 2 * GRACE);
+		flow_excuse(flow, world.now + GRACE);
+		assert_true(world_run(2 * GRACE, &flow->ends[host].cut_short));
+		assert_warned(&processes[host], "cannot stop QP");
+		fabric_fault("heal h%d:n0", host);
+		job_finish();
+		job_end();
+	}
+}
+
+/* A firewall has come, and no completion does. */
+static void peer_is_not_gone_while_the_nic_still_tries(void **state)
+{
+	start(1, "connectx-roce", HOST_MEMORY);
+	network.rejects[1] = 1;
+	fabric_fault("rnr h1:n0 for=%luns", 2 * RETRY_BUDGET);
+	world_run(2 * RETRY_BUDGET, NULL);
+	assert_warned(&processes[0], "look for a firewall");
+	expect_traffic_within(RW_SEC);
+	network.rejects[1] = 0;
+	script_end();
+}
+
 int spare_tests(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -317,6 +372,9 @@ int spare_tests(void)
 		cmocka_unit_test(idle_sender_probes_a_far_port_that_it_last_knew_as_down),
 		cmocka_unit_test(hung_member_does_not_hold_up_the_failover_of_another),
 		cmocka_unit_test(hung_spare_does_not_hold_up_receives_at_home),
+		cmocka_unit_test(spare_that_hangs_for_long_ends_nothing),
+		cmocka_unit_test(hung_qp_that_holds_traffic_up_gives_an_error),
+		cmocka_unit_test(peer_is_not_gone_while_the_nic_still_tries),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

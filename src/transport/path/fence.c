@@ -118,24 +118,26 @@ enum rw_path_event rw_fence_stop_qp(struct rw_path *path)
 	if (path->retry_pause_us)
 		usleep(path->retry_pause_us);
 	err = rw_path_in(path, RW_PATH_RESETTING) ? rw_qp_reset(qp) : rw_qp_stop(qp);
-	if (!err || path->spec.port->nic->dead)
-		return RW_EV_DONE;
-	rw_why_write(&path->why, "%s", rw_errno_text(err));
-	return RW_EV_FAILED;
+	path->fence.refusal = path->spec.port->nic->dead ? 0 : -err;
+	return path->fence.refusal ? RW_EV_FAILED : RW_EV_DONE;
 }
 
 void rw_fence_try_again(struct rw_path *path)
 {
-	if (!path->retry_pause_us)
-		path->fence.since = rw_running_time();
 	path->retry_pause_us = RW_MIN(RW_MAX(2 * path->retry_pause_us, FIRST_RETRY_PAUSE_US),
 				      LONGEST_RETRY_PAUSE_US);
-	if (waited(path) > rw_grace())
-		rw_conn_fail(
-			path->conn, NCCL_SYSTEM_ERROR, RW_CAUSE(QP_UNSTOPPABLE),
-			"cannot stop QP %u on %s (%s), so nothing can safely be sent again. Check "
-			"dmesg for NIC errors, and restart the job.",
-			path->queue.qp.address.qpn, path->spec.port->name, path->why.text);
+}
+
+bool rw_fence_has_chunks_in_doubt(const struct rw_path *path)
+{
+	bool empty;
+
+	if (!rw_conn_sends(path->conn))
+		return path->fence.peer_count != path->fence.peer_completed;
+	rw_pool_lock(path->conn->pool);
+	empty = rw_window_is_empty(path);
+	rw_pool_unlock(path->conn->pool);
+	return !empty;
 }
 
 /* No chunk may be called done from now on, as the receiver need not count any but these. */

@@ -27,6 +27,8 @@ RW_LOOP_LOCKED void rw_fence_tell_of_offers(struct rw_conn *conn, uint32_t until
 RW_LOOP_LOCKED void rw_fence_take_count(struct rw_path *path, const struct rw_message *message);
 RW_LOOP_LOCKED void rw_fence_expect(struct rw_path *path, uint32_t chunks);
 
+RW_LOOP_LOCKED bool rw_fence_has_chunks_in_doubt(const struct rw_path *path);
+
 /* On entering a state. */
 RW_LOOP_LOCKED enum rw_path_event rw_fence_prepare(struct rw_path *path);
 RW_LOOP_LOCKED enum rw_path_event rw_fence_send_fence(struct rw_path *path);

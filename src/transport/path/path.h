@@ -203,6 +203,7 @@ struct rw_path_fence {
 	uint32_t peer_count;     /* chunks that the sender posted, or that the receiver got */
 	uint32_t peer_completed; /* receiver: chunks that the sender has called done */
 	uint64_t since;          /* in running time: when the present wait began */
+	atomic_int refusal;      /* errno of the last try to stop its QP; a worker writes it */
 };
 
 struct rw_path {

@@ -104,6 +104,25 @@ static RW_LOOP_LOCKED void account_for_paths(struct rw_conn *conn, const struct 
 		add_time_stuck(conn, elapsed);
 }
 
+/* A QP that will not stop is tried for ever, unless something waits for its fence. */
+static RW_LOOP_LOCKED void account_for_stops(struct rw_conn *conn, uint64_t elapsed)
+{
+	uint64_t *unstopped_for = &conn->notes->grace.unstopped_for;
+	bool offers_held = rw_conn_sends(conn) && conn->notes->grace.offers_held;
+
+	rw_for_each_path(path, conn) {
+		int refusal = path->fence.refusal;
+
+		if (!refusal || !(offers_held || rw_fence_has_chunks_in_doubt(path)))
+			continue;
+		*unstopped_for += elapsed;
+		if (*unstopped_for > rw_grace())
+			rw_fail_unstoppable(path, refusal);
+		return;
+	}
+	*unstopped_for = 0;
+}
+
 /* Under one lock, so that the chunk's arrival cannot be missed. */
 static RW_LOOP_LOCKED void watch_for_oldest(const struct rw_path *stuck)
 {
@@ -147,11 +166,18 @@ static RW_LOOP_LOCKED void warn_once(struct rw_conn *conn, struct rw_cause cause
 	conn->notes->grace.warned |= 1U << cause.detail;
 }
 
+/* A NIC may retry for longer than its nominal budget, and after an RNR NAK for ever. */
+static RW_LOOP_LOCKED bool nic_still_tries(const struct rw_conn *conn, const struct rw_signs *signs)
+{
+	return signs->awaited && rw_settings.timeout && !rw_conn_in(conn, RW_CONNS_NEW) &&
+	       rw_settings.peer_exit_seconds >= rw_retry_budget_seconds();
+}
+
 /*
  * A firewall refuses TCP as a host does whose process has gone, so the QPs decide. They get as long
  * as NCCL's would, and a connection that has none yet as long as its connect would.
  */
-static RW_LOOP_LOCKED void check_refusal(struct rw_conn *conn)
+static RW_LOOP_LOCKED void check_refusal(struct rw_conn *conn, const struct rw_signs *signs)
 {
 	static const struct rw_why unanswering = {
 		"the peer's host refuses the control link, though its QPs answer. Look for a "
@@ -173,8 +199,9 @@ static RW_LOOP_LOCKED void check_refusal(struct rw_conn *conn)
 	if (limit && rw_conn_in(conn, RW_CONNS_NEW))
 		limit = rw_link_patience(link);
 	rw_link_refused_since(link, &why);
-	if (waited > limit || within(rw_link_silent_since(link), quiet_for) >
-				      RW_MAX(rw_grace(), rw_link_patience(link))) {
+	if ((waited > limit && !nic_still_tries(conn, signs)) ||
+	    within(rw_link_silent_since(link), quiet_for) >
+		    RW_MAX(rw_grace(), rw_link_patience(link))) {
 		rw_conn_peer_left(conn, RW_CAUSE(PEER_GONE), &why, 0);
 		return;
 	}
@@ -225,8 +252,9 @@ void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
 		return;
 	if (rw_conn_sends(conn))
 		account_for_paths(conn, signs, elapsed);
-	if (signs->in_use)
-		check_refusal(conn);
+	account_for_stops(conn, elapsed);
+	if (signs->in_use && rw_conn_in(conn, RW_CONNS_RUNNING))
+		check_refusal(conn, signs);
 	if (signs->in_use && rw_conn_in(conn, RW_CONNS_RUNNING))
 		check_silence(conn);
 }

@@ -83,10 +83,10 @@ struct rw_conn_notes {
 		uint64_t stuck_at;   /* sender: when that began, in running time */
 		uint32_t lost_bytes; /* sender: of a lost chunk, until one as long has arrived */
 		uint64_t quiet_for;  /* time in use since something last completed */
-		uint64_t blocked_for; /* time for which it has needed the link, since data last
-					 moved */
-		uint64_t visited_at;  /* in running time; 0 if it has been idle since */
-		bool offers_held;     /* the receiver has said that those before this one may be */
+		uint64_t blocked_for;   /* time that it has needed the link, since data moved */
+		uint64_t unstopped_for; /* time that a QP which will not stop has held it up */
+		uint64_t visited_at;    /* in running time; 0 if it has been idle since */
+		bool offers_held; /* the receiver has said that those before this one may be */
 		uint32_t offered_until;
 		unsigned warned; /* a bit for each warning of the present silence */
 	} grace;

@@ -235,6 +235,14 @@ void rw_fail_by_fault(struct rw_path *path, const struct rw_fault *fault, const 
 		     carried ? "had" : "never", why->text, remedy(fault, fault->on_gpu));
 }
 
+void rw_fail_unstoppable(struct rw_path *path, int err)
+{
+	rw_conn_fail(path->conn, NCCL_SYSTEM_ERROR, RW_CAUSE(QP_UNSTOPPABLE),
+		     "cannot stop QP %u on %s (%s), so nothing can safely be sent again. Check "
+		     "dmesg for NIC errors, and restart the job.",
+		     path->queue.qp.address.qpn, path->spec.port->name, rw_errno_text(err));
+}
+
 static const struct rw_port_pair *worst_home_pair(const struct rw_conn *conn)
 {
 	const struct rw_port_pair *worst = rw_home_pair(conn, 0);
