@@ -6,7 +6,6 @@ from tables import against_best, names, number, table, verdict
 ATTEMPTS = range(3)
 OPENED = 1000
 FLAT = 1.25
-COMMAND_SECONDS = 300e-6  # as in fabrics/fanout.fabric
 RANKS = 16384
 RANKS_ON_A_HOST = 8
 
@@ -95,9 +94,6 @@ def projection(bed: Bed) -> str:
             (cost["registered_kib"] + cost["queue_kib"]) / 1024 for cost in costs
         ],
         "Set-up, seconds": [2 * result["seconds"] / OPENED for result in opened],
-        "The same, at least, if commands run one at a time": [
-            cost["commands"] * COMMAND_SECONDS for cost in costs
-        ],
     }
     rows = [
         [name, *(f"{number(unit * direct)} ({number(unit * through_pxn)})" for unit in units)]

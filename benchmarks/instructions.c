@@ -192,6 +192,7 @@ json_t *run_instructions(const struct parameters *parameters)
 	link_open(&link, &from, &to, &traffic, LARGE);
 	rig_connect(&from, &to, neighbours, parameters->count);
 	free(neighbours);
+	sim->advance(RW_SEC); /* a connection is idle only after the watchdog's first visit */
 
 	count(parts, "64 B", exchange_steadily, &link, 64);
 	count(parts, "512 KiB", exchange_steadily, &link, LARGE);
