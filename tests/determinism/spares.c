@@ -111,6 +111,30 @@ static void borrowed_nic_may_die_with_chunks_unpolled(void **state)
 	script_end();
 }
 
+/* Writes land in any order, and after their ACKs. */
+static void last_credit_from_a_spare_is_not_overwritten(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	world_begin(1);
+	job_begin("fabric 1\nrandom reorder=words\nhost h count=3\n nic n{n} count=2\n", "");
+	job.longest_nap = RW_MSEC;
+	plan.least_size = plan.most_size = 8;
+	plan.depth = 2;
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("down h1:n0");
+	flow->plan.pace = 0;
+	for (int i = 0; i < 2000; i++) {
+		flow->ends[RECEIVER].resume_at = world.now + 300 * RW_USEC;
+		world_run(320 * RW_USEC, NULL);
+	}
+	world_run(400 * RW_MSEC, NULL);
+	assert_in_range(take_stall(flow), 100 * RW_MSEC, 400 * RW_MSEC);
+	script_end();
+}
+
 static void home_port_flushes_what_a_lost_spare_brought(void **state)
 {
 	static const char *const faults[] = { "down h1:n1", "fatal h1:n1" };
@@ -363,6 +387,7 @@ int spare_tests(void)
 		cmocka_unit_test(lifeline_leads_home_without_tcp),
 		cmocka_unit_test(home_path_is_kept_until_there_is_a_lifeline),
 		cmocka_unit_test(borrowed_nic_may_die_with_chunks_unpolled),
+		cmocka_unit_test(last_credit_from_a_spare_is_not_overwritten),
 		cmocka_unit_test(home_port_flushes_what_a_lost_spare_brought),
 		cmocka_unit_test(spare_that_cannot_reach_the_gpu_is_named_once),
 		cmocka_unit_test(ionic_rides_out_flaps),

@@ -244,6 +244,12 @@ void rw_window_replenish(struct rw_path *path)
 	}
 }
 
+void rw_window_repeat_credit(struct rw_path *path)
+{
+	path->window.credits_crossed = true;
+	rw_window_replenish(path);
+}
+
 static RW_POOL_LOCKED void acknowledged(struct rw_path *path, enum rw_wr_kind kind,
 					uint8_t position)
 {

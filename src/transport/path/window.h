@@ -168,6 +168,9 @@ static inline RW_POOL_LOCKED void rw_resend_pop(struct rw_conn *conn)
 /* Posts receives, and gives credit, as far as either is due. */
 RW_POOL_LOCKED void rw_window_replenish(struct rw_path *path);
 
+/* On a borrowed port. */
+RW_POOL_LOCKED void rw_window_repeat_credit(struct rw_path *path);
+
 static RW_INLINE RW_POOL_LOCKED void rw_window_count_bytes(struct rw_path *path, uint32_t bytes)
 {
 	path->window.bytes += bytes;

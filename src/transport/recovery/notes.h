@@ -31,6 +31,8 @@ struct rw_path_notes {
 		uint32_t delivered;
 		uint64_t progress_at; /* 0: nothing was outstanding */
 		uint64_t timeout;     /* as it was then, so that raising it hides no dead path */
+		uint32_t credit;      /* receiver, on a borrowed port: the last that was written */
+		bool credit_repeated;
 	} watch;
 
 	/* slowness.c, likewise */

@@ -151,13 +151,25 @@ static RW_LOOP_LOCKED void credit_port_pairs(const struct rw_conn *conn, uint32_
 			rw_port_pair_delivered(path->notes->pair);
 }
 
-/* A sender waits for each credit from a borrowed port, so that is seen through. */
-static RW_POOL_LOCKED bool owes_credit(const struct rw_conn *conn)
+/*
+ * A sender waits for each credit from a borrowed port, so that is seen through. An ACK does not say
+ * that an older one has landed, so the last is written once more, a visit later.
+ */
+static RW_LOOP_LOCKED RW_POOL_LOCKED bool owes_credit(struct rw_path *path)
 {
-	rw_for_each_path(path, conn)
-		if (rw_path_borrows(path) && path->window.crediting)
-			return true;
-	return false;
+	typeof(path->notes->watch) *watch = &path->notes->watch;
+
+	if (rw_conn_sends(path->conn) || !rw_path_borrows(path) ||
+	    !rw_path_in(path, RW_PATHS_CARRYING))
+		return false;
+	if (watch->credit != path->window.confirmed) {
+		watch->credit = path->window.confirmed;
+		watch->credit_repeated = false;
+	} else if (!watch->credit_repeated) {
+		watch->credit_repeated = true;
+		rw_window_repeat_credit(path);
+	}
+	return path->window.crediting || !watch->credit_repeated;
 }
 
 /* A flush needs nothing from the peer, so it goes on after the peer has left. */
@@ -165,18 +177,20 @@ static RW_LOOP_LOCKED void inspect(struct visit *visit)
 {
 	struct rw_conn *conn = visit->conn;
 	struct rw_signs *signs = &visit->signs;
-	bool running = rw_conn_in(conn, RW_CONNS_RUNNING);
+	bool running = rw_conn_in(conn, RW_CONNS_RUNNING), owing = false;
 	struct rw_workload load;
 
 	rw_pool_lock(conn->pool);
 	rw_conn_drain_cqs(conn);
 	if (conn->ops->tick)
 		conn->ops->tick(conn);
+	rw_for_each_path(path, conn)
+		owing |= owes_credit(path);
 	load = conn->ops->workload(conn);
 	signs->has_work = load.open;
-	signs->in_use = running ? conn->use.touched || load.open ||
-					  rw_conn_in(conn, RW_CONNS_NEW) || owes_credit(conn)
-				: rw_conn_in(conn, RW_CONNS_PEERLESS) && load.flushing;
+	signs->in_use =
+		running ? conn->use.touched || load.open || rw_conn_in(conn, RW_CONNS_NEW) || owing
+			: rw_conn_in(conn, RW_CONNS_PEERLESS) && load.flushing;
 
 	signs->seq = load.seq;
 	visit->delivering = find_delivering(conn);
