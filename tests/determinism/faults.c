@@ -41,7 +41,7 @@ static struct {
 	struct cluster cluster;
 	struct fault faults[MAX_FAULTS];
 	size_t count;
-	uint64_t first_at;
+	uint64_t began_at, first_at;
 	bool busy[MAX_PROCESSES][MAX_NICS + 1];
 	int dead_devices[MAX_PROCESSES];
 	unsigned passing; /* faults in force that will heal */
@@ -61,8 +61,11 @@ static uint64_t end_of_grace(void)
 	return plan.first_at + plan.cluster.grace * 7 / 8;
 }
 
+/* Where NCCL's ports do not meet, the outage is as old as the run. */
 static void trouble(struct flow *flow, uint64_t from)
 {
+	if (!oracle_can_connect(flow))
+		from = RW_MIN(from, plan.began_at + plan.cluster.grace);
 	flow->troubled_from = RW_MIN(flow->troubled_from, from);
 }
 
@@ -662,7 +665,7 @@ static void plan_fault(struct fault *fault, bool first)
 
 void faults_plan(const struct cluster *cluster)
 {
-	plan = (typeof(plan)){ .cluster = *cluster, .first_at = FOREVER };
+	plan = (typeof(plan)){ .cluster = *cluster, .began_at = world.now, .first_at = FOREVER };
 	plan.count = chance(2) ? 0 : draw_between(1, MAX_FAULTS);
 	for (size_t i = 0; i < plan.count; i++)
 		plan_fault(&plan.faults[i], i == 0);

@@ -128,8 +128,7 @@ void oracle_spoil_set_up(int host)
 			doom(job.flows[i]);
 }
 
-/* On rails that do not meet, its ports must pair off. */
-static bool can_connect(const struct flow *flow)
+bool oracle_can_connect(const struct flow *flow)
 {
 	const struct end_plan *a = &flow->plan.ends[SENDER], *b = &flow->plan.ends[RECEIVER];
 
@@ -143,7 +142,8 @@ void oracle_begin(const struct cluster *of_run)
 	cluster = *of_run;
 	for (int i = 0; i < job.flow_count; i++) {
 		verdicts[i] =
-			(struct verdict){ .certain_from = can_connect(job.flows[i]) ? FOREVER : 0 };
+			(struct verdict){ .certain_from =
+						  oracle_can_connect(job.flows[i]) ? FOREVER : 0 };
 		job.flows[i]->on_post = posted;
 		pronounce(job.flows[i]);
 	}

@@ -13,6 +13,9 @@
 /* Once the flows are planned. */
 void oracle_begin(const struct cluster *cluster);
 
+/* On rails that do not meet, its ports must pair off. */
+bool oracle_can_connect(const struct flow *flow);
+
 /* The port may lose packets from now on; and will have stopped after that lag. */
 void oracle_outage(int host, int nic);
 void oracle_outage_over(int host, int nic, uint64_t lag);

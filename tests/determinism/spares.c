@@ -36,7 +36,7 @@ static void expect_traffic_within(uint64_t limit)
 
 static void end_with_tcp(void)
 {
-	network.down[0][MANAGEMENT] = network.rejects[0] = 0;
+	network.down[0][MANAGEMENT] = network.rejects[0] = network.rejects[1] = 0;
 	script_end();
 }
 
@@ -377,7 +377,52 @@ static void peer_is_not_gone_while_the_nic_still_tries(void **state)
 	world_run(2 * RETRY_BUDGET, NULL);
 	assert_warned(&processes[0], "look for a firewall");
 	expect_traffic_within(RW_SEC);
-	network.rejects[1] = 0;
+	end_with_tcp();
+}
+
+/* The retry budget is half a second, and only a keepalive tells the receiver that TCP is lost. */
+static void peer_is_not_gone_before_its_lifeline_can_answer(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	world_begin(1);
+	job_begin("fabric 1\nhost h count=3\n nic n{n} count=2\n", "NCCL_IB_TIMEOUT=14");
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("down h0:n0 for=400ms");
+	world_run(20 * RW_MSEC, NULL);
+	flow->ends[SENDER].resume_at = world.now + 400 * RW_MSEC;
+	world_run(350 * RW_MSEC, NULL);
+	network.rejects[1] = 1;
+	fabric_fault("down h0:n1");
+	world_run(5 * RW_SEC, NULL);
+	assert_warned(&processes[0], "look for a firewall");
+	expect_traffic_within(10 * RW_SEC);
+	end_with_tcp();
+}
+
+/* TCP is away for a moment, while the far port is known to be down. */
+static void idle_qp_is_not_used_up_by_a_passing_doubt(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	world_begin(1);
+	job_begin("fabric 1\nhost h count=3\n nic n0\n", "NCCL_RAILWEAVE_RECOVERY=0");
+	flow = job_add(&plan);
+	script_warm_up();
+	flow->ends[RECEIVER].next_post_at = world.now + 2 * MINUTE;
+	world_run(5 * RW_SEC, NULL);
+	fabric_fault("down h1:n0 for=%luns", MINUTE);
+	world_run(10 * RW_MSEC, NULL);
+	network.down[0][MANAGEMENT] = 1;
+	network_break(&processes[0], false);
+	world_run(250 * RW_MSEC, NULL);
+	network.down[0][MANAGEMENT] = 0;
+	world_run(2 * MINUTE, NULL);
+	assert_true(network.connections > 1);
+	expect_traffic_within(RW_SEC);
 	script_end();
 }
 
@@ -400,6 +445,8 @@ int spare_tests(void)
 		cmocka_unit_test(spare_that_hangs_for_long_ends_nothing),
 		cmocka_unit_test(hung_qp_that_holds_traffic_up_gives_an_error),
 		cmocka_unit_test(peer_is_not_gone_while_the_nic_still_tries),
+		cmocka_unit_test(peer_is_not_gone_before_its_lifeline_can_answer),
+		cmocka_unit_test(idle_qp_is_not_used_up_by_a_passing_doubt),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -106,6 +106,23 @@ static void a_stale_packet_reaches_a_new_queue_pair_with_the_same_number_and_psn
 	assert_int_equal(words_filled(b.buffer, 8, 1), 1);
 }
 
+static void a_stale_read_from_before_the_first_psn_is_dropped(void **state)
+{
+	start_pair(VIRTUAL "random reuse=yes\n" TWO_HOSTS);
+	fault("hold a:n");
+	a.peer.rkey++;
+	post(&a, IBV_WR_RDMA_READ, 8);
+	sim->wait_idle();
+	a.peer.rkey--;
+	replace_qp(&a, (struct ibv_qp_cap){ 1, 1, 1, 1, 0 }, false);
+	replace_qp(&b, (struct ibv_qp_cap){ 1, 1, 1, 1, 0 }, false);
+	a.own.psn += 5;
+	connect_ends(&a, &b);
+	fault("heal a:n");
+	sim->wait_idle();
+	expect_transfer(&a, &b, KIB);
+}
+
 static void an_address_can_return_late_in_another_slot(void **state)
 {
 	struct ibv_gid_entry entry;
@@ -223,6 +240,7 @@ int main(int argc, char **argv)
 		TEST(a_black_hole_can_spare_short_messages),
 		TEST(held_packets_land_after_the_senders_error_unless_the_receiver_is_fenced),
 		TEST(a_stale_packet_reaches_a_new_queue_pair_with_the_same_number_and_psn),
+		TEST(a_stale_read_from_before_the_first_psn_is_dropped),
 		TEST(an_address_can_return_late_in_another_slot),
 		TEST(a_new_lid_strands_the_old_queue_pairs),
 		TEST(a_dead_device_fails_every_verb_until_it_is_reopened),

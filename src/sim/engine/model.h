@@ -148,6 +148,7 @@ struct sim_requester {
 struct sim_responder {
 	uint64_t position;
 	uint32_t psn;
+	uint64_t taken;  /* packets */
 	bool complained; /* of the gap before this packet */
 };
 

@@ -121,6 +121,13 @@ static bool sender_has_failed(struct sim_engine *engine, const struct sim_packet
 	       ((const struct sim_qp *)sender)->life != packet->sender_life;
 }
 
+static void expect_next(struct sim_qp *qp, uint32_t psn)
+{
+	qp->recv.taken += (psn - qp->recv.psn) & SIM_PSN_MASK;
+	qp->recv.psn = psn;
+	qp->recv.complained = false;
+}
+
 static void take_data(struct sim_qp *qp, const struct sim_packet *packet, uint32_t skip,
 		      uint32_t next_psn)
 {
@@ -138,8 +145,7 @@ static void take_data(struct sim_qp *qp, const struct sim_packet *packet, uint32
 		shuffle_receives(qp);
 	if (!(is_send ? take_send(qp, packet, skip) : take_write(qp, packet, skip)))
 		return;
-	qp->recv.psn = next_psn;
-	qp->recv.complained = false;
+	expect_next(qp, next_psn);
 	qp->bytes_received += packet->size - skip;
 	SIM_QP_TALLY(qp, bytes_received, packet->size - skip);
 	if (sender_has_failed(qp->engine, packet))
@@ -175,10 +181,9 @@ void sim_responder_receive(struct sim_qp *qp, const struct sim_packet *packet)
 	} else if (seen < count && !ends_agree(qp, packet)) {
 		refuse(qp, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
 	} else if (packet->opcode == IBV_WR_RDMA_READ) {
-		if (serve_read(qp, packet) && seen < count) {
-			qp->recv.psn = next_psn;
-			qp->recv.complained = false;
-		}
+		/* A duplicate of no read that it has served is dropped, as in rxe_resp.c. */
+		if (seen <= qp->recv.taken && serve_read(qp, packet) && seen < count)
+			expect_next(qp, next_psn);
 	} else if (seen < count) {
 		take_data(qp, packet, seen * packet->mtu, next_psn);
 	} else {

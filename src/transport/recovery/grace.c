@@ -166,11 +166,18 @@ static RW_LOOP_LOCKED void warn_once(struct rw_conn *conn, struct rw_cause cause
 	conn->notes->grace.warned |= 1U << cause.detail;
 }
 
-/* A NIC may retry for longer than its nominal budget, and after an RNR NAK for ever. */
-static RW_LOOP_LOCKED bool nic_still_tries(const struct rw_conn *conn, const struct rw_signs *signs)
+/*
+ * A NIC may retry for longer than its nominal budget, and after an RNR NAK for ever. A lifeline
+ * stands for the home QP that was given up. A user who sets a shorter time waits for neither.
+ */
+static RW_LOOP_LOCKED bool qp_may_yet_answer(const struct rw_conn *conn,
+					     const struct rw_signs *signs, uint64_t waited)
 {
-	return signs->awaited && rw_settings.timeout && !rw_conn_in(conn, RW_CONNS_NEW) &&
-	       rw_settings.peer_exit_seconds >= rw_retry_budget_seconds();
+	if (!rw_settings.timeout || rw_settings.peer_exit_seconds < rw_retry_budget_seconds() ||
+	    rw_conn_in(conn, RW_CONNS_NEW))
+		return false;
+	return signs->awaited ||
+	       (!rw_list_empty(&conn->peer->lifelines) && waited < RW_LIFELINE_TIME);
 }
 
 /*
@@ -199,7 +206,7 @@ static RW_LOOP_LOCKED void check_refusal(struct rw_conn *conn, const struct rw_s
 	if (limit && rw_conn_in(conn, RW_CONNS_NEW))
 		limit = rw_link_patience(link);
 	rw_link_refused_since(link, &why);
-	if ((waited > limit && !nic_still_tries(conn, signs)) ||
+	if ((waited > limit && !qp_may_yet_answer(conn, signs, waited)) ||
 	    within(rw_link_silent_since(link), quiet_for) >
 		    RW_MAX(rw_grace(), rw_link_patience(link))) {
 		rw_conn_peer_left(conn, RW_CAUSE(PEER_GONE), &why, 0);
@@ -246,8 +253,11 @@ void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
 	notes->grace.quiet_for = signs->progress ? 0 : notes->grace.quiet_for + elapsed;
 	notes->grace.blocked_for =
 		signs->delivering || !needs_link(conn) ? 0 : notes->grace.blocked_for + elapsed;
-	if (!rw_link_silent_since(conn->peer->link))
+	notes->grace.linkless_for += elapsed;
+	if (!rw_link_silent_since(conn->peer->link)) {
+		notes->grace.linkless_for = 0;
 		notes->grace.warned = 0;
+	}
 	if (!rw_conn_in(conn, RW_CONNS_RUNNING))
 		return;
 	if (rw_conn_sends(conn))

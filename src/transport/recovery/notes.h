@@ -86,6 +86,7 @@ struct rw_conn_notes {
 		uint32_t lost_bytes; /* sender: of a lost chunk, until one as long has arrived */
 		uint64_t quiet_for;  /* time in use since something last completed */
 		uint64_t blocked_for;   /* time that it has needed the link, since data moved */
+		uint64_t linkless_for;  /* time in use since the link fell silent */
 		uint64_t unstopped_for; /* time that a QP which will not stop has held it up */
 		uint64_t visited_at;    /* in running time; 0 if it has been idle since */
 		bool offers_held; /* the receiver has said that those before this one may be */
