@@ -206,6 +206,7 @@ static RW_POOL_LOCKED int apply_count(struct rw_path *path, uint32_t arrived)
 enum rw_path_event rw_fence_resend(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
+	bool died = conn->peer->ports[path->spec.remote_port].dead;
 	uint32_t completed;
 	int err;
 
@@ -218,9 +219,10 @@ enum rw_path_event rw_fence_resend(struct rw_path *path)
 		rw_conn_fail(
 			conn, NCCL_REMOTE_ERROR, RW_CAUSE(COUNT_WRONG),
 			"data may be lost: %s was told that %u chunks had arrived, but %s counts "
-			"%u. Check dmesg on both hosts for NIC errors, and restart the job.",
+			"%u%s. Check dmesg on both hosts for NIC errors, and restart the job.",
 			path->spec.port->name, completed, path->ends.remote_name,
-			path->fence.peer_count);
+			path->fence.peer_count,
+			died ? ", and has raised IBV_EVENT_DEVICE_FATAL" : "");
 	else if (err == -ENOMEM && waited(path) > rw_grace())
 		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, RW_CAUSE(NO_MEMORY), RW_NO_MEMORY);
 	return err ? RW_EV_NONE : RW_EV_DONE;
