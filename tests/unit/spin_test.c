@@ -57,9 +57,10 @@ static void the_poller_passes_a_visitor_that_is_not_running_and_yields_at_most_o
 	assert_int_equal(pthread_create(&visitor, NULL, visit, (void *)1), 0);
 	while (!spin.wanted)
 		sched_yield();
-	pthread_kill(visitor, SIGUSR1);
-	while (!frozen)
+	while (!frozen) {
+		pthread_kill(visitor, SIGUSR1); /* ThreadSanitizer can lose a thread's first one */
 		sched_yield();
+	}
 	rw_spin_unlock(&spin);
 
 	is_poller = true;

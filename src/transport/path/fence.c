@@ -118,8 +118,8 @@ enum rw_path_event rw_fence_stop_qp(struct rw_path *path)
 	if (path->retry_pause_us)
 		usleep(path->retry_pause_us);
 	err = rw_path_in(path, RW_PATH_RESETTING) ? rw_qp_reset(qp) : rw_qp_stop(qp);
-	path->fence.refusal = path->spec.port->nic->dead ? 0 : -err;
-	return path->fence.refusal ? RW_EV_FAILED : RW_EV_DONE;
+	path->stop_error = path->spec.port->nic->dead ? 0 : -err;
+	return path->stop_error ? RW_EV_FAILED : RW_EV_DONE;
 }
 
 void rw_fence_try_again(struct rw_path *path)

@@ -203,7 +203,6 @@ struct rw_path_fence {
 	uint32_t peer_count;     /* chunks that the sender posted, or that the receiver got */
 	uint32_t peer_completed; /* receiver: chunks that the sender has called done */
 	uint64_t since;          /* in running time: when the present wait began */
-	atomic_int refusal;      /* errno of the last try to stop its QP; a worker writes it */
 };
 
 struct rw_path {
@@ -229,6 +228,7 @@ struct rw_path {
 	struct rw_work work;   /* likewise */
 	enum rw_path_event outcome;
 	unsigned retry_pause_us; /* fence.c: before its job is tried again */
+	atomic_int stop_error;   /* fence.c: errno of that job's last try to stop the QP */
 
 	/* The last failure; written by whoever raises that event. */
 	struct rw_why why;

@@ -111,13 +111,13 @@ static RW_LOOP_LOCKED void account_for_stops(struct rw_conn *conn, uint64_t elap
 	bool offers_held = rw_conn_sends(conn) && conn->notes->grace.offers_held;
 
 	rw_for_each_path(path, conn) {
-		int refusal = path->fence.refusal;
+		int err = path->stop_error;
 
-		if (!refusal || !(offers_held || rw_fence_has_chunks_in_doubt(path)))
+		if (!err || !(offers_held || rw_fence_has_chunks_in_doubt(path)))
 			continue;
 		*unstopped_for += elapsed;
 		if (*unstopped_for > rw_grace())
-			rw_fail_unstoppable(path, refusal);
+			rw_fail_unstoppable(path, err);
 		return;
 	}
 	*unstopped_for = 0;
