@@ -29,6 +29,13 @@ static void check_line(int level, unsigned long subsystems, const char *file, in
 		assert((unsigned char)text[i] >= ' ');
 }
 
+/* No user can write this value: it follows from NCCL_IB_TIMEOUT=0. */
+static bool waits_for_ever(const int *field)
+{
+	return (field == &rw_settings.grace_seconds || field == &rw_settings.peer_exit_seconds) &&
+	       *field == RW_FOR_EVER && !rw_settings.timeout;
+}
+
 static void check_value(const struct rw_setting *setting)
 {
 	const void *field = (const char *)&rw_settings + setting->offset;
@@ -42,7 +49,7 @@ static void check_value(const struct rw_setting *setting)
 	case RW_SETTING_CAPPED:
 	case RW_SETTING_TIMEOUT:
 		value = *(const int *)field;
-		assert(value == setting->fallback ||
+		assert(value == setting->fallback || waits_for_ever(field) ||
 		       (value >= setting->min && value <= setting->max));
 		break;
 	case RW_SETTING_LIST:
