@@ -15,7 +15,6 @@ enum rw_cause_kind {
 	RW_CAUSE_NICS_DEAD,
 	RW_CAUSE_QP_ERROR, /* detail: the completion's status */
 	RW_CAUSE_QP_UNSTOPPABLE,
-
 	RW_CAUSE_COUNT_WRONG,
 	RW_CAUSE_STRAY_CHUNK,
 	RW_CAUSE_OVERSIZE, /* a send is larger than its receive */

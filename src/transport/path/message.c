@@ -60,7 +60,6 @@ static void code_accept(struct rw_wire *wire, struct rw_message *message)
 
 static void code_qp(struct rw_wire *wire, struct rw_qp_address *qp)
 {
-
 	rw_wire_u32(wire, &qp->qpn);
 	rw_wire_u32(wire, &qp->psn);
 	code_gid(wire, &qp->gid);

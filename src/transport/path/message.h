@@ -113,8 +113,8 @@ struct rw_message {
 			struct rw_early_keys early;
 		} keys;
 		struct {
-			uint32_t
-				chunks; /* FENCE: posted. COUNT: arrived. OFFERED: the next offer */
+			/* FENCE: posted. COUNT: arrived. OFFERED: the next offer. */
+			uint32_t chunks;
 			uint32_t completed; /* FENCE */
 		};
 		struct {

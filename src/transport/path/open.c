@@ -14,13 +14,17 @@
 _Static_assert(RW_CHUNK_BYTES + RW_SMALLEST_PIECE <= RW_LONG_SCRATCH_BYTES,
 	       "a probe can be as long as any chunk");
 
+/* One that NCCL's own transport would have needed too. */
+static bool is_first(const struct rw_path *path)
+{
+	return rw_conn_in(path->conn, RW_CONNS_NEW) && !path->spec.borrows;
+}
+
 /* Slow. The NIC may have died, and its event not have been read yet. */
 static enum rw_path_event no_resources(struct rw_path *path, int err, unsigned loans_returned)
 {
-	bool first = rw_conn_in(path->conn, RW_CONNS_NEW) && !path->spec.borrows;
-
 	path->cause = (struct rw_cause){ RW_CAUSE_NO_RESOURCES, (uint8_t)abs(err), false };
-	if (first && err == -ENOMEM && rw_loans_recall(loans_returned))
+	if (is_first(path) && err == -ENOMEM && rw_loans_recall(loans_returned))
 		return RW_EV_FAILED;
 	return rw_nic_responds(path->spec.port->nic) ? RW_EV_NO_RESOURCES : RW_EV_FAILED;
 }
@@ -224,7 +228,7 @@ void rw_open_fail_if_first(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
 
-	if (rw_conn_in(conn, RW_CONNS_NEW) && !path->spec.borrows && !path->spec.port->nic->dead &&
+	if (is_first(path) && !path->spec.port->nic->dead &&
 	    !conn->peer->ports[path->spec.remote_port].dead)
 		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, path->cause, "cannot connect %s to %s: %s",
 			     path->spec.port->name, path->ends.remote_name, path->why.text);

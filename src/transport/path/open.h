@@ -30,7 +30,6 @@ enum rw_path_event rw_open_connect_qp(struct rw_path *path);
 
 /* On a transition. */
 RW_LOOP_LOCKED void rw_open_take_opened(struct rw_path *path, const struct rw_message *opened);
-
 RW_LOOP_LOCKED void rw_open_take_refusal(struct rw_path *path, const struct rw_message *refused);
 RW_LOOP_LOCKED void rw_open_take_denial(struct rw_path *path, const struct rw_message *refused);
 RW_LOOP_LOCKED void rw_open_fail_if_first(struct rw_path *path);

@@ -71,8 +71,7 @@ struct rw_pool_port {
 struct rw_pool {
 	struct rw_spin lock;
 
-	/* cq.c. They change with both the growth mutex and the pool's lock; an id with the latter.
-	 */
+	/* cq.c. They change with the growth mutex and the pool's lock; an id, with the latter. */
 	struct rw_queue_entry *queues;
 	unsigned queue_count;
 	unsigned first_free_queue;

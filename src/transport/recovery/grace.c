@@ -94,7 +94,6 @@ static RW_LOOP_LOCKED void account_for_paths(struct rw_conn *conn, const struct 
 	const struct rw_path *active = rw_active_path(conn);
 	bool lasted = active && rw_now() > active->entered_at + 2 * rw_stall_timeout(conn) + RW_SEC;
 	bool stuck = active ? *stuck_for && (signs->awaited || !lasted) : conn->notes->plan.started;
-
 	bool held_up = is_held_up(conn, signs);
 
 	if ((*stuck_for && has_delivered(conn, signs->delivering)) ||

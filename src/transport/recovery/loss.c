@@ -68,7 +68,6 @@ void rw_loss_watch(struct rw_path *stalled)
 	rw_for_each_path(path, conn) {
 		path->notes->loss.witness =
 			rw_path_in(path, RW_PATH_ACTIVE) &&
-
 			(rw_window_is_empty(path) || path->ends.opened_at > since);
 		path->notes->loss.completed = path->window.completed;
 	}

@@ -16,7 +16,6 @@ struct rw_path_notes {
 
 	/* health.c */
 	struct {
-
 		bool failed;            /* its fault has been seen to */
 		bool port_lost;         /* while it was joining */
 		uint64_t stalled_since; /* 0 unless it is suspect for lack of progress */
@@ -66,8 +65,8 @@ struct rw_conn_notes {
 		struct rw_why *denial;
 	} plan;
 
-	uint64_t raised_timeout; /* health.c, and loss.c undoes it: the stall timeout, if above the
-				    setting */
+	/* health.c, and loss.c undoes it: the stall timeout, if above the setting */
+	uint64_t raised_timeout;
 
 	/* loss.c: the stall that is being judged */
 	struct rw_stall {

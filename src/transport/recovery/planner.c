@@ -339,7 +339,6 @@ static RW_LOOP_LOCKED void supply_in_turn(struct plan *plan, const uint64_t *lis
 		struct rw_port_pair *pair =
 			rw_port_pair_get(conn->peer, rw_port_at(rw_candidate_local(list[i])),
 					 rw_candidate_remote(list[i]));
-
 		const struct rw_path *scout;
 
 		if (!pair || port_is_taken(conn, pair))

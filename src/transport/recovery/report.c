@@ -114,7 +114,7 @@ void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn)
 
 	if (!pair->outage_since || pair->logged.detour || !active || active->notes->pair == pair)
 		return;
-	if (may_be_congestion(pair) && !rw_path_borrows(active) && !rw_path_peer_borrows(active))
+	if (may_be_congestion(pair) && !active->spec.borrows)
 		return;
 	rw_log(pair->logged.outage ? NCCL_LOG_INFO : begin_outage(pair), __FILE__, __LINE__,
 	       PAIR " %s: %.*s. Traffic now uses %s -> %s.", PAIR_OF(pair),

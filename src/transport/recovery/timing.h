@@ -73,10 +73,10 @@
 
 /* With the control link refused, a peer whose QPs answer no probe for this long seems gone. */
 #define RW_SEEMS_GONE (1500 * RW_MSEC)
-#define RW_LIFELINE_TIME                                                                        \
-	(15 * RW_SEC)                 /* for an idle peer to miss TCP, and connect its lifeline \
-				       */
 #define RW_LONG_REFUSAL (30 * RW_SEC) /* gets a warning though they do answer */
+
+/* For an idle peer to miss TCP, and connect its lifeline. */
+#define RW_LIFELINE_TIME (15 * RW_SEC)
 
 /* A peer's service thread that runs answers a ping within this. */
 #define RW_SLOWEST_ANSWER RW_SEC

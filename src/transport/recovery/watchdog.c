@@ -94,8 +94,8 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool deserves_probe(const struct visit *vis
 	if (rw_path_in(path, RW_PATH_SUSPECT) && path->notes->pair &&
 	    rw_port_pair_ports_up(path->notes->pair))
 		return visit->now >= path->entered_at + rw_stall_timeout(conn);
-	/* A probe to a port that is down may use up the QP. But word of its return needs the link.
-	 */
+
+	/* A probe to a down port may use up the QP. But word of its return needs the link. */
 	if (path->notes->pair && !rw_port_pair_ports_up(path->notes->pair) &&
 	    conn->notes->grace.linkless_for < RW_SIGN_OF_LIFE_GAP)
 		return false;
