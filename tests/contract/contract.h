@@ -32,9 +32,6 @@ struct contract_case {
 	const char *beyond_nccl; /* what NCCL's own transport does instead; NULL if it passes */
 };
 
-/* For a case's env: an end whose peer has gone gets its error at once. */
-#define NO_EXIT_DELAY "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0"
-
 #define CONTRACT_CASE(function, ...)                             \
 	{                                                        \
 		.name = #function, .body = function, __VA_ARGS__ \

@@ -1,11 +1,8 @@
-/*
- * Recovery at scale, on NICs that run one command at a time. A case prints all its figures, and
- * only then fails for those that missed their bounds.
- */
+/* Recovery at scale: many connections, buffers, peers and outages, and firmware that hangs. */
+#include "determinism/scale.h"
+
 #include <inttypes.h>
 #include <string.h>
-
-#include "determinism/script.h"
 
 #define NICS 8
 #define COMMAND_TIME (300 * RW_USEC)
@@ -23,9 +20,9 @@
 #define PEERS 512
 #endif
 
-static unsigned misses;
+unsigned misses;
 
-static void expect(bool met, const char *bound)
+void expect(bool met, const char *bound)
 {
 	if (!met)
 		print_message("  MISSED: %s\n", bound);
@@ -37,8 +34,7 @@ static double in_ms(uint64_t time)
 	return rw_seconds(time) * 1000;
 }
 
-/* Two hosts, on one network. */
-static void begin(const char *nic_options, const char *settings)
+void scale_begin(const char *nic_options, const char *settings)
 {
 	char fabric[256] = "";
 
@@ -50,7 +46,7 @@ static void begin(const char *nic_options, const char *settings)
 	job_begin(fabric, settings);
 }
 
-static void finish(void)
+void scale_finish(void)
 {
 	for (int i = 0; i < job.flow_count; i++) {
 		struct flow *flow = job.flows[i];
@@ -61,7 +57,7 @@ static void finish(void)
 	script_end();
 }
 
-static int forget_misses(void **state)
+int forget_misses(void **state)
 {
 	misses = 0;
 	return 0;
@@ -157,7 +153,7 @@ static struct effort run_herd(int size, int host, enum memory memory)
 	struct effort start, moving, all;
 	uint64_t time;
 
-	begin("", "NCCL_RAILWEAVE_BORROW=any");
+	scale_begin("", "NCCL_RAILWEAVE_BORROW=any");
 	job.turn_time = 10 * RW_USEC;
 	job.longest_nap = RW_MSEC;
 	plan.ends[SENDER].memory = plan.ends[RECEIVER].memory = memory;
@@ -187,7 +183,7 @@ static struct effort run_herd(int size, int host, enum memory memory)
 	/* Both ends borrow here, and each also stops the old QP and destroys it. */
 	expect(all.commands <= 2UL * (COMMANDS_NEEDED + 2) * size * 103 / 100,
 	       "3% more commands than it needs, with clean-up");
-	finish();
+	scale_finish();
 	assert_true(messages_seen[RW_MSG_COUNT] > 0);
 	return all;
 }
@@ -225,15 +221,6 @@ struct hoard {
 	void **mrs;
 	bool done;
 };
-
-static void *register_host_memory(const struct flow_end *end, void *data, size_t size)
-{
-	void *mr;
-
-	if (rw_net_reg_mr(&end->process->net, end->comm, data, size, NCCL_PTR_HOST, &mr))
-		world_fail("regMr failed: %s", end->process->last_warning);
-	return mr;
-}
 
 static void deregister(const struct flow_end *end, void *mr)
 {
@@ -281,21 +268,6 @@ static void run_on_hoards(struct hoard hoards[2], void *(*main)(void *))
 	}
 }
 
-static const char *watched_text;
-static unsigned watched_warnings;
-
-static void count_warning(const char *text)
-{
-	watched_warnings += strstr(text, watched_text) != NULL;
-}
-
-static void watch_warnings(const char *text)
-{
-	watched_text = text;
-	watched_warnings = 0;
-	world.on_warning = count_warning;
-}
-
 /* The longest stall of a steady flow, from the fault until it has moved for a second. */
 static uint64_t stall_after_fault(struct flow *flow, int host, uint64_t limit)
 {
@@ -318,7 +290,7 @@ static uint64_t stall_with_idle_buffers(int host, int count)
 	struct flow *flow;
 	uint64_t stall;
 
-	begin("", "");
+	scale_begin("", "");
 	watch_warnings("No other pair of ports works");
 	job.longest_nap = 500 * RW_USEC;
 	flow = job_add(&plan);
@@ -337,7 +309,7 @@ static uint64_t stall_with_idle_buffers(int host, int count)
 	stall = stall_after_fault(flow, host, 30 * RW_SEC);
 	flow->plan.pace = 100 * RW_MSEC;
 	run_on_hoards(hoards, empty_hoard);
-	finish();
+	scale_finish();
 	expect(!watched_warnings, "no warning that no other pair of ports works");
 	return stall;
 }
@@ -428,7 +400,7 @@ static void check_many_peers(enum addressing addressing)
 		}
 		print_message("  %.2f s; %lu paths tried\n", rw_seconds(time),
 			      messages_seen[RW_MSG_OPEN] - PEERS);
-		finish();
+		scale_finish();
 	}
 	assert_int_equal(misses, 0);
 }
@@ -464,7 +436,7 @@ static struct flow *start_beside(const struct busy_nic *busy)
 	struct flow_plan plan = steady_flow(FAILING_NIC);
 	struct flow *flow;
 
-	begin("", "");
+	scale_begin("", "");
 	job.longest_nap = 500 * RW_USEC;
 	plan.ends[SENDER].proxy = plan.ends[RECEIVER].proxy = 1;
 	flow = job_add(&plan);
@@ -506,7 +478,7 @@ static uint64_t stall_beside(const struct busy_nic *busy, bool hangs)
 					 before.imm_wrs + before.arrivals + 100,
 				 busy->nic == FIRST_SPARE && !busy->port_down);
 	fabric_fault("heal %s", nic);
-	finish();
+	scale_finish();
 	return stall;
 }
 
@@ -526,252 +498,12 @@ static void hung_firmware_does_not_delay_another_nic(void **state)
 	assert_int_equal(misses, 0);
 }
 
-#define STREAM_MESSAGE (64 * RW_KIB)
-#define SLICE (200 * RW_MSEC)
-#define TRIES 3
-
-struct stream {
-	struct flow *flow;
-	char home[16]; /* the port that loses packets */
-};
-
-static struct stream start_stream_at(const char *rate, int host, const char *percent,
-				     const char *settings)
-{
-	struct flow_plan plan = steady_flow(0);
-	struct stream stream = { 0 };
-
-	begin(rate, settings);
-	job.longest_nap = 2 * RW_MSEC;
-	plan.least_size = plan.most_size = STREAM_MESSAGE;
-	plan.depth = MAX_DEPTH;
-	plan.pace = 0;
-	stream.flow = job_add(&plan);
-	script_warm_up();
-	rw_append(stream.home, sizeof(stream.home), "h%d:n0", host);
-	if (percent)
-		fabric_fault("drop %s percent=%s", stream.home, percent);
-	return stream;
-}
-
-static struct stream start_stream(int host, const char *percent, const char *settings)
-{
-	return start_stream_at("real_rate=50M", host, percent, settings);
-}
-
-/* In receives a second. */
-static double rate_for(const struct stream *stream, uint64_t time)
-{
-	const unsigned done = stream->flow->ends[RECEIVER].done;
-
-	world_run(time, NULL);
-	return (stream->flow->ends[RECEIVER].done - done) / rw_seconds(time);
-}
-
-static void end_stream(const struct stream *stream)
-{
-	assert_true(fabric_counters("*").packets_dropped > 0);
-	fabric_fault("heal %s", stream->home);
-	finish();
-}
-
-static uint64_t bytes_at_home(const struct stream *stream)
-{
-	const struct rw_sim_counters port = fabric_counters(stream->home);
-
-	return port.bytes_sent + port.bytes_received;
-}
-
-/*
- * Runs until a slice of time in which the home port carries a message's worth, or until one in
- * which it does not and receives finish all the same. Returns how long that took, or FOREVER.
- */
-static uint64_t time_until(const struct stream *stream, bool at_home, uint64_t limit)
-{
-	for (const uint64_t start = world.now; world.now < start + limit;) {
-		const uint64_t bytes = bytes_at_home(stream);
-		const double receives = rate_for(stream, SLICE) * rw_seconds(SLICE);
-		const bool used = bytes_at_home(stream) - bytes >= STREAM_MESSAGE;
-
-		if (at_home ? used : !used && receives > 2)
-			return world.now - start;
-	}
-	return FOREVER;
-}
-
-/* For good, rather than for the moment that a lost probe gives a spare. */
-static uint64_t time_to_leave(const struct stream *stream)
-{
-	const uint64_t start = world.now;
-
-	watch_warnings("loses packets");
-	while (!watched_warnings && world.now < start + 10 * RW_SEC)
-		world_run(10 * RW_MSEC, NULL);
-	if (!watched_warnings ||
-	    time_until(stream, false, start + 10 * RW_SEC - world.now) == FOREVER)
-		return FOREVER;
-	return world.now - start;
-}
-
-/* A trial may go back and forth, so shorter absences do not count. */
-static bool is_tried_at_growing_intervals(const struct stream *stream)
-{
-	uint64_t last = 8 * RW_SEC;
-
-	for (int tries = 0, short_ones = 0; tries < TRIES;) {
-		const uint64_t away = time_until(stream, true, 3 * MINUTE);
-
-		if (away == FOREVER || time_until(stream, false, 10 * RW_SEC) == FOREVER)
-			return false;
-		if (away < 8 * RW_SEC && ++short_ones <= 2 * TRIES)
-			continue;
-		print_message("  tried again after %.1f s\n", rw_seconds(away));
-		if (away <= last)
-			return false;
-		last = away;
-		tries++;
-	}
-	return true;
-}
-
-static bool returns_once_healed(const struct stream *stream, double healthy)
-{
-	const uint64_t healed = world.now;
-
-	fabric_fault("heal %s", stream->home);
-	while (world.now < healed + 5 * MINUTE) {
-		const uint64_t bytes = bytes_at_home(stream);
-
-		world_run(2 * RW_SEC, NULL);
-		if ((double)(bytes_at_home(stream) - bytes) > 0.9 * 2 * healthy * STREAM_MESSAGE) {
-			print_message("  in full use %.0f s after it healed\n",
-				      rw_seconds(world.now - healed));
-			return true;
-		}
-	}
-	return false;
-}
-
-static void check_loss(int host, const char *percent, double healthy, unsigned *costly)
-{
-	struct stream stream = start_stream(host, percent, "NCCL_RAILWEAVE_BORROW=none");
-	const double staying = rate_for(&stream, 20 * RW_SEC) / healthy;
-	uint64_t left;
-
-	end_stream(&stream);
-	print_message("h%d's port loses %s%%: staying keeps %.0f%% of the rate\n", host, percent,
-		      100 * staying);
-	stream = start_stream(host, percent, "");
-	if (staying >= 0.5) {
-		print_message("  with spares, %.0f%%\n",
-			      100 * rate_for(&stream, 20 * RW_SEC) / healthy);
-		end_stream(&stream);
-		return;
-	}
-	++*costly;
-	left = time_to_leave(&stream);
-	expect(left != FOREVER, "left within 10 s");
-	if (left != FOREVER) {
-		const unsigned done = stream.flow->ends[RECEIVER].done;
-		const uint64_t since = world.now;
-
-		print_message("  left after %.1f s\n", rw_seconds(left));
-		expect(is_tried_at_growing_intervals(&stream), "tried again at growing intervals");
-		print_message("  %.0f%% of the rate since it was left\n",
-			      100 * (stream.flow->ends[RECEIVER].done - done) /
-				      rw_seconds(world.now - since) / healthy);
-		expect(returns_once_healed(&stream, healthy), "in use again after it heals");
-	}
-	end_stream(&stream);
-}
-
-static void lossy_home_port_is_left_within_10_s(void **state)
-{
-	static const char *const percents[] = { "0.1", "0.5", "2", "5" };
-	const struct stream stream = start_stream(0, NULL, "");
-	const double healthy = rate_for(&stream, 5 * RW_SEC);
-	unsigned costly = 0;
-
-	finish();
-	assert_true(healthy * STREAM_MESSAGE * 8 > 0.9 * 50e6);
-	for (size_t i = 0; i < RW_ARRAY_SIZE(percents); i++)
-		for (int host = 0; host < 2; host++)
-			check_loss(host, percents[i], healthy, &costly);
-	assert_true(costly > 0);
-	assert_int_equal(misses, 0);
-}
-
-/* The faster the link, the less loss it takes to stall it for most of the time. */
-static void fast_home_port_is_left_for_less_loss(void **state)
-{
-	static const char *const percents[] = { "0.5", "2" };
-
-	for (size_t i = 0; i < RW_ARRAY_SIZE(percents); i++) {
-		const struct stream stream =
-			start_stream_at("real_rate=10G", (int)i % 2, percents[i], "");
-		const uint64_t start = world.now;
-
-		watch_warnings("loses packets");
-		while (!watched_warnings && world.now < start + 10 * RW_SEC)
-			world_run(RW_MSEC, NULL);
-		print_message("%s%% lost at 10 Gbit/s: left after %.1f s\n", percents[i],
-			      rw_seconds(world.now - start));
-		assert_true(watched_warnings);
-		end_stream(&stream);
-	}
-}
-
-/* Only chunks carry an immediate. Probes do not. */
-static uint64_t chunks_on_spares(void)
-{
-	const struct rw_sim_counters all = fabric_counters("*");
-
-	return RW_MAX(all.imm_wrs - fabric_counters("h0:n0").imm_wrs,
-		      all.arrivals - fabric_counters("h1:n0").arrivals);
-}
-
-static void check_incast(int count, size_t size, unsigned receives)
-{
-	const uint64_t fair_wait = count * size * 8 * RW_SEC / 50000000;
-	struct flow_plan plan = steady_flow(0);
-	uint64_t stall = 0;
-
-	begin("", "");
-	fabric_fault("rate h1:n0 50M");
-	plan.least_size = plan.most_size = size;
-	plan.receives = receives;
-	plan.depth = 4;
-	plan.pace = 0;
-	for (int i = 0; i < count; i++)
-		job_add(&plan);
-	job_start();
-	job_finish();
-	for (int i = 0; i < count; i++)
-		stall = RW_MAX(stall, job.flows[i]->longest_gap);
-	print_message("incast of %d: waits of up to %.2f s, %" PRIu64 " chunks through spares\n",
-		      count, rw_seconds(stall), chunks_on_spares());
-	assert_int_equal(chunks_on_spares(), 0);
-	assert_true(stall > fair_wait / 2);
-	finish();
-}
-
-/* Each connection gets a sixteenth of the rate for 12 s, but never waits for a stall timeout. */
-static void incast_puts_no_chunk_on_a_spare(void **state)
-{
-	check_incast(16, 32 * RW_KIB, 150);
-}
-
-static void heavy_incast_puts_no_chunk_on_a_spare(void **state)
-{
-	check_incast(64, 128 * RW_KIB, 20);
-}
-
 static void four_ports_that_flap_for_an_hour_give_few_warnings(void **state)
 {
 	const unsigned flaps = 360;
 	unsigned warnings;
 
-	begin("", "");
+	scale_begin("", "");
 	watch_warnings("more outages");
 	for (int nic = 0; nic < 4; nic++) {
 		struct flow_plan plan = quiet_flow(nic);
@@ -785,15 +517,13 @@ static void four_ports_that_flap_for_an_hour_give_few_warnings(void **state)
 			     flaps);
 	world_run(60 * MINUTE + 5 * RW_SEC, NULL);
 	assert_true(fabric_counters("h0").async_events >= 4UL * 2 * flaps);
-	finish();
+	scale_finish();
 	warnings = processes[0].warnings + processes[1].warnings;
 	print_message("four ports flap %u times each: %u warnings, %u of them summaries\n", flaps,
 		      warnings, watched_warnings);
 	assert_in_range(warnings, 2, 40);
 	assert_in_range(watched_warnings, 1, warnings - 1);
 }
-
-#define CASE(name) cmocka_unit_test_setup(name, forget_misses)
 
 int scale_tests(void)
 {
@@ -805,10 +535,6 @@ int scale_tests(void)
 		CASE(peers_on_routed_roce_rails_move_within_3_s),
 		CASE(peers_on_infiniband_rails_move_within_3_s),
 		CASE(hung_firmware_does_not_delay_another_nic),
-		CASE(lossy_home_port_is_left_within_10_s),
-		CASE(fast_home_port_is_left_for_less_loss),
-		CASE(incast_puts_no_chunk_on_a_spare),
-		CASE(heavy_incast_puts_no_chunk_on_a_spare),
 		CASE(four_ports_that_flap_for_an_hour_give_few_warnings),
 	};
 

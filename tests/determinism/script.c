@@ -64,6 +64,30 @@ void script_await_message(unsigned type, uint64_t step)
 		assert_true(world.now < start + MINUTE);
 }
 
+void *register_host_memory(const struct flow_end *end, void *data, size_t size)
+{
+	void *mr;
+
+	if (rw_net_reg_mr(&end->process->net, end->comm, data, size, NCCL_PTR_HOST, &mr))
+		world_fail("regMr failed: %s", end->process->last_warning);
+	return mr;
+}
+
+static const char *watched_text;
+unsigned watched_warnings;
+
+static void count_warning(const char *text)
+{
+	watched_warnings += strstr(text, watched_text) != NULL;
+}
+
+void watch_warnings(const char *text)
+{
+	watched_text = text;
+	watched_warnings = 0;
+	world.on_warning = count_warning;
+}
+
 void script_warm_up(void)
 {
 	job_start();
@@ -116,5 +140,5 @@ int main(int argc, char **argv)
 	processes_load(argv[1], argv[2]);
 	cmocka_set_test_filter(argv[3]);
 	return (stall_tests() | choice_tests() | load_tests() | patience_tests() | spare_tests() |
-		scale_tests()) != 0;
+		scale_tests() | loss_tests()) != 0;
 }

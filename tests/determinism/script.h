@@ -47,11 +47,19 @@ uint64_t time_to_error(const struct flow_end *end);
 
 void assert_warned(const struct process *process, const char *text);
 
+/* In a task of the end's process. Returns the handle. */
+void *register_host_memory(const struct flow_end *end, void *data, size_t size);
+
+/* Counts the warnings that hold this text, from now until the run ends. */
+void watch_warnings(const char *text);
+extern unsigned watched_warnings;
+
 int stall_tests(void);
 int choice_tests(void);
 int load_tests(void);
 int patience_tests(void);
 int scale_tests(void);
+int loss_tests(void);
 int spare_tests(void);
 
 #endif

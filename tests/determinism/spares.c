@@ -156,13 +156,6 @@ static void home_port_flushes_what_a_lost_spare_brought(void **state)
 	}
 }
 
-static unsigned useless_spares;
-
-static void count_useless_spares(const char *warning)
-{
-	useless_spares += !!strstr(warning, "n1:1 is of no use as a spare, since it cannot read");
-}
-
 static void spare_that_cannot_reach_the_gpu_is_named_once(void **state)
 {
 	struct flow_plan plan = steady_flow(0);
@@ -171,7 +164,7 @@ static void spare_that_cannot_reach_the_gpu_is_named_once(void **state)
 	job_begin(
 		"fabric 1\nhost h count=3 peermem=yes\n gpu\n nic n0\n nic n1 gpu_access=broken\n",
 		"NCCL_RAILWEAVE_BORROW=any NCCL_RAILWEAVE_BORROW_LL128=1");
-	world.on_warning = count_useless_spares;
+	watch_warnings("n1:1 is of no use as a spare, since it cannot read");
 	plan.ends[RECEIVER].memory = GPU_PEERMEM;
 	job_add(&plan);
 	script_warm_up();
@@ -180,7 +173,7 @@ static void spare_that_cannot_reach_the_gpu_is_named_once(void **state)
 		world_run(MINUTE, NULL);
 		expect_traffic_within(RW_SEC);
 	}
-	assert_int_equal(useless_spares, 1);
+	assert_int_equal(watched_warnings, 1);
 	script_end();
 }
 
@@ -301,12 +294,8 @@ static void *register_again(void *argument)
 {
 	struct flow_end *end = argument;
 	struct buffer *buffer = &end->driver.buffer;
-	void *mr;
 
-	if (rw_net_reg_mr(&end->process->net, end->comm, buffer->data, buffer->size, NCCL_PTR_HOST,
-			  &mr))
-		world_fail("regMr failed: %s", end->process->last_warning);
-	buffer->mr = mr;
+	buffer->mr = register_host_memory(end, buffer->data, buffer->size);
 	return NULL;
 }
 

@@ -27,9 +27,6 @@
 /* A queue pair gives up after about a quarter of a second, not after half a minute. */
 #define SHORT_RETRIES "NCCL_IB_TIMEOUT=13 "
 
-/* An end whose peer has gone or given up gets its error at once, not after those retries. */
-#define NO_EXIT_DELAY "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0 "
-
 struct fault_case {
 	const char *name; /* NULL ends a list */
 	void (*body)(struct end *end);

@@ -34,7 +34,7 @@ static void f25_a_timeout_out_of_range_is_replaced_with_a_warning(void **state)
 	}
 }
 
-/* With 0 the NIC itself never gives up, and nor by default does an end whose peer has. */
+/* With 0 the NIC itself never gives up. */
 static void f25_a_dead_path_is_reported_whatever_the_timeout(void **state)
 {
 	static const char *const settings[] = { "NCCL_IB_TIMEOUT=60", "NCCL_IB_TIMEOUT=0" };
@@ -42,9 +42,7 @@ static void f25_a_dead_path_is_reported_whatever_the_timeout(void **state)
 	for (size_t i = 0; i < RW_ARRAY_SIZE(settings); i++) {
 		scene_run(&(struct scene){
 			.fabric = "fabric 1\nclock real scale=10\nhost h count=2\nnic mlx5_0\n",
-			.env = field_text("%s NCCL_RAILWEAVE_GRACE_SECONDS=20 "
-					  "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0",
-					  settings[i]),
+			.env = field_text("%s NCCL_RAILWEAVE_GRACE_SECONDS=20", settings[i]),
 			.body = lose_the_path });
 		expect_lines(0, NCCL_LOG_WARN, "mlx5_0:1", 1, 3);
 	}

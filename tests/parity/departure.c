@@ -158,7 +158,7 @@ const struct fault_case departure_cases[] = {
 	AT_EITHER_END(a_killed_peer_is_logged_at_once_and_an_error_later, "a death", ONE_NIC,
 		      ONE_NIC, ""),
 	AT_EITHER_END(a_setting_makes_the_error_immediate, "a death", ONE_NIC, ONE_NIC,
-		      "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0"),
+		      NO_EXIT_DELAY),
 	AT_EITHER_END(a_post_after_the_far_end_has_closed_is_taken, "a close", ONE_NIC, ONE_NIC,
 		      ""),
 	{ NULL },

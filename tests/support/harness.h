@@ -12,4 +12,7 @@
 #include "support/side.h"
 #include "support/stream.h"
 
+/* For a scene's env: an end whose peer has gone or given up gets its error at once. */
+#define NO_EXIT_DELAY "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=0 "
+
 #endif
