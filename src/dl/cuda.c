@@ -14,6 +14,7 @@ static const struct rw_symbol cudart_symbols[] = {
 	{ "cudaDeviceFlushGPUDirectRDMAWrites", RUNTIME(flush_rdma_writes), NULL, true },
 	{ "cudaRuntimeGetVersion", RUNTIME(runtime_get_version), NULL, true },
 	{ "cudaGetDeviceCount", RUNTIME(get_device_count), NULL, true },
+	{ "cudaDeviceGetAttribute", RUNTIME(device_get_attribute), NULL, true },
 	{ "cudaSetDevice", RUNTIME(set_device), NULL, true },
 	{ "cudaDeviceSynchronize", RUNTIME(device_synchronize), NULL, true },
 	{ "cudaMalloc", RUNTIME(malloc), NULL, true },

@@ -22,12 +22,17 @@ struct rw_cuda_pointer_attributes {
 	long reserved[8]; /* from CUDA 13 */
 };
 
+#define RW_CUDA_DEVICE_UNAVAILABLE 46
 #define RW_CUDA_NOT_READY 600
 #define RW_CUDA_COPY_TO_DEVICE 1
 #define RW_CUDA_COPY_TO_HOST 2
 #define RW_CUDA_STREAM_NON_BLOCKING 1
 #define RW_CUDA_FLUSH_CURRENT_DEVICE 0
 #define RW_CUDA_FLUSH_TO_OWNER 100
+
+/* Attributes of a device. */
+#define RW_CUDA_CAPABILITY_MAJOR 75
+#define RW_CUDA_USES_HOST_PAGE_TABLES 100
 
 /* Pointer attributes of the driver; each is 32 bits, and 0 for memory that it does not know. */
 #define RW_CU_POINTER_MEMORY_TYPE 2 /* RW_CUDA_HOST or RW_CUDA_DEVICE */
@@ -45,6 +50,7 @@ struct rw_cudart {
 	int (*flush_rdma_writes)(int target, int scope);
 	int (*runtime_get_version)(int *version);
 	int (*get_device_count)(int *count);
+	int (*device_get_attribute)(int *value, int attribute, int device);
 	int (*set_device)(int device);
 	int (*device_synchronize)(void);
 	int (*malloc)(void **pointer, size_t size);

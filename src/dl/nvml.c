@@ -19,6 +19,7 @@ static const struct rw_symbol nvml_symbols[] = {
 	  true },
 	{ "nvmlDeviceGetNvLinkCapability", AT(device_get_nvlink_capability), NULL, true },
 	{ "nvmlDeviceGetFieldValues", AT(device_get_field_values), NULL, true },
+	{ "nvmlDeviceGetComputeRunningProcesses_v3", AT(device_get_processes), NULL, true },
 };
 
 struct rw_nvml rw_nvml;

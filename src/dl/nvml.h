@@ -6,6 +6,7 @@
 
 #define RW_NVML_NOT_SUPPORTED 3
 #define RW_NVML_NO_PERMISSION 4
+#define RW_NVML_INSUFFICIENT_SIZE 7
 #define RW_NVML_NO_DRIVER 9
 
 struct rw_nvml_pci {
@@ -50,6 +51,7 @@ struct rw_nvml {
 	int (*device_get_nvlink_capability)(void *device, unsigned link, int capability,
 					    unsigned *result);
 	int (*device_get_field_values)(void *device, int count, struct rw_nvml_field *fields);
+	int (*device_get_processes)(void *device, unsigned *count, void *processes);
 };
 
 extern struct rw_nvml rw_nvml;

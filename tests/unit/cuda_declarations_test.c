@@ -40,6 +40,10 @@ static void constants_have_the_toolkits_values(void **state)
 	assert_int_equal(RW_CUDA_MANAGED, cudaMemoryTypeManaged);
 	assert_int_equal(RW_CUDA_HOST, CU_MEMORYTYPE_HOST);
 	assert_int_equal(RW_CUDA_DEVICE, CU_MEMORYTYPE_DEVICE);
+	assert_int_equal(RW_CUDA_CAPABILITY_MAJOR, cudaDevAttrComputeCapabilityMajor);
+	assert_int_equal(RW_CUDA_USES_HOST_PAGE_TABLES,
+			 cudaDevAttrPageableMemoryAccessUsesHostPageTables);
+	assert_int_equal(RW_CUDA_DEVICE_UNAVAILABLE, cudaErrorDevicesUnavailable);
 	assert_int_equal(RW_CUDA_NOT_READY, cudaErrorNotReady);
 	assert_int_equal(RW_CUDA_COPY_TO_DEVICE, cudaMemcpyHostToDevice);
 	assert_int_equal(RW_CUDA_COPY_TO_HOST, cudaMemcpyDeviceToHost);
@@ -60,6 +64,7 @@ static void functions_take_the_arguments_that_we_pass(void **state)
 	assert_type(cudaPointerGetAttributes,
 		    cudaError_t(struct cudaPointerAttributes *, const void *));
 	assert_type(cudaDeviceGetPCIBusId, cudaError_t(char *, int, int));
+	assert_type(cudaDeviceGetAttribute, cudaError_t(int *, unsigned, int));
 	assert_type(cudaGetLastError, cudaError_t(void));
 	assert_type(cudaDeviceFlushGPUDirectRDMAWrites, cudaError_t(unsigned, unsigned));
 	assert_type(cudaMalloc, cudaError_t(void **, size_t));
