@@ -129,6 +129,7 @@ uninstall-local: uninstall-standin-links
 fabricsdir = $(pkgdatadir)/fabrics
 dist_fabrics_DATA = \
 	src/sim/fabrics/gpu.fabric \
+	src/sim/fabrics/hgx.fabric \
 	src/sim/fabrics/hostile.fabric \
 	src/sim/fabrics/infiniband.fabric \
 	src/sim/fabrics/leaf-spine.fabric \

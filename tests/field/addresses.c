@@ -170,14 +170,13 @@ static void f10_a_partition_that_passes_nothing_is_an_error_with_the_keys(void *
 
 static void infiniband_uses_a_global_route_only_when_it_must(void **state)
 {
-	static const char *const at_b[] = { "", "grh=yes", "subnet=fe80:0:0:7::" };
+	static const char *const at_b[] = { "", "grh=yes", "subnet=fe80:0:0:7::\nrouter default" };
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(at_b); i++) {
 		field_works(&(struct field_case){
-			.fabric = field_text(
-				"fabric 1\nrouter default\ndefaults profile=connectx-ib\n"
-				"host a\nnic mlx5_0\nhost b\nnic mlx5_0 %s\n",
-				at_b[i]) });
+			.fabric = field_text("fabric 1\ndefaults profile=connectx-ib\n"
+					     "host a\nnic mlx5_0\nhost b\nnic mlx5_0 %s\n",
+					     at_b[i]) });
 		assert_int_equal(field_sender("a:")->attr.ah_attr.is_global, i > 0);
 		assert_int_equal(field_sender("b:")->attr.ah_attr.is_global, i > 0);
 	}

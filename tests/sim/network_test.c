@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "rig.h"
+#include "sim/spec/spec.h"
 
 #define RAILS "switch rail count=2\n"
 #define ON_RAILS \
@@ -51,7 +52,7 @@ static void isolated_rails_time_out_at_rtr_until_a_router_joins_them(void **stat
 static void a_decoy_address_in_our_subnet_is_not_reached(void **state)
 {
 	open_pair(VIRTUAL RAILS "router rail0 rail1\nhost a\nnic n switch=rail0 ip=192.0.2.1\n"
-				"host b\nnic n switch=rail1 ip=192.0.2.2\n");
+				"host b\nnic n switch=rail1 ip=198.51.100.2,192.0.2.2\n");
 	assert_int_equal(to_rtr(&a, &b.own), ETIMEDOUT);
 }
 
@@ -194,6 +195,56 @@ static void hwloc_sees_the_pci_tree_of_the_file(void **state)
 	hwloc_topology_destroy(topology);
 }
 
+static void start_ready_made(const char *name)
+{
+	char path[PATH_MAX], *text;
+	struct sim_error error;
+	size_t size;
+
+	snprintf(path, sizeof(path), "%s/src/sim/fabrics/%s.fabric", getenv("RW_SRCDIR"), name);
+	text = sim_read_file(path, &size, &error);
+	assert_non_null(text);
+	start_fabric(text);
+	free(text);
+}
+
+static void on_hgx_every_rail_reaches_the_others_and_storage_only_itself(void **state)
+{
+	start_ready_made("hgx");
+	for (int n = 0; n < 10; n++) {
+		char nic[16];
+
+		snprintf(nic, sizeof(nic), "mlx5_%d", n);
+		open_end(&a, "node0", n < 8 ? "mlx5_5" : "mlx5_8");
+		open_end(&b, "node1", nic);
+		a.attr.timeout = 0;
+		connect_ends(&a, &b);
+		expect_transfer(&a, &b, KIB);
+	}
+	start_ready_made("hgx");
+	open_end(&a, "node0", "mlx5_0");
+	open_end(&b, "node1", "mlx5_8");
+	assert_int_equal(to_rtr(&a, &b.own), ETIMEDOUT);
+}
+
+/* NCCL fuses NICs whose switches' addresses differ only in the last character. */
+static void switches_differ_by_more_than_their_function(void **state)
+{
+	char switches[40][16];
+
+	start_fabric("fabric 1\nhost a\nnic n39 pci=0000:08:00.0\nnic n{n} count=39\n");
+	for (int n = 0; n < 40; n++) {
+		char link[PATH_MAX], path[PATH_MAX];
+
+		snprintf(link, sizeof(link), "/sys/class/infiniband/n%d/device", n);
+		assert_non_null(realpath(link, path));
+		assert_int_equal(sscanf(path, "/sys/devices/%*[^/]/%*[^/]/%10s", switches[n]), 1);
+		assert_string_not_equal(switches[n], "0000:08:00");
+		for (int other = 0; other < n; other++)
+			assert_string_not_equal(switches[n], switches[other]);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -207,6 +258,8 @@ int main(int argc, char **argv)
 		TEST(a_gid_table_has_its_holes_in_the_verbs_and_in_sysfs),
 		TEST(each_host_has_its_own_sysfs_name_and_page_size),
 		TEST(hwloc_sees_the_pci_tree_of_the_file),
+		TEST(on_hgx_every_rail_reaches_the_others_and_storage_only_itself),
+		TEST(switches_differ_by_more_than_their_function),
 	};
 
 	fabric_init(argv);

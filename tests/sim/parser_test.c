@@ -53,6 +53,22 @@ static void repeats_number_hosts_nics_and_addresses(void **state)
 }
 
 #define HOST "fabric 1\nhost a\n"
+#define RAILS "fabric 1\nswitch r count=2\n"
+#define TWO_SUBNETS "host a\nnic n switch=r0 ip=192.0.2.1\nnic m switch=r1 ip=198.51.100.1\n"
+
+static void a_router_that_can_carry_anything_is_accepted(void **state)
+{
+	static const char *const fabrics[] = {
+		RAILS "router r0 r1\n" TWO_SUBNETS,
+		RAILS "router r0 default\nrouter default r1\n" TWO_SUBNETS,
+		HOST "nic n ip=192.0.2.1/24\nnic m ip=192.0.2.9/30\nrouter default",
+		HOST "nic n{n} count=2 ip=192.0.2.{n+1},2001:db8:{n}::1\nrouter default",
+		HOST "nic n link=ib\nnic m link=ib subnet=fec0::\nrouter default",
+	};
+
+	for (size_t i = 0; i < SIM_COUNT(fabrics); i++)
+		sim_spec_free(parse(fabrics[i]));
+}
 
 static void a_mistake_is_named_with_its_line(void **state)
 {
@@ -88,6 +104,12 @@ static void a_mistake_is_named_with_its_line(void **state)
 		{ HOST "nic n\nfault down a:m", 4, "a has no NIC m" },
 		{ HOST "nic n\nfault down a:n for=3", 4, "a time such as" },
 		{ HOST "nic n\nfault up a:n for=3s", 4, "cannot be undone" },
+		{ HOST "nic n\nrouter default", 4, "no effect" },
+		{ RAILS "router r0 r1\nhost a\nnic n{n} count=2 switch=r{n}", 3, "with ip=" },
+		{ RAILS "router r0 r1\nhost a\nnic n{n} count=2 switch=r{n} link=ib", 3,
+		  "subnet=" },
+		{ RAILS "router r0\nrouter r1\n" TWO_SUBNETS "nic o switch=r0 ip=203.0.113.1", 4,
+		  "no effect" },
 		{ HOST "without create_qp", 3, "not an optional verb" },
 		{ "fabric 1\nhost h count=1024\nnic n count=100", 3, "at most 8192 NICs" },
 	};
@@ -106,6 +128,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		TEST(other_spellings_give_the_same_fabric),
 		TEST(repeats_number_hosts_nics_and_addresses),
+		TEST(a_router_that_can_carry_anything_is_accepted),
 		TEST(a_mistake_is_named_with_its_line),
 	};
 

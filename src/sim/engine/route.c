@@ -38,14 +38,6 @@ bool sim_port_holds(const struct sim_port *port, const struct sim_gid *gid)
 	return now && now->type == gid->type && !memcmp(now->raw, gid->raw, 16);
 }
 
-static bool in_subnet(const struct sim_gid *gid, const uint8_t raw[16])
-{
-	uint32_t bytes = gid->prefix / 8, bits = gid->prefix % 8;
-
-	return !memcmp(gid->raw, raw, bytes) &&
-	       (!bits || !((gid->raw[bytes] ^ raw[bytes]) >> (8 - bits)));
-}
-
 static const struct sim_switch_spec *switch_of(const struct sim_port *port)
 {
 	return port->spec->attached == SIM_NONE
@@ -73,7 +65,7 @@ static bool answers_to(const struct sim_port *port, const struct ibv_ah_attr *ah
 		return false;
 	if (port->spec->link != SIM_LINK_IB)
 		return true;
-	if (port->spec->gid_count && source->prefix && !in_subnet(source, port->gids[0].raw))
+	if (port->spec->gid_count && source->prefix && !sim_in_subnet(source, port->gids[0].raw))
 		return ah->is_global;
 	return port->lid == ah->dlid;
 }
@@ -82,7 +74,7 @@ static struct sim_port *find_peer(struct sim_port *from, const struct ibv_ah_att
 				  const struct sim_gid *source)
 {
 	struct sim_engine *engine = from->engine;
-	bool routed = ah->is_global && !in_subnet(source, ah->grh.dgid.raw) &&
+	bool routed = ah->is_global && !sim_in_subnet(source, ah->grh.dgid.raw) &&
 		      !(source->type != SIM_GID_IB && sim_gid_is_link_local(ah->grh.dgid.raw));
 
 	if (answers_to(from, ah, source))

@@ -3,7 +3,7 @@
 
 #include "sim/spec/parser.h"
 
-#define FIRST_BUS 0x10 /* the buses below hold the bridges */
+#define FIRST_BUS 0x10 /* the buses below are left to the roots and the first switches */
 #define FIRST_LID 0x100
 
 /* Its GPUs follow its NICs. */
@@ -157,5 +157,5 @@ bool sim_spec_complete(struct sim_spec *spec, struct sim_error *error)
 		complete_port(spec, i);
 	for (uint32_t i = 0; i < spec->switch_count; i++)
 		spec->switches[i].router = spec->switches[spec->switches[i].network].router;
-	return true;
+	return sim_check_routers(spec, error);
 }

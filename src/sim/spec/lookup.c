@@ -114,6 +114,14 @@ bool sim_gid_is_link_local(const uint8_t raw[16])
 	return raw[0] == 0xfe && raw[1] == 0x80;
 }
 
+bool sim_in_subnet(const struct sim_gid *gid, const uint8_t raw[16])
+{
+	uint32_t bytes = gid->prefix / 8, bits = gid->prefix % 8;
+
+	return !memcmp(gid->raw, raw, bytes) &&
+	       (!bits || !((gid->raw[bytes] ^ raw[bytes]) >> (8 - bits)));
+}
+
 bool sim_rate_codes(uint64_t rate, uint8_t *width, uint32_t *speed)
 {
 	static const struct {

@@ -75,7 +75,7 @@ bool sim_parse_switch(struct sim_parser *parser, struct sim_line *line)
 bool sim_parse_router(struct sim_parser *parser, struct sim_line *line)
 {
 	struct sim_spec *spec = parser->spec;
-	uint32_t router = parser->routers++;
+	uint32_t router = parser->error->line;
 
 	for (unsigned i = 1; i < line->word_count; i++) {
 		uint32_t named = sim_find_switch(spec, line->words[i], parser->error);
@@ -93,6 +93,72 @@ bool sim_parse_router(struct sim_parser *parser, struct sim_line *line)
 		}
 	}
 	return line->word_count > 1 || sim_refuse(parser->error, "the form is 'router SWITCH...'");
+}
+
+enum family {
+	IPV4,
+	IPV6,
+	INFINIBAND,
+	UNROUTED
+};
+
+static enum family family_of(const struct sim_gid *gid)
+{
+	if (gid->type == SIM_GID_IB)
+		return INFINIBAND;
+	if (sim_gid_is_link_local(gid->raw))
+		return UNROUTED;
+	return sim_gid_is_ipv4(gid->raw) ? IPV4 : IPV6;
+}
+
+/* Keeps the narrowest subnet of each family, and says whether an address is outside it. */
+static bool leaves_subnet(const struct sim_port_spec *port, const struct sim_gid **narrowest)
+{
+	for (const struct sim_gid *gid = port->gids; gid < port->gids + port->gid_count; gid++) {
+		enum family family = family_of(gid);
+
+		if (family == UNROUTED)
+			continue;
+		if (!narrowest[family] || gid->prefix > narrowest[family]->prefix)
+			narrowest[family] = gid;
+		if (!sim_in_subnet(narrowest[family], gid->raw))
+			return true;
+	}
+	return false;
+}
+
+/* Whether an address lies outside another's subnet: then one lies outside the narrowest. */
+static bool has_two_subnets(const struct sim_spec *spec, uint32_t router)
+{
+	const struct sim_gid *narrowest[UNROUTED] = { NULL };
+
+	for (int pass = 0; pass < 2; pass++) {
+		for (uint32_t i = 0; i < spec->port_count; i++) {
+			const struct sim_port_spec *port = &spec->ports[i];
+
+			if (port->attached != SIM_NONE &&
+			    spec->switches[port->attached].router == router &&
+			    leaves_subnet(port, narrowest))
+				return true;
+		}
+	}
+	return false;
+}
+
+bool sim_check_routers(const struct sim_spec *spec, struct sim_error *error)
+{
+	for (uint32_t i = 0; i < spec->switch_count; i++) {
+		uint32_t router = spec->switches[i].router;
+
+		if (router == SIM_NONE || has_two_subnets(spec, router))
+			continue;
+		error->line = router;
+		return sim_refuse(error,
+				  "this router has no effect, as its switches do not hold two "
+				  "subnets; give their ports different ones with ip= (subnet= on "
+				  "InfiniBand), or remove the line");
+	}
+	return true;
 }
 
 bool sim_parse_cable(struct sim_parser *parser, struct sim_line *line)

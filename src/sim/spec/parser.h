@@ -16,7 +16,6 @@ struct sim_parser {
 	uint32_t host, nic, port; /* what the lines below apply to, or SIM_NONE */
 	uint32_t repeat;          /* {n} */
 	bool numbered;            /* the statement's name needs {n} after it */
-	uint32_t routers;
 };
 
 /* Appends a zeroed element to an array of the spec. NULL past the limit. */
@@ -41,6 +40,7 @@ bool sim_parse_gid(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_defaults(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_switch(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_router(struct sim_parser *parser, struct sim_line *line);
+bool sim_check_routers(const struct sim_spec *spec, struct sim_error *error);
 bool sim_parse_cable(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_fault(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_fail(struct sim_parser *parser, struct sim_line *line);

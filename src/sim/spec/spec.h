@@ -184,7 +184,7 @@ struct sim_switch_spec {
 	uint32_t mtu, uplinks;
 	uint64_t uplink_rate;
 	uint32_t network; /* the first switch that needs no router to reach */
-	uint32_t router;  /* equal where a router joins; SIM_NONE without one */
+	uint32_t router;  /* the line of the router that joins it; SIM_NONE without one */
 	bool cable;
 };
 
@@ -288,6 +288,7 @@ const char *sim_verb_name(enum sim_verb verb);
 void sim_port_name(const struct sim_spec *spec, uint32_t port, char *out, size_t size);
 bool sim_gid_is_ipv4(const uint8_t raw[16]);
 bool sim_gid_is_link_local(const uint8_t raw[16]);
+bool sim_in_subnet(const struct sim_gid *gid, const uint8_t raw[16]);
 
 /* The codes that query_port gives for a rate. False if no pair of them makes it. */
 bool sim_rate_codes(uint64_t rate, uint8_t *width, uint32_t *speed);

@@ -152,8 +152,8 @@ static void put_vpd(struct tree *tree, const struct sim_nic_spec *nic)
 }
 
 /*
- * NCCL finds a device or a bridge as /sys/class/pci_bus/BUS/../../ADDRESS. Our bridges share bus
- * numbers across switches, so every bus leads to one folder that links to them all.
+ * NCCL finds a device or a bridge as /sys/class/pci_bus/BUS/../../ADDRESS. A fabric file may put a
+ * device on a root's bus, so every bus leads to one folder that links to them all.
  */
 static void put_pci_bus(struct tree *tree, const char *address, const char *path)
 {
@@ -215,24 +215,58 @@ static void put_functions(struct tree *tree, const struct sim_function *function
 	}
 }
 
-/* Bridges are numbered after the first function below them, so their addresses are unique. */
 static void add_function(struct sim_function *functions, uint32_t *count, struct sim_function added)
 {
-	uint32_t own = *count < 248 ? *count + 8 : *count - 248, group = own, card = own;
+	if (added.address != SIM_NONE)
+		functions[(*count)++] = added;
+}
 
-	if (added.address == SIM_NONE)
-		return;
-	for (uint32_t i = 0; i < *count; i++) {
-		if (strcmp(functions[i].pci->label, added.pci->label) != 0)
-			continue;
-		group = functions[i].bridges[0] & 0xff;
-		if (functions[i].address >> 8 == added.address >> 8)
-			card = functions[i].bridges[2] & 0xff;
+static uint32_t free_bus(const struct sim_function *functions, uint32_t count, uint32_t bus)
+{
+	for (uint32_t i = 0; i < count; i++) {
+		if (functions[i].address >> 8 == bus)
+			return free_bus(functions, count, bus + 1);
 	}
-	added.bridges[0] = added.pci->numa << 8 | group;
-	added.bridges[1] = SWITCH_BUS << 8 | group;
-	added.bridges[2] = (SWITCH_BUS + 1) << 8 | card;
-	functions[(*count)++] = added;
+	return bus;
+}
+
+/* The nth bridge on a bus. Functions are used only when the 32 devices are. */
+static uint32_t nth_on_bus(uint32_t bus, uint32_t n)
+{
+	return bus << 8 | n % 32 << 3 | n / 32 % 8;
+}
+
+/* NCCL takes switches that differ only by function for one card, so each has buses of its own. */
+static void number_bridges(struct sim_function *functions, uint32_t count)
+{
+	uint32_t bus = SWITCH_BUS - 1, root_ports[SIM_MAX_NUMA] = { 0 };
+
+	for (uint32_t i = 0; i < count; i++) {
+		struct sim_function *function = &functions[i];
+		const struct sim_function *neighbour = NULL, *same_card = NULL;
+		uint32_t numa = function->pci->numa, before = 0;
+
+		for (const struct sim_function *other = functions; other < function; other++) {
+			if (strcmp(other->pci->label, function->pci->label) != 0)
+				continue;
+			neighbour = other;
+			before++;
+			if (other->address >> 8 == function->address >> 8)
+				same_card = other;
+		}
+		if (neighbour) {
+			memcpy(function->bridges, neighbour->bridges, sizeof(function->bridges));
+			function->bridges[2] =
+				same_card ? same_card->bridges[2]
+					  : nth_on_bus(neighbour->bridges[2] >> 8, before);
+			continue;
+		}
+		function->bridges[0] = nth_on_bus(numa, ++root_ports[numa]);
+		for (unsigned level = 1; level < SIM_BRIDGE_LEVELS; level++) {
+			bus = free_bus(functions, count, bus + 1);
+			function->bridges[level] = bus << 8;
+		}
+	}
 }
 
 static uint32_t list_functions(const struct sim_spec *spec, const struct sim_host_spec *host,
@@ -265,6 +299,7 @@ static uint32_t list_functions(const struct sim_spec *spec, const struct sim_hos
 						    .part = 0x20b2,
 						    .class = 0x030200 });
 	}
+	number_bridges(functions, count);
 	return count;
 }
 
