@@ -166,6 +166,31 @@ void rw_counters_set_port(unsigned port, const char *name, uint32_t speed, bool 
 	reveal(&segment->header.ports, port);
 }
 
+void rw_counters_set_drained(unsigned port, bool drained)
+{
+	if (segment && port < RW_COUNTERS_MAX_PORTS)
+		__atomic_store_n(&segment->ports[port].drained, drained, __ATOMIC_RELEASE);
+}
+
+void rw_counters_add_carrying(unsigned port, int paths)
+{
+	if (segment && port < RW_COUNTERS_MAX_PORTS)
+		__atomic_add_fetch(&segment->ports[port].carrying, (uint32_t)paths,
+				   __ATOMIC_RELEASE);
+}
+
+void rw_counters_add_staged(uint64_t bytes)
+{
+	if (segment && bytes)
+		__atomic_add_fetch(&segment->header.staged_bytes, bytes, __ATOMIC_RELEASE);
+}
+
+void rw_counters_set_shadow_bytes(uint64_t bytes)
+{
+	if (segment)
+		__atomic_store_n(&segment->header.shadow_bytes, bytes, __ATOMIC_RELEASE);
+}
+
 static uint16_t *bucket_of(const char *name)
 {
 	unsigned hash = 0;

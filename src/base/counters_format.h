@@ -7,7 +7,8 @@
  * the process. Nothing in it is a key, a secret or a memory address.
  *
  * A reader may be of another release. Records may grow at the end, as each table gives its own
- * stride; any other change raises RW_COUNTERS_VERSION. Every record is whole 64-bit words.
+ * stride, and the header ends where the ports begin; any other change raises RW_COUNTERS_VERSION.
+ * Every record is whole 64-bit words.
  */
 #ifndef RW_BASE_COUNTERS_FORMAT_H
 #define RW_BASE_COUNTERS_FORMAT_H
@@ -79,8 +80,10 @@ struct rw_counters_header {
 	int64_t pid; /* as the process sees it, and as its peers name it */
 	char host[64];
 	char program[32];
-	char job[32];  /* from the launcher; may be empty */
-	char rank[16]; /* likewise */
+	char job[32];          /* from the launcher; may be empty */
+	char rank[16];         /* likewise */
+	uint64_t staged_bytes; /* of LL128 data that went through a shadow; only grows */
+	uint64_t shadow_bytes; /* pinned for that now */
 };
 
 struct rw_counters_port {
@@ -88,6 +91,8 @@ struct rw_counters_port {
 	uint32_t speed; /* as the port reports it, in Mbit/s */
 	uint32_t up;
 	uint64_t totals[RW_COUNTERS_KIND_SLOTS];
+	uint32_t drained;  /* the process has seen that it is */
+	uint32_t carrying; /* paths on it that may still carry data */
 };
 
 struct rw_counters_peer {
@@ -130,8 +135,8 @@ static inline void rw_counters_copy(void *to, const void *from, size_t size)
 				 __ATOMIC_RELEASE);
 }
 
-_Static_assert(sizeof(struct rw_counters_header) == 248, "published layout");
-_Static_assert(sizeof(struct rw_counters_port) == 144, "published layout");
+_Static_assert(sizeof(struct rw_counters_header) == 264, "published layout");
+_Static_assert(sizeof(struct rw_counters_port) == 152, "published layout");
 _Static_assert(sizeof(struct rw_counters_peer) == 192, "published layout");
 _Static_assert(sizeof(struct rw_counters_conn) == 568, "published layout");
 

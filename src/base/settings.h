@@ -113,6 +113,7 @@ struct rw_settings {
 	bool redraw;           /* REDRAW, off */
 	int flush_method;      /* FLUSH=read|cuda, read */
 	int counters;          /* COUNTERS=off|owner|group|all, owner */
+	const char *dir;       /* DIR; may be NULL */
 };
 
 extern struct rw_settings rw_settings;

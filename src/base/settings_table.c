@@ -77,6 +77,8 @@ static const struct rw_setting own[] = {
 		  "and then cudaDeviceFlushGPUDirectRDMAWrites." },
 	{ CHOICE(RW_OWN_PREFIX "COUNTERS", counters, RW_COUNTERS_OWNER, counter_readers),
 	  .help = "Who may read the counters that railweave top and railweave stats show." },
+	{ FIELD(TEXT, RW_OWN_PREFIX "DIR", dir), .default_text = "a private folder on this host",
+	  .help = "Where railweave drain keeps its state, and jobs look for it." },
 };
 
 #define KEEPS_NAMES "Read only so that the devices it names keep their names."

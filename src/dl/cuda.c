@@ -37,6 +37,10 @@ static const struct rw_symbol cuda_driver_symbols[] = {
 	{ "cuPointerGetAttributes", DRIVER(pointer_get_attributes), NULL, true },
 	{ "cuDeviceGet", DRIVER(device_get), NULL, true },
 	{ "cuDeviceGetPCIBusId", DRIVER(device_get_pci_bus_id), NULL, true },
+	{ "cuDeviceGetAttribute", DRIVER(device_get_attribute), NULL, true },
+	{ "cuCtxPushCurrent_v2", DRIVER(ctx_push_current), NULL, true },
+	{ "cuCtxPopCurrent_v2", DRIVER(ctx_pop_current), NULL, true },
+	{ "cuMemGetHandleForAddressRange", DRIVER(get_handle_for_range), NULL, true },
 };
 
 struct rw_cuda_driver rw_cuda_driver;

@@ -39,6 +39,10 @@ struct rw_cuda_pointer_attributes {
 #define RW_CU_POINTER_IS_MANAGED 8
 #define RW_CU_POINTER_DEVICE_ORDINAL 9
 
+#define RW_CU_DEVICE_USES_HOST_PAGE_TABLES 100
+#define RW_CU_HANDLE_DMABUF 1
+#define RW_CU_DMABUF_OVER_PCIE 1
+
 struct rw_cudart {
 	int (*pointer_get_attributes)(struct rw_cuda_pointer_attributes *attributes,
 				      const void *pointer);
@@ -73,6 +77,11 @@ struct rw_cuda_driver {
 				      unsigned long long pointer);
 	int (*device_get)(int *device, int ordinal);
 	int (*device_get_pci_bus_id)(char *text, int size, int device);
+	int (*device_get_attribute)(int *value, int attribute, int device);
+	int (*ctx_push_current)(void *context);
+	int (*ctx_pop_current)(void **context);
+	int (*get_handle_for_range)(void *handle, unsigned long long pointer, size_t size, int type,
+				    unsigned long long flags);
 };
 
 extern struct rw_cuda_driver rw_cuda_driver;
