@@ -4,6 +4,8 @@ src_libcore_la_SOURCES += \
 	src/base/compiler.h \
 	src/base/counters.c src/base/counters.h src/base/counters_format.h \
 	src/base/cpus.c src/base/cpus.h \
+	src/base/drain_files.c src/base/drain_files.h \
+	src/base/folder.c src/base/folder.h \
 	src/base/fork.c src/base/fork.h \
 	src/base/list.h \
 	src/base/locking.h \

@@ -2,6 +2,7 @@ src_libcore_la_SOURCES += \
 	src/control/delivery.c src/control/delivery.h \
 	src/control/descriptors.c src/control/descriptors.h \
 	src/control/dial.c src/control/dial.h \
+	src/control/drains.c src/control/drains.h \
 	src/control/endpoint.c src/control/endpoint.h \
 	src/control/frame.c src/control/frame.h \
 	src/control/interface.c src/control/interface.h \

@@ -1,6 +1,7 @@
 /* The service thread: starts and stops the loop and its workers, and turns the loop. */
 #include "base/fork.h"
 #include "control/descriptors.h"
+#include "control/drains.h"
 #include "control/loop_internal.h"
 #include "control/thread.h"
 #include "control/workers.h"
@@ -84,6 +85,7 @@ void rw_loop_stop(void)
 {
 	bool running;
 
+	rw_drains_stop();
 	rw_loop_lock();
 	running = service.stopping = service.running;
 	rw_loop_wake();

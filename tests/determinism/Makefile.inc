@@ -10,6 +10,7 @@ tests_determinism_libworld_la_SOURCES = \
 	tests/determinism/fake_verbs.c \
 	tests/determinism/files.c tests/determinism/files.h \
 	tests/determinism/flow.c tests/determinism/flow.h \
+	tests/determinism/folder.c tests/determinism/folder.h \
 	tests/determinism/image.c tests/determinism/image.h \
 	tests/determinism/job.c tests/determinism/job.h \
 	tests/determinism/observer.c tests/determinism/observer.h \

@@ -93,7 +93,6 @@ const struct fake system_fakes[] = {
 	{ "shmget", no_such_file },
 	{ "madvise", no_such_file },
 	{ "syscall", no_such_file },
-	{ "fopen", no_such_stream },
 	{ "realpath", no_such_stream },
 	{ "__realpath_chk", no_such_stream },
 	{ NULL },

@@ -71,6 +71,18 @@ static int fake_pthread_cond_wait(void *condition, struct mutex *mutex)
 	return fake_pthread_mutex_lock(mutex);
 }
 
+/* Every clock is the world's. */
+static int fake_pthread_cond_timedwait(void *condition, struct mutex *mutex,
+				       const struct timespec *time)
+{
+	const uint64_t until = (uint64_t)time->tv_sec * RW_SEC + (uint64_t)time->tv_nsec;
+
+	release(mutex);
+	task_wait(condition, RW_MAX(until, world.now));
+	fake_pthread_mutex_lock(mutex);
+	return world.now < until ? 0 : ETIMEDOUT;
+}
+
 static int fake_pthread_cond_signal(void *condition)
 {
 	task_wake(condition, false);
@@ -134,6 +146,7 @@ const struct fake thread_fakes[] = {
 	FAKE(pthread_mutex_lock),
 	FAKE(pthread_mutex_unlock),
 	FAKE(pthread_cond_wait),
+	FAKE(pthread_cond_timedwait),
 	FAKE(pthread_cond_signal),
 	FAKE(pthread_cond_broadcast),
 	FAKE(pthread_once),
@@ -143,6 +156,10 @@ const struct fake thread_fakes[] = {
 	{ "pthread_self", task_self },
 	{ "pthread_cond_init", succeed },
 	{ "pthread_cond_destroy", succeed },
+	{ "pthread_condattr_init", succeed },
+	{ "pthread_condattr_setclock", succeed },
+	{ "pthread_condattr_destroy", succeed },
+	{ "pthread_detach", succeed }, /* the thread then counts as a leak */
 	{ "pthread_sigmask", succeed },
 	{ "pthread_setname_np", succeed },
 	{ "pthread_atfork", succeed },

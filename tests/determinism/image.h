@@ -20,7 +20,7 @@ struct fake {
 	}
 
 extern const struct fake thread_fakes[], memory_fakes[], system_fakes[], file_fakes[], tcp_fakes[],
-	verbs_fakes[];
+	verbs_fakes[], folder_fakes[];
 
 struct image {
 	const void *table; /* ncclNetPlugin_v12 */

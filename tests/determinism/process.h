@@ -15,6 +15,7 @@ struct process {
 	char name[8]; /* of its host too: h0, h1 and so on */
 	struct rw_net net;
 	uint64_t stopped_until;
+	uint64_t drained_nics;              /* a bit for each; see folder.h */
 	unsigned allocations_until_failure; /* 0: none fails */
 	bool allocations_refused;
 	bool descriptors_refused; /* by socket, accept4 and F_DUPFD */
