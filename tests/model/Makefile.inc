@@ -1,5 +1,5 @@
-# The Spin model of recovery and the offer ring.
-EXTRA_DIST += tests/model/check tests/model/recovery.pml
+# The Spin models of recovery, the offer ring and staged delivery.
+EXTRA_DIST += tests/model/check tests/model/recovery.pml tests/model/staging.pml
 
 .PHONY: check-model
 check-model:
