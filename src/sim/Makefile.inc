@@ -16,6 +16,7 @@ SIM_ENGINE_SOURCES = $(SIM_SPEC_SOURCES) \
 	src/sim/engine/completion.c \
 	src/sim/engine/engine.c src/sim/engine/engine.h src/sim/engine/model.h \
 	src/sim/engine/fault.c \
+	src/sim/engine/gpu_writes.c \
 	src/sim/engine/inspect.c \
 	src/sim/engine/memory.c \
 	src/sim/engine/objects.c src/sim/engine/table.h \

@@ -22,6 +22,8 @@
 #define SIM_SECOND UINT64_C(1000000000)
 #define SIM_NEVER UINT64_MAX
 
+#define SIM_BOOT_ID_FILE "/proc/sys/kernel/random/boot_id"
+
 static inline uint64_t sim_min(uint64_t a, uint64_t b)
 {
 	return a < b ? a : b;

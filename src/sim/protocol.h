@@ -127,6 +127,8 @@ enum sim_op {
 	SIM_OP_NEXT_QP,
 	SIM_OP_NEXT_MR,
 	SIM_OP_GPU_LAND,
+	SIM_OP_GPU_FREED,
+	SIM_OP_LIST_NICS,
 	SIM_OP_BUSY,
 	SIM_OP_PORT_STATE,
 	SIM_OP_LIMIT,
@@ -136,7 +138,7 @@ struct sim_region {
 	uint64_t iova, length;
 	uint64_t backing; /* where the bytes are in the process */
 	bool cpu_safe;    /* the CPU finds the same bytes at the iova */
-	bool dmabuf, data_direct;
+	bool dmabuf, data_direct, pcie_mapping;
 	uint32_t access;
 	uint32_t gpu; /* in the spec, or SIM_NONE */
 };
@@ -164,8 +166,8 @@ struct sim_request {
 	uint64_t cookie;  /* the driver's name for a new object */
 	uint64_t queue;   /* a new queue's offset in the arena */
 	uint64_t memlock; /* RLIMIT_MEMLOCK */
-	uint32_t number;  /* a NIC, port, depth, cursor, count or counter */
-	uint32_t index;
+	uint32_t number;  /* a host, NIC, port, depth, cursor, count or counter */
+	uint32_t index;   /* of a GID; for a NIC, its deaths when it was listed */
 	int fd;
 	struct sim_turn turn;
 	union {
@@ -180,6 +182,11 @@ struct sim_request {
 };
 
 #define SIM_DOORBELL_SIZE offsetof(struct sim_request, cookie)
+
+struct sim_listed_nic {
+	bool alive;
+	uint16_t deaths;
+};
 
 struct sim_reply {
 	int err;       /* a positive errno */
@@ -200,6 +207,7 @@ struct sim_reply {
 		struct rw_sim_counters counters;
 		struct rw_sim_qp_info qp;
 		struct rw_sim_mr_info mr;
+		struct sim_listed_nic nics[SIM_MAX_DEVICES_PER_HOST];
 		char text[SIM_TEXT_MAX];
 	};
 };

@@ -38,15 +38,17 @@ struct rw_sim_counters {
 	uint64_t bytes_sent;       /* payload, with retransmissions */
 	uint64_t bytes_received;   /* payload accepted */
 	uint64_t gpu_flushes;      /* non-empty RDMA reads of GPU memory served */
+	uint64_t torn_writes;      /* of more than a word, into a GPU that tears them */
 
 	/* Trouble. */
 	uint64_t error_completions; /* flushes not included */
 	uint64_t flushed_completions;
-	uint64_t access_errors; /* bad key, range or right, counted where it was found */
-	uint64_t queue_full;    /* posts refused with ENOMEM */
-	uint64_t rnr_events;    /* counted at the receiver */
-	uint64_t timeouts;      /* acknowledgement timers that ran out */
-	uint64_t sequence_naks; /* gaps that a receiver reported */
+	uint64_t completions_lost; /* receives that a NIC acknowledged as it died */
+	uint64_t access_errors;    /* bad key, range or right, counted where it was found */
+	uint64_t queue_full;       /* posts refused with ENOMEM */
+	uint64_t rnr_events;       /* counted at the receiver */
+	uint64_t timeouts;         /* acknowledgement timers that ran out */
+	uint64_t sequence_naks;    /* gaps that a receiver reported */
 	uint64_t packets_dropped;
 	uint64_t packets_strayed; /* met a queue pair that was made after they were sent */
 	uint64_t late_packets;    /* placed after their sender's queue pair had failed or gone */
@@ -97,7 +99,7 @@ struct rw_sim_mr_info {
 	uint64_t iova, length;
 	unsigned access;
 	int gpu; /* -1 for host memory */
-	bool dmabuf, data_direct;
+	bool dmabuf, data_direct, pcie_mapping;
 };
 
 /* For embed. Only now may be called with the simulator's lock held, so the others may call in. */
@@ -153,10 +155,12 @@ struct rw_sim_api {
 	int (*gpu_free)(void *ptr);
 	/* The same bytes as the GPU sees them, to read, write or watch. NULL if not GPU memory. */
 	void *(*gpu_view)(const void *ptr);
-	/* Lets up to this many hidden pieces land, in random order. Returns how many are left. */
+	/* Lets up to this many hidden or torn pieces land, in random order. Returns those left. */
 	long (*gpu_land)(unsigned pieces);
 	/* A dma-buf descriptor for a page-aligned range of GPU memory, or of host memory. */
 	int (*dmabuf_export)(const void *ptr, size_t size);
+	/* The same, mapped for PCIe. -EOPNOTSUPP unless it is the memory of a GPU with c2c=yes. */
+	int (*dmabuf_export_pcie)(const void *ptr, size_t size);
 
 	/*
 	 * Leaves any fabric and starts a private one in this process, with no thread, file or

@@ -10,6 +10,7 @@ SIM_TESTS = \
 	tests/sim/fault_test \
 	tests/sim/firmware_test \
 	tests/sim/ionic_test \
+	tests/sim/landing_test \
 	tests/sim/link_test \
 	tests/sim/loss_test \
 	tests/sim/memory_test \
@@ -41,6 +42,10 @@ tests_sim_firmware_test_LDADD = tests/sim/librig.la
 tests_sim_ionic_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_sim_ionic_test_CFLAGS = $(TEST_CFLAGS)
 tests_sim_ionic_test_LDADD = tests/sim/librig.la
+
+tests_sim_landing_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_sim_landing_test_CFLAGS = $(TEST_CFLAGS)
+tests_sim_landing_test_LDADD = tests/sim/librig.la
 
 tests_sim_link_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_sim_link_test_CFLAGS = $(TEST_CFLAGS)

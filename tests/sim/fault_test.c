@@ -158,25 +158,71 @@ static void a_new_lid_strands_the_old_queue_pairs(void **state)
 	assert_int_equal(b.own.lid, 77);
 }
 
-static void a_dead_device_fails_every_verb_until_it_is_reopened(void **state)
+static void a_dead_device_keeps_its_completions_and_fails_every_other_verb(void **state)
 {
 	struct ibv_port_attr port;
-	struct ibv_wc wc;
 
 	start_pair(VIRTUAL TWO_HOSTS);
+	post(&a, IBV_WR_RDMA_WRITE, 8);
+	post(&a, IBV_WR_RDMA_WRITE, 16);
+	sim->wait_idle();
 	post(&a, IBV_WR_RDMA_WRITE, MIB);
 	fault("fatal a:n");
 	assert_int_equal(next_event(&a), IBV_EVENT_DEVICE_FATAL);
-	assert_int_equal(ibv_poll_cq(a.cq, 1, &wc), -EIO);
+	assert_int_equal(expect_status(&a, IBV_WC_SUCCESS).wr_id, 8);
 	assert_int_equal(try_post(&a, IBV_WR_RDMA_WRITE, 8, 0), EIO);
 	assert_int_equal(ibv_query_port(a.context, 1, &port), EIO);
 	assert_int_equal(ibv_destroy_qp(a.qp), EIO);
 	assert_int_equal(ibv_destroy_qp(a.qp), EIO);
-	assert_null(open_nic("a", "n"));
+	assert_int_equal(expect_status(&a, IBV_WC_SUCCESS).wr_id, 16);
+	expect_no_completion(&a);
 	assert_int_equal(ibv_close_device(a.context), 0);
 	assert_int_equal(COUNT("a", live_qps) + COUNT("a", live_mrs), 0);
-	fault("revive a:n");
-	open_end(&a, "a", "n");
+}
+
+static void a_revived_nic_is_a_new_device(void **state)
+{
+	struct ibv_port_attr port;
+	struct ibv_context *old;
+	int count;
+
+	open_pair(VIRTUAL TWO_HOSTS);
+	old = b.context;
+	fault("fatal b:n");
+	ibv_free_device_list(ibv_get_device_list(&count));
+	assert_int_equal(count, 0);
+	assert_true(!ibv_open_device(old->device) && errno == ENODEV);
+	fault("revive b:n");
+	assert_true(!ibv_open_device(old->device) && errno == ENODEV);
+	open_end(&b, "b", "n");
+	connect_ends(&a, &b);
+	expect_transfer(&a, &b, KIB);
+	assert_int_equal(ibv_query_port(old, 1, &port), EIO);
+}
+
+static void a_nic_can_die_between_its_ack_and_its_completion(void **state)
+{
+	static const char *const faults[] = { "fatal b:n when=acked after=1500",
+					      "fatal b:n when=acked at=1ms for=1s" };
+
+	for (int i = 0; i < 2; i++) {
+		start_pair(VIRTUAL "random jitter=5us\n" TWO_HOSTS);
+		fault(faults[i]);
+		expect_transfer(&a, &b, KIB);
+		sim->advance(MS);
+		post(&a, IBV_WR_RDMA_WRITE, KIB);
+		expect_status(&a, IBV_WC_SUCCESS);
+		assert_int_equal(COUNT("*", faults_fired), 0);
+		post_receive(&b, 0);
+		post(&a, IBV_WR_RDMA_WRITE_WITH_IMM, KIB);
+		expect_status(&a, IBV_WC_SUCCESS);
+		expect_no_completion(&b);
+		assert_int_equal(next_event(&b), IBV_EVENT_DEVICE_FATAL);
+		assert_int_equal(COUNT("b:n", completions_lost), 1);
+		assert_int_equal(COUNT("*", faults_fired), 1);
+		sim->advance(SECOND);
+		assert_int_equal(open_nic("b", "n") != NULL, i);
+	}
 }
 
 static void forced_rnr_status_and_event_each_show(void **state)
@@ -243,7 +289,9 @@ int main(int argc, char **argv)
 		TEST(a_stale_read_from_before_the_first_psn_is_dropped),
 		TEST(an_address_can_return_late_in_another_slot),
 		TEST(a_new_lid_strands_the_old_queue_pairs),
-		TEST(a_dead_device_fails_every_verb_until_it_is_reopened),
+		TEST(a_dead_device_keeps_its_completions_and_fails_every_other_verb),
+		TEST(a_revived_nic_is_a_new_device),
+		TEST(a_nic_can_die_between_its_ack_and_its_completion),
 		TEST(forced_rnr_status_and_event_each_show),
 		TEST(the_file_schedules_faults_that_repeat),
 		TEST(a_lossy_link_delivers_everything_once),

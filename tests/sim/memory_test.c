@@ -1,46 +1,8 @@
 /* GPU memory, the order in which data lands, and the CUDA and mlx5 stand-ins. */
+#include <limits.h>
 #include <signal.h>
 
 #include "rig.h"
-
-#define GPU_HOSTS(gpu, nic)                                                                      \
-	"host a\nnic n\nhost b peermem=yes\ngpu pcie_switch=s " gpu "\nnic n pcie_switch=s " nic \
-	"\nnic far\n"
-
-/* Gives b's end a buffer on its GPU, and returns the GPU's view of it. */
-static void *start_with_gpu(const char *text, const char *nic)
-{
-	void *memory;
-
-	start_fabric(text);
-	open_end(&a, "a", "n");
-	open_end(&b, "b", nic);
-	memory = sim->gpu_alloc(0, MIB);
-	use_memory(&b, memory, ibv_reg_mr(b.pd, memory, MIB, RIGHTS));
-	connect_ends(&a, &b);
-	return sim->gpu_view(memory);
-}
-
-static void deliver(uint32_t size, uint64_t seed)
-{
-	fill(a.buffer, size, seed);
-	post_receive(&b, 0);
-	post(&a, IBV_WR_RDMA_WRITE_WITH_IMM, size);
-	expect_status(&a, IBV_WC_SUCCESS);
-	expect_status(&b, IBV_WC_SUCCESS);
-}
-
-static void flush_through(const char *nic, uint32_t size)
-{
-	struct rig_end flush;
-
-	open_end(&flush, "b", nic);
-	connect_to(&flush, &flush.own);
-	flush.peer.buffer = b.own.buffer;
-	flush.peer.rkey = ibv_reg_mr(flush.pd, b.buffer, MIB, RIGHTS)->rkey;
-	post(&flush, IBV_WR_RDMA_READ, size);
-	expect_status(&flush, IBV_WC_SUCCESS);
-}
 
 static void *symbol(const char *library, const char *name)
 {
@@ -91,7 +53,7 @@ static void a_newer_gpu_hides_data_only_from_a_far_nic(void **state)
 
 	deliver(KIB, 1);
 	assert_int_equal(words_filled(view, KIB, 1), KIB / 8);
-	view = start_with_gpu(VIRTUAL GPU_HOSTS("flush=far hold=1s", ""), "far");
+	view = start_with_gpu(VIRTUAL GPU_HOSTS("flush=far hold=1s tear=never", ""), "far");
 	deliver(KIB, 1);
 	assert_int_equal(words_filled(view, KIB, 1), 0);
 	sim->advance(SECOND);
@@ -219,6 +181,119 @@ static void libmlx5_reports_data_direct_and_out_of_order_receives(void **state)
 	assert_int_equal(answer[176 / 8], 512);
 }
 
+/* As a GB300: each NIC's own function hangs from the CPU, and its Data Direct one beside a GPU. */
+#define GRACE                                                                                \
+	"host a\nnic n\nhost b\ngpu count=2 pcie_switch={n} c2c=yes flush=never tear=numa\n" \
+	"nic n data_direct=9:3:0.0 data_direct_switch=0\n"                                   \
+	"nic other data_direct=9:4:0.0 data_direct_switch=1\nnic beside pcie_switch=0\n"
+
+static struct ibv_mr *attach(struct rig_end *end, void *memory, int fd, bool data_direct)
+{
+	struct ibv_mr *(*reg)(void *, uint64_t, size_t, uint64_t, int, int, int) =
+		symbol("libmlx5.so.1", "mlx5dv_reg_dmabuf_mr");
+
+	return reg(end->pd, 0, MIB, (uintptr_t)memory, fd, RIGHTS, data_direct);
+}
+
+static void a_pcie_mapping_attaches_only_beside_its_gpu(void **state)
+{
+	static const struct {
+		const char *nic;
+		bool data_direct, attaches;
+	} cases[] = { { "n", true, true },
+		      { "n", false, false },
+		      { "other", true, false },
+		      { "other", false, false },
+		      { "beside", false, true } };
+	char direct[PATH_MAX], gpu[PATH_MAX];
+	void *memory;
+	int pcie, c2c;
+
+	open_pair(VIRTUAL GRACE);
+	memory = sim->gpu_alloc(0, MIB);
+	pcie = sim->dmabuf_export_pcie(memory, MIB);
+	c2c = sim->dmabuf_export(memory, MIB);
+	for (size_t i = 0; i < sizeof(cases) / sizeof(cases[0]); i++) {
+		open_end(&b, "b", cases[i].nic);
+		assert_int_equal(attach(&b, memory, pcie, cases[i].data_direct) ? 0 : errno,
+				 cases[i].attaches ? 0 : 524);
+		assert_non_null(attach(&b, memory, c2c, cases[i].data_direct));
+	}
+	close(pcie);
+	close(c2c);
+	assert_non_null(realpath("/sys/bus/pci/devices/0009:03:00.0/../..", direct));
+	assert_non_null(realpath("/sys/bus/pci/devices/0000:13:00.0/../..", gpu));
+	assert_string_equal(direct, gpu);
+}
+
+static void read_through(struct rig_end *end, struct ibv_mr *mr)
+{
+	assert_non_null(mr);
+	end->peer.buffer = b.own.buffer;
+	end->peer.rkey = mr->rkey;
+	post(end, IBV_WR_RDMA_READ, 1);
+	expect_status(end, IBV_WC_SUCCESS);
+}
+
+static void a_read_lands_only_its_own_kind_of_mapping_and_time_lands_both(void **state)
+{
+	struct ibv_mr *by_pcie, *by_c2c;
+	struct rig_end loop;
+	void *memory, *view;
+	int pcie, c2c;
+
+	open_pair(VIRTUAL GRACE);
+	memory = sim->gpu_alloc(0, MIB);
+	view = sim->gpu_view(memory);
+	pcie = sim->dmabuf_export_pcie(memory, MIB);
+	c2c = sim->dmabuf_export(memory, MIB);
+	use_memory(&b, memory, attach(&b, memory, pcie, true));
+	connect_ends(&a, &b);
+	open_end(&loop, "b", "n");
+	connect_to(&loop, &loop.own);
+	by_pcie = attach(&loop, memory, pcie, true);
+	by_c2c = attach(&loop, memory, c2c, true);
+	close(pcie);
+	close(c2c);
+	deliver(MIB, 1);
+	read_through(&loop, by_c2c);
+	assert_true(words_filled(view, MIB, 1) < MIB / 16);
+	read_through(&loop, by_pcie);
+	assert_int_equal(words_filled(view, MIB, 1), MIB / 8);
+	deliver(MIB, 2);
+	sim->advance(50 * MS);
+	assert_int_equal(words_filled(view, MIB, 2), MIB / 8);
+}
+
+static void libcuda_exports_only_under_a_context_which_can_be_pushed(void **state)
+{
+	int (*export)(int *, void *, size_t, int, unsigned long long), (*push)(void *);
+	int (*pop)(void **), (*set)(void *), (*of_pointer)(void *, int, void *);
+	int (*of_device)(int *, int, int), fd = -1, value;
+	void *grace, *plain, *context, *popped;
+
+	start_fabric("fabric 1\nhost a\ngpu c2c=yes\ngpu\n");
+	export = symbol("libcuda.so.1", "cuMemGetHandleForAddressRange");
+	push = symbol("libcuda.so.1", "cuCtxPushCurrent_v2");
+	pop = symbol("libcuda.so.1", "cuCtxPopCurrent_v2");
+	set = symbol("libcuda.so.1", "cuCtxSetCurrent");
+	of_pointer = symbol("libcuda.so.1", "cuPointerGetAttribute");
+	of_device = symbol("libcuda.so.1", "cuDeviceGetAttribute");
+	grace = sim->gpu_alloc(0, MIB);
+	plain = sim->gpu_alloc(1, MIB);
+	assert_true(!of_device(&value, 100, 0) && value && !of_device(&value, 100, 1) && !value);
+	assert_int_equal(set(NULL), 0);
+	assert_int_equal(export(&fd, grace, MIB, 1, 0), 201);
+	assert_true(!of_pointer(&context, 1, grace) && !push(context));
+	assert_int_equal(export(&fd, grace, MIB - 8, 1, 1), 1);
+	assert_true(!export(&fd, grace, MIB, 1, 1) && !close(fd));
+	assert_true(!of_pointer(&popped, 1, plain) && !push(popped));
+	assert_int_equal(export(&fd, plain, MIB, 1, 1), 801);
+	assert_true(!export(&fd, plain, MIB, 1, 0) && !close(fd));
+	assert_true(!pop(NULL) && !pop(&popped) && popped == context);
+	assert_int_equal(pop(NULL), 201);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
@@ -232,6 +307,9 @@ int main(int argc, char **argv)
 		TEST(a_small_write_can_be_torn_and_land_after_its_completion),
 		TEST(cudart_classifies_pointers_and_minds_the_threads_context),
 		TEST(libmlx5_reports_data_direct_and_out_of_order_receives),
+		TEST(a_pcie_mapping_attaches_only_beside_its_gpu),
+		TEST(a_read_lands_only_its_own_kind_of_mapping_and_time_lands_both),
+		TEST(libcuda_exports_only_under_a_context_which_can_be_pushed),
 	};
 
 	fabric_init(argv);

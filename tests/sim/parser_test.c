@@ -110,6 +110,9 @@ static void a_mistake_is_named_with_its_line(void **state)
 		  "subnet=" },
 		{ RAILS "router r0\nrouter r1\n" TWO_SUBNETS "nic o switch=r0 ip=203.0.113.1", 4,
 		  "no effect" },
+		{ HOST "nic n\nfault down a:n when=acked", 4, "no option 'when'" },
+		{ HOST "nic n data_direct_switch=s\ngpu pcie_switch=s", 0, "needs data_direct=" },
+		{ HOST "nic n data_direct=9:3:0.0 data_direct_switch=s", 0, "no GPU has that" },
 		{ HOST "without create_qp", 3, "not an optional verb" },
 		{ "fabric 1\nhost h count=1024\nnic n count=100", 3, "at most 8192 NICs" },
 	};

@@ -277,6 +277,40 @@ int next_event(struct rig_end *end)
 	return event.event_type;
 }
 
+void *start_with_gpu(const char *text, const char *nic)
+{
+	void *memory;
+
+	start_fabric(text);
+	open_end(&a, "a", "n");
+	open_end(&b, "b", nic);
+	memory = sim->gpu_alloc(0, MIB);
+	use_memory(&b, memory, ibv_reg_mr(b.pd, memory, MIB, RIGHTS));
+	connect_ends(&a, &b);
+	return sim->gpu_view(memory);
+}
+
+void deliver(uint32_t size, uint64_t seed)
+{
+	fill(a.buffer, size, seed);
+	post_receive(&b, 0);
+	post(&a, IBV_WR_RDMA_WRITE_WITH_IMM, size);
+	expect_status(&a, IBV_WC_SUCCESS);
+	expect_status(&b, IBV_WC_SUCCESS);
+}
+
+void flush_through(const char *nic, uint32_t size)
+{
+	struct rig_end flush;
+
+	open_end(&flush, "b", nic);
+	connect_to(&flush, &flush.own);
+	flush.peer.buffer = b.own.buffer;
+	flush.peer.rkey = ibv_reg_mr(flush.pd, b.buffer, MIB, RIGHTS)->rkey;
+	post(&flush, IBV_WR_RDMA_READ, size);
+	expect_status(&flush, IBV_WC_SUCCESS);
+}
+
 void fill(void *buffer, size_t size, uint64_t seed)
 {
 	for (size_t i = 0; i < size / 8; i++)

@@ -34,6 +34,9 @@
 
 #define VIRTUAL "fabric 1\nclock virtual\n"
 #define TWO_HOSTS "host a\nnic n\nhost b\nnic n\n"
+#define GPU_HOSTS(gpu, nic)                                                                      \
+	"host a\nnic n\nhost b peermem=yes\ngpu pcie_switch=s " gpu "\nnic n pcie_switch=s " nic \
+	"\nnic far\n"
 
 #define TEST(name) cmocka_unit_test_teardown(name, stop_fabric)
 #define COUNT(scope, field) (counters_of(scope).field)
@@ -92,6 +95,13 @@ void expect_no_completion(struct rig_end *end);
 void expect_transfer(struct rig_end *from, struct rig_end *to, uint32_t size);
 /* The next event's type, acknowledged, or -1 if there is none now. */
 int next_event(struct rig_end *end);
+
+/* As start_pair, with b's buffer on its GPU. Returns the GPU's view of it. */
+void *start_with_gpu(const char *text, const char *nic);
+/* The pattern from a to b, unchecked. */
+void deliver(uint32_t size, uint64_t seed);
+/* A read of b's buffer through this NIC of b's. */
+void flush_through(const char *nic, uint32_t size);
 
 void fill(void *buffer, size_t size, uint64_t seed);
 /* How many 8-byte words hold what fill put there. */

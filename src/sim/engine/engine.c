@@ -100,6 +100,7 @@ struct sim_process *sim_process_add(struct sim_engine *engine, int id, char *are
 	process->arena = arena;
 	process->unmaps = unmaps;
 	TAILQ_INIT(&process->pieces);
+	TAILQ_INIT(&process->gpu_writes);
 	LIST_INSERT_HEAD(&engine->processes, process, link);
 	return process;
 }
@@ -109,6 +110,7 @@ void sim_process_kill(struct sim_process *process)
 	struct sim_context *context;
 
 	process->gone = true;
+	sim_gpu_forget(process, 0, UINT64_MAX);
 	while ((context = LIST_FIRST(&process->contexts))) {
 		sim_context_die(context);
 		sim_object_free(&context->object);
@@ -254,6 +256,8 @@ static const struct {
 	[SIM_OP_NEXT_QP] = { sim_next_qp, 0, 0, false },
 	[SIM_OP_NEXT_MR] = { sim_next_mr, 0, 0, false },
 	[SIM_OP_GPU_LAND] = { sim_gpu_land, 0, 0, false },
+	[SIM_OP_GPU_FREED] = { sim_gpu_freed, 0, 0, false },
+	[SIM_OP_LIST_NICS] = { sim_list_nics, 0, 0, false },
 	[SIM_OP_BUSY] = { do_busy, 0, 0, false },
 	[SIM_OP_PORT_STATE] = { sim_read_port_state, 0, 0, false },
 };

@@ -12,6 +12,13 @@ struct sim_fault {
 	struct sim_packet_list held;
 };
 
+static void add_filter(struct sim_fault *fault)
+{
+	if (!fault->filtering)
+		TAILQ_INSERT_TAIL(&fault->port->filters, fault, filter);
+	fault->filtering = true;
+}
+
 static void lift_filter(struct sim_fault *fault)
 {
 	struct sim_engine *engine = fault->engine;
@@ -79,9 +86,7 @@ static void apply(struct sim_fault *fault)
 		sim_port_raise(port, (uint32_t)spec->value);
 		break;
 	default:
-		if (!fault->filtering)
-			TAILQ_INSERT_TAIL(&port->filters, fault, filter);
-		fault->filtering = true;
+		add_filter(fault);
 	}
 }
 
@@ -125,11 +130,13 @@ static void undo(struct sim_timer *timer)
 	repeat_by_bytes(fault);
 }
 
-static void fire(struct sim_fault *fault)
+void sim_fault_fire(struct sim_fault *fault)
 {
 	struct sim_fault_spec *spec = &fault->spec;
 	struct sim_engine *engine = fault->engine;
 
+	if (spec->when == SIM_WHEN_ACKED)
+		lift_filter(fault);
 	engine->counters.faults_fired++;
 	if (fault->port) {
 		fault->port->counters.faults_fired++;
@@ -147,6 +154,14 @@ static void fire(struct sim_fault *fault)
 		repeat_by_bytes(fault);
 }
 
+static void fall_due(struct sim_fault *fault)
+{
+	if (fault->spec.when == SIM_WHEN_ACKED)
+		add_filter(fault);
+	else
+		sim_fault_fire(fault);
+}
+
 static void start(struct sim_timer *timer)
 {
 	struct sim_fault *fault = SIM_CONTAINER(timer, struct sim_fault, start);
@@ -154,7 +169,7 @@ static void start(struct sim_timer *timer)
 	if (fault->spec.after)
 		wait_for_bytes(fault);
 	else
-		fire(fault);
+		fall_due(fault);
 }
 
 void sim_fault_add(struct sim_engine *engine, const struct sim_fault_spec *spec)
@@ -278,6 +293,18 @@ uint64_t sim_faults_hang_end(const struct sim_nic *nic)
 	return end;
 }
 
+struct sim_fault *sim_faults_awaiting_ack(const struct sim_nic *nic)
+{
+	for (uint32_t i = 0; i < nic->spec->port_count; i++) {
+		for (struct sim_fault *fault = TAILQ_FIRST(&nic->ports[i].filters); fault;
+		     fault = TAILQ_NEXT(fault, filter)) {
+			if (fault->spec.when == SIM_WHEN_ACKED)
+				return fault;
+		}
+	}
+	return NULL;
+}
+
 uint64_t sim_faults_bytes_left(const struct sim_port *port)
 {
 	uint64_t least = SIM_NEVER;
@@ -298,7 +325,7 @@ static void count_bytes(struct sim_port *port, uint64_t bytes)
 		fault->bytes_left -= sim_min(bytes, fault->bytes_left);
 		if (!fault->bytes_left) {
 			TAILQ_REMOVE(&port->triggers, fault, trigger);
-			fire(fault);
+			fall_due(fault);
 		}
 	}
 }

@@ -39,6 +39,23 @@ int sim_read_port_state(struct sim_process *process, struct sim_object *object,
 	return 0;
 }
 
+int sim_list_nics(struct sim_process *process, struct sim_object *object,
+		  const struct sim_request *request, struct sim_reply *reply)
+{
+	const struct sim_engine *engine = process->engine;
+	const struct sim_host_spec *host;
+
+	if (request->number >= engine->spec->host_count)
+		return EINVAL;
+	host = &engine->spec->hosts[request->number];
+	for (uint32_t i = 0; i < host->nic_count; i++) {
+		const struct sim_nic *nic = &engine->nics[host->first_nic + i];
+
+		reply->nics[i] = (struct sim_listed_nic){ !nic->fatal, nic->deaths };
+	}
+	return 0;
+}
+
 /* The table never changes, so the driver reads it from the spec. */
 int sim_query_pkey(struct sim_process *process, struct sim_object *object,
 		   const struct sim_request *request, struct sim_reply *reply)
@@ -135,6 +152,7 @@ int sim_next_mr(struct sim_process *process, struct sim_object *object,
 	info->gpu = region->gpu == SIM_NONE ? -1 : (int)(region->gpu - host->first_gpu);
 	info->dmabuf = region->dmabuf;
 	info->data_direct = region->data_direct;
+	info->pcie_mapping = region->pcie_mapping;
 	return 0;
 }
 

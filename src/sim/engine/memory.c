@@ -13,20 +13,6 @@
 #define SCATTER_TO_CQE_BYTES 64
 #define LINES_PER_CALL 1024
 
-static uint64_t hold_time(const struct sim_spec *spec, const struct sim_nic_spec *nic,
-			  const struct sim_region *region)
-{
-	const struct sim_gpu_spec *gpu;
-
-	if (region->gpu == SIM_NONE)
-		return 0;
-	gpu = &spec->gpus[region->gpu];
-	if (region->data_direct || gpu->flush == SIM_FLUSH_ALWAYS ||
-	    (gpu->flush == SIM_FLUSH_FAR && strcmp(gpu->pci.label, nic->pci.label) != 0))
-		return gpu->hold;
-	return 0;
-}
-
 static uint64_t pinned_size(const struct sim_host_spec *host, const struct sim_region *region)
 {
 	if (region->gpu != SIM_NONE || region->dmabuf)
@@ -42,7 +28,9 @@ int sim_reg_mr(struct sim_process *process, struct sim_object *object,
 	struct sim_context *context = object->context;
 	struct sim_nic *nic = context->nic;
 	uint64_t pinned = pinned_size(&spec->hosts[nic->spec->host], region);
+	struct sim_gpu_way way = { 0 };
 	struct sim_mr *mr;
+	int err;
 
 	if (!region->length || (region->gpu != SIM_NONE && region->gpu >= spec->gpu_count))
 		return EINVAL;
@@ -51,8 +39,9 @@ int sim_reg_mr(struct sim_process *process, struct sim_object *object,
 	if ((region->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
 	    !(region->access & IBV_ACCESS_LOCAL_WRITE))
 		return sim_violation(process, context, "REMOTE_WRITE needs LOCAL_WRITE");
-	if (region->gpu != SIM_NONE && nic->spec->gpu_access == SIM_GPU_REFUSED)
-		return EFAULT;
+	err = region->gpu == SIM_NONE ? 0 : sim_gpu_find_way(spec, nic->spec, region, &way);
+	if (err)
+		return err;
 	if (nic->mrs.live >= nic->spec->max_mr ||
 	    (pinned && sim_object_may_lock(context, request, pinned)))
 		return ENOMEM;
@@ -62,7 +51,7 @@ int sim_reg_mr(struct sim_process *process, struct sim_object *object,
 	object->users++;
 	mr->region = *region;
 	mr->unmaps_seen = process->unmaps->count;
-	mr->hold = hold_time(spec, nic->spec, region);
+	mr->way = way;
 	mr->slot = sim_table_add(&nic->mrs, mr);
 	mr->lkey = (nic->first_key + mr->slot) << 8 |
 		   (spec->reuse ? 0 : nic->mrs.slots[mr->slot].uses & 0xff);
@@ -77,6 +66,8 @@ int sim_reg_mr(struct sim_process *process, struct sim_object *object,
 void sim_mr_release(struct sim_mr *mr)
 {
 	sim_land_region(mr);
+	if (mr->freed)
+		sim_gpu_forget(mr->object.context->process, mr->region.backing, mr->region.length);
 	SIM_TALLY(mr->object.context, registered_bytes, -mr->region.length);
 	sim_table_remove(&mr->object.context->nic->mrs, mr->slot);
 	mr->pd->users--;
@@ -105,7 +96,7 @@ enum sim_access sim_mr_check(struct sim_qp *qp, uint32_t key, uint64_t address, 
 
 static char *backing_of(const struct sim_mr *mr, uint64_t address)
 {
-	return (char *)(uintptr_t)(mr->region.backing + (address - mr->region.iova));
+	return (char *)(uintptr_t)sim_mr_backing(mr, address);
 }
 
 static void report_unmapped(struct sim_mr *mr)
@@ -143,21 +134,20 @@ static bool can_touch(struct sim_mr *mr, const char *bytes, size_t size)
 	return false;
 }
 
-static void check_transfer(struct sim_mr *mr, long moved, size_t size)
+/* The region is NULL for a write that may have outlived it. */
+static void check_transfer(struct sim_process *process, struct sim_mr *mr, long moved, size_t size)
 {
-	struct sim_context *context = mr->object.context;
-
 	if (moved == (long)size)
 		return;
 	if (moved < 0 && errno == ESRCH)
-		context->process->gone = true;
-	else if (moved >= 0 || errno == EFAULT)
-		report_unmapped(mr);
-	else
-		sim_violation(context->process, context,
+		process->gone = true;
+	else if (moved < 0 && errno != EFAULT)
+		sim_violation(process, mr ? mr->object.context : NULL,
 			      "the fabric cannot reach its memory: %s. It needs process_vm_writev, "
 			      "which a seccomp profile or kernel.yama.ptrace_scope above 1 forbids",
 			      strerror(errno));
+	else if (mr)
+		report_unmapped(mr);
 }
 
 void sim_dma_read(struct sim_mr *mr, uint64_t address, void *to, size_t size)
@@ -170,7 +160,7 @@ void sim_dma_read(struct sim_mr *mr, uint64_t address, void *to, size_t size)
 	if (!process->arena)
 		memcpy(to, there.iov_base, size);
 	else
-		check_transfer(mr,
+		check_transfer(process, mr,
 			       syscall(SYS_process_vm_readv, process->id, &here, 1, &there, 1, 0),
 			       size);
 }
@@ -184,9 +174,9 @@ static size_t ordered_span(const char *to, size_t size)
 	return sim_min(size, SIM_LINE - ((uintptr_t)to + 8) % SIM_LINE);
 }
 
-static void write_remote(struct sim_mr *mr, char *to, const char *from, size_t size)
+static void write_remote(struct sim_process *process, struct sim_mr *mr, char *to, const char *from,
+			 size_t size)
 {
-	struct sim_process *process = mr->object.context->process;
 	struct iovec spans[LINES_PER_CALL];
 
 	while (size && !process->gone) {
@@ -203,8 +193,18 @@ static void write_remote(struct sim_mr *mr, char *to, const char *from, size_t s
 			size -= span;
 		}
 		check_transfer(
-			mr, syscall(SYS_process_vm_writev, process->id, spans, count, &there, 1, 0),
+			process, mr,
+			syscall(SYS_process_vm_writev, process->id, spans, count, &there, 1, 0),
 			there.iov_len);
+	}
+}
+
+static void write_watched(char *to, const char *from, size_t size)
+{
+	for (size_t done = 0, span; done < size; done += span) {
+		span = ordered_span(to + done, size - done);
+		memcpy(to + done, from + done, span);
+		atomic_thread_fence(memory_order_release);
 	}
 }
 
@@ -215,19 +215,64 @@ void sim_dma_write(struct sim_mr *mr, uint64_t address, const void *from, size_t
 
 	if (!can_touch(mr, to, size))
 		return;
-	if (process->arena) {
-		write_remote(mr, to, from, size);
-		return;
-	}
-	if (mr->region.gpu == SIM_NONE) {
+	if (process->arena)
+		write_remote(process, mr, to, from, size);
+	else if (mr->region.gpu == SIM_NONE)
 		memcpy(to, from, size);
+	else
+		write_watched(to, from, size);
+}
+
+/* The next run of bytes, from this address on, in these words of each line: some, but not all. */
+static struct iovec next_words(uint64_t from, uint64_t end, uint16_t words)
+{
+	uint64_t ahead = words * 0x0001000100010001ULL >> from % SIM_LINE / 8;
+	uint64_t skipped = (uint64_t)__builtin_ctzll(ahead);
+	uint64_t start = from - from % 8 + 8 * skipped;
+	uint64_t stop = start + 8 * (uint64_t)__builtin_ctzll(~(ahead >> skipped));
+
+	start = sim_min(sim_max(start, from), end);
+	return (struct iovec){ (void *)(uintptr_t)start, sim_min(stop, end) - start };
+}
+
+static void write_some_words(struct sim_process *process, uint64_t backing, const char *from,
+			     size_t size, uint16_t words)
+{
+	struct iovec here[LINES_PER_CALL], there[LINES_PER_CALL];
+
+	for (uint64_t at = backing, end = backing + size; at < end && !process->gone;) {
+		size_t count = 0, total = 0;
+
+		for (; at < end && count < LINES_PER_CALL; count++) {
+			struct iovec run = there[count] = next_words(at, end, words);
+
+			at = (uintptr_t)run.iov_base;
+			here[count] =
+				(struct iovec){ (void *)(from + (at - backing)), run.iov_len };
+			at += run.iov_len;
+			total += run.iov_len;
+		}
+		if (process->arena)
+			check_transfer(process, NULL,
+				       syscall(SYS_process_vm_writev, process->id, here, count,
+					       there, count, 0),
+				       total);
+		for (size_t i = 0; !process->arena && i < count; i++)
+			memcpy(there[i].iov_base, here[i].iov_base, here[i].iov_len);
+	}
+}
+
+void sim_dma_write_words(struct sim_process *process, uint64_t backing, const char *from,
+			 size_t size, uint16_t words)
+{
+	if (!words || process->gone)
 		return;
-	}
-	for (size_t done = 0, span; done < size; done += span) {
-		span = ordered_span(to + done, size - done);
-		memcpy(to + done, (const char *)from + done, span);
-		atomic_thread_fence(memory_order_release);
-	}
+	if (words != SIM_ALL_WORDS)
+		write_some_words(process, backing, from, size, words);
+	else if (process->arena)
+		write_remote(process, NULL, (char *)(uintptr_t)backing, from, size);
+	else
+		write_watched((char *)(uintptr_t)backing, from, size);
 }
 
 /* The part of a scatter list's entry that a run of the message falls in. */

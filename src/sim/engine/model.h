@@ -9,10 +9,13 @@
 #include "sim/engine/timer.h"
 
 #define SIM_PSN_MASK 0xffffffU
-#define SIM_LINE 128 /* bytes that always land whole, their last word last */
+#define SIM_LINE 128         /* bytes that land whole, their last word last, unless they are torn */
+#define SIM_ALL_WORDS 0xffff /* a bit for each 8 bytes of a line */
+#define SIM_ENOTSUPP 524     /* the kernel's own, which NVIDIA's driver lets out */
 
 TAILQ_HEAD(sim_qp_list, sim_qp);
 TAILQ_HEAD(sim_piece_list, sim_piece);
+TAILQ_HEAD(sim_gpu_write_list, sim_gpu_write);
 TAILQ_HEAD(sim_packet_list, sim_packet);
 TAILQ_HEAD(sim_fault_list, sim_fault);
 
@@ -39,7 +42,7 @@ struct sim_port {
 	uint32_t gid_shift;
 	bool gid_events;
 	struct sim_fault_list triggers; /* waiting for bytes */
-	struct sim_fault_list filters;  /* drop, hold, rnr and hang in force */
+	struct sim_fault_list filters;  /* drop, hold, rnr and hang in force; when=acked */
 	uint32_t forced_status;
 	struct rw_sim_counters counters;
 };
@@ -51,6 +54,7 @@ struct sim_nic {
 	uint32_t first_qpn, first_key;
 	uint32_t cqs, pds;
 	bool fatal;
+	uint16_t deaths;
 	uint64_t commands_end; /* of all that have been given a turn */
 	LIST_HEAD(, sim_context) contexts;
 };
@@ -68,8 +72,9 @@ struct sim_process {
 	bool gone;
 	uint64_t locked;
 	LIST_HEAD(, sim_context) contexts;
-	struct sim_piece_list pieces; /* all that have not landed, oldest first */
-	uint64_t hidden_bytes, hidden_pieces;
+	struct sim_piece_list pieces;         /* all that have not landed, oldest first */
+	struct sim_gpu_write_list gpu_writes; /* likewise */
+	uint64_t gpu_write_bytes, gpu_write_count;
 	struct rw_sim_counters counters;
 };
 
@@ -110,12 +115,21 @@ struct sim_context {
 	bool dead;
 };
 
+/* How a region's writes reach a GPU. All zero for host memory. */
+struct sim_gpu_way {
+	const struct sim_gpu_spec *gpu;
+	const struct sim_pci *function; /* the NIC's own, or its Data Direct one */
+	uint64_t hold;                  /* how long they stay hidden */
+	bool torn, pcie_mapping;
+};
+
 struct sim_mr {
 	struct sim_object object;
 	struct sim_object *pd;
 	struct sim_region region;
 	uint32_t slot, lkey, rkey;
-	uint64_t hold; /* how long written data stays hidden */
+	struct sim_gpu_way way;
+	bool freed; /* its GPU memory was, and goes with the last region */
 	uint64_t pieces;
 	uint64_t unmaps_seen;
 	uint64_t stale_start, stale_end; /* round what was unmapped; the end is 0 if nothing was */
@@ -181,7 +195,8 @@ struct sim_qp {
 
 	struct sim_requester send;
 	struct sim_responder recv;
-	struct sim_piece_list unplaced, hidden;
+	struct sim_piece_list unplaced;
+	struct sim_gpu_write_list torn; /* and not hidden */
 	uint64_t bytes_sent, bytes_received;
 };
 
@@ -207,7 +222,7 @@ struct sim_packet {
 	uint16_t pkey;
 	uint8_t kind, opcode;
 	uint32_t detail; /* reads outstanding, an RNR timer code or a status */
-	bool ooo_recv, released;
+	bool ooo_recv, released, outlives_sender;
 	uint64_t remote_addr;
 	uint32_t rkey, imm;
 	uint32_t length, offset, size; /* the message, and this part of it */
@@ -276,6 +291,11 @@ static inline uint32_t sim_packet_count(uint64_t bytes, uint32_t mtu)
 	return bytes ? (uint32_t)((bytes + mtu - 1) / mtu) : 1;
 }
 
+static inline uint64_t sim_mr_backing(const struct sim_mr *mr, uint64_t address)
+{
+	return mr->region.backing + (address - mr->region.iova);
+}
+
 static inline bool sim_port_is_up(const struct sim_port *port)
 {
 	return port->state == SIM_PORT_ACTIVE && !port->nic->fatal;
@@ -309,7 +329,7 @@ void sim_raise(struct sim_context *context, uint32_t type, uint32_t port, struct
 
 /* inspect.c */
 sim_command sim_query_port, sim_query_gid, sim_query_pkey, sim_query_qp, sim_read_counters,
-	sim_read_port_state, sim_next_qp, sim_next_mr;
+	sim_read_port_state, sim_list_nics, sim_next_qp, sim_next_mr;
 void sim_collect_counts(struct sim_object *object);
 
 /* completion.c */
@@ -343,6 +363,9 @@ enum sim_access sim_mr_check(struct sim_qp *qp, uint32_t key, uint64_t address, 
 			     unsigned rights, struct sim_mr **out);
 void sim_dma_read(struct sim_mr *mr, uint64_t address, void *to, size_t size);
 void sim_dma_write(struct sim_mr *mr, uint64_t address, const void *from, size_t size);
+/* Into GPU memory, and only these words of each line. */
+void sim_dma_write_words(struct sim_process *process, uint64_t backing, const char *from,
+			 size_t size, uint16_t words);
 /* Both check the whole list. With no data they only check. */
 bool sim_gather(struct sim_qp *qp, const struct sim_wqe *wqe, uint32_t offset, char *to,
 		uint32_t size);
@@ -350,12 +373,24 @@ bool sim_scatter(struct sim_qp *qp, const struct sim_wqe *wqe, const struct sim_
 		 uint32_t skip, bool through_cqe);
 
 /* placement.c */
-sim_command sim_gpu_land;
 void sim_place(struct sim_qp *qp, struct sim_mr *mr, uint64_t address, const char *data,
 	       uint32_t size, bool first);
-void sim_land_all(struct sim_piece_list *of_qp);
+void sim_land_all(struct sim_qp *qp);
 void sim_land_region(struct sim_mr *mr);
-void sim_land_gpu(struct sim_context *through, uint32_t gpu);
+
+/* gpu_writes.c */
+sim_command sim_gpu_land, sim_gpu_freed;
+int sim_gpu_find_way(const struct sim_spec *spec, const struct sim_nic_spec *nic,
+		     const struct sim_region *region, struct sim_gpu_way *way);
+/* Lands the old writes that a new one to this range must follow. */
+void sim_gpu_make_way(struct sim_mr *mr, uint64_t address, uint32_t size);
+void sim_gpu_take(struct sim_qp *qp, struct sim_mr *mr, uint64_t address, const char *data,
+		  uint32_t size);
+/* A completion of a receive or a read lands what is torn but not hidden. */
+void sim_gpu_complete(struct sim_qp *qp);
+void sim_gpu_read(struct sim_mr *mr);
+void sim_gpu_abandon(struct sim_qp *qp);
+void sim_gpu_forget(struct sim_process *process, uint64_t backing, uint64_t size);
 
 /* route.c */
 const struct sim_gid *sim_port_gid(const struct sim_port *port, uint32_t index);
@@ -390,6 +425,7 @@ enum sim_fate {
 };
 
 void sim_fault_add(struct sim_engine *engine, const struct sim_fault_spec *spec);
+void sim_fault_fire(struct sim_fault *fault);
 void sim_faults_free(struct sim_engine *engine);
 /* A packet that is held now belongs to the fault. */
 enum sim_fate sim_faults_filter(struct sim_packet *packet);
@@ -398,6 +434,8 @@ bool sim_faults_thin_out(const struct sim_packet *packet);
 bool sim_faults_lose_one(const struct sim_packet *packet);
 /* 0 if the NIC does not hang; SIM_NEVER if until it is healed. */
 uint64_t sim_faults_hang_end(const struct sim_nic *nic);
+/* A fault that is to fire in place of the NIC's next receive completion, or NULL. */
+struct sim_fault *sim_faults_awaiting_ack(const struct sim_nic *nic);
 bool sim_faults_force_rnr(const struct sim_port *port);
 void sim_faults_count_bytes(const struct sim_packet *packet, uint64_t bytes);
 uint64_t sim_faults_bytes_left(const struct sim_port *port);

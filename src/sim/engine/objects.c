@@ -74,8 +74,10 @@ int sim_open(struct sim_process *process, struct sim_object *object,
 
 	if (!nic->spec->can_open)
 		return EACCES;
-	if (nic->fatal || process->gone)
+	if (process->gone)
 		return EIO;
+	if (nic->fatal || request->index != nic->deaths)
+		return ENODEV;
 	context = sim_zalloc(1, sizeof(*context));
 	context->engine = process->engine;
 	context->process = process;
@@ -142,6 +144,7 @@ static void forget_events(struct sim_object *object)
 	}
 }
 
+/* Its completion queues are host memory, and keep what they hold. */
 void sim_context_die(struct sim_context *context)
 {
 	context->dead = true;
@@ -150,8 +153,6 @@ void sim_context_die(struct sim_context *context)
 		if (object->kind == SIM_QP) {
 			((struct sim_qp *)object)->queues->dead = true;
 			sim_qp_halt((struct sim_qp *)object, IBV_QPS_ERR);
-		} else if (object->kind == SIM_CQ) {
-			((struct sim_cq *)object)->queue->error = EIO;
 		}
 	}
 }

@@ -175,6 +175,7 @@ void sim_link_up(struct sim_port *port, const struct sim_fault_spec *how)
 
 void sim_nic_die(struct sim_nic *nic)
 {
+	nic->deaths += !nic->fatal;
 	nic->fatal = true;
 	for (struct sim_context *context = LIST_FIRST(&nic->contexts); context;
 	     context = LIST_NEXT(context, of_nic)) {

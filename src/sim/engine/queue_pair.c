@@ -102,7 +102,7 @@ int sim_create_qp(struct sim_process *process, struct sim_object *object,
 	qp->life = ++qp->engine->lives;
 	qp->flush = (struct sim_timer){ .fire = flush_queues, .traffic = true };
 	TAILQ_INIT(&qp->unplaced);
-	TAILQ_INIT(&qp->hidden);
+	TAILQ_INIT(&qp->torn);
 	sim_requester_init(qp);
 	number_qp(qp, nic);
 	reply->number = qp->number;
@@ -121,7 +121,8 @@ void sim_qp_halt(struct sim_qp *qp, enum ibv_qp_state state)
 	qp->life = ++qp->engine->lives;
 	sim_requester_stop(qp);
 	sim_timer_cancel(&qp->engine->timers, &qp->flush);
-	sim_land_all(&qp->unplaced);
+	sim_land_all(qp);
+	sim_gpu_abandon(qp);
 }
 
 static void flush_soon(struct sim_qp *qp)
@@ -143,7 +144,6 @@ void sim_qp_fail(struct sim_qp *qp)
 static void reset(struct sim_qp *qp)
 {
 	sim_qp_halt(qp, IBV_QPS_RESET);
-	sim_land_all(&qp->hidden);
 	sim_cq_publish(qp->send_cq);
 	sim_cq_publish(qp->recv_cq);
 	qp->attr = (struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET };
@@ -302,9 +302,7 @@ static void enter_state(struct sim_qp *qp, enum ibv_qp_state to, int mask)
 	if (to == IBV_QPS_RESET) {
 		reset(qp);
 	} else if (to == IBV_QPS_ERR) {
-		/* A command takes far longer than any write spends on its way to a GPU. */
 		sim_qp_fail(qp);
-		sim_land_all(&qp->hidden);
 	} else {
 		set_state(qp, to);
 	}

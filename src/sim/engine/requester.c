@@ -229,7 +229,8 @@ static void acknowledge(struct sim_qp *qp, uint64_t psn, bool by_response)
 		if (send->unacked < next.psn)
 			break;
 		if (read) {
-			sim_land_all(&qp->unplaced);
+			sim_land_all(qp);
+			sim_gpu_complete(qp);
 			send->reads -= send->reads > 0;
 		}
 		sim_complete_send(qp, IBV_WC_SUCCESS);

@@ -64,9 +64,9 @@ static bool serve_read(struct sim_qp *qp, const struct sim_packet *packet)
 		return refuse(qp, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
 	if (!find_target(qp, packet, IBV_ACCESS_REMOTE_READ, &mr))
 		return false;
-	sim_land_all(&qp->unplaced);
+	sim_land_all(qp);
 	if (mr && mr->region.gpu != SIM_NONE) {
-		sim_land_gpu(qp->object.context, mr->region.gpu);
+		sim_gpu_read(mr);
 		SIM_QP_TALLY(qp, gpu_flushes, !packet->offset);
 	}
 	response = sim_packet_new(qp, SIM_READ_RESPONSE, packet->psn, packet->length, packet->size);
@@ -128,6 +128,25 @@ static void expect_next(struct sim_qp *qp, uint32_t psn)
 	qp->recv.complained = false;
 }
 
+static void complete(struct sim_qp *qp, const struct sim_packet *packet)
+{
+	struct sim_fault *death = sim_faults_awaiting_ack(qp->port->nic);
+	struct sim_packet *ack;
+
+	if (!death) {
+		sim_land_all(qp);
+		sim_gpu_complete(qp);
+		sim_complete_recv(qp, IBV_WC_SUCCESS, packet);
+		answer(qp, SIM_ACK, 0);
+		return;
+	}
+	ack = sim_packet_new(qp, SIM_ACK, qp->recv.psn, 0, 0);
+	ack->outlives_sender = true;
+	sim_packet_send(qp, ack);
+	SIM_QP_TALLY(qp, completions_lost, 1);
+	sim_fault_fire(death);
+}
+
 static void take_data(struct sim_qp *qp, const struct sim_packet *packet, uint32_t skip,
 		      uint32_t next_psn)
 {
@@ -150,11 +169,10 @@ static void take_data(struct sim_qp *qp, const struct sim_packet *packet, uint32
 	SIM_QP_TALLY(qp, bytes_received, packet->size - skip);
 	if (sender_has_failed(qp->engine, packet))
 		SIM_QP_TALLY(qp, late_packets, 1);
-	if (completes) {
-		sim_land_all(&qp->unplaced);
-		sim_complete_recv(qp, IBV_WC_SUCCESS, packet);
-	}
-	answer(qp, SIM_ACK, 0);
+	if (completes)
+		complete(qp, packet);
+	else
+		answer(qp, SIM_ACK, 0);
 	sim_faults_count_bytes(packet, packet->size - skip);
 }
 

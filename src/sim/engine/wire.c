@@ -151,7 +151,8 @@ static void arrive(struct sim_timer *timer)
 	enum sim_fate fate = SIM_PASSES;
 
 	TAILQ_REMOVE(&packet->from->engine->packets, packet, link);
-	if (!sim_port_is_up(packet->to) || (!packet->released && !sim_port_is_up(packet->from)))
+	if (!sim_port_is_up(packet->to) ||
+	    (!packet->released && !packet->outlives_sender && !sim_port_is_up(packet->from)))
 		fate = SIM_DROPPED;
 	else if (!packet->released)
 		fate = sim_faults_filter(packet);

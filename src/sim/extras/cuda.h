@@ -11,6 +11,7 @@ enum {
 	CUDA_NO_MEMORY = 2,
 	CUDA_BAD_DEVICE = 101,
 	CUDA_NO_CONTEXT = 201,
+	CUDA_NOT_SUPPORTED = 801,
 };
 
 #define CUDA_RELEASE 13000
@@ -23,6 +24,8 @@ SIM_EXPORT int cuInit(unsigned flags);
 SIM_EXPORT int cuDriverGetVersion(int *version);
 SIM_EXPORT int cuCtxGetCurrent(void **context);
 SIM_EXPORT int cuCtxSetCurrent(void *context);
+SIM_EXPORT int cuCtxPushCurrent_v2(void *context);
+SIM_EXPORT int cuCtxPopCurrent_v2(void **context);
 SIM_EXPORT int cuDeviceGetCount(int *count);
 SIM_EXPORT int cuDeviceGet(int *device, int ordinal);
 SIM_EXPORT int cuDeviceGetPCIBusId(char *out, int size, int device);

@@ -1,13 +1,20 @@
 /* A stand-in libcuda for the fabric's GPUs. Nothing here creates a context. */
+#include <errno.h>
+
 #include "sim/extras/cuda.h"
 
-#define MAX_GPUS 128
+#define MAX_PUSHED 64
+#define HANDLE_DMABUF 1
+#define MAPPING_PCIE 1
 
 enum {
+	POINTER_CONTEXT = 1,
 	POINTER_TYPE = 2,
 	POINTER_BUFFER_ID = 7,
 	POINTER_IS_MANAGED = 8,
-	POINTER_DEVICE = 9
+	POINTER_DEVICE = 9,
+	POINTER_RANGE_START = 11,
+	POINTER_RANGE_SIZE = 12
 };
 enum {
 	MEMORY_HOST = 1,
@@ -15,13 +22,20 @@ enum {
 };
 enum {
 	DEVICE_CAPABILITY_MAJOR = 75,
+	DEVICE_HOST_PAGE_TABLES = 100,
 	DEVICE_GPUDIRECT = 116,
 	DEVICE_FLUSH_OPTIONS = 117,
 	DEVICE_WRITE_ORDERING = 118,
 	DEVICE_DMABUF = 124,
 };
 
-static char contexts[MAX_GPUS];
+static char contexts[SIM_MAX_DEVICES_PER_HOST];
+
+/* What lies below the thread's current context. */
+static __thread struct {
+	uint8_t gpus[MAX_PUSHED]; /* each plus one */
+	unsigned count;
+} below;
 
 int *rw_sim_current_gpu(void)
 {
@@ -56,6 +70,33 @@ int cuCtxSetCurrent(void *context)
 {
 	CUDA_COUNT(cuda_calls);
 	*rw_sim_current_gpu() = context ? (int)((char *)context - contexts) : -1;
+	return CUDA_OK;
+}
+
+int cuCtxPushCurrent_v2(void *context)
+{
+	int *gpu = rw_sim_current_gpu();
+
+	CUDA_COUNT(cuda_calls);
+	if ((uintptr_t)context - (uintptr_t)contexts >= sizeof(contexts))
+		return context ? CUDA_NO_CONTEXT : CUDA_BAD_VALUE;
+	if (below.count == MAX_PUSHED)
+		return CUDA_NO_MEMORY;
+	below.gpus[below.count++] = (uint8_t)(*gpu + 1);
+	*gpu = (int)((char *)context - contexts);
+	return CUDA_OK;
+}
+
+int cuCtxPopCurrent_v2(void **context)
+{
+	int *gpu = rw_sim_current_gpu();
+
+	CUDA_COUNT(cuda_calls);
+	if (*gpu < 0)
+		return CUDA_NO_CONTEXT;
+	if (context)
+		*context = &contexts[*gpu];
+	*gpu = below.count ? below.gpus[--below.count] - 1 : -1;
 	return CUDA_OK;
 }
 
@@ -96,9 +137,11 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 	if (!gpu)
 		return CUDA_BAD_DEVICE;
 	if (attribute == DEVICE_CAPABILITY_MAJOR)
-		*value = gpu->flush == SIM_FLUSH_ALWAYS ? 8 : 9;
+		*value = gpu->flush == SIM_FLUSH_ALWAYS && !gpu->c2c ? 8 : 9;
 	else if (attribute == DEVICE_WRITE_ORDERING)
-		*value = gpu->flush == SIM_FLUSH_ALWAYS ? 0 : 100;
+		*value = gpu->c2c ? 200 : gpu->flush == SIM_FLUSH_ALWAYS ? 0 : 100;
+	else if (attribute == DEVICE_HOST_PAGE_TABLES)
+		*value = gpu->c2c;
 	else
 		*value = attribute == DEVICE_GPUDIRECT || attribute == DEVICE_FLUSH_OPTIONS ||
 			 attribute == DEVICE_DMABUF;
@@ -108,6 +151,15 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 static int describe(const struct sim_pointer *pointer, int attribute, void *value)
 {
 	switch (attribute) {
+	case POINTER_CONTEXT:
+		*(void **)value = pointer->kind ? &contexts[pointer->gpu] : NULL;
+		return CUDA_OK;
+	case POINTER_RANGE_START:
+		*(uintptr_t *)value = (uintptr_t)pointer->start;
+		return CUDA_OK;
+	case POINTER_RANGE_SIZE:
+		*(size_t *)value = pointer->size;
+		return CUDA_OK;
 	case POINTER_TYPE:
 		*(unsigned *)value = pointer->kind == SIM_MEMORY_PINNED ? MEMORY_HOST
 				     : pointer->kind                    ? MEMORY_DEVICE
@@ -150,11 +202,17 @@ int cuPointerGetAttributes(unsigned count, const int *attributes, void **values,
 int cuMemGetHandleForAddressRange(int *fd, uintptr_t ptr, size_t size, int type,
 				  unsigned long long flags)
 {
+	int exported;
+
 	CUDA_COUNT(cuda_calls);
 	if (*rw_sim_current_gpu() < 0)
 		return CUDA_NO_CONTEXT;
-	if (type != 1 || flags > 1 || !rw_sim_api.gpu_view((void *)ptr))
+	if (type != HANDLE_DMABUF || flags > MAPPING_PCIE || !rw_sim_api.gpu_view((void *)ptr))
 		return CUDA_BAD_VALUE;
-	*fd = rw_sim_api.dmabuf_export((void *)ptr, size);
-	return *fd < 0 ? CUDA_BAD_VALUE : CUDA_OK;
+	exported = flags ? rw_sim_api.dmabuf_export_pcie((void *)ptr, size)
+			 : rw_sim_api.dmabuf_export((void *)ptr, size);
+	if (exported < 0)
+		return exported == -EOPNOTSUPP ? CUDA_NOT_SUPPORTED : CUDA_BAD_VALUE;
+	*fd = exported;
+	return CUDA_OK;
 }

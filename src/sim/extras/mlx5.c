@@ -80,10 +80,10 @@ int mlx5dv_get_data_direct_sysfs_path(struct ibv_context *context, char *out, si
 	char link[PATH_MAX], path[PATH_MAX], address[SIM_PCI_TEXT];
 	const char *below_sys = path + strlen("/sys");
 
-	if (nic->data_direct == SIM_NONE)
+	if (nic->direct.address == SIM_NONE)
 		return nic->profile.mlx5 ? ENODEV : EOPNOTSUPP;
 	snprintf(link, sizeof(link), "/sys/bus/pci/devices/%s",
-		 sim_pci_text(nic->data_direct, address));
+		 sim_pci_text(nic->direct.address, address));
 	if (!realpath(link, path))
 		return ENODEV;
 	if (strlen(below_sys) >= size)
@@ -98,7 +98,7 @@ struct ibv_mr *mlx5dv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t l
 	const struct sim_nic_spec *nic = rw_sim_nic(pd->context->device);
 
 	if (!nic->profile.mlx5 || (flags & ~DMABUF_DATA_DIRECT) ||
-	    (flags && nic->data_direct == SIM_NONE)) {
+	    (flags && nic->direct.address == SIM_NONE)) {
 		errno = EOPNOTSUPP;
 		return NULL;
 	}

@@ -1,4 +1,4 @@
-/* Shows a process its simulated host: paths under /sys, the host name and the page size. */
+/* Shows a process its simulated host: paths under /sys, its name, boot id and page size. */
 #undef _FORTIFY_SOURCE
 #include <ctype.h>
 #include <dirent.h>
@@ -64,7 +64,7 @@ static const char *redirect(const char *path, char out[PATH_MAX])
 						"/sys/kernel/mm/memory_peers", "/sys/railweave-sim",
 						NULL };
 	static const char *const overlaid[] = { "/sys/bus/pci/devices", "/sys/class/pci_bus",
-						"/sys/devices/pci", NULL };
+						"/sys/devices/pci", SIM_BOOT_ID_FILE, NULL };
 	static const char *const added[] = { "/sys/class/net/", "/sys/devices/system/node/node",
 					     NULL };
 	const char *volatile checked = path; /* libc declares it never NULL */
@@ -72,7 +72,7 @@ static const char *redirect(const char *path, char out[PATH_MAX])
 	int saved = errno;
 	size_t length;
 
-	if (!checked || !starts_with(path, "/sys/"))
+	if (!checked || !(starts_with(path, "/sys/") || !strcmp(path, SIM_BOOT_ID_FILE)))
 		return path;
 	length = host_folder(out);
 	if (!length || length + strlen(path) >= PATH_MAX)

@@ -51,6 +51,32 @@ static bool place_device(struct sim_spec *spec, const struct sim_host_spec *host
 	return true;
 }
 
+/* A Data Direct function lies beside its NIC, unless the file names a GPU's switch. */
+static bool place_direct(const struct sim_spec *spec, const struct sim_host_spec *host,
+			 struct sim_nic_spec *nic, struct sim_error *error)
+{
+	const struct sim_pci *beside = nic->direct.label[0] ? NULL : &nic->pci;
+	uint32_t address = nic->direct.address;
+
+	if (!beside && address == SIM_NONE)
+		return sim_refuse(error,
+				  "%s:%s has data_direct_switch=, which needs data_direct=ADDRESS",
+				  host->name, nic->name);
+	for (uint32_t i = host->first_gpu; !beside && i < host->first_gpu + host->gpu_count; i++) {
+		if (!strcmp(spec->gpus[i].pci.label, nic->direct.label))
+			beside = &spec->gpus[i].pci;
+	}
+	if (!beside)
+		return sim_refuse(
+			error, "%s:%s has data_direct_switch=%s, but no GPU has that pcie_switch=",
+			host->name, nic->name, nic->direct.label);
+	nic->direct = nic->pci;
+	nic->direct.address = address;
+	nic->direct.numa = beside->numa;
+	SIM_COPY_TEXT(nic->direct.label, beside->label);
+	return true;
+}
+
 static bool complete_pci(struct sim_spec *spec, const struct sim_host_spec *host,
 			 struct sim_error *error)
 {
@@ -64,6 +90,10 @@ static bool complete_pci(struct sim_spec *spec, const struct sim_host_spec *host
 			device->address = bus << 8;
 		}
 		if (device->address != SIM_NONE && !place_device(spec, host, i, error))
+			return false;
+	}
+	for (uint32_t i = 0; i < host->nic_count; i++) {
+		if (!place_direct(spec, host, &spec->nics[host->first_nic + i], error))
 			return false;
 	}
 	return true;

@@ -46,6 +46,11 @@ static const struct sim_option loss_options[] = {
 	{ 0 },
 };
 
+static const struct sim_option fatal_options[] = {
+	SIM_CHOICE("when", struct sim_fault_spec, when, "due, acked"),
+	{ 0 },
+};
+
 static const struct sim_option no_options[] = { { 0 } };
 
 static const struct form {
@@ -69,7 +74,7 @@ static const struct form {
 	  SIM_MAX_RATE },
 	{ "heal", "heal PORT", SIM_FAULT_HEAL, no_options, false, 0, 0, 0 },
 	{ "lid", "lid PORT N", SIM_FAULT_LID, no_options, false, SIM_VALUE_NUMBER, 1, 0xbfff },
-	{ "fatal", "fatal HOST:NIC", SIM_FAULT_FATAL, no_options, true, 0, 0, 0 },
+	{ "fatal", "fatal HOST:NIC", SIM_FAULT_FATAL, fatal_options, true, 0, 0, 0 },
 	{ "revive", "revive HOST:NIC", SIM_FAULT_REVIVE, no_options, false, 0, 0, 0 },
 	{ "hang", "hang HOST:NIC", SIM_FAULT_HANG, no_options, true, 0, 0, 0 },
 	{ "error", "error PORT STATUS", SIM_FAULT_ERROR, no_options, false, SIM_VALUE_NUMBER, 1,

@@ -6,7 +6,6 @@
 
 #define MAX_HOSTS 1024
 #define MAX_DEVICES 8192
-#define MAX_DEVICES_PER_HOST 128
 #define MAX_PORTS 16384
 #define MAX_OBJECTS (1 << 22)
 #define MAX_QPS 131072
@@ -58,7 +57,8 @@ static const struct sim_option nic_options[] = {
 	SIM_FLAG("dmabuf", struct sim_nic_spec, profile.dmabuf),
 	SIM_FLAG("ece", struct sim_nic_spec, profile.ece),
 	SIM_CHOICE("gpu_access", struct sim_nic_spec, gpu_access, "yes, refused, broken"),
-	SIM_OPTION("data_direct", struct sim_nic_spec, data_direct, PCI, 0, UINT32_MAX),
+	SIM_OPTION("data_direct", struct sim_nic_spec, direct.address, PCI, 0, UINT32_MAX),
+	SIM_OPTION("data_direct_switch", struct sim_nic_spec, direct.label, NAME, 0, 0),
 	{ 0 },
 };
 
@@ -122,8 +122,9 @@ static struct sim_host_spec *host_with_room(struct sim_parser *parser, const str
 		return NULL;
 	}
 	host = &parser->spec->hosts[parser->host];
-	if (host->nic_count + host->gpu_count == MAX_DEVICES_PER_HOST) {
-		sim_refuse(parser->error, "a host holds at most %d devices", MAX_DEVICES_PER_HOST);
+	if (host->nic_count + host->gpu_count == SIM_MAX_DEVICES_PER_HOST) {
+		sim_refuse(parser->error, "a host holds at most %d devices",
+			   SIM_MAX_DEVICES_PER_HOST);
 		return NULL;
 	}
 	return host;
@@ -133,6 +134,8 @@ bool sim_parse_gpu(struct sim_parser *parser, struct sim_line *line)
 {
 	static const struct sim_option options[] = {
 		SIM_CHOICE("flush", struct sim_gpu_spec, flush, "always, far, never"),
+		SIM_CHOICE("tear", struct sim_gpu_spec, tear, "far, numa, never"),
+		SIM_FLAG("c2c", struct sim_gpu_spec, c2c),
 		SIM_OPTION("hold", struct sim_gpu_spec, hold, TIME, 0, SIM_NEVER),
 		{ 0 },
 	};
@@ -309,7 +312,7 @@ static bool describe_nic(struct sim_parser *parser, struct sim_line *line, struc
 				      .max_cq = MAX_OBJECTS,
 				      .max_mr = MAX_OBJECTS,
 				      .max_pd = MAX_OBJECTS,
-				      .data_direct = SIM_NONE };
+				      .direct.address = SIM_NONE };
 	for (unsigned i = 0; i < parser->default_count; i++) {
 		if (!sim_parser_split(parser, parser->defaults[i], &defaults) ||
 		    !pick_profile(&defaults, &nic->profile, parser->error))

@@ -16,6 +16,7 @@
 #define SIM_MAX_GIDS 24
 #define SIM_MAX_PKEYS 16
 #define SIM_MAX_NUMA 8
+#define SIM_MAX_DEVICES_PER_HOST 128
 #define SIM_MAX_SGE 32
 #define SIM_MAX_FAILS 8
 #define SIM_CERTAIN 100000 /* as a chance, in thousandths of a percent */
@@ -86,6 +87,11 @@ enum sim_flush {
 	SIM_FLUSH_ALWAYS,
 	SIM_FLUSH_FAR,
 	SIM_FLUSH_NEVER
+};
+enum sim_tear {
+	SIM_TEAR_FAR,
+	SIM_TEAR_NUMA,
+	SIM_TEAR_NEVER
 };
 enum sim_reorder {
 	SIM_REORDER_NONE,
@@ -161,14 +167,15 @@ struct sim_nic_spec {
 	uint32_t max_qp, max_cq, max_mr, max_pd;
 	uint64_t refused; /* verb bits */
 	uint32_t gpu_access;
-	uint32_t data_direct; /* a PCI address, or SIM_NONE */
+	struct sim_pci direct; /* its Data Direct function */
 	uint32_t ooo_recv;
 	char vpd[SIM_VPD_MAX];
 };
 
 struct sim_gpu_spec {
 	struct sim_pci pci;
-	uint32_t flush;
+	uint32_t flush, tear;
+	bool c2c;
 	uint64_t hold;
 };
 
@@ -212,6 +219,10 @@ enum sim_what {
 	SIM_WHAT_ACKS,
 	SIM_WHAT_DATA
 };
+enum sim_when {
+	SIM_WHEN_DUE,
+	SIM_WHEN_ACKED
+};
 enum sim_direction {
 	SIM_DIR_BOTH,
 	SIM_DIR_IN,
@@ -223,7 +234,7 @@ struct sim_fault_spec {
 	uint64_t value; /* the rate, LID, status or event; the clock's scale in thousandths */
 	uint64_t at, after, duration, every, times;
 	uint64_t gid_delay, above;
-	uint32_t gid, gid_shift, lid, what, direction, chance;
+	uint32_t gid, gid_shift, lid, what, when, direction, chance;
 	bool events;
 };
 

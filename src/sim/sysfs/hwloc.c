@@ -12,7 +12,7 @@ static void write_function(FILE *out, const struct sim_function *function)
 		"00\" " PCI_LINK ">\n",
 		sim_pci_text(function->address, text), function->class >> 8, function->vendor,
 		function->part, function->pci->width * function->pci->speed / 8);
-	if (function->nic && function->address == function->pci->address)
+	if (function->nic)
 		fprintf(out, "<object type=\"OSDev\" name=\"%s\" osdev_type=\"3\"/>\n",
 			function->nic->name);
 	fputs("</object>\n", out);

@@ -190,7 +190,7 @@ static void put_pci_node(struct tree *tree, const struct sim_function *function,
 	put(tree, "current_link_width", "%u", bridge ? 16 : pci->width);
 	if (bridge)
 		put_bridge_config(tree, pci->acs && level == SIM_BRIDGE_LEVELS - 1);
-	else if (function->nic && function->nic->vpd[0] && function->address == pci->address)
+	else if (function->nic && function->nic->vpd[0])
 		put_vpd(tree, function->nic);
 	go_to(tree, "sys/bus/pci/devices");
 	put_link(tree, sim_pci_text(bridge ? function->bridges[level] : function->address, text),
@@ -285,7 +285,9 @@ static uint32_t list_functions(const struct sim_spec *spec, const struct sim_hos
 						 .class = ib ? 0x020700 : 0x020000 };
 
 		add_function(functions, &count, function);
-		function.address = nic->data_direct;
+		function.pci = &nic->direct;
+		function.nic = NULL;
+		function.address = nic->direct.address;
 		function.class = 0x080100;
 		add_function(functions, &count, function);
 	}
@@ -377,7 +379,7 @@ static void link_nics(struct tree *tree, const struct sim_function *functions, u
 	     function++) {
 		char path[SIM_PCI_PATH_MAX];
 
-		if (!function->nic || function->address != function->pci->address)
+		if (!function->nic)
 			continue;
 		function_path(function, SIM_BRIDGE_LEVELS + 1, path);
 		go_to(tree, "sys/class/infiniband/%s", function->nic->name);
@@ -398,6 +400,17 @@ static void put_hwloc(struct tree *tree, const struct sim_function *functions, u
 	free(text);
 }
 
+/* The folder's name is random, so no two hosts or runs share one. */
+static void put_boot_id(struct tree *tree)
+{
+	uint64_t id = 0;
+
+	for (const char *at = tree->top; *at; at++)
+		id = sim_mix(id + (unsigned char)*at);
+	put(tree, &SIM_BOOT_ID_FILE[1], "%08x-%04x-4%03x-8000-%012" PRIx64, (unsigned)(id >> 32),
+	    (unsigned)(id >> 16 & 0xffff), (unsigned)(id & 0xfff), sim_mix(id) >> 16);
+}
+
 static int write_host(const char *folder, const struct sim_spec *spec, uint32_t index)
 {
 	const struct sim_host_spec *host = &spec->hosts[index];
@@ -411,6 +424,7 @@ static int write_host(const char *folder, const struct sim_spec *spec, uint32_t 
 	snprintf(tree.top, sizeof(tree.top), "%s/hosts/%u", folder, index);
 	put_hwloc(&tree, functions, count);
 	put(&tree, "hostname", "%s", host->name);
+	put_boot_id(&tree);
 	if (host->peermem)
 		put(&tree, "sys/module/nvidia_peermem/version", "580.0");
 	put_functions(&tree, functions, count);

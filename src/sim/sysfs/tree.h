@@ -10,7 +10,7 @@
 /* A PCI function, and the root port and the two switch ports above it. */
 struct sim_function {
 	const struct sim_pci *pci;
-	const struct sim_nic_spec *nic; /* NULL for a GPU */
+	const struct sim_nic_spec *nic; /* NULL for a GPU or a Data Direct function */
 	uint32_t address, vendor, part, class;
 	uint32_t bridges[SIM_BRIDGE_LEVELS];
 };

@@ -178,6 +178,7 @@ const struct rw_sim_api rw_sim_api = {
 	.gpu_view = sim_gpu_view,
 	.gpu_land = gpu_land,
 	.dmabuf_export = sim_dmabuf_export,
+	.dmabuf_export_pcie = sim_dmabuf_export_pcie,
 	.embed = sim_embed,
 	.next_event = next_event,
 	.run = sim_run_due,

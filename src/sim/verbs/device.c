@@ -6,11 +6,12 @@
 
 static atomic_bool fork_initialised;
 
-static struct ibv_device *describe_device(uint32_t index, uint32_t on_host)
+static struct ibv_device *describe_device(uint32_t index, uint32_t on_host, uint16_t deaths)
 {
 	struct sim_device *device = &sim_session.devices[index];
 	struct ibv_device *ibv = &device->ibv;
 
+	device->deaths = deaths;
 	if (device->spec)
 		return ibv;
 	device->spec = &sim_session.spec->nics[index];
@@ -25,29 +26,38 @@ static struct ibv_device *describe_device(uint32_t index, uint32_t on_host)
 	return ibv;
 }
 
+/* The kernel removes a device that has died, and adds a new one when it has reset the NIC. */
 SIM_EXPORT struct ibv_device **ibv_get_device_list(int *count)
 {
+	struct sim_request request = { .op = SIM_OP_LIST_NICS };
 	const struct sim_host_spec *host;
 	struct ibv_device **list;
-	int err = sim_join();
+	struct sim_reply reply;
+	int err = sim_join(), listed = 0;
 	SIM_UNSEEN;
 
 	if (count)
 		*count = 0;
+	request.number = sim_session.host;
 	if (!err)
 		err = sim_verb_fails(NULL, SIM_VERB_GET_DEVICE_LIST);
+	if (!err)
+		err = sim_call(NULL, &request, &reply);
 	if (err)
 		return sim_fail_with(err);
-	host = &sim_session.spec->hosts[sim_session.host];
+	host = &sim_session.spec->hosts[request.number];
 	list = calloc(host->nic_count + 1, sizeof(void *));
 	if (!list)
 		return NULL;
 	sim_lock(&sim_session.lock);
-	for (uint32_t i = 0; i < host->nic_count; i++)
-		list[i] = describe_device(host->first_nic + i, i);
+	for (uint32_t i = 0; i < host->nic_count; i++) {
+		if (reply.nics[i].alive)
+			list[listed++] =
+				describe_device(host->first_nic + i, i, reply.nics[i].deaths);
+	}
 	sim_unlock(&sim_session.lock);
 	if (count)
-		*count = (int)host->nic_count;
+		*count = listed;
 	return list;
 }
 
@@ -115,6 +125,7 @@ SIM_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
 	context->generation = sim_session.generation;
 	install_verbs(&context->verbs, device, request.fd);
 	sim_lock(&sim_session.lock);
+	request.index = sim_session.devices[request.number].deaths;
 	context->process = sim_session.user ? sim_session.user->process : NULL;
 	LIST_INSERT_HEAD(&sim_session.contexts, context, link);
 	sim_call_in_turn(context, &request, &reply);

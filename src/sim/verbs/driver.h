@@ -21,6 +21,7 @@
 struct sim_device {
 	struct ibv_device ibv;
 	const struct sim_nic_spec *spec;
+	uint16_t deaths; /* when it was last listed */
 };
 
 /* A logical process of an engine in this process. */
@@ -215,6 +216,7 @@ void *sim_gpu_alloc(int gpu, size_t size);
 int sim_gpu_free(void *ptr);
 void *sim_gpu_view(const void *ptr);
 int sim_dmabuf_export(const void *ptr, size_t size);
+int sim_dmabuf_export_pcie(const void *ptr, size_t size);
 int sim_pin_address(struct sim_region *region, struct sim_allocation **out);
 int sim_pin_dmabuf(int fd, uint64_t offset, struct sim_region *region, struct sim_allocation **out);
 void sim_unpin(struct sim_allocation *allocation);

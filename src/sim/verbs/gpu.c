@@ -20,7 +20,7 @@ struct sim_allocation {
 
 /* What a dma-buf descriptor's file holds. */
 struct dmabuf {
-	uint64_t magic, id, address, size;
+	uint64_t magic, id, address, size, pcie_mapping;
 };
 
 static struct sim_lock lock;
@@ -121,6 +121,18 @@ void sim_unpin(struct sim_allocation *allocation)
 	}
 }
 
+/* Writes that have not landed must not find the next use of these addresses. */
+static void tell_engine_of_free(const struct sim_allocation *allocation)
+{
+	struct sim_request request = { .op = SIM_OP_GPU_FREED,
+				       .region = { .backing = (uintptr_t)allocation->view,
+						   .length = allocation->pointer.size } };
+	struct sim_reply reply;
+
+	if (sim_session.joined)
+		sim_call(NULL, &request, &reply);
+}
+
 int sim_gpu_free(void *ptr)
 {
 	struct sim_allocation *allocation;
@@ -135,8 +147,10 @@ int sim_gpu_free(void *ptr)
 	sim_unlock(&lock);
 	if (!allocation)
 		return -EINVAL;
-	if (allocation->view != ptr)
+	if (allocation->view != ptr) {
+		tell_engine_of_free(allocation);
 		munmap(ptr, allocation->pointer.size);
+	}
 	sim_unpin(allocation);
 	return 0;
 }
@@ -192,10 +206,10 @@ int sim_pin_address(struct sim_region *region, struct sim_allocation **out)
 	return err;
 }
 
-int sim_dmabuf_export(const void *ptr, size_t size)
+static int export_range(const void *ptr, size_t size, bool pcie_mapping)
 {
 	struct sim_pointer pointer = rw_sim_classify(ptr);
-	struct dmabuf dmabuf = { DMABUF_MAGIC, pointer.id, (uintptr_t)ptr, size };
+	struct dmabuf dmabuf = { DMABUF_MAGIC, pointer.id, (uintptr_t)ptr, size, pcie_mapping };
 	int err = sim_join(), fd;
 
 	if (err)
@@ -214,6 +228,20 @@ int sim_dmabuf_export(const void *ptr, size_t size)
 	return -ENOMEM;
 }
 
+int sim_dmabuf_export(const void *ptr, size_t size)
+{
+	return export_range(ptr, size, false);
+}
+
+int sim_dmabuf_export_pcie(const void *ptr, size_t size)
+{
+	struct sim_pointer pointer = rw_sim_classify(ptr);
+	const struct sim_gpu_spec *gpu =
+		pointer.kind == SIM_MEMORY_DEVICE ? rw_sim_gpu(pointer.gpu) : NULL;
+
+	return gpu && gpu->c2c ? export_range(ptr, size, true) : -EOPNOTSUPP;
+}
+
 int sim_pin_dmabuf(int fd, uint64_t offset, struct sim_region *region, struct sim_allocation **out)
 {
 	struct dmabuf dmabuf;
@@ -227,5 +255,6 @@ int sim_pin_dmabuf(int fd, uint64_t offset, struct sim_region *region, struct si
 	if (rw_sim_classify((void *)(uintptr_t)dmabuf.address).id != dmabuf.id)
 		return EFAULT;
 	region->backing = dmabuf.address + offset;
+	region->pcie_mapping = dmabuf.pcie_mapping;
 	return sim_pin_address(region, out);
 }
