@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "determinism/image.h"
-#include "determinism/process.h"
+#include "determinism/machine.h"
 
 #define CLOCK_READ_TIME 20
 
@@ -66,15 +66,9 @@ static int no_such_file(void)
 	return -1;
 }
 
-static void *no_such_stream(void)
-{
-	errno = ENOENT;
-	return NULL;
-}
-
 static int fake_access(const char *path, int mode)
 {
-	return strstr(path, "nvidia_peermem") ? 0 : no_such_file();
+	return strstr(path, "nvidia_peermem") && !machine.lacks_peermem ? 0 : no_such_file();
 }
 
 const struct fake system_fakes[] = {
@@ -90,10 +84,7 @@ const struct fake system_fakes[] = {
 
 	{ "open", no_such_file },
 	{ "__open_2", no_such_file },
-	{ "shmget", no_such_file },
 	{ "madvise", no_such_file },
 	{ "syscall", no_such_file },
-	{ "realpath", no_such_stream },
-	{ "__realpath_chk", no_such_stream },
 	{ NULL },
 };

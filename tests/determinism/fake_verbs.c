@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "determinism/image.h"
-#include "determinism/world.h"
+#include "determinism/machine.h"
 
 static struct ibv_context_ops real_ops;
 static __typeof__(ibv_open_device) *real_open_device;
@@ -92,12 +92,7 @@ static void *fake_dlvsym(void *library, const char *name, const char *version)
 			return verbs[i].wrapper;
 		}
 	}
-	return function;
+	return machine_wrap(name, function);
 }
 
-static void *fake_dlopen(const char *file, int flags)
-{
-	return strstr(file, "libibverbs") ? dlopen(file, flags) : NULL;
-}
-
-const struct fake verbs_fakes[] = { FAKE(dlopen), FAKE(dlvsym), { NULL } };
+const struct fake verbs_fakes[] = { FAKE(dlvsym), { NULL } };

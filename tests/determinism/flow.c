@@ -10,6 +10,7 @@
 #define PAGE 4096
 
 static const char *const side_names[] = { "sender", "receiver" };
+static const struct cargo driver_cargo;
 
 static void reach_flush(void)
 {
@@ -46,6 +47,7 @@ static void end_init(struct flow_end *end, struct flow *flow, enum role side)
 		.rows = RW_MIN(plan->depth + 1, plan->receives),
 		.before_flush = reach_flush,
 	};
+	end->driver.buffer.memory = end->plan->memory;
 	end->driver.buffer.size = RW_ROUND_UP(driver_init(&end->driver), PAGE);
 }
 
@@ -53,6 +55,8 @@ void flow_init(struct flow *flow, const struct flow_plan *plan, int index)
 {
 	*flow = (struct flow){ *plan, index, .key = draw(), .excused_from = FOREVER,
 			       .troubled_from = FOREVER };
+	if (!plan->cargo)
+		flow->plan.cargo = &driver_cargo;
 	snprintf(flow->name, sizeof(flow->name), "flow %d", index);
 	end_init(&flow->ends[SENDER], flow, SENDER);
 	end_init(&flow->ends[RECEIVER], flow, RECEIVER);
@@ -97,7 +101,7 @@ void end_abort(struct flow_end *end)
 	end->state = FINISHED;
 }
 
-static bool end_succeeded(struct flow_end *end, const char *call, nccl_result_t result)
+bool end_succeeded(struct flow_end *end, const char *call, nccl_result_t result)
 {
 	const struct flow *flow = end->flow;
 
@@ -130,31 +134,41 @@ static char *host_pages(size_t size)
 	return (char *)RW_ROUND_UP((uintptr_t)world_alloc(size + PAGE), PAGE);
 }
 
-static nccl_result_t register_buffer(struct flow_end *end)
+nccl_result_t end_register(const struct flow_end *end, struct buffer *buffer)
 {
 	const struct rw_net *net = &end->process->net;
-	struct buffer *buffer = &end->driver.buffer;
 	const size_t size = buffer->size;
 	nccl_result_t result;
 	int fd;
 
-	if (end->plan->memory == HOST_MEMORY) {
+	if (buffer->memory == HOST_MEMORY) {
 		buffer->view = buffer->data = host_pages(size);
 		return rw_net_reg_mr(net, end->comm, buffer->data, size, NCCL_PTR_HOST,
 				     &buffer->mr);
 	}
-	buffer->data = world.sim->gpu_alloc(0, size);
+	buffer->data = world.sim->gpu_alloc(end->plan->gpu, size);
 	buffer->view = world.sim->gpu_view(buffer->data);
 	if (!buffer->view)
 		world_fail("the fabric has no GPU memory left");
-	if (end->plan->memory == GPU_PEERMEM)
+	if (buffer->memory == GPU_PEERMEM)
 		return rw_net_reg_mr(net, end->comm, buffer->data, size, NCCL_PTR_CUDA,
 				     &buffer->mr);
-	fd = real_file_opened(world.sim->dmabuf_export(buffer->data, size));
+	fd = real_file_opened(end->plan->maps_for_pcie
+				      ? world.sim->dmabuf_export_pcie(buffer->data, size)
+				      : world.sim->dmabuf_export(buffer->data, size));
 	result = rw_net_reg_dmabuf(net, end->comm, buffer->data, size, NCCL_PTR_CUDA, 0, fd,
 				   &buffer->mr);
 	real_file_close(fd);
 	return result;
+}
+
+void end_deregister(const struct flow_end *end, const struct buffer *buffer)
+{
+	if (buffer->mr)
+		must_succeed(end, "deregMr",
+			     rw_net_dereg_mr(&end->process->net, end->comm, buffer->mr));
+	if (buffer->memory != HOST_MEMORY && buffer->data)
+		world.sim->gpu_free(buffer->data);
 }
 
 static bool peer_gave_up(const struct flow_end *end)
@@ -206,10 +220,8 @@ static bool poll_connection(struct flow_end *end)
 		return end->cut_short;
 	}
 	close_listener(end);
-	end->driver.comm = end->comm;
-	if (end_succeeded(end, "regMr", register_buffer(end))) {
+	if (end_succeeded(end, "regMr", end->flow->plan.cargo->register_buffers(end))) {
 		world_trace("flow %d: the %s is ready", end->flow->index, side_names[end->side]);
-		driver_clear(&end->driver);
 		end->state = RUNNING;
 	}
 	return true;
@@ -237,20 +249,12 @@ static bool toggle_other_buffer(struct flow_end *end)
 static bool tear_down(struct flow_end *end)
 {
 	const struct rw_net *net = &end->process->net;
-	const struct buffer *buffer = &end->driver.buffer;
 
 	world_trace("flow %d: the %s closes", end->flow->index, side_names[end->side]);
 	world_reach(AT_CLOSE);
-	if (buffer->mr && !end->cut_short)
-		driver_check_clear(&end->driver, "after done");
 	if (end->other_mr)
 		toggle_other_buffer(end);
-	if (buffer->mr)
-		must_succeed(end, "deregMr", rw_net_dereg_mr(net, end->comm, buffer->mr));
-	if (end->plan->memory != HOST_MEMORY && buffer->data)
-		world.sim->gpu_free(buffer->data);
-	else if (buffer->data && (end->cut_short || !buffer->mr))
-		driver_clear(&end->driver);
+	end->flow->plan.cargo->deregister_buffers(end);
 	task_maybe_preempt();
 
 	if (end->comm)
@@ -285,7 +289,7 @@ static bool moved(struct flow_end *end, bool returned)
 	return end_succeeded(end, end->driver.call, end->driver.result) && returned;
 }
 
-static bool may_call(const struct flow_end *end)
+bool end_may_call(const struct flow_end *end)
 {
 	return end->state == RUNNING && world.now >= end->resume_at;
 }
@@ -346,19 +350,47 @@ static bool finish(struct flow_end *end)
 	return true;
 }
 
-bool end_progress(struct flow_end *end)
+static bool move_driver(struct flow_end *end)
 {
-	bool progress = may_call(end) && post(end);
+	bool progress = end_may_call(end) && post(end);
 
 	/* NCCL posts one step for each local rank in turn, so sends often have no test between. */
-	while (progress && end->side == SENDER && may_call(end) && chance(80) && post(end))
+	while (progress && end->side == SENDER && end_may_call(end) && chance(80) && post(end))
 		;
-	progress |= may_call(end) && arrive(end);
-	progress |= may_call(end) && finish(end);
+	progress |= end_may_call(end) && arrive(end);
+	progress |= end_may_call(end) && finish(end);
 	if (end->state == RUNNING && end->driver.posted.steps >= end->flow->plan.receives &&
 	    end->done == end->posted)
 		end->state = FINISHED;
-	return progress || end->state == FINISHED;
+	return progress;
+}
+
+static nccl_result_t register_driver(struct flow_end *end)
+{
+	nccl_result_t result = end_register(end, &end->driver.buffer);
+
+	end->driver.comm = end->comm;
+	if (result == NCCL_SUCCESS)
+		driver_clear(&end->driver);
+	return result;
+}
+
+static void deregister_driver(struct flow_end *end)
+{
+	const struct buffer *buffer = &end->driver.buffer;
+
+	if (buffer->mr && !end->cut_short)
+		driver_check_clear(&end->driver, "after done");
+	end_deregister(end, buffer);
+	if (buffer->memory == HOST_MEMORY && buffer->data && (end->cut_short || !buffer->mr))
+		driver_clear(&end->driver);
+}
+
+static const struct cargo driver_cargo = { register_driver, move_driver, deregister_driver };
+
+bool end_progress(struct flow_end *end)
+{
+	return end->flow->plan.cargo->move(end) || end->state == FINISHED;
 }
 
 void flow_check(const struct flow *flow)

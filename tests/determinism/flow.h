@@ -21,6 +21,8 @@ struct end_plan {
 	int proxy; /* which of the process's pairs of threads */
 	int dev;
 	enum memory memory;
+	int gpu;
+	bool maps_for_pcie; /* a dma-buf, as with Data Direct */
 	uint64_t start_delay;
 	unsigned pause_percent; /* per request, that NCCL stops calling for a while */
 	uint64_t longest_pause;
@@ -28,7 +30,18 @@ struct end_plan {
 	bool registers_more;  /* another buffer, while traffic runs */
 };
 
+struct flow_end;
+
+/* What a connection carries. */
+struct cargo {
+	nccl_result_t (*register_buffers)(struct flow_end *end);
+	bool (*move)(struct flow_end *end); /* true if anything happened */
+	void (*deregister_buffers)(struct flow_end *end);
+};
+
 struct flow_plan {
+	const struct cargo *cargo; /* NULL: a driver's traffic, as described here */
+	void *cargo_state;
 	struct end_plan ends[2];
 	unsigned receives;
 	size_t least_size, most_size;
@@ -90,6 +103,12 @@ void flow_init(struct flow *flow, const struct flow_plan *plan, int index);
 /* One turn of the proxy's service thread, or of its progress thread. True if anything happened. */
 bool end_serve(struct flow_end *end);
 bool end_progress(struct flow_end *end);
+
+/* For a cargo. After an error that is justified the end gives up; any other fails the run. */
+bool end_succeeded(struct flow_end *end, const char *call, nccl_result_t result);
+bool end_may_call(const struct flow_end *end);
+nccl_result_t end_register(const struct flow_end *end, struct buffer *buffer);
+void end_deregister(const struct flow_end *end, const struct buffer *buffer);
 
 /* Gives up as NCCL does on an abort. From the thread whose turn it is. */
 void end_abort(struct flow_end *end);

@@ -67,8 +67,8 @@ static bool needs_fake(const char *name)
 
 static void *fake_for(const char *name)
 {
-	const struct fake *tables[] = { thread_fakes, memory_fakes, system_fakes, file_fakes,
-					tcp_fakes,    verbs_fakes,  folder_fakes };
+	const struct fake *tables[] = { machine_fakes, thread_fakes, memory_fakes, system_fakes,
+					file_fakes,    tcp_fakes,    verbs_fakes,  folder_fakes };
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(tables); i++)
 		for (const struct fake *fake = tables[i]; fake->name; fake++)
@@ -135,13 +135,20 @@ __attribute__((no_sanitize("address"))) static void copy_words(void *to, const v
 #endif
 }
 
+const void *image_table(const struct image *image, int abi)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "ncclNetPlugin_v%d", abi);
+	return dlsym(image->library, name);
+}
+
 void image_load(struct image *image, const char *path, bool with_symbols)
 {
-	void *library = open_copy(path, with_symbols);
 	struct link_map *map;
 
-	image->table = dlsym(library, "ncclNetPlugin_v12");
-	if (!image->table || dlinfo(library, RTLD_DI_LINKMAP, &map))
+	image->library = open_copy(path, with_symbols);
+	if (!image_table(image, 12) || dlinfo(image->library, RTLD_DI_LINKMAP, &map))
 		world_fail("%s is no NCCL network plugin", path);
 	image->data = (char *)map->l_addr;
 	dl_iterate_phdr(find_data, image);

@@ -19,11 +19,11 @@ struct fake {
 #name, fake_##name \
 	}
 
-extern const struct fake thread_fakes[], memory_fakes[], system_fakes[], file_fakes[], tcp_fakes[],
-	verbs_fakes[], folder_fakes[];
+extern const struct fake machine_fakes[], thread_fakes[], memory_fakes[], system_fakes[],
+	file_fakes[], tcp_fakes[], verbs_fakes[], folder_fakes[];
 
 struct image {
-	const void *table; /* ncclNetPlugin_v12 */
+	void *library;
 	char *data;
 	char *pristine;
 	size_t size;
@@ -31,6 +31,9 @@ struct image {
 
 /* Without its symbols, a copy takes a fraction of the memory. */
 void image_load(struct image *image, const char *path, bool with_symbols);
+
+/* Its ncclNetPlugin of that version. */
+const void *image_table(const struct image *image, int abi);
 
 /* Puts its variables back as they were when it was loaded. */
 void image_reset(const struct image *image);

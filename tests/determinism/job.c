@@ -164,7 +164,8 @@ static void *process_main(void *argument)
 	world_trace("finalize");
 	if (rw_net_finalize(&process->net))
 		world_fail("finalize failed: %s", process->last_warning);
-	process_check_leaks(process);
+	if (process->net.abi >= 11) /* the older ones have no finalize */
+		process_check_leaks(process);
 	if (job.control_troubled)
 		excuse_senders_to(process);
 	process->finalized = true;
@@ -251,13 +252,18 @@ void job_excuse(int process, uint64_t from)
 			flow_excuse(job.flows[i], from);
 }
 
-void job_abort(int process)
+void job_wake(int process)
 {
-	job.aborting[process] = true;
 	for (int i = 0; i < MAX_PROXIES; i++) {
 		alert(&proxies[process][i].service);
 		alert(&proxies[process][i].progress);
 	}
+}
+
+void job_abort(int process)
+{
+	job.aborting[process] = true;
+	job_wake(process);
 }
 
 void job_kill(int process)

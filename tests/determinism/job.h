@@ -45,6 +45,9 @@ void job_grow(int process_count);
 struct flow *job_add(const struct flow_plan *plan);
 void job_start(void);
 
+/* Its proxy threads look at their flows again. */
+void job_wake(int process);
+
 void job_abort(int process);
 void job_kill(int process);
 

@@ -11,6 +11,7 @@
 
 #include "determinism/files.h"
 #include "determinism/image.h"
+#include "determinism/machine.h"
 #include "determinism/observer.h"
 
 struct process processes[MAX_PROCESSES];
@@ -78,9 +79,16 @@ void processes_load(const char *plugin, const char *libibverbs)
 	if (!dlopen(libibverbs, RTLD_NOW) || !(world.sim = rw_sim_find()))
 		world_fail("cannot load the simulated fabric: %s", dlerror());
 	plugin_path = plugin;
+	machine_load(libibverbs);
 	for (int i = 0; i < SEED_HOSTS; i++)
 		image_load(&images[i], plugin, true);
 	allow_all_descriptors();
+}
+
+void process_use_abi(struct process *process, int abi)
+{
+	rw_net_from_table(image_table(&images[process->index], abi), abi, &process->net);
+	process->net.logger = logger;
 }
 
 void processes_grow(int count)
@@ -91,13 +99,12 @@ void processes_grow(int count)
 		struct process *process = &processes[process_count];
 		struct image *image = &images[process_count];
 
-		if (!image->table)
+		if (!image->library)
 			image_load(image, plugin_path, false);
 		image_reset(image);
 		*process = (struct process){ .index = process_count };
 		snprintf(process->name, sizeof(process->name), "h%hu", (uint16_t)process_count);
-		rw_net_from_table(image->table, 12, &process->net);
-		process->net.logger = logger;
+		process_use_abi(process, 12);
 	}
 }
 
@@ -113,6 +120,7 @@ void processes_begin(const char *fabric)
 	if (world.sim->embed(fabric, world.seed, &hooks))
 		world_fail("the fabric was refused:\n%s", fabric);
 	entered = NULL;
+	machine_reset();
 	process_count = 0;
 	processes_grow(SEED_HOSTS);
 }

@@ -49,6 +49,9 @@ void processes_end(void);
 /* Brings their number up to this. The fabric must have the hosts. */
 void processes_grow(int count);
 
+/* Before it starts. Otherwise it is the newest. */
+void process_use_abi(struct process *process, int abi);
+
 /* Makes the fabric take the calls that follow as this process's. */
 void process_enter(const struct process *process);
 

@@ -2,12 +2,13 @@
  * Runs a range of seeds. A child does the work, so that one seed's failure or crash ends only it.
  * The digest that it prints at the end is the same for two builds only if all their runs are.
  *
- *	seeds [-v] [-r] [-t] [-k FAILURES] PLUGIN LIBIBVERBS FIRST COUNT
+ *	seeds [-v] [-r] [-t] [-k FAILURES] [-g HOST] PLUGIN LIBIBVERBS FIRST COUNT
  *
  *	-v  prints all that happens
  *	-r  runs each seed twice, and fails unless the two runs are the same
  *	-t  prints how often each state was reached
  *	-k  goes on until that many seeds have failed; the default is 1
+ *	-g  runs outages on that kind of GPU host (gpu_hosts.c)
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,6 +21,7 @@
 
 #include "determinism/chaos.h"
 #include "determinism/observer.h"
+#include "determinism/outages.h"
 
 #define CPU_SECONDS_PER_SEED 30
 
@@ -29,6 +31,13 @@ struct progress {
 	struct tally tally;
 };
 
+static const struct gpu_host *gpu_host;
+
+static uint64_t run_seed(uint64_t seed)
+{
+	return gpu_host ? outages_run(gpu_host, seed) : chaos_run(seed);
+}
+
 static _Noreturn void run_seeds(struct progress *progress, uint64_t end, bool twice)
 {
 	for (; progress->seed < end; progress->seed++) {
@@ -36,8 +45,8 @@ static _Noreturn void run_seeds(struct progress *progress, uint64_t end, bool tw
 		uint64_t digest;
 
 		setitimer(ITIMER_VIRTUAL, &limit, NULL);
-		digest = chaos_run(progress->seed);
-		if (twice && chaos_run(progress->seed) != digest)
+		digest = run_seed(progress->seed);
+		if (twice && run_seed(progress->seed) != digest)
 			world_fail("the second run differs from the first");
 		progress->digest = mix(progress->digest ^ digest);
 		tally_add(&progress->tally);
@@ -70,16 +79,19 @@ int main(int argc, char **argv)
 	bool twice = false, report = false, misused = false;
 	uint64_t first, end;
 
-	for (int option; (option = getopt(argc, argv, "vrtk:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "vrtk:g:")) != -1;) {
 		world.verbose |= option == 'v';
 		twice |= option == 'r';
 		report |= option == 't';
 		misused |= option == '?';
+		if (option == 'g')
+			gpu_host = gpu_host_named(optarg);
 		if (option == 'k')
 			most_failures = strtoul(optarg, NULL, 0);
 	}
 	if (misused || argc - optind != 4 || progress == MAP_FAILED) {
-		fputs("usage: seeds [-v] [-r] [-t] [-k FAILURES] PLUGIN LIBIBVERBS FIRST COUNT\n",
+		fputs("usage: seeds [-v] [-r] [-t] [-k FAILURES] [-g HOST] PLUGIN LIBIBVERBS FIRST "
+		      "COUNT\n",
 		      stderr);
 		return 2;
 	}

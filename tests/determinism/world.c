@@ -60,6 +60,7 @@ struct task {
 	const void *waits_for;
 	struct task *next, **link; /* in its bucket of waiters; next is also for the free list */
 	uint64_t yield_time;
+	struct contexts contexts;
 
 	/* Kept from task to task, and from world to world. */
 	char *stack;
@@ -340,6 +341,7 @@ struct task *task_start(struct process *process, void *(*main)(void *), void *ar
 	task->wake = (struct rw_timer){ .expired = resume };
 	task->yield_time = 0;
 	task->serves = false;
+	task->contexts = (struct contexts){ 0 };
 	process->threads++;
 	wake_soon(task);
 	return task;
@@ -358,6 +360,16 @@ struct process *task_process(void)
 void task_serve(struct task *task)
 {
 	task->serves = true;
+}
+
+bool task_serves(void)
+{
+	return current->serves;
+}
+
+struct contexts *task_contexts(void)
+{
+	return &current->contexts;
 }
 
 void task_count_step(void)
@@ -470,6 +482,8 @@ bool world_run(uint64_t duration, const bool *flag)
 			return false;
 		if (next == fabric) {
 			world.sim->run();
+			if (world.on_fabric)
+				world.on_fabric();
 		} else {
 			event_cancel(event);
 			event->expired(event);

@@ -45,7 +45,8 @@ struct world {
 	void (*milestone)(enum milestone milestone);
 	void (*on_refusal)(struct process *process); /* of an allocation or a descriptor */
 	void (*on_warning)(const char *text);
-	bool times_service; /* in real CPU time, which costs a system call at each switch */
+	void (*on_fabric)(void); /* after its events, outside any task */
+	bool times_service;      /* in real CPU time, which costs a system call at each switch */
 };
 
 extern struct world world;
@@ -82,6 +83,15 @@ struct process *task_process(void);
 /* Makes it one of the plugin's own threads, whose work its process counts. */
 void task_serve(struct task *task);
 void task_count_step(void);
+
+/* Its stack of CUDA contexts. NCCL's threads start with one, and the plugin's with none. */
+struct contexts {
+	int gpus[4];
+	unsigned count;
+	bool known;
+};
+struct contexts *task_contexts(void);
+bool task_serves(void);
 
 void task_join(struct task *task);
 void tasks_kill(const struct process *process);
