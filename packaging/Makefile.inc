@@ -9,7 +9,7 @@ dist_bashcompletion_DATA = packaging/bash/railweave
 dist_zshcompletion_DATA = packaging/zsh/_railweave
 
 MAN_PAGE_FILES = man/railweave.1 man/railweave-acceptance.1 man/railweave-bench.1 \
-	man/railweave-doctor.1 man/railweave-sim.1 \
+	man/railweave-doctor.1 man/railweave-drain.1 man/railweave-sim.1 \
 	man/railweave-stats.1 man/railweave-top.1 man/railweave-topo.1
 CLEANFILES += $(MAN_PAGE_FILES)
 

@@ -73,8 +73,10 @@ static int cannot(struct rw_why *why, const char *verb, const char *path)
 {
 	const int err = -errno;
 
-	return rw_explain(why, err, "cannot %s %s: %s. NCCL_RAILWEAVE_DIR can name another folder.",
-			  verb, path, rw_errno_text(err));
+	rw_why_write(why, "cannot %s %s: %s.", verb, path, rw_errno_text(err));
+	if (err != -EMFILE && err != -ENFILE && err != -ENOMEM)
+		rw_explain_more(why, " NCCL_RAILWEAVE_DIR can name another folder.");
+	return err;
 }
 
 /* One step of the way to a place. *info is its parent's at first, and then its own. */

@@ -16,7 +16,8 @@ static const char help[] =
 	"process and peer, and what the requests of a hung job wait for. It reads your own "
 	"processes, those that set NCCL_RAILWEAVE_COUNTERS to let you, and as root all of "
 	"them, in containers too. A process may be hung or stopped.\v"
-	"Exit status: 1 if a port is down, a path is missing, suspect, slow or borrowed, a "
+	"Exit status: 1 if a port is down or drained, a path is missing, suspect, slow or "
+	"borrowed, a "
 	"connection cannot move, or --pid finds nothing. With --prometheus, 1 only if it failed.";
 
 enum {

@@ -1,11 +1,22 @@
-# The counters, and doctor, topo, top and stats.
+# The counters, and doctor, topo, top, stats and drain.
 TOOLKIT_UNIT_TESTS = tests/toolkit/counters_test tests/toolkit/pcie_test \
-	tests/toolkit/publish_test tests/toolkit/watch_test
+	tests/toolkit/publish_test tests/toolkit/watch_test tests/toolkit/folder_test \
+	tests/toolkit/drain_verdict_test tests/toolkit/drain_watcher_test
 check_PROGRAMS += $(TOOLKIT_UNIT_TESTS)
 TESTS += $(TOOLKIT_UNIT_TESTS)
 
 tests_toolkit_counters_test_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_counters_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
+tests_toolkit_drain_verdict_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_toolkit_drain_verdict_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_drain_verdict_test_LDADD = src/cli/drain/libdrain.la $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
+tests_toolkit_drain_watcher_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_toolkit_drain_watcher_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_drain_watcher_test_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opendir
+tests_toolkit_drain_watcher_test_LDADD = $(UNIT_LIBS)
+tests_toolkit_folder_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_toolkit_folder_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_folder_test_LDADD = $(UNIT_LIBS)
 tests_toolkit_pcie_test_SOURCES = tests/toolkit/pcie_test.c src/cli/doctor/pcie.c
 tests_toolkit_pcie_test_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_pcie_test_LDADD = -lcmocka

@@ -105,6 +105,53 @@ static void records_that_have_grown_are_still_read(void **state)
 	expect_text(&image, "node5 (192.0.2.5, pid 7)", false);
 }
 
+static void records_of_the_first_release_are_still_read(void **state)
+{
+	const size_t header_bytes = 248, port_bytes = 144;
+	struct image image = healthy_image(), old;
+
+	image.header.ports = (struct rw_counters_table){ header_bytes, port_bytes, 2 };
+	old = image;
+	for (size_t i = 0; i < 2; i++)
+		memcpy((char *)&old + header_bytes + i * port_bytes, &image.ports[i], port_bytes);
+	expect_text(&old, "near  mlx5_1:1   400 Gb/s", false);
+	expect_text(&old, "RECEIVED  CONNS", false);
+}
+
+static void a_drained_port_says_whether_it_is_still_in_use(void **state)
+{
+	struct image image = healthy_image();
+
+	image.ports[1].drained = true;
+	expect_text(&image, "  DRAINED\n", true);
+	image.ports[1].carrying = 1;
+	expect_text(&image, "  DRAINED, IN USE\n", true);
+	image.ports[1].up = false;
+	expect_text(&image, "  DRAINED, DOWN\n", true);
+}
+
+static void staging_is_shown_once_there_is_some(void **state)
+{
+	struct image image = healthy_image();
+	struct view view;
+	char *metrics;
+	size_t size;
+	FILE *out = open_memstream(&metrics, &size);
+
+	image.header.staged_bytes = 7000000000;
+	image.header.shadow_bytes = 4915200;
+	expect_text(&image, "STAGED   SHADOW", false);
+	expect_text(&image, "7 GB  4.92 MB", false);
+	assert_int_equal(look(&view, &image, 0), 0);
+	rw_render_prometheus(&view.summary, false, out);
+	fclose(out);
+	assert_non_null(strstr(metrics, "TYPE railweave_process_staged_bytes_total counter"));
+	assert_non_null(
+		strstr(metrics, "_shadow_bytes{host=\"near\",pid=\"42\",segment=\"0\"} 4915200"));
+	free(metrics);
+	forget(&view);
+}
+
 static void another_version_is_refused(void **state)
 {
 	struct image image = healthy_image();
@@ -238,6 +285,9 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(records_that_have_grown_are_still_read),
+		cmocka_unit_test(records_of_the_first_release_are_still_read),
+		cmocka_unit_test(a_drained_port_says_whether_it_is_still_in_use),
+		cmocka_unit_test(staging_is_shown_once_there_is_some),
 		cmocka_unit_test(another_version_is_refused),
 		cmocka_unit_test(a_port_that_is_slow_to_everyone_is_the_slow_one),
 		cmocka_unit_test(a_port_that_is_slow_to_one_peer_points_at_the_far_end),

@@ -12,6 +12,10 @@
 /* A writer that was stopped in mid-record never finishes it. */
 #define TRIES_PER_RECORD 3
 
+/* The first release's records ended here. */
+#define SHORTEST_PORT offsetof(struct rw_counters_port, drained)
+#define SHORTEST_HEADER offsetof(struct rw_counters_header, staged_bytes)
+
 #define CLEAN(text) clean(text, sizeof(text))
 
 static void clean(char *text, size_t size)
@@ -30,7 +34,7 @@ static bool fits(const struct rw_counters_table *table, size_t record, size_t mo
 static bool understood(const struct rw_counters_header *header, size_t size)
 {
 	return header->magic == RW_COUNTERS_MAGIC && header->version == RW_COUNTERS_VERSION &&
-	       fits(&header->ports, sizeof(struct rw_counters_port), RW_COUNTERS_MAX_PORTS, size) &&
+	       fits(&header->ports, SHORTEST_PORT, RW_COUNTERS_MAX_PORTS, size) &&
 	       fits(&header->peers, sizeof(struct rw_counters_peer), RW_COUNTERS_MAX_PEERS, size) &&
 	       fits(&header->conns, sizeof(struct rw_counters_conn), RW_COUNTERS_MAX_CONNS, size);
 }
@@ -73,7 +77,7 @@ static void copy_tables(const char *segment, struct rw_watched_process *process)
 
 	for (size_t i = 0; i < process->port_count; i++) {
 		rw_counters_copy(&process->ports[i], record_at(segment, &header->ports, i),
-				 sizeof(process->ports[i]));
+				 RW_MIN(sizeof(process->ports[i]), header->ports.stride));
 		CLEAN(process->ports[i].name);
 	}
 	for (size_t i = 0; i < process->peer_count; i++) {
@@ -99,6 +103,9 @@ int rw_watched_process_copy(const void *segment, size_t size, struct rw_watched_
 	rw_counters_copy(header, segment, sizeof(*header));
 	if (!understood(header, size))
 		return -EPROTO;
+	if (header->ports.offset < sizeof(*header))
+		memset((char *)header + SHORTEST_HEADER, 0, sizeof(*header) - SHORTEST_HEADER);
+	process->knows_drains = header->ports.stride > SHORTEST_PORT;
 	CLEAN(header->host);
 	CLEAN(header->program);
 	CLEAN(header->job);

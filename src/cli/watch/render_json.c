@@ -22,7 +22,8 @@ static json_t *add_fields(json_t *object, const struct rw_summary *summary, enum
 {
 	for (unsigned field = 0; field < RW_FIELDS; field++) {
 		uint64_t value = row->values[field];
-		bool flag = field == RW_FIELD_UP || field == RW_FIELD_SLOW;
+		bool flag =
+			field == RW_FIELD_UP || field == RW_FIELD_SLOW || field == RW_FIELD_DRAINED;
 
 		if (rw_summary_has_field(summary, scope, field))
 			json_object_set_new(object, rw_fields[field].name,

@@ -37,7 +37,7 @@ static void print_heading(const char *name, const char *help, const char *type, 
 
 static void print_metric(const struct rw_rows *rows, enum rw_scope scope, unsigned field, FILE *out)
 {
-	bool counter = field < RW_TOTAL_KINDS;
+	bool counter = field < RW_TOTAL_KINDS || field == RW_FIELD_STAGED_BYTES;
 	char name[96];
 
 	snprintf(name, sizeof(name), "railweave_%s_%s%s", scope_names[scope], rw_fields[field].name,

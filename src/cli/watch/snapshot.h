@@ -25,7 +25,8 @@ struct rw_watched_process {
 	int segment;
 	pid_t pid; /* as we see it; 0 from outside its container */
 	uid_t uid;
-	uint64_t copied; /* on the counters' clock */
+	uint64_t copied;   /* on the counters' clock */
+	bool knows_drains; /* an older release has no drained, carrying or staging; they read 0 */
 	struct rw_counters_header header;
 	size_t port_count, peer_count, conn_count;
 	struct rw_counters_port *ports;

@@ -11,7 +11,8 @@
 #define FRESH (300 * RW_MSEC)
 
 #define PORTS (1u << RW_SCOPE_PORT)
-#define NOT_PORTS (1u << RW_SCOPE_PROCESS | 1u << RW_SCOPE_PEER)
+#define PROCESSES (1u << RW_SCOPE_PROCESS)
+#define NOT_PORTS (PROCESSES | 1u << RW_SCOPE_PEER)
 #define ALL (PORTS | NOT_PORTS)
 
 const struct rw_field_info rw_fields[RW_FIELDS] = {
@@ -32,6 +33,11 @@ const struct rw_field_info rw_fields[RW_FIELDS] = {
 	[RW_FIELD_BROKEN_CONNECTIONS] = { "broken_connections",
 					  "Connections that have failed or have no path",
 					  NOT_PORTS },
+	[RW_FIELD_CARRYING] = { "carrying", "Paths on the port that may still carry data", PORTS },
+	[RW_FIELD_STAGED_BYTES] = { "staged_bytes", "LL128 payload delivered through host memory",
+				    PROCESSES },
+	[RW_FIELD_SHADOW_BYTES] = { "shadow_bytes", "Host memory pinned now for staged delivery",
+				    PROCESSES },
 	[RW_FIELD_WAITING + RW_WAIT_OFFER] = { "waiting_for_offer",
 					       "Sends for which the peer has posted no receive",
 					       NOT_PORTS },
@@ -48,6 +54,8 @@ const struct rw_field_info rw_fields[RW_FIELDS] = {
 	[RW_FIELD_SLOW] = { "slow",
 			    "Whether the port is slow to several far ends, and fast to none",
 			    PORTS },
+	[RW_FIELD_DRAINED] = { "drained", "Whether the process has seen that the port is drained",
+			       PORTS },
 	[RW_FIELD_LINK_RATE] = { "link_bytes_per_second", "Rate that the port reports", PORTS },
 	[RW_FIELD_MEASURED_RATE] = { "measured_bytes_per_second",
 				     "Best rate measured on a path of the port, or 0", PORTS },
@@ -208,6 +216,8 @@ static void add_process(struct rw_summary *summary, const struct rw_watched_proc
 	struct rw_row *whole = add_row(&summary->scopes[RW_SCOPE_PROCESS], process, NULL);
 	double seconds = before ? seconds_between(before, process) : 0;
 
+	whole->values[RW_FIELD_STAGED_BYTES] = process->header.staged_bytes;
+	whole->values[RW_FIELD_SHADOW_BYTES] = process->header.shadow_bytes;
 	for (size_t i = 0; i < process->port_count; i++) {
 		const struct rw_counters_port *port = &process->ports[i];
 		struct rw_row *row = add_row(ports, process, port->name);
@@ -216,6 +226,8 @@ static void add_process(struct rw_summary *summary, const struct rw_watched_proc
 			   before && i < before->port_count ? before->ports[i].totals : NULL,
 			   seconds);
 		row->values[RW_FIELD_UP] = !!port->up;
+		row->values[RW_FIELD_DRAINED] = !!port->drained;
+		row->values[RW_FIELD_CARRYING] = port->carrying;
 		row->values[RW_FIELD_LINK_RATE] = port->speed * UINT64_C(1000000) / 8;
 	}
 	for (size_t i = 0; i < process->peer_count; i++) {
@@ -276,7 +288,7 @@ bool rw_row_has_problem(const struct rw_row *row, enum rw_scope scope)
 {
 	return row->values[RW_FIELD_BROKEN_CONNECTIONS] || row->values[RW_FIELD_SUSPECT_PATHS] ||
 	       row->values[RW_FIELD_BORROWED_PATHS] || row->values[RW_FIELD_SLOW_PATHS] ||
-	       row->values[RW_FIELD_MISSING_PATHS] ||
+	       row->values[RW_FIELD_MISSING_PATHS] || row->values[RW_FIELD_DRAINED] ||
 	       (scope == RW_SCOPE_PORT && !row->values[RW_FIELD_UP]);
 }
 

@@ -17,10 +17,14 @@ enum rw_field {
 	RW_FIELD_MISSING_PATHS,
 	RW_FIELD_CONNECTIONS,
 	RW_FIELD_BROKEN_CONNECTIONS,
+	RW_FIELD_CARRYING,
+	RW_FIELD_STAGED_BYTES, /* only grows, like the totals */
+	RW_FIELD_SHADOW_BYTES,
 	RW_FIELD_WAITING, /* one for each enum rw_wait */
 	RW_FIELD_STILL_SECONDS = RW_FIELD_WAITING + RW_WAIT_KINDS,
 	RW_FIELD_UP,
 	RW_FIELD_SLOW,
+	RW_FIELD_DRAINED,
 	RW_FIELD_LINK_RATE,
 	RW_FIELD_MEASURED_RATE,
 	RW_FIELD_SEND_RATE, /* these two only between two snapshots */
@@ -74,7 +78,8 @@ void rw_summary_free(struct rw_summary *summary);
 
 bool rw_summary_has_field(const struct rw_summary *summary, enum rw_scope scope, unsigned field);
 
-/* Of the present, not the past: a port is down, or a path or a connection is not well. */
+/* Of the present, not the past: a port is down or drained, or a path or a connection is not well.
+ */
 bool rw_row_has_problem(const struct rw_row *row, enum rw_scope scope);
 bool rw_summary_has_problem(const struct rw_summary *summary);
 

@@ -24,6 +24,7 @@ enum cell_kind {
 	CELL_RANK,
 	CELL_COUNT,
 	CELL_BYTES_MOVED,
+	CELL_RARE_BYTES, /* its column shows only if a row has some */
 	CELL_RATE,
 };
 
@@ -45,6 +46,8 @@ static const struct column {
 	{ "RECEIVING", ALL, CELL_RATE, RW_FIELD_RECEIVE_RATE },
 	{ "SENT", ALL, CELL_BYTES_MOVED, RW_TOTAL_SENT_BYTES },
 	{ "RECEIVED", ALL, CELL_BYTES_MOVED, RW_TOTAL_RECEIVED_BYTES },
+	{ "STAGED", PROCESSES, CELL_RARE_BYTES, RW_FIELD_STAGED_BYTES },
+	{ "SHADOW", PROCESSES, CELL_RARE_BYTES, RW_FIELD_SHADOW_BYTES },
 	{ "CONNS", PROCESSES, CELL_COUNT, RW_FIELD_CONNECTIONS },
 	{ "PATHS", ALL, CELL_COUNT, RW_FIELD_PATHS },
 	{ "STALLS", ALL, CELL_COUNT, RW_TOTAL_STALLS },
@@ -58,6 +61,7 @@ struct table {
 	bool rates;
 	size_t count;
 	const struct rw_row **rows;
+	bool has_some[RW_FIELDS];
 	int widths[RW_ARRAY_SIZE(columns)];
 };
 
@@ -67,6 +71,8 @@ static bool is_shown(const struct table *table, const struct column *column)
 		return false;
 	if (column->kind == CELL_BYTES_MOVED)
 		return !table->rates;
+	if (column->kind == CELL_RARE_BYTES)
+		return table->has_some[column->field];
 	return table->rates || column->field < RW_FIELD_SEND_RATE;
 }
 
@@ -96,7 +102,7 @@ static bool port_is_slow(const struct rw_row *row, enum rw_scope scope)
 static bool port_is_cut_off(const struct rw_row *row, enum rw_scope scope)
 {
 	return scope == RW_SCOPE_PORT && row->values[RW_FIELD_MISSING_PATHS] &&
-	       !row->values[RW_FIELD_PATHS];
+	       !row->values[RW_FIELD_PATHS] && !row->values[RW_FIELD_DRAINED];
 }
 
 static void format_note(const struct rw_row *row, enum rw_scope scope, char *cell)
@@ -105,7 +111,10 @@ static void format_note(const struct rw_row *row, enum rw_scope scope, char *cel
 
 	*cell = '\0';
 	if (port_is_down(row, scope))
-		snprintf(cell, CELL_BYTES, "DOWN");
+		snprintf(cell, CELL_BYTES, values[RW_FIELD_DRAINED] ? "DRAINED, DOWN" : "DOWN");
+	else if (values[RW_FIELD_DRAINED])
+		snprintf(cell, CELL_BYTES,
+			 values[RW_FIELD_CARRYING] ? "DRAINED, IN USE" : "DRAINED");
 	else if (port_is_cut_off(row, scope))
 		snprintf(cell, CELL_BYTES, "NO PATH");
 	else if (port_is_slow(row, scope))
@@ -155,6 +164,7 @@ static void format_cell(const struct table *table, const struct rw_row *row,
 		snprintf(cell, CELL_BYTES, "%" PRIu64, value);
 		break;
 	case CELL_BYTES_MOVED:
+	case CELL_RARE_BYTES:
 		format_scaled((double)value, "B", cell);
 		break;
 	case CELL_RATE:
@@ -176,8 +186,11 @@ static void measure(struct table *table)
 	char cell[CELL_BYTES];
 
 	for (size_t c = 0; c < RW_ARRAY_SIZE(columns); c++) {
+		const unsigned field = columns[c].field;
 		size_t width = strlen(columns[c].title);
 
+		for (size_t i = 0; i < table->count; i++)
+			table->has_some[field] |= table->rows[i]->values[field] != 0;
 		if (!is_shown(table, &columns[c]) || columns[c].kind == CELL_NOTE)
 			continue;
 		if (columns[c].kind == CELL_RATE) /* so that the columns keep still */

@@ -1,0 +1,23 @@
+/* This host's ports as the kernel lists them: also those that are down, or that settings leave out.
+ */
+#ifndef RW_CLI_DRAIN_HOST_PORTS_H
+#define RW_CLI_DRAIN_HOST_PORTS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/drain_files.h"
+
+/*
+ * Whether a name means that port, which is given as "mlx5_0:1". The name may lack the number, and
+ * may be that of the Data Direct form, "mlx5_0_dma:1". The port need not exist.
+ */
+bool rw_name_means_port(const char *name, const char *port);
+
+/* Also takes the name of a network interface. -ENOENT: no such port. -EINVAL: several. */
+int rw_host_port_find(const char *name, char port[RW_DRAIN_PORT_BYTES], struct rw_why *why);
+
+/* What the NIC has counted in both directions, whoever sent it. False if it does not tell. */
+bool rw_host_port_bytes(const char *port, uint64_t *bytes);
+
+#endif
