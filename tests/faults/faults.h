@@ -11,8 +11,8 @@
 #define USUAL_SCALE 10
 
 #define ON_BOTH(lines) "host a peermem=yes\n" lines "host b peermem=yes\n" lines
-#define ONE_NIC ON_BOTH("nic mlx5_0\ngpu\n")
-#define ONE_IB_NIC ON_BOTH("nic mlx5_0 profile=connectx-ib\ngpu\n")
+#define ONE_NIC ON_BOTH("nic mlx5_0 pcie_switch=0\ngpu pcie_switch=0\n")
+#define ONE_IB_NIC ON_BOTH("nic mlx5_0 profile=connectx-ib pcie_switch=0\ngpu pcie_switch=0\n")
 #define TWO_NICS ON_BOTH("nic mlx5_{n} count=2 pcie_switch={n}\ngpu pcie_switch=0\n")
 #define TWO_IB_NICS                                                              \
 	ON_BOTH("nic mlx5_{n} count=2 pcie_switch={n} profile=connectx-ib\ngpu " \

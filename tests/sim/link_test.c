@@ -70,6 +70,16 @@ static void a_flow_gets_the_payload_rate_of_the_slower_port(void **state)
 	expect_rate(0, 100);
 }
 
+static void a_port_shares_its_way_in_with_what_it_writes_to_itself(void **state)
+{
+	start_fabric(NO_COPY TWO_HOSTS);
+	open_flow(0, "a", "b");
+	open_flow(1, "b", "b");
+	measure(2, 128 * KIB);
+	expect_rate(0, 200);
+	expect_rate(1, 200);
+}
+
 static void an_incast_shares_the_receivers_port(void **state)
 {
 	start_fabric(NO_COPY "host h count=5\nnic n\n");
@@ -150,6 +160,7 @@ int main(int argc, char **argv)
 	const struct CMUnitTest tests[] = {
 		TEST(latency_is_the_sum_of_its_costs),
 		TEST(a_flow_gets_the_payload_rate_of_the_slower_port),
+		TEST(a_port_shares_its_way_in_with_what_it_writes_to_itself),
 		TEST(an_incast_shares_the_receivers_port),
 		TEST(each_queue_pair_of_a_bond_gets_one_member),
 		TEST(flows_that_hash_to_one_uplink_share_it),

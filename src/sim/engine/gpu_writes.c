@@ -1,7 +1,7 @@
 /*
- * Writes on their way into a GPU. A hidden one waits for a read of that GPU, and a torn one lands
- * in two steps, each with some words of every line. They have left the NIC, so they outlive its
- * queue pairs, its regions and the NIC itself.
+ * Writes on their way into a GPU. A hidden one waits for a read of that GPU. A torn one lands in
+ * two steps: some words of its first lines, then the rest. They have left the NIC, so they outlive
+ * its queue pairs, its regions and the NIC itself.
  */
 #include <errno.h>
 #include <limits.h>
@@ -12,6 +12,7 @@
 #define MAX_PENDING_BYTES (2ULL << 30)
 #define LAND_CHOICES 16
 #define LINE_WORDS (SIM_LINE / 8)
+#define TORN_LINES 16 /* more would show nothing new, and the kernel copies them one by one */
 #define TORN_TIME (100 * SIM_US)
 
 /* By then a write has crossed PCIe: any NIC's read finds it, and later writes land after it. */
@@ -25,7 +26,7 @@ struct sim_gpu_write {
 	struct sim_gpu_way way;
 	uint64_t backing, taken_at, deadline;
 	uint32_t size;
-	uint16_t words, early; /* of each line: all that are left, and those that go first */
+	uint16_t words, early; /* of each torn line: all that are left, and those that go first */
 	char data[];
 };
 
@@ -93,16 +94,27 @@ static void forget(struct sim_gpu_write *write)
 	free(write);
 }
 
+static uint32_t torn_size(const struct sim_gpu_write *write)
+{
+	return (uint32_t)sim_min(write->size,
+				 (uint64_t)TORN_LINES * SIM_LINE - write->backing % SIM_LINE);
+}
+
 static void land_early_words(struct sim_gpu_write *write)
 {
-	sim_dma_write_words(write->process, write->backing, write->data, write->size, write->early);
+	sim_dma_write_words(write->process, write->backing, write->data, torn_size(write),
+			    write->early);
 	write->words &= (uint16_t)~write->early;
 	write->early = 0;
 }
 
 static void land(struct sim_gpu_write *write)
 {
-	sim_dma_write_words(write->process, write->backing, write->data, write->size, write->words);
+	uint32_t torn = write->words == SIM_ALL_WORDS ? 0 : torn_size(write);
+
+	sim_dma_write_words(write->process, write->backing + torn, write->data + torn,
+			    write->size - torn, SIM_ALL_WORDS);
+	sim_dma_write_words(write->process, write->backing, write->data, torn, write->words);
 	forget(write);
 }
 
@@ -170,6 +182,7 @@ void sim_gpu_take(struct sim_qp *qp, struct sim_mr *mr, uint64_t address, const 
 		land_early_words(write);
 	schedule_step(write);
 	while (process->gpu_write_bytes > MAX_PENDING_BYTES)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): what landed has left the list */
 		land(TAILQ_FIRST(&process->gpu_writes));
 }
 
@@ -291,6 +304,7 @@ int sim_gpu_land(struct sim_process *process, struct sim_object *object,
 
 		while (skip--)
 			write = TAILQ_NEXT(write, of_process);
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): what landed has left the list */
 		step(write);
 	}
 	reply->number = (uint32_t)sim_min(process->gpu_write_count, INT_MAX);

@@ -231,7 +231,9 @@ static uint64_t carry(struct sim_qp *qp, const struct sim_packet *packet, uint32
 	double end = occupy(&lane->tx_free, start, bits, qp->port->rate);
 	const struct sim_qp *receiver;
 
-	if (lost || packet->to == qp->port)
+	/* What a port writes to itself shares its way in with what arrives. A flush costs nothing.
+	 */
+	if (lost || (packet->to == qp->port && (packet->kind != SIM_REQUEST || !payload)))
 		return (uint64_t)end;
 	if (crosses_spine(qp))
 		end = later_of(end, cross_spine(qp, start, bits));
