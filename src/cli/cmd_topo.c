@@ -108,8 +108,7 @@ static json_t *describe_reach(const struct rw_reach *reach)
 		return json_string("home port unknown");
 	rw_append(text, sizeof(text), "home %s, %s", reach->home->name,
 		  distances[reach->distance].phrase);
-	append_names(text, sizeof(text), "; may borrow", reach->borrowable & ~reach->without_ll128);
-	append_names(text, sizeof(text), "; may borrow, but not for LL128,", reach->without_ll128);
+	append_names(text, sizeof(text), "; may borrow", reach->borrowable);
 	if (!reach->borrowable)
 		rw_append(text, sizeof(text), "; no port to borrow");
 	return rw_json_text(text);
@@ -136,12 +135,11 @@ static void add_gpu(struct topo *topo, const struct rw_gpu_info *gpu, const stru
 {
 	json_t *facts = rw_gpu_json(gpu);
 
-	json_object_update_new(facts,
-			       json_pack("{s:o, s:s?, s:o, s:o}", "home",
-					 rw_json_text(reach->home ? reach->home->name : NULL),
-					 "home_distance", distances[reach->distance].word,
-					 "borrowable", names_of(reach->borrowable), "not_for_ll128",
-					 names_of(reach->without_ll128)));
+	json_object_update_new(
+		facts, json_pack("{s:o, s:s?, s:o, s:[]}", "home",
+				 rw_json_text(reach->home ? reach->home->name : NULL),
+				 "home_distance", distances[reach->distance].word, "borrowable",
+				 names_of(reach->borrowable), "not_for_ll128"));
 	json_array_append_new(topo->gpus, facts);
 	rw_tree_add(topo->tree, topo->topology, gpu->pci,
 		    json_pack("{s:s, s:o, s:o}", "kind", "gpu", "name",

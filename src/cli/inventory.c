@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cli/bench/gpu.h"
 #include "dl/nvml.h"
 
 #define CAPABILITY_P2P 0
 #define FIELD_NVLINK_STATE 165
-#define FLUSH_FREE_MAJOR 9
 
 static pthread_mutex_t nvml_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -170,7 +170,7 @@ json_t *rw_gpu_json(const struct rw_gpu_info *gpu)
 			 "compute_capability",
 			 gpu->major ? json_sprintf("%d.%d", gpu->major, gpu->minor) : json_null(),
 			 "needs_flush",
-			 gpu->major ? json_boolean(gpu->major < FLUSH_FREE_MAJOR) : json_null(),
+			 gpu->major ? json_boolean(gpu->major < RW_FLUSH_FREE_MAJOR) : json_null(),
 			 "failure", rw_json_text(*gpu->failure ? gpu->failure : NULL), "nvlinks",
 			 links);
 }

@@ -11,6 +11,7 @@ src_cli_bench_libbench_la_SOURCES = \
 	src/cli/bench/failure.c src/cli/bench/failure.h \
 	src/cli/bench/flow.c src/cli/bench/flow.h \
 	src/cli/bench/gpu.c src/cli/bench/gpu.h \
+	src/cli/bench/gpu_route.c src/cli/bench/gpu_route.h \
 	src/cli/bench/launch.c src/cli/bench/launch.h \
 	src/cli/bench/matrix.c src/cli/bench/matrix.h \
 	src/cli/bench/matrix_report.c src/cli/bench/matrix_report.h \

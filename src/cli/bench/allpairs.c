@@ -99,7 +99,9 @@ static struct rw_probe_spec probe_spec(const struct run *run, int device)
 			  .traffic = rw_bench_traffic_plain((unsigned)plan->depth),
 			  .largest = plan->largest == RW_NO_SIZE ? MESSAGE_BYTES : plan->largest,
 			  .on_gpu = plan->on_gpu,
-			  .ptr_support = known ? props.ptr_support : NCCL_PTR_HOST },
+			  .ptr_support = known ? props.ptr_support : NCCL_PTR_HOST,
+			  .route = known && plan->on_gpu ? rw_gpu_route_of(&props)
+							 : (struct rw_gpu_route){ 0 } },
 		.device = device,
 		.check = plan->check,
 		.duration = plan->duration ? plan->duration : TIME_FOR_A_PAIR,
@@ -371,8 +373,10 @@ int rw_allpairs_run(struct rw_bench *bench)
 		err = rw_survey_create(&run.survey, bench, &run.transport);
 	if (!err) {
 		rw_bench_table_name_transports(bench, &run.transport, 1);
-		err = measure_all(&run);
+		err = rw_bench_table_tell_flush(bench, &run.transport, 1);
 	}
+	if (!err)
+		err = measure_all(&run);
 	rw_survey_destroy(&run.survey);
 	rw_bench_transport_stop(&run.transport);
 	return err;

@@ -13,10 +13,11 @@
 int rw_bench_buffer_create(size_t size, bool on_gpu, struct rw_bench_buffer *buffer)
 {
 	const size_t page = on_gpu ? GPU_PAGE : (size_t)getpagesize();
+	const size_t used = RW_MAX(size, 1);
 	void *view, *data;
 	int err;
 
-	size = RW_ROUND_UP(RW_MAX(size, 1), page);
+	size = RW_ROUND_UP(used, page);
 	view = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (view == MAP_FAILED)
 		return rw_fail(-ENOMEM, "cannot allocate %zu bytes: %s. Use smaller sizes.", size,
@@ -28,7 +29,7 @@ int rw_bench_buffer_create(size_t size, bool on_gpu, struct rw_bench_buffer *buf
 		return err;
 	}
 	*buffer = (struct rw_bench_buffer){
-		.data = data, .view = view, .size = size, .on_gpu = on_gpu
+		.data = data, .view = view, .size = size, .used = used, .on_gpu = on_gpu
 	};
 	return 0;
 }
@@ -57,15 +58,15 @@ int rw_bench_buffer_fetch(const struct rw_bench_buffer *buffer, size_t offset, s
 }
 
 int rw_bench_buffer_register(const struct rw_bench_buffer *buffer, const struct rw_net *net,
-			     void *comm, int ptr_support, void **mr)
+			     void *comm, int ptr_support, bool pcie_mapping, void **mr)
 {
 	const int type = buffer->on_gpu ? NCCL_PTR_CUDA : NCCL_PTR_HOST;
 	nccl_result_t result;
 	int fd;
 
 	if (buffer->on_gpu && (ptr_support & NCCL_PTR_DMABUF) &&
-	    !rw_gpu_export(buffer->data, buffer->size, &fd)) {
-		result = rw_net_reg_dmabuf(net, comm, buffer->data, buffer->size, type, 0, fd, mr);
+	    !rw_gpu_export(buffer->data, buffer->size, pcie_mapping, &fd)) {
+		result = rw_net_reg_dmabuf(net, comm, buffer->data, buffer->used, type, 0, fd, mr);
 		close(fd);
 		return rw_check_call("regMrDmaBuf", result);
 	}
@@ -76,5 +77,5 @@ int rw_bench_buffer_register(const struct rw_bench_buffer *buffer, const struct 
 			"with dma-buf; 'railweave doctor' says more.",
 			net->name);
 	return rw_check_call("regMr",
-			     rw_net_reg_mr(net, comm, buffer->data, buffer->size, type, mr));
+			     rw_net_reg_mr(net, comm, buffer->data, buffer->used, type, mr));
 }

@@ -12,6 +12,8 @@ struct rw_bench_buffer {
 	char *data;
 	char *view;
 	size_t size;
+	size_t used; /* as asked for. Only that is registered, as a plugin knows LL128 by its size
+		      */
 	bool on_gpu;
 };
 
@@ -27,6 +29,6 @@ int rw_bench_buffer_fetch(const struct rw_bench_buffer *buffer, size_t offset, s
 
 /* Like NCCL, prefers dma-buf for GPU memory. ptr_support is the device's. */
 int rw_bench_buffer_register(const struct rw_bench_buffer *buffer, const struct rw_net *net,
-			     void *comm, int ptr_support, void **mr);
+			     void *comm, int ptr_support, bool pcie_mapping, void **mr);
 
 #endif

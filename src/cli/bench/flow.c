@@ -5,6 +5,8 @@
 
 #define SLOT_ALIGNMENT 128
 
+static _Atomic uint64_t flushes;
+
 int rw_bench_flow_open(struct rw_bench_flow *flow, const struct rw_bench_flow_spec *spec,
 		       void *comm, bool sends)
 {
@@ -26,7 +28,7 @@ int rw_bench_flow_open(struct rw_bench_flow *flow, const struct rw_bench_flow_sp
 	if (err)
 		return err;
 	return rw_bench_buffer_register(&flow->buffer, spec->net, comm, spec->ptr_support,
-					&flow->mr);
+					spec->route.pcie_mapping, &flow->mr);
 }
 
 void rw_bench_flow_close(struct rw_bench_flow *flow)
@@ -199,6 +201,28 @@ static int deliver(struct rw_bench_flow *flow, const struct group *group)
 	return 1;
 }
 
+/*
+ * NCCL flushes neither LL nor LL128, whose flags its kernels watch, and keeps a far NIC from GPU
+ * memory altogether. A check has only the completion to go by, so there it flushes for its own
+ * sake.
+ */
+static bool wants_flush(const struct rw_bench_flow *flow, const struct group *group)
+{
+	const struct rw_gpu_route *route = &flow->spec.route;
+	bool any_data = false;
+
+	for (int i = 0; i < group->count; i++)
+		any_data |= flow->sizes[i] > 0;
+	if (flow->touch)
+		return any_data && (route->flush || route->too_far);
+	return any_data && route->flush && !flow->spec.traffic.optional_completion;
+}
+
+uint64_t rw_bench_flow_flushes(void)
+{
+	return flushes;
+}
+
 static int finish_receive(struct rw_bench_flow *flow)
 {
 	const struct rw_net *net = flow->spec.net;
@@ -211,7 +235,8 @@ static int finish_receive(struct rw_bench_flow *flow)
 	if (err || !done)
 		return err;
 	describe_group(flow, flow->done, &group);
-	if (!flow->flushing && flow->touch && flow->buffer.on_gpu) {
+	if (!flow->flushing && wants_flush(flow, &group)) {
+		flushes++;
 		*request = NULL;
 		err = note_result(flow, "iflush",
 				  rw_net_iflush(net, flow->comm, group.count, group.data,

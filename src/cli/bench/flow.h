@@ -9,6 +9,7 @@
 #define RW_BENCH_FLOW_H
 
 #include "cli/bench/buffer.h"
+#include "cli/bench/gpu_route.h"
 #include "cli/bench/traffic.h"
 
 #define RW_BENCH_FLOW_MAX_WINDOW NCCL_MAX_REQUESTS
@@ -19,6 +20,7 @@ struct rw_bench_flow_spec {
 	size_t largest; /* message */
 	bool on_gpu;
 	int ptr_support;
+	struct rw_gpu_route route;
 };
 
 struct rw_bench_flow {
@@ -71,6 +73,9 @@ static inline bool rw_bench_flow_finished(const struct rw_bench_flow *flow)
 {
 	return flow->done >= flow->limit;
 }
+
+/* How many flushes all flows of this process have asked for. */
+uint64_t rw_bench_flow_flushes(void);
 
 /* The hooks that a flow starts with: a pattern, and a check that counts into `wrong`. */
 size_t rw_bench_flow_fill_pattern(struct rw_bench_flow *flow, uint64_t index, void *data);

@@ -6,6 +6,7 @@
 #include "dl/cuda.h"
 
 #define RANGE_HANDLE_DMABUF 1
+#define RANGE_MAPPED_FOR_PCIE 1
 
 static struct driver {
 	int (*get_handle_for_range)(void *handle, uintptr_t data, size_t size, int type,
@@ -18,6 +19,8 @@ static const struct rw_symbol driver_symbols[] = {
 	  false },
 };
 static struct rw_library driver_library = RW_LIBRARY(driver_files, driver_symbols, driver, "");
+
+static struct rw_gpu_traits traits;
 
 static int load(void)
 {
@@ -37,8 +40,36 @@ static int check(const char *call, int error)
 {
 	if (!error)
 		return 0;
-	return rw_fail(-EIO, "%s failed: %s. Check the GPU with nvidia-smi.", call,
+	return rw_fail(error == RW_CUDA_DEVICE_UNAVAILABLE ? -EBUSY : -EIO,
+		       "%s failed: %s. Check the GPU with nvidia-smi.", call,
 		       rw_cudart.get_error_string(error));
+}
+
+static int attribute_of(int device, int attribute)
+{
+	int value = 0;
+
+	if (!rw_cudart.device_get_attribute ||
+	    rw_cudart.device_get_attribute(&value, attribute, device))
+		return 0;
+	return value;
+}
+
+static void read_traits(int device)
+{
+	char pci[32] = "";
+
+	rw_cudart.device_get_pci_bus_id(pci, sizeof(pci) - 1, device);
+	traits = (struct rw_gpu_traits){
+		.pci = rw_pci_parse(pci),
+		.major = attribute_of(device, RW_CUDA_CAPABILITY_MAJOR),
+		.c2c = attribute_of(device, RW_CUDA_USES_HOST_PAGE_TABLES),
+	};
+}
+
+const struct rw_gpu_traits *rw_gpu_traits(void)
+{
+	return &traits;
 }
 
 int rw_gpu_select(int index)
@@ -51,6 +82,7 @@ int rw_gpu_select(int index)
 		return err;
 	if (!count)
 		return rw_fail(-ENODEV, "there is no GPU. Check CUDA_VISIBLE_DEVICES.");
+	read_traits(index % count);
 	return check("cudaSetDevice", rw_cudart.set_device(index % count));
 }
 
@@ -77,12 +109,13 @@ int rw_gpu_download(void *to, const void *from, size_t size)
 	return check("cudaMemcpy", rw_cudart.memcpy(to, from, size, RW_CUDA_COPY_TO_HOST));
 }
 
-int rw_gpu_export(void *data, size_t size, int *fd)
+int rw_gpu_export(void *data, size_t size, bool pcie_mapping, int *fd)
 {
 	struct rw_why why;
 
 	if (rw_library_attach(&driver_library, &why) ||
-	    driver.get_handle_for_range(fd, (uintptr_t)data, size, RANGE_HANDLE_DMABUF, 0))
+	    driver.get_handle_for_range(fd, (uintptr_t)data, size, RANGE_HANDLE_DMABUF,
+					pcie_mapping ? RANGE_MAPPED_FOR_PCIE : 0))
 		return -ENOTSUP;
 	return 0;
 }

@@ -62,7 +62,7 @@ static double time_per_operation(const struct rw_sample *sample)
 static struct outcome combine(const struct outcome *all, int ranks)
 {
 	struct outcome team = { .wall_time = 0 };
-	uint64_t longest = 0, wrong = 0;
+	uint64_t longest = 0, wrong = 0, flushes = 0;
 
 	for (const struct outcome *rank = all; rank < all + ranks; rank++) {
 		if (time_per_operation(&rank->sample) >= time_per_operation(&team.sample))
@@ -70,9 +70,11 @@ static struct outcome combine(const struct outcome *all, int ranks)
 		team.wall_time = RW_MAX(team.wall_time, rank->wall_time);
 		longest = RW_MAX(longest, rank->sample.longest);
 		wrong += rank->sample.wrong;
+		flushes += rank->sample.flushes;
 	}
 	team.sample.longest = longest;
 	team.sample.wrong = wrong;
+	team.sample.flushes = flushes;
 	return team;
 }
 
@@ -81,10 +83,12 @@ static int run_batch(struct rw_job *job, const struct rw_batch *batch, struct ou
 {
 	struct rw_bench *bench = job->bench;
 	struct outcome mine = { .wall_time = rw_now() }, *all;
+	const uint64_t flushes = rw_bench_flow_flushes();
 	int err;
 
 	rw_bench_start_waiting(bench);
 	err = job->workload->ops->run(job, batch, &mine.sample);
+	mine.sample.flushes = rw_bench_flow_flushes() - flushes;
 	mine.wall_time = RW_MAX(rw_now() - mine.wall_time, 1);
 	if (!err)
 		err = rw_bench_gather(bench, &mine, sizeof(mine), (void **)&all);
@@ -112,6 +116,7 @@ static void accumulate(struct rw_sample *total, const struct rw_sample *sample)
 	total->nanoseconds += sample->nanoseconds;
 	total->longest = RW_MAX(total->longest, sample->longest);
 	total->wrong += sample->wrong;
+	total->flushes += sample->flushes;
 }
 
 static uint64_t next_batch_size(const struct outcome *last, uint64_t time_left)
@@ -161,7 +166,12 @@ static int measure(struct rw_job *job, size_t size, uint64_t time, struct rw_sam
 	/* Enough to use every buffer again, unless that would take longer than the timed run. */
 	batch.operations = RW_MIN(total->operations, 2 * (uint64_t)RW_BENCH_FLOW_MAX_WINDOW);
 	batch.check = true;
-	return run_untimed(job, &batch, total);
+
+	/* What no flush followed could land on top of checked data. A first run's flushes land it.
+	 */
+	if (plan->on_gpu && !job->transport->communicator)
+		err = run_untimed(job, &batch, &(struct rw_sample){ 0 });
+	return err ? err : run_untimed(job, &batch, total);
 }
 
 struct run {
@@ -263,6 +273,8 @@ int rw_sweep_run(const struct rw_sweep *sweep, struct rw_bench *bench)
 		err = prepare_transport(&run, sweep->through_nccl, run.nccl, 0);
 	if (!err)
 		err = rw_bench_table_introduce(bench, run.transports, run.transport_count);
+	if (!err && !sweep->through_nccl)
+		err = rw_bench_table_tell_flush(bench, run.transports, run.transport_count);
 	for (size_t i = 0; !err && i < sweep->count; i++)
 		err = run_workload(&run, &sweep->workloads[i]);
 	if (!err)

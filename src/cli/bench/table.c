@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "cli/output.h"
 #include "cli/text.h"
 
@@ -76,6 +77,59 @@ int rw_bench_table_introduce(struct rw_bench *bench, const struct rw_bench_trans
 		introduce_rank(bench, rank, &all[rank]);
 	free(all);
 	return 0;
+}
+
+/* A bit for each. A transport with no chosen device uses them all. */
+static unsigned flush_reasons(const struct rw_bench_transport *transport)
+{
+	struct nccl_props_v12 props;
+	unsigned reasons = 0;
+
+	if (transport->props.name)
+		return 1U << rw_gpu_route_of(&transport->props).flush;
+	for (int device = 0; device < transport->device_count; device++) {
+		if (!rw_net_properties(&transport->net, device, &props))
+			reasons |= 1U << rw_gpu_route_of(&props).flush;
+	}
+	return reasons;
+}
+
+int rw_bench_table_tell_flush(struct rw_bench *bench, const struct rw_bench_transport *transports,
+			      int count)
+{
+	unsigned reasons = 0, *all;
+	char text[256] = "";
+	int err;
+
+	if (!bench->plan->on_gpu)
+		return 0;
+	for (int i = 0; i < count; i++)
+		reasons |= flush_reasons(&transports[i]);
+	err = rw_bench_gather(bench, &reasons, sizeof(reasons), (void **)&all);
+	if (err)
+		return err;
+	for (int rank = 0; rank < bench->team.ranks; rank++)
+		reasons |= all[rank];
+	free(all);
+
+	for (unsigned reason = RW_FLUSH_NEEDLESS + 1; reason < RW_FLUSH_REASONS; reason++) {
+		if (reasons >> reason & 1)
+			rw_append(text, sizeof(text), "%s%s", *text ? ", or " : "",
+				  rw_flush_reason_text(reason));
+	}
+	if (bench->prints && *text)
+		printf("# Receives are flushed as NCCL's Simple protocol would, %s %s.\n",
+		       reasons >> RW_FLUSH_NEEDLESS & 1 ? "where" : "because", text);
+	else if (bench->prints)
+		puts("# NCCL would flush no receive here.");
+	json_object_set_new(bench->report, "flush_reason", rw_json_text(*text ? text : NULL));
+	return 0;
+}
+
+/* Inside NCCL they cannot be seen. */
+static bool counts_flushes(const struct rw_bench_table *table)
+{
+	return table->bench->plan->on_gpu && !table->transports->communicator;
 }
 
 static void print_headings(const struct rw_bench_table *table, bool units)
@@ -188,12 +242,15 @@ static json_t *sample_to_json(const struct rw_bench_table *table, const struct r
 	const struct figures figures = figures_of(table, sample);
 
 	return json_pack(
-		"{s:I, s:I, s:f, s:f, s:f, s:o, s:o}", "operations", (json_int_t)sample->operations,
-		"bytes", (json_int_t)sample->bytes, "time_us", figures.microseconds, "algbw_GBps",
-		figures.algbw, "busbw_GBps", figures.busbw, "longest_ms",
+		"{s:I, s:I, s:f, s:f, s:f, s:o, s:o, s:o}", "operations",
+		(json_int_t)sample->operations, "bytes", (json_int_t)sample->bytes, "time_us",
+		figures.microseconds, "algbw_GBps", figures.algbw, "busbw_GBps", figures.busbw,
+		"longest_ms",
 		table->workload->always_checks ? json_real(figures.longest_ms) : json_null(),
 		"wrong",
-		table->bench->plan->check ? json_integer((json_int_t)sample->wrong) : json_null());
+		table->bench->plan->check ? json_integer((json_int_t)sample->wrong) : json_null(),
+		"flushes",
+		counts_flushes(table) ? json_integer((json_int_t)sample->flushes) : json_null());
 }
 
 static double speed_up(const struct rw_bench_table *table, const struct rw_sample *samples)
@@ -234,8 +291,10 @@ void rw_bench_table_add_row(struct rw_bench_table *table, size_t size,
 			    const struct rw_sample *samples)
 {
 	table->row_count++;
-	for (int i = 0; i < table->columns; i++)
+	for (int i = 0; i < table->columns; i++) {
 		table->bandwidth_sum[i] += figures_of(table, &samples[i]).busbw;
+		table->flushes[i] += samples[i].flushes;
+	}
 	if (table->bench->prints)
 		print_row(table, size, samples);
 	if (table->rows)
@@ -244,6 +303,12 @@ void rw_bench_table_add_row(struct rw_bench_table *table, size_t size,
 
 void rw_bench_table_end(const struct rw_bench_table *table)
 {
+	if (table->bench->prints && counts_flushes(table)) {
+		fputs("# Flushes while timed  :", stdout);
+		for (int i = 0; i < table->columns; i++)
+			printf(" %" PRIu64, table->flushes[i]);
+		putchar('\n');
+	}
 	if (!table->bench->prints || !table->workload->bus_factor)
 		return;
 	fputs("# Avg bus bandwidth    :", stdout);

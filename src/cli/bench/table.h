@@ -14,6 +14,7 @@ struct rw_bench_table {
 	json_t *rows; /* belongs to the report */
 	size_t row_count;
 	double bandwidth_sum[RW_MAX_TRANSPORTS];
+	uint64_t flushes[RW_MAX_TRANSPORTS];
 };
 
 /* The title, and what is being measured. */
@@ -23,6 +24,10 @@ void rw_bench_table_name_transports(const struct rw_bench *bench,
 /* The same, and each rank's host and device. All ranks call it together. */
 int rw_bench_table_introduce(struct rw_bench *bench, const struct rw_bench_transport *transports,
 			     int count);
+
+/* With GPU memory, whether any rank flushes as NCCL would, and why. All ranks call it together. */
+int rw_bench_table_tell_flush(struct rw_bench *bench, const struct rw_bench_transport *transports,
+			      int count);
 
 void rw_bench_table_begin(struct rw_bench_table *table);
 void rw_bench_table_add_row(struct rw_bench_table *table, size_t size,

@@ -152,5 +152,6 @@ struct rw_bench_flow_spec rw_bench_transport_flow(const struct rw_bench_transpor
 		.largest = largest,
 		.on_gpu = on_gpu,
 		.ptr_support = transport->props.ptr_support,
+		.route = on_gpu ? rw_gpu_route_of(&transport->props) : (struct rw_gpu_route){ 0 },
 	};
 }

@@ -22,6 +22,7 @@ struct rw_sample {
 	uint64_t nanoseconds;
 	uint64_t longest; /* operation, or gap between arrivals */
 	uint64_t wrong;
+	uint64_t flushes; /* the sweep counts these */
 };
 
 static inline void rw_sample_add_operation(struct rw_sample *sample, size_t bytes, uint64_t took)

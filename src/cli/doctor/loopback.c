@@ -90,7 +90,9 @@ static double transfer(struct trial *trial, bool on_gpu)
 			  .traffic = rw_bench_traffic_plain(MESSAGES_IN_FLIGHT),
 			  .largest = MESSAGE_BYTES,
 			  .on_gpu = on_gpu,
-			  .ptr_support = trial->props.ptr_support },
+			  .ptr_support = trial->props.ptr_support,
+			  .route = on_gpu ? rw_gpu_route_of(&trial->props)
+					  : (struct rw_gpu_route){ 0 } },
 		.device = trial->device,
 		.check = true,
 		.duration = DURATION,

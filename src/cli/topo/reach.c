@@ -35,9 +35,6 @@ static void find_borrowable(rw_pci_id gpu, struct rw_reach *reach)
 		    port->initial.link_layer != reach->home->initial.link_layer)
 			continue;
 		reach->borrowable |= UINT64_C(1) << i;
-		if (distance > RW_DISTANCE_SWITCH && rw_settings.ll128_possible &&
-		    !rw_settings.borrow_ll128)
-			reach->without_ll128 |= UINT64_C(1) << i;
 	}
 }
 

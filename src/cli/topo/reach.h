@@ -10,7 +10,6 @@ struct rw_reach {
 	const struct rw_port *home; /* NULL: no distance is known */
 	enum rw_distance distance;
 	uint64_t borrowable;
-	uint64_t without_ll128; /* those of them that LL128 data may not use */
 };
 
 /* Fills in one for each GPU. As in NCCL, GPUs that are equally near several ports share them out.
