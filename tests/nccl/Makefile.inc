@@ -18,6 +18,7 @@ if HAVE_NCCL
 nccl_ranks += tests/nccl/nccl-ranks tests/nccl/paths
 check_PROGRAMS += tests/nccl/nccl-ranks
 tests_nccl_nccl_ranks_SOURCES = tests/nccl/ranks/children.c tests/nccl/ranks/main.c \
+	tests/nccl/ranks/operations.c tests/nccl/ranks/operations.h \
 	tests/nccl/ranks/rank.c tests/nccl/ranks/rank.h tests/nccl/ranks/steps.c
 tests_nccl_nccl_ranks_CPPFLAGS = $(NCCL_CPPFLAGS)
 tests_nccl_nccl_ranks_LDADD = -L$(NCCL_LIBDIR) -l:libnccl.so.2 -L$(CUDA_LIBDIR) -lcudart
@@ -40,12 +41,16 @@ tests_nccl_libcuda_standin_la_SOURCES = \
 	tests/nccl/standin/cuda_streams.c \
 	tests/nccl/standin/device_memory.c tests/nccl/standin/device_memory.h \
 	tests/nccl/standin/fifo.c tests/nccl/standin/fifo.h \
+	tests/nccl/standin/function.c tests/nccl/standin/function.h \
 	tests/nccl/standin/gpu.h \
 	tests/nccl/standin/kernel.c tests/nccl/standin/kernel.h \
 	tests/nccl/standin/layout.c tests/nccl/standin/layout.h \
+	tests/nccl/standin/lines.c tests/nccl/standin/lines.h \
 	tests/nccl/standin/redirect.c \
+	tests/nccl/standin/ring.c tests/nccl/standin/ring.h \
 	tests/nccl/standin/runtime.h \
 	tests/nccl/standin/standin.c tests/nccl/standin/standin.h \
+	tests/nccl/standin/symbols.c tests/nccl/standin/symbols.h \
 	tests/nccl/standin/work_batches.c \
 	tests/nccl/standin/work_chains.c
 tests_nccl_libcuda_standin_la_CPPFLAGS = $(NCCL_CPPFLAGS)
@@ -54,6 +59,7 @@ tests_nccl_libcuda_standin_la_LDFLAGS = $(STANDIN_LDFLAGS) -avoid-version
 tests_nccl_libcuda_standin_la_LIBADD = -lelf
 
 tests_nccl_libnvidia_ml_la_SOURCES = tests/nccl/standin/nvml.c
+tests_nccl_libnvidia_ml_la_CPPFLAGS = $(NCCL_CPPFLAGS)
 tests_nccl_libnvidia_ml_la_CFLAGS = $(STANDIN_CFLAGS)
 tests_nccl_libnvidia_ml_la_LDFLAGS = $(STANDIN_LDFLAGS) -version-number 1
 

@@ -29,11 +29,12 @@ static _Noreturn void usage(void)
 	fputs("Usage: nccl-ranks [OPTION...] STEP...\n"
 	      "  --ranks N           processes (2)\n"
 	      "  --per-host N        ranks on each pretend host (1)\n"
-	      "  --bytes N           the largest message (8388608)\n"
+	      "  --bytes N           the largest message, or rank's part of one (8388608)\n"
 	      "  --each 'NAME=A B'   set a variable to A on the first host, B on the second, ...\n"
 	      "  --until FILE        ends the soak step\n"
 	      "  --await TEXT        ends the kill step, in a warning on any rank\n"
 	      "  --nccl-version      only print that, as in 22809\n"
+	      "A host's ranks use its GPUs from RW_FIRST_GPU (0) on.\n"
 	      "Steps:\n",
 	      stderr);
 	for (const struct step *step = steps; step->name; step++)
@@ -122,6 +123,13 @@ static void apply_setting(char *setting, int host)
 	setenv(name, strsep(&setting, " "), 1);
 }
 
+static int gpu_of(const struct options *options, int index)
+{
+	const char *first = getenv("RW_FIRST_GPU");
+
+	return (first ? (int)strtol(first, NULL, 10) : 0) + index % options->per_host;
+}
+
 static void run_rank(const struct options *options, struct rank_job *job, int index)
 {
 	struct rank rank = { .job = job, .index = index, .ranks = job->ranks };
@@ -133,7 +141,7 @@ static void run_rank(const struct options *options, struct rank_job *job, int in
 	for (int i = 0; i < options->setting_count; i++)
 		apply_setting(options->settings[i], host);
 
-	CHECK(&rank, cudaSetDevice(index % options->per_host));
+	CHECK(&rank, cudaSetDevice(gpu_of(options, index)));
 	CHECK(&rank, cudaStreamCreateWithFlags(&rank.stream, cudaStreamNonBlocking));
 	rank_create_comm(&rank);
 	for (char **name = options->steps; *name; name++) {

@@ -8,6 +8,23 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+enum operation {
+	ALL_TO_ALL,
+	ALL_TO_ALL_REGISTERED,
+	ALL_REDUCE,
+	ALL_REDUCE_GROUPED,
+	ALL_GATHER,
+	REDUCE_SCATTER,
+	BROADCAST,
+	REDUCE,
+	OPERATIONS
+};
+
+struct order {
+	enum operation operation;
+	size_t count;
+};
+
 /* In memory that all ranks share. */
 struct rank_job {
 	pthread_barrier_t barrier;
@@ -17,6 +34,7 @@ struct rank_job {
 	size_t max_bytes;
 	const char *stop_file;
 	bool stopping;
+	struct order order; /* of the obey step */
 
 	_Atomic pid_t victim; /* of the kill step */
 	atomic_bool victim_gone;

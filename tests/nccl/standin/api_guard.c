@@ -1,7 +1,4 @@
-/*
- * A work descriptor names its collective only by a number that changes between NCCL builds. So the
- * kernels know just one, the float sum over a ring, and the others are stopped at NCCL's API.
- */
+/* Keeps NCCL to what the kernels know: the ring, and of all reductions the sum of floats. */
 #include "standin.h"
 
 #include <dlfcn.h>
@@ -12,30 +9,39 @@ enum {
 	NCCL_FLOAT = 7
 };
 
-__attribute__((constructor)) static void force_ring_and_simple(void)
+/* Left alone, NCCL takes the tree for small sums. The protocol is its own choice. */
+__attribute__((constructor)) static void keep_to_the_ring(void)
 {
-	setenv("NCCL_ALGO", "Ring", 1);
-	setenv("NCCL_PROTO", "Simple", 1);
+	setenv("NCCL_ALGO", "Ring", 0);
+}
+
+static void *checked(const char *name, int type, int op)
+{
+	if (type != NCCL_FLOAT || op != NCCL_SUM)
+		standin_die("%s is supported only as a sum of floats", name);
+	return dlsym(RTLD_NEXT, name);
 }
 
 STANDIN_API ncclAllReduce(const void *input, void *output, size_t count, int type, int op,
 			  void *comm, void *stream)
 {
-	__typeof__(ncclAllReduce) *real = dlsym(RTLD_NEXT, "ncclAllReduce");
+	__typeof__(ncclAllReduce) *real = checked(__func__, type, op);
 
-	if (type != NCCL_FLOAT || op != NCCL_SUM)
-		standin_die("ncclAllReduce is supported only as a sum of floats");
 	return real(input, output, count, type, op, comm, stream);
 }
 
-#define UNSUPPORTED(name)                               \
-	STANDIN_API name(void)                          \
-	{                                               \
-		standin_die(#name " is not supported"); \
-	}
+STANDIN_API ncclReduceScatter(const void *input, void *output, size_t count, int type, int op,
+			      void *comm, void *stream)
+{
+	__typeof__(ncclReduceScatter) *real = checked(__func__, type, op);
 
-UNSUPPORTED(ncclAllGather)
-UNSUPPORTED(ncclBcast)
-UNSUPPORTED(ncclBroadcast)
-UNSUPPORTED(ncclReduce)
-UNSUPPORTED(ncclReduceScatter)
+	return real(input, output, count, type, op, comm, stream);
+}
+
+STANDIN_API ncclReduce(const void *input, void *output, size_t count, int type, int op, int root,
+		       void *comm, void *stream)
+{
+	__typeof__(ncclReduce) *real = checked(__func__, type, op);
+
+	return real(input, output, count, type, op, root, comm, stream);
+}

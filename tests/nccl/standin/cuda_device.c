@@ -1,4 +1,5 @@
 /* The CUDA runtime's device queries. */
+#include "device_memory.h"
 #include "gpu.h"
 #include "runtime.h"
 
@@ -8,6 +9,12 @@
 
 /* What CUDA 11, 12 and 13 all have room for; the later fields of cudaDeviceProp differ. */
 #define COMMON_PROPERTY_BYTES 640
+
+/* Of a GPU that is not the simulator's. */
+enum {
+	FIRST_BUS = 0xe0,
+	CAPABILITY_MAJOR = 8 /* before 9.0, so NCCL asks for flushes */
+};
 
 static _Thread_local int current_device;
 
@@ -45,7 +52,11 @@ __attribute__((visibility("default"))) const char *cudaGetErrorString(int error)
 
 STANDIN_API cudaDeviceGetPCIBusId(char *id, int size, int device)
 {
-	snprintf(id, (size_t)size, "0000:%02x:00.0", GPU_FIRST_BUS + device);
+	int (*simulated)(char *, int, int) = simulated_driver("cuDeviceGetPCIBusId");
+
+	if (simulated)
+		return simulated(id, size, device);
+	snprintf(id, (size_t)size, "0000:%02x:00.0", FIRST_BUS + device);
 	return 0;
 }
 
@@ -53,9 +64,7 @@ static int attribute_value(int attribute)
 {
 	switch (attribute) {
 	case cudaDevAttrComputeCapabilityMajor:
-		return GPU_CAPABILITY_MAJOR;
-	case cudaDevAttrComputeCapabilityMinor:
-		return GPU_CAPABILITY_MINOR;
+		return CAPABILITY_MAJOR;
 	case cudaDevAttrMaxSharedMemoryPerBlockOptin:
 		return 163 << 10;
 	case cudaDevAttrMultiProcessorCount:
@@ -67,8 +76,12 @@ static int attribute_value(int attribute)
 	}
 }
 
-STANDIN_API cudaDeviceGetAttribute(int *value, int attribute)
+STANDIN_API cudaDeviceGetAttribute(int *value, int attribute, int device)
 {
+	int (*simulated)(int *, int, int) = simulated_driver("cuDeviceGetAttribute");
+
+	if (simulated && attribute == cudaDevAttrComputeCapabilityMajor)
+		return simulated(value, attribute, device);
 	*value = attribute_value(attribute);
 	return 0;
 }

@@ -205,7 +205,7 @@ STANDIN_API cudaMemcpy(void *to, const void *from, size_t size, int kind)
 STANDIN_API cudaMemsetAsync(void *address, int byte, size_t size, struct marker *stream)
 {
 	cudaStreamSynchronize(stream);
-	memset(device_view(address), byte, size);
+	device_memory_fill(address, byte, size);
 	return 0;
 }
 

@@ -1,6 +1,7 @@
 #include "fifo.h"
 
 #include "layout.h"
+#include "lines.h"
 
 #include <sched.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 #define STEPS 8
 #define SLOT_HAS_OFFSET 1
 #define YIELDS_BEFORE_SLEEP 16
+#define LOOKS_BEFORE_LANDING 100
 
 static void idle(const struct fifo *fifo, unsigned waited)
 {
@@ -30,19 +32,17 @@ static void *peer_of(const struct channel *channel, int peer)
 }
 
 struct fifo fifo_open(const struct channel *channel, int peer, enum direction direction,
-		      enum fifo_use use)
+		      enum fifo_use use, struct fifo_pace pace)
 {
 	char *conns = layout_address(peer_of(channel, peer),
 				     direction == SEND ? "peer.send" : "peer.recv");
 	void *conn = conns + use * layout_size("conn");
-	bool collective = use == FIFO_COLLECTIVE;
 	struct fifo fifo = {
 		.comm = channel->comm,
 		.conn = conn,
 		.direction = direction,
-		.slice_steps = collective ? COLLECTIVE_SLICE_STEPS : 1,
-		.step = round_up(layout_get(conn, "conn.step"),
-				 collective ? COLLECTIVE_CHUNK_STEPS : 1),
+		.pace = pace,
+		.step = round_up(layout_get(conn, "conn.step"), pace.chunk_steps),
 		.head = layout_pointer(conn, "conn.head"),
 		.tail = layout_pointer(conn, "conn.tail"),
 		.abort_flag = layout_pointer(channel->comm, "comm.abortFlag"),
@@ -53,16 +53,25 @@ struct fifo fifo_open(const struct channel *channel, int peer, enum direction di
 	return fifo;
 }
 
-size_t fifo_step_bytes(void *comm, enum fifo_protocol protocol)
+static size_t wire_step_bytes(void *comm, enum protocol protocol)
 {
 	const int *sizes = layout_address(comm, "comm.buffSizes");
 
 	return (size_t)sizes[protocol] / STEPS;
 }
 
-static char *buffer_of(const struct fifo *fifo, enum fifo_protocol protocol)
+size_t fifo_step_bytes(void *comm, enum protocol protocol)
 {
-	return device_view(((char **)layout_address(fifo->conn, "conn.buffs"))[protocol]);
+	size_t wire = wire_step_bytes(comm, protocol);
+
+	return protocol == PROTOCOL_SIMPLE ? wire : lines_capacity(protocol, wire);
+}
+
+static char *buffer_of(const struct fifo *fifo)
+{
+	char **buffers = layout_address(fifo->conn, "conn.buffs");
+
+	return device_view(buffers[fifo->pace.protocol]);
 }
 
 /* This step's entry in an array that the proxy shares; NULL if the connection has no such array. */
@@ -95,7 +104,7 @@ static size_t step_offset(const struct fifo *fifo)
 		return layout_get(entry, "slot.offset");
 	if (layout_has("conn.stepSize"))
 		return fifo->step % STEPS * layout_get(fifo->conn, "conn.stepSize");
-	return fifo->step % STEPS * fifo_step_bytes(fifo->comm, PROTOCOL_SIMPLE);
+	return fifo->step % STEPS * wire_step_bytes(fifo->comm, PROTOCOL_SIMPLE);
 }
 
 static void publish_size(const struct fifo *fifo, size_t bytes)
@@ -110,7 +119,7 @@ static void publish_size(const struct fifo *fifo, size_t bytes)
 
 static void wait_for_slice(const struct fifo *fifo)
 {
-	uint64_t end = fifo->step + fifo->slice_steps;
+	uint64_t end = fifo->step + fifo->pace.slice_steps;
 
 	/* A shared send connection starts with a head of -STEPS, so the sum has to wrap. */
 	for (unsigned n = 0; (fifo->direction == SEND ? *fifo->head + STEPS : *fifo->tail) < end;
@@ -118,19 +127,89 @@ static void wait_for_slice(const struct fifo *fifo)
 		idle(fifo, n);
 }
 
-void *fifo_acquire(struct fifo *fifo)
+/* An LL sender leaves the tail alone: its flags are all that the proxy or the peer watches. */
+static void finish_slice(struct fifo *fifo)
 {
-	wait_for_slice(fifo);
-	return buffer_of(fifo, PROTOCOL_SIMPLE) + step_offset(fifo);
+	fifo->step += fifo->pace.slice_steps;
+	*(uint64_t *)layout_address(fifo->conn, "conn.step") = fifo->step;
+	if (fifo->direction == RECV)
+		*fifo->head = fifo->step;
+	else if (fifo->pace.protocol != PROTOCOL_LL)
+		*fifo->tail = fifo->step;
 }
 
-void fifo_release(struct fifo *fifo, size_t sent_bytes)
+static void move_simple(const struct fifo *fifo, void *data, size_t bytes)
 {
+	char *slice;
+
+	wait_for_slice(fifo);
+	slice = buffer_of(fifo) + step_offset(fifo);
 	if (fifo->direction == SEND)
-		publish_size(fifo, sent_bytes);
-	fifo->step += fifo->slice_steps;
-	*(uint64_t *)layout_address(fifo->conn, "conn.step") = fifo->step;
-	*(fifo->direction == SEND ? fifo->tail : fifo->head) = fifo->step;
+		publish_size(fifo, bytes);
+	if (bytes && fifo->direction == SEND)
+		memcpy(slice, data, bytes);
+	else if (bytes)
+		memcpy(data, slice, bytes);
+}
+
+static void send_lines(const struct fifo *fifo, const struct lines *lines)
+{
+	wait_for_slice(fifo);
+	publish_size(fifo, lines_wire_bytes(lines));
+	for (size_t i = 0, count = lines_count(lines); i < count; i++)
+		lines_put(lines, i);
+}
+
+/*
+ * Like a GPU's many warps, this watches every line of the step, and takes each as soon as its flag
+ * is right. It waits for no completion, so a line that lands in pieces gives wrong data.
+ */
+static void receive_lines(const struct fifo *fifo, const struct lines *lines)
+{
+	size_t count = lines_count(lines);
+	uint32_t awaited[count + 1];
+
+	for (uint32_t i = 0; i < count; i++)
+		awaited[i] = i;
+	for (unsigned looks = 0;; looks++) {
+		size_t left = 0;
+
+		for (size_t i = 0; i < count; i++)
+			if (!lines_take(lines, awaited[i]))
+				awaited[left++] = awaited[i];
+		if (!left)
+			return;
+		count = left;
+		if (looks % LOOKS_BEFORE_LANDING == LOOKS_BEFORE_LANDING - 1)
+			device_memory_land();
+		idle(fifo, looks);
+	}
+}
+
+static void move_lines(const struct fifo *fifo, void *data, size_t bytes)
+{
+	size_t offset = fifo->step % STEPS * wire_step_bytes(fifo->comm, fifo->pace.protocol);
+	struct lines lines = {
+		.protocol = fifo->pace.protocol,
+		.wire = (void *)(buffer_of(fifo) + offset),
+		.flag = fifo->step + 1,
+		.data = data,
+		.bytes = bytes,
+	};
+
+	if (fifo->direction == SEND)
+		send_lines(fifo, &lines);
+	else
+		receive_lines(fifo, &lines);
+}
+
+void fifo_move(struct fifo *fifo, void *data, size_t bytes)
+{
+	if (fifo->pace.protocol == PROTOCOL_SIMPLE)
+		move_simple(fifo, data, bytes);
+	else
+		move_lines(fifo, data, bytes);
+	finish_slice(fifo);
 }
 
 void fifo_zero_copy(struct fifo *fifo, size_t bytes)
@@ -142,38 +221,9 @@ void fifo_zero_copy(struct fifo *fifo, size_t bytes)
 	if (fifo->direction == RECV)
 		*size = 0; /* lets the proxy post the user's buffer */
 	wait_for_slice(fifo);
-	fifo_release(fifo, bytes);
+	if (fifo->direction == SEND)
+		publish_size(fifo, bytes);
+	finish_slice(fifo);
 	for (unsigned n = 0; fifo->direction == SEND && *size != -1; n++)
 		idle(fifo, n); /* until the send is done */
-}
-
-/*
- * Each 8-byte word holds 4 bytes of data and a flag, and words come in pairs. Like a GPU, the
- * receiver watches the flags and reads the data as it lands, before the plugin reports anything.
- */
-void fifo_ll(struct fifo *fifo, char *user, size_t bytes)
-{
-	static atomic_bool noted;
-	size_t offset = fifo->step % STEPS * fifo_step_bytes(fifo->comm, PROTOCOL_LL);
-	_Atomic uint64_t *words = (void *)(buffer_of(fifo, PROTOCOL_LL) + offset);
-	size_t count = div_up(bytes, 8) * 2;
-	uint32_t flag = (uint32_t)fifo->step + 1;
-
-	standin_note(&noted, "the LL protocol is in use");
-	if (fifo->direction == SEND)
-		wait_for_slice(fifo);
-	for (size_t i = 0; i < count; i++) {
-		size_t at = min_size(4 * i, bytes), length = min_size(4, bytes - at);
-		uint64_t word = (uint64_t)flag << 32;
-
-		if (fifo->direction == SEND) {
-			memcpy(&word, user + at, length);
-			words[i] = word;
-			continue;
-		}
-		for (unsigned n = 0; (word = words[i]) >> 32 != flag; n++)
-			idle(fifo, n);
-		memcpy(user + at, &word, length);
-	}
-	fifo_release(fifo, count * sizeof(*words));
 }

@@ -7,28 +7,27 @@
 #ifndef STANDIN_FIFO_H
 #define STANDIN_FIFO_H
 
+#include "function.h"
 #include "kernel.h"
 
-/* A collective moves a chunk as two slices of two steps each. Send/recv uses single steps. */
-enum {
-	COLLECTIVE_CHUNK_STEPS = 4,
-	COLLECTIVE_SLICE_STEPS = 2
-};
-
+/* A peer has a connection for each. */
 enum fifo_use {
 	FIFO_COLLECTIVE,
 	FIFO_SEND_RECV
 };
-enum fifo_protocol {
-	PROTOCOL_LL = 0,
-	PROTOCOL_SIMPLE = 2
+
+/* A chunk is made of slices, and a slice of steps. Each slice is one message on the network. */
+struct fifo_pace {
+	enum protocol protocol;
+	unsigned chunk_steps;
+	unsigned slice_steps;
 };
 
 struct fifo {
 	void *comm;
 	void *conn; /* ncclConnInfo */
 	enum direction direction;
-	unsigned slice_steps;
+	struct fifo_pace pace;
 	uint64_t step;
 	_Atomic uint64_t *head; /* advanced by the consumer */
 	_Atomic uint64_t *tail; /* advanced by the producer */
@@ -36,19 +35,15 @@ struct fifo {
 };
 
 struct fifo fifo_open(const struct channel *channel, int peer, enum direction direction,
-		      enum fifo_use use);
+		      enum fifo_use use, struct fifo_pace pace);
 
-/* The room in one step of a connection with buffers of its own. */
-size_t fifo_step_bytes(void *comm, enum fifo_protocol protocol);
+/* The data that fits one step of a connection with buffers of its own. */
+size_t fifo_step_bytes(void *comm, enum protocol protocol);
 
-/* Simple protocol: waits for a free (SEND) or filled (RECV) slice, and hands it over again. */
-void *fifo_acquire(struct fifo *fifo);
-void fifo_release(struct fifo *fifo, size_t sent_bytes);
+/* Sends or receives one slice, which may be empty. */
+void fifo_move(struct fifo *fifo, void *data, size_t bytes);
 
 /* One step of a registered buffer, which the plugin reads or writes in place. */
 void fifo_zero_copy(struct fifo *fifo, size_t bytes);
-
-/* One step of the LL protocol, from or into `user`. */
-void fifo_ll(struct fifo *fifo, char *user, size_t bytes);
 
 #endif

@@ -1,16 +1,11 @@
-/* The pretend GPUs, as the CUDA and the NVML stand-in both describe them. */
+/* What the CUDA and the NVML stand-in both say of the pretend GPUs. */
 #ifndef STANDIN_GPU_H
 #define STANDIN_GPU_H
 
 #include <stdlib.h>
 
-enum {
-	GPU_CAPABILITY_MAJOR = 8, /* before 9.0, so NCCL asks for flushes */
-	GPU_CAPABILITY_MINOR = 0,
-	GPU_FIRST_BUS = 0xe0,
-};
-
 #define GPU_MEMORY_BYTES (16UL << 30)
+#define GPU_BUS_ID_BYTES 32
 
 static inline int gpu_count(void)
 {

@@ -1,7 +1,7 @@
 /*
  * CPU versions of NCCL's kernels. A launch runs one thread for each channel, as a GPU runs one
- * block. work_batches.c and work_chains.c decode NCCL's two formats of work into the operations
- * declared here.
+ * block. work_batches.c and work_chains.c decode NCCL's two formats of work into the transfers
+ * declared here, and the collectives of ring.h.
  */
 #ifndef STANDIN_KERNEL_H
 #define STANDIN_KERNEL_H
@@ -23,6 +23,9 @@ struct channel {
 	unsigned id;
 	unsigned block; /* its place among the launch's channels */
 };
+
+/* Room for a slice on its way through this channel's thread, good until the next call. */
+void *channel_scratch(const struct channel *channel, size_t bytes);
 
 /* One allocation; free() releases it. */
 struct launch {
@@ -63,8 +66,5 @@ struct transfer {
 
 /* Runs them all at once, since they may depend on each other. */
 void run_transfers(struct transfer *transfers, size_t count);
-
-/* One trip round the ring, summing `count` floats, of which each rank's part must fit a chunk. */
-void run_ring_round(const struct channel *channel, const float *input, float *output, size_t count);
 
 #endif

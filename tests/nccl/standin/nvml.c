@@ -1,14 +1,18 @@
 /*
- * A libnvidia-ml.so.1 for the pretend GPUs. A device handle is its index plus one. NCCL takes the
- * functions left out here, such as NVLink's, for unsupported.
+ * A libnvidia-ml.so.1 for the pretend GPUs, which asks the preloaded CUDA stand-in about them. A
+ * device handle is its index plus one. NCCL takes the functions left out here, such as NVLink's,
+ * for unsupported.
  */
 #include "gpu.h"
 #include "runtime.h"
 
+#include <driver_types.h>
 #include <string.h>
+#include <strings.h>
 
 /* NCCL declares nvmlPciInfo_t shorter than NVML does. */
 #define NCCL_PCI_INFO_BYTES 52
+#define NVML_NOT_FOUND 6
 
 STANDIN_NO_OP(nvmlInit_v2)
 STANDIN_NO_OP(nvmlShutdown)
@@ -32,9 +36,14 @@ STANDIN_API nvmlDeviceGetHandleByIndex(int index, long *device)
 
 STANDIN_API nvmlDeviceGetHandleByPciBusId(const char *id, long *device)
 {
-	long bus = strtol(strchr(id, ':') + 1, NULL, 16);
+	char own[GPU_BUS_ID_BYTES];
 
-	return nvmlDeviceGetHandleByIndex((int)bus - GPU_FIRST_BUS, device);
+	/* The domain may have four digits or eight. */
+	for (int index = 0; index < gpu_count(); index++)
+		if (!cudaDeviceGetPCIBusId(own, sizeof(own), index) &&
+		    strcasecmp(strchr(id, ':'), strchr(own, ':')) == 0)
+			return nvmlDeviceGetHandleByIndex(index, device);
+	return NVML_NOT_FOUND;
 }
 
 STANDIN_API nvmlDeviceGetIndex(long device, int *index)
@@ -45,9 +54,8 @@ STANDIN_API nvmlDeviceGetIndex(long device, int *index)
 
 STANDIN_API nvmlDeviceGetCudaComputeCapability(long device, int *major, int *minor)
 {
-	*major = GPU_CAPABILITY_MAJOR;
-	*minor = GPU_CAPABILITY_MINOR;
-	return 0;
+	*minor = 0;
+	return cudaDeviceGetAttribute(major, cudaDevAttrComputeCapabilityMajor, (int)device - 1);
 }
 
 STANDIN_API nvmlDeviceGetP2PStatus(long device, long peer, int capability, int *status)
@@ -66,7 +74,7 @@ STANDIN_API nvmlDeviceGetPciInfo_v3(long device, void *info)
 
 STANDIN_API nvmlDeviceGetCurrPcieLinkGeneration(long device, int *generation)
 {
-	*generation = 4;
+	*generation = 5;
 	return 0;
 }
 

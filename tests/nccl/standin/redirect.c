@@ -3,12 +3,10 @@
  * writes a jump over each of its cuda* functions, in this process's private copy of the code.
  */
 #include "standin.h"
+#include "symbols.h"
 
 #include <ctype.h>
 #include <dlfcn.h>
-#include <fcntl.h>
-#include <gelf.h>
-#include <link.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -76,55 +74,34 @@ static void redirect(char *function, size_t room, const char *name, void *target
 		overwrite(function, room, &to_missing, sizeof(to_missing));
 }
 
-static void redirect_all(Elf *elf, Elf_Scn *symbols, size_t names, char *base)
+static void redirect_all(void)
 {
-	Elf_Data *data = elf_getdata(symbols, NULL);
-	GElf_Sym symbol;
+	struct symbol symbol;
 	Dl_info info;
 	void *self;
 
 	dladdr(missing, &info);
 	self = dlopen(info.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-		const char *name = elf_strptr(elf, names, symbol.st_name);
+	for (int i = 0; symbol_at(i, &symbol); i++) {
+		const char *name = symbol.name;
 
-		if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
-		    strncmp(name, "cuda", 4) != 0 || !isupper((unsigned char)name[4]))
+		if (!symbol.is_function || !symbol.address || strncmp(name, "cuda", 4) != 0 ||
+		    !isupper((unsigned char)name[4]))
 			continue;
 		has_cuda12 |= strcmp(name, "cudaGraphInstantiateWithParams") == 0;
-		redirect(base + symbol.st_value, symbol.st_size, name, dlsym(self, name));
+		redirect(symbol.address, symbol.size, name, dlsym(self, name));
 	}
-}
-
-static void patch_library(const struct link_map *library)
-{
-	static Elf *elf; /* stays open, as missing() is given names inside it */
-	int fd = open(library->l_name, O_RDONLY | O_CLOEXEC);
-	GElf_Shdr header;
-
-	elf_version(EV_CURRENT);
-	elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	if (!elf)
-		standin_die("cannot read %s: %s", library->l_name, elf_errmsg(-1));
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-		if (gelf_getshdr(section, &header) && header.sh_type == SHT_SYMTAB) {
-			redirect_all(elf, section, header.sh_link, (char *)library->l_addr);
-			close(fd);
-			return;
-		}
-	}
-	standin_die("%s is stripped; use a build as NVIDIA ships it", library->l_name);
 }
 
 __attribute__((constructor)) static void take_over_libnccl(void)
 {
 	void *nccl = dlopen("libnccl.so.2", RTLD_LAZY | RTLD_NOLOAD);
 	int (*get_version)(int *version);
-	struct link_map *library;
 
-	if (!nccl || dlinfo(nccl, RTLD_DI_LINKMAP, &library))
+	if (!nccl)
 		return; /* a launcher or a shell on the way to the program */
-	patch_library(library);
+	symbols_open(nccl);
+	redirect_all();
 	get_version = dlsym(nccl, "ncclGetVersion");
 	get_version(&nccl_version);
 }

@@ -20,7 +20,8 @@ struct marker;
 struct launch;
 
 STANDIN_API cudaGetDevice(int *device);
-STANDIN_API cudaDeviceGetAttribute(int *value, int attribute);
+STANDIN_API cudaDeviceGetPCIBusId(char *id, int size, int device);
+STANDIN_API cudaDeviceGetAttribute(int *value, int attribute, int device);
 STANDIN_API cudaStreamSynchronize(struct marker *stream);
 
 /* Finds the allocation around `address`. Either output may be NULL. */

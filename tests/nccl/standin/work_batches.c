@@ -5,11 +5,11 @@
  */
 #include "kernel.h"
 #include "layout.h"
+#include "ring.h"
 
 #include <string.h>
 
 #define MAX_DESCRIPTORS 64
-#define GRAIN_FLOATS (512 / sizeof(float))
 
 enum {
 	WORK_P2P,
@@ -128,17 +128,42 @@ static struct share collective_share(unsigned channel, const void *work)
 			       layout_get(work, "coll.cbd.chunkGrainsHi") };
 }
 
-static void run_all_reduce(const struct channel *channel, const void *work)
+static size_t collective_count(const void *work)
 {
+	size_t between =
+		layout_get(work, "coll.channelHi") - layout_get(work, "coll.channelLo") - 1;
+
+	return layout_get(work, "coll.cbd.countLo") + layout_get(work, "coll.cbd.countHi") +
+	       between * layout_get(work, "coll.cbd.countMid");
+}
+
+static void run_collective(const struct channel *channel, struct function function,
+			   const void *work)
+{
+	static const size_t grain_bytes[PROTOCOLS] = {
+		[PROTOCOL_LL] = 16,
+		[PROTOCOL_LL128] = 1920,
+		[PROTOCOL_SIMPLE] = 512,
+	};
+	size_t element = ring_element_bytes(function.collective);
 	struct share share = collective_share(channel->id, work);
-	const float *input = (float *)layout_pointer(work, "coll.sendbuff") + share.begin;
-	float *output = (float *)layout_pointer(work, "coll.recvbuff") + share.begin;
-	size_t round = layout_get(channel->comm, "comm.nRanks") * share.chunk_grains * GRAIN_FLOATS;
+	struct ring_call call = {
+		.function = function,
+		.input = layout_pointer(work, "coll.sendbuff"),
+		.output = layout_pointer(work, "coll.recvbuff"),
+		.bytes = collective_count(work) * element,
+		.root = layout_int(work, "coll.root"),
+	};
+	struct ring ring = ring_open(channel, call);
+	size_t chunk = share.chunk_grains * grain_bytes[function.protocol];
+	size_t chunks = ring_round_chunks(&ring), end = (share.begin + share.count) * element;
 
 	if (layout_has("coll.netRegUsed") && layout_get(work, "coll.netRegUsed"))
-		standin_die("an all-reduce on registered buffers is not supported");
-	for (size_t at = 0; at < share.count; at += round)
-		run_ring_round(channel, input + at, output + at, min_size(round, share.count - at));
+		standin_die("a collective on registered buffers is not supported");
+	for (size_t at = share.begin * element; at < end; at += chunks * chunk) {
+		chunk = min_size(chunk, round_up(div_up(end - at, chunks), 16));
+		ring_run(&ring, (struct ring_round){ at, chunk, .stride = chunk, .end = end });
+	}
 }
 
 /* Appends copies of a batch's descriptors, since one may wrap round the end of the ring. */
@@ -168,16 +193,19 @@ static size_t load_batch(const struct channel *channel, const void *batch, struc
 	return count;
 }
 
-static void run_descriptors(const struct channel *channel, uint64_t type,
+static void run_descriptors(const struct channel *channel, const void *batch,
 			    const struct descriptor *works, size_t count)
 {
+	int type = layout_int(batch, "batch.workType");
+	unsigned id = (unsigned)layout_get(batch, "batch.funcId");
+
 	if (type == WORK_P2P)
 		run_send_recv(channel, works, count);
 	else if (type == WORK_COLLECTIVE)
 		for (size_t i = 0; i < count; i++)
-			run_all_reduce(channel, &works[i]); /* api_guard.c lets nothing else by */
+			run_collective(channel, function_of(id), &works[i]);
 	else
-		standin_die("work of type %d is not supported", (int)type);
+		standin_die("work of type %d is not supported", type);
 }
 
 static void run_batches(const struct channel *channel)
@@ -190,7 +218,7 @@ static void run_batches(const struct channel *channel)
 	do {
 		count = load_batch(channel, batch, works, count);
 		if (!layout_get(batch, "batch.nextExtends")) {
-			run_descriptors(channel, layout_get(batch, "batch.workType"), works, count);
+			run_descriptors(channel, batch, works, count);
 			count = 0;
 		}
 		jump = layout_get(batch, "batch.nextJump");

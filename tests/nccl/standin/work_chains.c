@@ -2,14 +2,15 @@
  * Work as NCCL describes it up to 2.19: each channel follows a chain of fixed-size links, and a
  * link holds several operations.
  */
-#include "fifo.h"
 #include "kernel.h"
 #include "layout.h"
+#include "ring.h"
 
 #include <string.h>
 
 #define LINK_BYTES 512
 #define P2P_PER_LINK 16
+#define WARP_THREADS 32
 
 enum {
 	LINK_COLLECTIVE = 1,
@@ -62,33 +63,65 @@ static void run_send_recv(const struct channel *channel, const void *link)
 	run_transfers(transfers, used);
 }
 
-/* The proxy expects the same number of rounds from every channel, however few the elements. */
-static void run_all_reduce(const struct channel *channel, const void *operation)
+/* What a chunk that is not full is rounded up to, so that the kernel's threads share it evenly. */
+static size_t chunk_grain(struct function function, const void *operation)
 {
-	const float *input = layout_pointer(operation, "link_coll.sendbuff");
-	float *output = layout_pointer(operation, "link_coll.recvbuff");
-	size_t count = layout_get(operation, "link_coll.count");
+	size_t threads = layout_get(operation, "link_coll.nWarps") * WARP_THREADS;
+	bool rooted = function.collective == BROADCAST || function.collective == REDUCE;
+
+	if (function.protocol == PROTOCOL_SIMPLE)
+		return (threads - WARP_THREADS) * 8;
+	if (function.protocol == PROTOCOL_LL128)
+		return threads * (rooted ? 60 : 30);
+	if (function.collective == ALL_REDUCE)
+		return threads * 8;
+	return layout_get(operation, "link_coll.lastChunkSize") *
+	       ring_element_bytes(function.collective);
+}
+
+/* The proxy expects the same number of rounds from every channel, however few the elements. */
+static void run_collective(const struct channel *channel, struct function function,
+			   const void *operation)
+{
+	struct ring_call call = {
+		.function = function,
+		.input = layout_pointer(operation, "link_coll.sendbuff"),
+		.output = layout_pointer(operation, "link_coll.recvbuff"),
+		.bytes = layout_get(operation, "link_coll.count") *
+			 ring_element_bytes(function.collective),
+		.root = layout_int(operation, "link_coll.root"),
+	};
+	struct ring ring = ring_open(channel, call);
 	size_t channels = layout_get(operation, "link_coll.nChannels");
-	size_t chunk = fifo_step_bytes(channel->comm, PROTOCOL_SIMPLE) * COLLECTIVE_CHUNK_STEPS;
-	size_t round = channels * layout_get(channel->comm, "comm.nRanks") * chunk / sizeof(float);
+	size_t place = layout_get(operation, "link_coll.bid"), own = ring_round_chunks(&ring);
+	size_t full = ring_chunk_bytes(&ring), chunks = channels * own;
 
-	for (size_t done = 0; done < count; done += round) {
-		size_t all = min_size(round, count - done), each = div_up(all, channels);
-		size_t at = min_size(layout_get(operation, "link_coll.bid") * each, all);
+	/* In Simple a channel's chunks lie together; otherwise the channels take turns. */
+	for (size_t at = 0; at < call.bytes; at += chunks * full) {
+		size_t chunk = div_up(call.bytes - at, chunks);
+		bool together = function.protocol == PROTOCOL_SIMPLE;
 
-		run_ring_round(channel, input + done + at, output + done + at,
-			       min_size(each, all - at));
+		if (chunk < full)
+			chunk = round_up(chunk, chunk_grain(function, operation));
+		chunk = min_size(chunk, full);
+		ring_run(&ring, (struct ring_round){
+					.at = at + place * (together ? own : 1) * chunk,
+					.chunk = chunk,
+					.stride = (together ? 1 : channels) * chunk,
+					.end = call.bytes,
+				});
 	}
 }
 
 static void run_collectives(const struct channel *channel, const void *link)
 {
+	struct function function = function_of((unsigned)layout_get(link, "link.header.funcIndex"));
 	const char *operation = layout_address(link, "link.elems");
 	const char *end = operation + layout_size("link.elems");
 
 	for (; operation < end && layout_get(operation, "link_coll.isUsed");
 	     operation += layout_size("link_coll"))
-		run_all_reduce(channel, operation);
+		run_collective(channel, function, operation);
 }
 
 static void run_chain(const struct channel *channel)
