@@ -53,7 +53,7 @@ nccl_result_t rw_abi_connect_v10(int dev, struct nccl_comm_config *config, void 
 nccl_result_t rw_abi_init_v11(int abi_version, void **ctx, const struct nccl_comm_config *config,
 			      nccl_logger_t logger, nccl_profiler_t profiler)
 {
-	struct rw_host host = { abi_version, logger, profiler, true };
+	struct rw_host host = { abi_version, logger, profiler };
 	struct rw_context *context = NULL;
 	nccl_result_t result = rw_context_open(&host, traffic_class(config), &context);
 
@@ -108,7 +108,7 @@ nccl_result_t rw_abi_reg_mr_v8(void *comm, void *data, size_t size, int type, vo
 nccl_result_t rw_abi_reg_dmabuf(void *comm, void *data, size_t size, int type, uint64_t offset,
 				int fd, void **mr)
 {
-	return rw_reg_mr(comm, &(struct rw_buffer){ data, size, type, fd, offset }, mr);
+	return rw_reg_mr(comm, &(struct rw_buffer){ data, size, type, fd, offset, 0 }, mr);
 }
 
 nccl_result_t rw_abi_isend_v6(void *comm, void *data, int size, int tag, void *mr, void **request)

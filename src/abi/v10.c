@@ -3,7 +3,7 @@
 
 static nccl_result_t init(nccl_logger_t logger, nccl_profiler_t profiler)
 {
-	return rw_abi_init_once(&(struct rw_host){ 10, logger, profiler, true });
+	return rw_abi_init_once(&(struct rw_host){ 10, logger, profiler });
 }
 
 RW_EXPORT struct nccl_net_v10 ncclNetPlugin_v10 = {

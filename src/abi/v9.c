@@ -3,7 +3,7 @@
 
 static nccl_result_t init(nccl_logger_t logger)
 {
-	return rw_abi_init_once(&(struct rw_host){ 9, logger, NULL, true });
+	return rw_abi_init_once(&(struct rw_host){ .abi_version = 9, .logger = logger });
 }
 
 static nccl_result_t isend(void *comm, void *data, size_t size, int tag, void *mr, void **request)

@@ -172,10 +172,10 @@ void rw_counters_set_drained(unsigned port, bool drained)
 		__atomic_store_n(&segment->ports[port].drained, drained, __ATOMIC_RELEASE);
 }
 
-void rw_counters_add_carrying(unsigned port, int paths)
+void rw_counters_add_carrying(unsigned port, int queue_pairs)
 {
 	if (segment && port < RW_COUNTERS_MAX_PORTS)
-		__atomic_add_fetch(&segment->ports[port].carrying, (uint32_t)paths,
+		__atomic_add_fetch(&segment->ports[port].carrying, (uint32_t)queue_pairs,
 				   __ATOMIC_RELEASE);
 }
 
@@ -185,10 +185,11 @@ void rw_counters_add_staged(uint64_t bytes)
 		__atomic_add_fetch(&segment->header.staged_bytes, bytes, __ATOMIC_RELEASE);
 }
 
-void rw_counters_set_shadow_bytes(uint64_t bytes)
+void rw_counters_add_shadow(int64_t bytes)
 {
 	if (segment)
-		__atomic_store_n(&segment->header.shadow_bytes, bytes, __ATOMIC_RELEASE);
+		__atomic_add_fetch(&segment->header.shadow_bytes, (uint64_t)bytes,
+				   __ATOMIC_RELEASE);
 }
 
 static uint16_t *bucket_of(const char *name)

@@ -24,10 +24,11 @@ uint64_t rw_counters_now(void);
 
 void rw_counters_set_port(unsigned port, const char *name, uint32_t speed, bool up);
 void rw_counters_set_drained(unsigned port, bool drained);
-void rw_counters_add_carrying(unsigned port, int paths);
 
+/* These three are for any thread. */
+void rw_counters_add_carrying(unsigned port, int queue_pairs);
 void rw_counters_add_staged(uint64_t bytes);
-void rw_counters_set_shadow_bytes(uint64_t bytes);
+void rw_counters_add_shadow(int64_t bytes);
 
 /* Finds or adds a peer. Its record stays, so that totals never go back. */
 uint32_t rw_counters_peer(const char *name);

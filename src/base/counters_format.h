@@ -92,7 +92,7 @@ struct rw_counters_port {
 	uint32_t up;
 	uint64_t totals[RW_COUNTERS_KIND_SLOTS];
 	uint32_t drained;  /* the process has seen that it is */
-	uint32_t carrying; /* paths on it that may still carry data */
+	uint32_t carrying; /* queue pairs on it that may still carry data */
 };
 
 struct rw_counters_peer {

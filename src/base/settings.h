@@ -15,6 +15,10 @@
 #define RW_FOR_EVER INT32_MAX
 #define RW_USUAL_GRACE_SECONDS 120
 
+/* Of the buffers that NCCL registers for each connection, unless it is told otherwise. */
+#define RW_USUAL_LL_BYTES 524288
+#define RW_USUAL_LL128_BYTES 4915200
+
 #define RW_SETTING_TEXT_BYTES 4096
 
 /* How far from its home port a connection may look for another. */
@@ -93,8 +97,8 @@ struct rw_settings {
 	int qps_per_connection; /* 1..16 */
 	int ar_threshold;
 	bool flush_disable;
-	bool optional_recv_completion; /* NCCL_NET_OPTIONAL_RECV_COMPLETION */
-	bool ll128_possible;       /* false if NCCL_PROTO rules LL128 out for every collective */
+	int ll_bytes;              /* negative: NCCL's default */
+	int ll128_bytes;           /* likewise */
 	const char *socket_ifname; /* NULL: automatic */
 	int socket_family;         /* AF_UNSPEC, AF_INET or AF_INET6 */
 	const char *comm_id;       /* may be NULL */
@@ -108,7 +112,7 @@ struct rw_settings {
 	int grace_seconds;     /* GRACE_SECONDS, 120 or twice the retry budget */
 	int peer_exit_seconds; /* PEER_EXIT_SECONDS, the retry budget */
 	int stall_ms;          /* STALL_MS, 200 */
-	int borrow;            /* BORROW=none|switch|numa|any, numa */
+	int borrow;            /* BORROW=none|switch|numa|any, any */
 	bool borrow_ll128;     /* BORROW_LL128, off */
 	bool redraw;           /* REDRAW, off */
 	int flush_method;      /* FLUSH=read|cuda, read */

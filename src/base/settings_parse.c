@@ -193,36 +193,6 @@ static const char *parse_list(const struct rw_setting *setting, const char *text
 	return keep_string(text);
 }
 
-/* One "[^]a,b" of NCCL_PROTO, which ends at a semicolon. */
-static bool list_allows_ll128(const char *list)
-{
-	bool inverted = *list == '^';
-
-	for (list += inverted; *list && *list != ';'; list += *list == ',') {
-		size_t length = strcspn(list, ",;");
-
-		if (length == strlen("LL128") && !strncasecmp(list, "LL128", length))
-			return !inverted;
-		list += length;
-	}
-	return inverted;
-}
-
-/* "list;collective:list;...". The text is not tidied: only what NCCL will understand counts. */
-static bool allows_ll128(const char *text)
-{
-	if (!text || !*text || text[strcspn(text, ":;")] == ':')
-		return true;
-	for (; *text; text += *text == ';') {
-		size_t prefix = strcspn(text, ":;");
-
-		if (list_allows_ll128(text[prefix] == ':' ? text + prefix + 1 : text))
-			return true;
-		text += strcspn(text, ";");
-	}
-	return false;
-}
-
 /* Drops what editors and configuration files add: a byte-order mark, blanks, CR and quotes. */
 static bool tidy(const char *text, char clean[RW_SETTING_TEXT_BYTES])
 {
@@ -277,9 +247,6 @@ void rw_setting_parse(const struct rw_setting *setting, const char *text)
 	case RW_SETTING_RANGE:
 		*(struct rw_address_range *)field =
 			given ? parse_range(setting, clean) : (struct rw_address_range){ 0 };
-		break;
-	case RW_SETTING_PROTOCOLS:
-		*(bool *)field = allows_ll128(text);
 		break;
 	case RW_SETTING_NOT_NEEDED:
 		if (given)

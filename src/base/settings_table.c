@@ -62,12 +62,12 @@ static const struct rw_setting own[] = {
 		  "The job has this long to call ncclCommShrink. The log is told at once." },
 	{ INTEGER(NUMBER, RW_OWN_PREFIX "STALL_MS", stall_ms, 200, 1, 3600 * 1000),
 	  .help = "How long a busy path may complete nothing before another is tried." },
-	{ CHOICE(RW_OWN_PREFIX "BORROW", borrow, RW_BORROW_NUMA, borrow_ranges),
+	{ CHOICE(RW_OWN_PREFIX "BORROW", borrow, RW_BORROW_ANY, borrow_ranges),
 	  .help = "Which other ports a connection may use while its own cannot reach the peer: "
 		  "none, those on the same PCIe switch, those on the GPU's NUMA node (any port for "
 		  "host memory), or any." },
 	{ SWITCH(RW_OWN_PREFIX "BORROW_LL128", borrow_ll128, 0),
-	  .help = "Let LL128 data reach a GPU through a borrowed port across a PCIe host bridge. "
+	  .help = "Write LL128 data straight to the GPU through a far port, without staging it. "
 		  "Safe only if the host keeps 128-byte writes whole." },
 	{ SWITCH(RW_OWN_PREFIX "REDRAW", redraw, 0),
 	  .help = "Replace a path that stays slow, so that the switches hash it to another "
@@ -162,10 +162,10 @@ static const struct rw_setting queue_pairs[] = {
 	  .help = "The size in bytes above which that form is used." },
 	{ SWITCH("NCCL_IB_ECE_ENABLE", ece, 1), .help = "Let the two NICs agree on vendor features "
 							"(enhanced connection establishment)." },
-	{ SWITCH("NCCL_NET_OPTIONAL_RECV_COMPLETION", optional_recv_completion, 1),
-	  .help = "Read only to learn whether NCCL marks its LL and LL128 receives." },
-	{ FIELD(PROTOCOLS, "NCCL_PROTO", ll128_possible), .default_text = "all",
-	  .help = "Read only to learn whether LL128 may be in use." },
+	{ INTEGER(NUMBER, "NCCL_LL_BUFFSIZE", ll_bytes, -2, -2, INT32_MAX),
+	  .default_text = "524288", .help = "Read only to know LL's buffers by their size." },
+	{ INTEGER(NUMBER, "NCCL_LL128_BUFFSIZE", ll128_bytes, -2, -2, INT32_MAX),
+	  .default_text = "4915200", .help = "Read only to know LL128's buffers by their size." },
 };
 
 static const struct rw_setting sockets[] = {

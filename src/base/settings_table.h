@@ -18,7 +18,6 @@ enum rw_setting_type {
 	RW_SETTING_TEXT,       /* const char * */
 	RW_SETTING_LIST,       /* const char *, for rw_name_list_parse() */
 	RW_SETTING_RANGE,      /* struct rw_address_range */
-	RW_SETTING_PROTOCOLS,  /* bool: whether LL128 is among them */
 	RW_SETTING_NOT_NEEDED, /* no field; help says why */
 	RW_SETTING_FOREIGN,    /* no field; some other part of NCCL reads it */
 };

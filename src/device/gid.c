@@ -66,6 +66,17 @@ bool rw_gids_share_subnet(const struct rw_gid *a, const struct rw_gid *b)
 	return rw_gid_in_prefix(a, b->raw, false, IPV6_SUBNET_BITS);
 }
 
+unsigned rw_gids_common_bits(const struct rw_gid *a, const struct rw_gid *b)
+{
+	int most =
+		rw_gid_is_ipv4(a) ? 8 * IPV4_AT + rw_settings.subnet_prefix_bits : IPV6_SUBNET_BITS;
+	int bits = 0;
+
+	while (bits < most && !((a->raw[bits / 8] ^ b->raw[bits / 8]) & 0x80 >> bits % 8))
+		bits++;
+	return (unsigned)bits;
+}
+
 const char *rw_gid_text(const struct rw_gid *gid, char text[RW_GID_TEXT_BYTES])
 {
 	if (rw_gid_is_ipv4(gid))

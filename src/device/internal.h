@@ -28,6 +28,9 @@ const char *rw_variable_that_removes_locks(const struct rw_nic *nic);
 void rw_port_adopt(const struct rw_port *found);
 bool rw_nic_is_adopted(const struct rw_nic *nic);
 
+/* At any time. False: the table is full. */
+bool rw_nic_adopt(struct rw_nic *nic);
+
 /* The port that had this index before rw_ports_close(). Its NIC is gone. */
 const struct rw_port *rw_port_as_it_was(unsigned index);
 

@@ -42,7 +42,7 @@ struct rw_port_status {
 
 struct rw_nic {
 	struct ibv_context *context; /* its async_fd does not block. NULL: it is absent */
-	atomic_bool dead;            /* absent, or after IBV_EVENT_DEVICE_FATAL; for good */
+	atomic_bool dead;            /* absent, or after IBV_EVENT_DEVICE_FATAL; never undone */
 	int max_cqe;
 
 	struct ibv_pd *pd; /* shared by its ports, and so are registrations */
@@ -63,8 +63,9 @@ struct rw_nic {
 };
 
 struct rw_port {
-	struct rw_nic *nic;
-	unsigned index;                /* for rw_port_at() */
+	struct rw_nic
+		*_Atomic nic; /* changes when a dead one is opened anew; the old one stays valid */
+	unsigned index;       /* for rw_port_at() */
 	char name[RW_PORT_NAME_BYTES]; /* "mlx5_0:1" */
 	struct rw_port_status initial; /* if it is not up, the rest is from an earlier opening */
 	unsigned bond_members;         /* 1 unless queue pairs are spread over several links */
@@ -92,9 +93,12 @@ void rw_ports_close(void);
 unsigned rw_port_count(void);
 struct rw_port *rw_port_at(unsigned index);
 
-/* These leave out a NIC that is absent: one that could not be opened again. */
+/* Every NIC that a port has or has had, up to RW_MAX_PORTS. */
 unsigned rw_nic_count(void);
 struct rw_nic *rw_nic_at(unsigned index);
+
+/* Slow. Opens the port's dead NIC anew, as the last of those. NULL: it is not back. */
+struct rw_nic *rw_nic_open_again(const struct rw_port *port);
 
 enum rw_left_out_kind {
 	RW_LEFT_OUT_SETTING,
@@ -135,6 +139,9 @@ void rw_port_query(struct rw_port *port, struct rw_port_status *status);
 /* Same address family and RoCE version: a queue pair can join them. */
 bool rw_gids_compatible(const struct rw_gid *a, const struct rw_gid *b);
 bool rw_gids_share_subnet(const struct rw_gid *a, const struct rw_gid *b);
+
+/* Leading bits that they share, as far as the end of the subnet's. */
+unsigned rw_gids_common_bits(const struct rw_gid *a, const struct rw_gid *b);
 const char *rw_gid_text(const struct rw_gid *gid, char text[RW_GID_TEXT_BYTES]);
 
 /*

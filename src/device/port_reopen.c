@@ -1,6 +1,7 @@
 /*
  * NCCL remembers its list of devices from one init to the next. So once it has seen the ports, a
- * later start opens the same ones in the same order, whatever state they are in.
+ * later start opens the same ones in the same order, whatever state they are in. A NIC that dies
+ * under a job is opened again in the same way.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -49,17 +50,19 @@ static int make_usable(struct rw_nic *nic, const struct rw_port *port, struct rw
 	/* A name may pass to another card when drivers are loaded again. */
 	if (rw_pci_parse(nic->pci_folder) != port->nic_pci)
 		return rw_explain(why, -ENODEV, "is now the name of another card (check dmesg)");
+	if (port->data_direct && !nic->data_direct_folder)
+		return rw_explain(why, -ENODEV, "has lost its Data Direct function (check dmesg)");
 	return 0;
 }
 
 /* NULL, with what follows the NIC's name in a sentence. */
-static struct rw_nic *reopen_nic(struct ibv_device **devices, const struct rw_port *port,
-				 struct rw_why *why)
+static struct rw_nic *reopen_nic(struct ibv_device **devices, const char *name,
+				 const struct rw_port *port, struct rw_why *why)
 {
 	struct rw_nic *nic;
 	int err;
 
-	while (*devices && strcmp(rw_verbs.get_device_name(*devices), nic_names[port->index]) != 0)
+	while (*devices && strcmp(rw_verbs.get_device_name(*devices), name) != 0)
 		devices++;
 	if (!*devices) {
 		rw_why_write(why, "is no longer listed (check ibv_devices and dmesg)");
@@ -78,6 +81,22 @@ static struct rw_nic *reopen_nic(struct ibv_device **devices, const struct rw_po
 	return NULL;
 }
 
+struct rw_nic *rw_nic_open_again(const struct rw_port *port)
+{
+	struct ibv_device **devices = rw_verbs.get_device_list(NULL);
+	struct rw_nic *nic;
+	struct rw_why why;
+
+	if (!devices)
+		return NULL;
+	nic = reopen_nic(devices, port->nic->name, port, &why);
+	rw_verbs.free_device_list(devices);
+	if (!nic || rw_nic_adopt(nic))
+		return nic;
+	rw_nic_close(nic);
+	return NULL;
+}
+
 /* One that cannot be had counts as dead, so connections go round it. NULL: out of memory. */
 static struct rw_nic *nic_for(const struct rw_port *port, struct ibv_device **devices)
 {
@@ -88,7 +107,7 @@ static struct rw_nic *nic_for(const struct rw_port *port, struct ibv_device **de
 	for (unsigned i = 0; i < port->index; i++)
 		if (!strcmp(nic_names[i], name))
 			return rw_port_at(i)->nic;
-	nic = reopen_nic(devices, port, &why);
+	nic = reopen_nic(devices, name, port, &why);
 	if (nic)
 		return nic;
 
@@ -124,6 +143,8 @@ static void read_again(struct rw_port *port)
 
 int rw_ports_reopen(struct ibv_device **devices, struct rw_why *why)
 {
+	bool any = false;
+
 	if (strcmp(kept_hca, hca_setting()) != 0)
 		rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_IB_HCA",
 				 "NCCL_IB_HCA has changed since the first communicator, but NCCL "
@@ -137,10 +158,11 @@ int rw_ports_reopen(struct ibv_device **devices, struct rw_why *why)
 			rw_ports_close();
 			return rw_explain(why, -ENOMEM, "Out of memory while opening the ports.");
 		}
+		any |= !port.nic->dead;
 		read_again(&port);
 		rw_port_adopt(&port);
 	}
-	if (rw_nic_count()) {
+	if (any) {
 		rw_left_out_log();
 		return 0;
 	}

@@ -1,13 +1,15 @@
 /* The ports in use, and their NICs. */
 #include "base/fork.h"
+#include "base/mutex.h"
 #include "base/settings.h"
 #include "device/internal.h"
 
 static struct rw_port ports[RW_MAX_PORTS] RW_SURVIVES_FORK;
-static struct rw_nic *nics[RW_MAX_PORTS]; /* the open ones, then those that are absent */
 static unsigned port_count;
-static unsigned nic_count;
-static unsigned absent_count;
+
+static struct rw_mutex adding = RW_MUTEX_INIT;
+static struct rw_nic *nics[RW_MAX_PORTS];
+static atomic_uint nic_count;
 
 unsigned rw_port_count(void)
 {
@@ -31,22 +33,22 @@ struct rw_nic *rw_nic_at(unsigned index)
 
 bool rw_nic_is_adopted(const struct rw_nic *nic)
 {
-	return nic->index < nic_count + absent_count && nics[nic->index] == nic;
+	return rw_nic_at(nic->index) == nic;
 }
 
-static void adopt_nic(struct rw_nic *nic)
+bool rw_nic_adopt(struct rw_nic *nic)
 {
-	unsigned end = nic_count + absent_count;
+	bool fits;
 
-	nics[end] = nic;
-	if (nic->context) {
-		nics[end] = nics[nic_count];
-		nics[nic_count++] = nic;
-		nic->index = nic_count - 1;
-	} else {
-		absent_count++;
+	rw_mutex_lock(&adding);
+	fits = nic_count < RW_MAX_PORTS;
+	if (fits) {
+		nic->index = nic_count;
+		nics[nic->index] = nic;
+		nic_count++;
 	}
-	nics[end]->index = end;
+	rw_mutex_unlock(&adding);
+	return fits;
 }
 
 void rw_port_adopt(const struct rw_port *found)
@@ -61,7 +63,7 @@ void rw_port_adopt(const struct rw_port *found)
 					 ? port->initial.link_layer == IBV_LINK_LAYER_INFINIBAND
 					 : rw_settings.adaptive_routing != 0;
 	if (!rw_nic_is_adopted(port->nic))
-		adopt_nic(port->nic);
+		rw_nic_adopt(port->nic);
 }
 
 const struct rw_port *rw_port_as_it_was(unsigned index)
@@ -71,9 +73,8 @@ const struct rw_port *rw_port_as_it_was(unsigned index)
 
 void rw_ports_close(void)
 {
-	for (unsigned i = nic_count + absent_count; i--;)
+	for (unsigned i = nic_count; i--;)
 		rw_nic_close(nics[i]);
 	nic_count = 0;
-	absent_count = 0;
 	port_count = 0;
 }

@@ -52,13 +52,16 @@ int rw_cq_create(struct rw_port *port, unsigned entries, struct ibv_cq **cq, str
 	return err;
 }
 
-void rw_cq_destroy(struct rw_port *port, struct ibv_cq *cq)
+void rw_cq_destroy(struct ibv_cq *cq)
 {
+	struct rw_nic *nic;
+
 	if (!cq)
 		return;
+	for (unsigned i = 0; (nic = rw_nic_at(i)); i++)
+		nic->live_cqs -= nic->context == cq->context;
 	if (rw_verbs.destroy_cq(cq))
 		rw_verbs.destroy_cq(cq);
-	port->nic->live_cqs--;
 }
 
 static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec, uint32_t bytes,
@@ -93,6 +96,8 @@ static int create(struct rw_nic *nic, const struct rw_qp_spec *spec, struct rw_q
 	unsigned step = nic->inline_refusals;
 	int err;
 
+	if (spec->cq->context != nic->context)
+		return rw_explain(why, -EIO, "%s has been reset meanwhile.", nic->name);
 	do {
 		while ((err = create_with_inline(nic, spec, inline_sizes[step], qp)) == -EINVAL &&
 		       inline_sizes[step])
@@ -135,7 +140,7 @@ static const char *likely_cause(int err)
 /* A step that fails leaves the queue pair as it was. On failure, advice says what to do. */
 static int advance(struct rw_qp *qp, struct ibv_qp_attr *attr, int mask, struct rw_why *advice)
 {
-	struct rw_retry retry = { .nic = qp->port->nic, .verb = "ibv_modify_qp" };
+	struct rw_retry retry = { .nic = qp->nic, .verb = "ibv_modify_qp" };
 	int err;
 
 	do
@@ -171,6 +176,7 @@ int rw_qp_create(struct rw_port *port, const struct rw_qp_spec *spec, struct rw_
 	};
 	struct rw_qp made = {
 		.port = port,
+		.nic = port->nic,
 		.grh_required = status->grh_required,
 		.pkey_index = status->pkey_index,
 		.address = {
@@ -184,7 +190,7 @@ int rw_qp_create(struct rw_port *port, const struct rw_qp_spec *spec, struct rw_
 		},
 	};
 	struct rw_why advice;
-	int err = create(port->nic, spec, &made, why);
+	int err = create(made.nic, spec, &made, why);
 
 	if (err)
 		return err;
@@ -233,7 +239,7 @@ static bool is_loopback(const struct rw_qp *qp, const struct rw_qp_address *remo
 /* A peer's limit is not known, but every NIC allows one. */
 static uint8_t reads_in_flight(const struct rw_qp *qp, const struct rw_qp_address *remote)
 {
-	const struct ibv_device_attr *limits = &qp->port->nic->limits;
+	const struct ibv_device_attr *limits = &qp->nic->limits;
 	int most = RW_MIN(limits->max_qp_rd_atom, limits->max_qp_init_rd_atom);
 	int wanted = is_loopback(qp, remote) ? LOOPBACK_READS : 1;
 
@@ -347,9 +353,9 @@ void rw_qp_destroy(struct rw_qp *qp)
 	/* One that stayed could still write to memory. erdma cannot be asked twice: it forgets
 	 * first. */
 	if (rw_verbs.destroy_qp(qp->qp) &&
-	    (qp->port->nic->limits.vendor_id == VENDOR_ERDMA || rw_verbs.destroy_qp(qp->qp)))
+	    (qp->nic->limits.vendor_id == VENDOR_ERDMA || rw_verbs.destroy_qp(qp->qp)))
 		rw_qp_stop(qp);
-	qp->port->nic->live_qps--;
+	qp->nic->live_qps--;
 	qp->qp = NULL;
 }
 

@@ -11,7 +11,7 @@
 #include "device/port.h"
 
 int rw_cq_create(struct rw_port *port, unsigned entries, struct ibv_cq **cq, struct rw_why *why);
-void rw_cq_destroy(struct rw_port *port, struct ibv_cq *cq);
+void rw_cq_destroy(struct ibv_cq *cq);
 
 /* All that the other end needs to connect. */
 struct rw_qp_address {
@@ -32,6 +32,7 @@ struct rw_qp_address {
 struct rw_qp {
 	struct ibv_qp *qp;
 	struct rw_port *port;
+	struct rw_nic *nic;  /* the port's, when it was made */
 	uint32_t max_inline; /* as granted; may be 0 */
 	bool receiving;      /* it has reached RTR */
 	bool grh_required;

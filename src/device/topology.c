@@ -53,7 +53,7 @@ void rw_topology_load(void)
 {
 	rw_mutex_lock(&loading);
 	if (!tried && discover(&failure))
-		rw_info("PCI distances are unknown, so GPU memory cannot use borrowed ports. %s",
+		rw_info("PCI distances are unknown, so every borrowed port is taken to be far. %s",
 			failure.text);
 	tried = true;
 	rw_mutex_unlock(&loading);

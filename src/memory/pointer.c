@@ -36,7 +36,7 @@ static bool succeeded(int result)
 	return !result;
 }
 
-static bool ask_runtime(const void *address, struct rw_pointer *pointer)
+static bool ask_runtime(const void *address, struct rw_pointer *pointer, int *ordinal)
 {
 	static const enum rw_memory_kind kinds[] = {
 		[RW_CUDA_UNREGISTERED] = RW_MEMORY_HOST,
@@ -51,6 +51,7 @@ static bool ask_runtime(const void *address, struct rw_pointer *pointer)
 	    (size_t)attributes.type >= RW_ARRAY_SIZE(kinds))
 		return false;
 	pointer->kind = kinds[attributes.type];
+	*ordinal = attributes.device;
 	if (pointer->kind == RW_MEMORY_DEVICE &&
 	    succeeded(rw_cudart.device_get_pci_bus_id(bus_id, sizeof(bus_id), attributes.device)))
 		pointer->gpu = rw_pci_parse(bus_id);
@@ -70,12 +71,12 @@ static rw_pci_id ask_driver_for_gpu(int ordinal)
 }
 
 /* Needs neither a context nor libcudart, which NCCL links statically and an image may lack. */
-static void ask_driver(const void *address, struct rw_pointer *pointer)
+static void ask_driver(const void *address, struct rw_pointer *pointer, int *ordinal)
 {
 	int wanted[] = { RW_CU_POINTER_MEMORY_TYPE, RW_CU_POINTER_IS_MANAGED,
 			 RW_CU_POINTER_DEVICE_ORDINAL };
-	int type = 0, managed = 0, ordinal = 0;
-	void *values[] = { &type, &managed, &ordinal };
+	int type = 0, managed = 0;
+	void *values[] = { &type, &managed, ordinal };
 
 	if (!rw_library_bound(&rw_cuda_driver_library) || !rw_cuda_driver.pointer_get_attributes ||
 	    rw_cuda_driver.pointer_get_attributes(RW_ARRAY_SIZE(wanted), wanted, values,
@@ -85,20 +86,52 @@ static void ask_driver(const void *address, struct rw_pointer *pointer)
 		pointer->kind = RW_MEMORY_MANAGED;
 	} else if (type == RW_CUDA_DEVICE) {
 		pointer->kind = RW_MEMORY_DEVICE;
-		pointer->gpu = ask_driver_for_gpu(ordinal);
+		pointer->gpu = ask_driver_for_gpu(*ordinal);
 	} else {
 		pointer->kind = type == RW_CUDA_HOST ? RW_MEMORY_PINNED : RW_MEMORY_HOST;
 	}
+}
+
+/* Of GPUs that NCCL serves, only those on a coherent link walk the CPU's own page tables. */
+static bool is_c2c(int ordinal)
+{
+	int device, value = 0;
+
+	return rw_cuda_driver.device_get && rw_cuda_driver.device_get_attribute &&
+	       !rw_cuda_driver.device_get(&device, ordinal) &&
+	       !rw_cuda_driver.device_get_attribute(&value, RW_CU_DEVICE_USES_HOST_PAGE_TABLES,
+						    device) &&
+	       value;
 }
 
 struct rw_pointer rw_pointer_classify(const void *address, bool said_to_be_gpu)
 {
 	struct rw_pointer pointer = { .kind = RW_MEMORY_UNKNOWN, .gpu = RW_PCI_UNKNOWN };
 	struct rw_why unused;
+	int ordinal = 0;
 
-	if (find_runtime(said_to_be_gpu, &unused) || !ask_runtime(address, &pointer))
-		ask_driver(address, &pointer);
+	if (find_runtime(said_to_be_gpu, &unused) || !ask_runtime(address, &pointer, &ordinal))
+		ask_driver(address, &pointer, &ordinal);
+	if (pointer.kind == RW_MEMORY_DEVICE && rw_library_bound(&rw_cuda_driver_library)) {
+		pointer.c2c = is_c2c(ordinal);
+		rw_cuda_driver.ctx_get_current(&pointer.context);
+	}
 	return pointer;
+}
+
+int rw_cuda_export(const struct rw_pointer *pointer, uintptr_t start, size_t size, bool over_pcie)
+{
+	void *popped;
+	int fd, result;
+
+	if (!pointer->context || !rw_cuda_driver.get_handle_for_range ||
+	    !rw_cuda_driver.ctx_push_current || !rw_cuda_driver.ctx_pop_current ||
+	    rw_cuda_driver.ctx_push_current(pointer->context))
+		return -ENOSYS;
+	result = rw_cuda_driver.get_handle_for_range(&fd, start, size, RW_CU_HANDLE_DMABUF,
+						     over_pcie ? RW_CU_DMABUF_OVER_PCIE : 0);
+	rw_cuda_driver.ctx_pop_current(&popped);
+	return result ? -EIO : fd;
 }
 
 int rw_cuda_flush(struct rw_why *why)

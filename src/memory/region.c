@@ -20,6 +20,9 @@
 #include "memory/range_tree.h"
 #include "memory/registration.h"
 
+/* The NVIDIA driver's answer to a NIC that cannot reach the dma-buf's mapping. */
+#define KERNEL_ENOTSUPP 524
+
 /* Guards the trees, the counts and each region's claims. Never held across a verb or CUDA call. */
 static struct rw_mutex lock = RW_MUTEX_INIT;
 
@@ -27,6 +30,7 @@ static struct rw_mutex lock = RW_MUTEX_INIT;
 enum family {
 	HOST,
 	CUDA,
+	ALIASED,
 	HOST_DMABUF,
 	CUDA_DMABUF,
 	FAMILIES
@@ -48,8 +52,9 @@ struct shared {
 	struct ibv_mr *mr;
 
 	/* An origin */
-	rw_pci_id gpu;
+	struct rw_pointer pointer;
 	struct rw_dmabuf dmabuf;
+	bool exported;         /* by us, for any NIC but Data Direct's. Else it is the caller's */
 	uintptr_t dmabuf_base; /* the address that offset 0 would have */
 };
 
@@ -64,6 +69,7 @@ struct claim {
 struct rw_region {
 	uintptr_t start;
 	uintptr_t end;
+	uintptr_t alias;
 	enum family family;
 	bool on_gpu;
 	struct shared *origin; /* NULL if the region is empty */
@@ -170,13 +176,35 @@ static uintptr_t dmabuf_base(const struct rw_region *region, const struct rw_buf
 	return region->start - (buffer->dmabuf_offset & ~(page_size() - 1));
 }
 
+/*
+ * On a C2C host the caller's may be mapped for its own NIC alone. Ours is made now: in an outage
+ * the application may hold the CUDA driver's lock, while it waits for NCCL's kernel.
+ */
+static bool keep_dmabuf(struct shared *origin, const struct rw_region *region,
+			const struct rw_buffer *buffer)
+{
+	int fd = origin->pointer.c2c ? rw_cuda_export(&origin->pointer, region->start,
+						      region->end - region->start, false)
+				     : -1;
+	bool kept;
+
+	origin->exported = fd >= 0;
+	origin->dmabuf_base = origin->exported ? region->start : dmabuf_base(region, buffer);
+	kept = rw_dmabuf_keep(&origin->dmabuf, origin->exported ? fd : buffer->dmabuf_fd);
+	if (origin->exported)
+		close(fd);
+	return kept;
+}
+
 static RW_EXCLUDES(lock) int create_origin(struct rw_region *region, const struct rw_buffer *buffer,
 					   struct rw_why *why)
 {
-	struct rw_pointer pointer = rw_pointer_classify(buffer->data, region->on_gpu);
+	struct rw_pointer pointer = { .kind = RW_MEMORY_HOST, .gpu = RW_PCI_UNKNOWN };
 	struct rw_range **tree = &origins[region->family];
 	struct shared *origin;
 
+	if (region->family != ALIASED)
+		pointer = rw_pointer_classify(buffer->data, region->on_gpu);
 	if (pointer.kind == RW_MEMORY_MANAGED)
 		return rw_explain(
 			why, -EINVAL,
@@ -189,13 +217,10 @@ static RW_EXCLUDES(lock) int create_origin(struct rw_region *region, const struc
 		return out_of_memory(why);
 	*origin = (struct shared){
 		.on_gpu = region->on_gpu || pointer.kind == RW_MEMORY_DEVICE,
-		.gpu = pointer.gpu,
+		.pointer = pointer,
 	};
-	if (buffer->dmabuf_fd >= 0) {
-		origin->dmabuf_base = dmabuf_base(region, buffer);
-		if (!rw_dmabuf_keep(&origin->dmabuf, buffer->dmabuf_fd))
-			tree = &bare_origins[region->family];
-	}
+	if (buffer->dmabuf_fd >= 0 && !keep_dmabuf(origin, region, buffer))
+		tree = &bare_origins[region->family];
 	return claim_share(region, tree, origin, &region->origin) ? out_of_memory(why) : 0;
 }
 
@@ -217,62 +242,97 @@ static int find_origin(struct rw_region *region, const struct rw_buffer *buffer,
 	return err ? out_of_memory(why) : 0;
 }
 
+static bool is_relaxed(bool spare)
+{
+	return !spare && rw_relaxed_ordering();
+}
+
+static bool is_direct(const struct rw_region *region, const struct rw_port *port, bool spare)
+{
+	return !spare && port->data_direct && region->family >= HOST_DMABUF;
+}
+
+/* -ENOENT: no descriptor that could serve was kept. */
+static int register_kept(struct shared *origin, struct rw_port *port, struct rw_pages pages,
+			 struct ibv_mr **mr, struct rw_why *why)
+{
+	int err;
+
+	if (pages.data_direct && origin->exported)
+		return -ENOENT;
+	pages.dmabuf_fd = rw_dmabuf_pin(&origin->dmabuf);
+	pages.dmabuf_offset = pages.start - origin->dmabuf_base;
+	if (pages.dmabuf_fd < 0)
+		return -ENOENT;
+	err = rw_register(port, &pages, mr, why);
+	rw_dmabuf_unpin(&origin->dmabuf);
+	return err;
+}
+
+/* For a dma-buf whose caller has closed its descriptor. */
+static int register_later(struct shared *origin, struct rw_port *port, struct rw_pages pages,
+			  struct ibv_mr **mr, struct rw_why *why)
+{
+	int err = register_kept(origin, port, pages, mr, why);
+
+	if (err != -ENOENT && err != -KERNEL_ENOTSUPP)
+		return err;
+	pages.dmabuf_fd =
+		rw_cuda_export(&origin->pointer, pages.start, pages.size, pages.data_direct);
+	if (pages.dmabuf_fd >= 0) {
+		err = rw_register(port, &pages, mr, why);
+		close(pages.dmabuf_fd);
+		return err;
+	}
+	if (port->nic->peer_memory && !pages.data_direct)
+		return rw_register(port, &pages, mr, why);
+	if (err != -ENOENT)
+		return err;
+	return rw_explain(why, -EMFILE,
+			  "Cannot register a dma-buf with %s, as its descriptor was not kept, and "
+			  "CUDA gives no other: Railweave takes at most a quarter of RLIMIT_NOFILE "
+			  "for those, and none when descriptors run short. Raise ulimit -n.",
+			  port->name);
+}
+
 /* buffer is the caller's, or NULL once rw_region_get() has returned. */
 static int register_pages(const struct rw_region *region, const struct rw_buffer *buffer,
-			  struct rw_port *port, bool relaxed, struct ibv_mr **mr,
-			  struct rw_why *why)
+			  struct rw_port *port, bool spare, struct ibv_mr **mr, struct rw_why *why)
 {
 	struct rw_pages pages = {
 		.start = region->start,
 		.size = region->end - region->start,
+		.alias = region->alias,
 		.on_gpu = region->on_gpu,
-		.relaxed = relaxed,
+		.relaxed = is_relaxed(spare),
+		.data_direct = is_direct(region, port, spare),
 		.dmabuf_fd = -1,
 	};
-	int err;
 
 	if (region->family < HOST_DMABUF || !port->nic->dmabuf)
 		return rw_register(port, &pages, mr, why);
-	if (buffer && buffer->dmabuf_fd >= 0) {
-		pages.dmabuf_fd = buffer->dmabuf_fd;
-		pages.dmabuf_offset = region->start - dmabuf_base(region, buffer);
-		return rw_register(port, &pages, mr, why);
-	}
-
-	pages.dmabuf_fd = rw_dmabuf_pin(&region->origin->dmabuf);
-	pages.dmabuf_offset = region->start - region->origin->dmabuf_base;
-	if (pages.dmabuf_fd < 0 && (!port->nic->peer_memory || port->data_direct))
-		return rw_explain(why, -EMFILE,
-				  "Cannot register a dma-buf with %s, as its descriptor was not "
-				  "kept: Railweave takes at most a quarter of RLIMIT_NOFILE for "
-				  "those, and none when descriptors run short. Raise ulimit -n.",
-				  port->name);
-	err = rw_register(port, &pages, mr, why);
-	if (pages.dmabuf_fd >= 0)
-		rw_dmabuf_unpin(&region->origin->dmabuf);
-	return err;
-}
-
-static bool is_relaxed(bool strict)
-{
-	return !strict && rw_relaxed_ordering();
+	if (!buffer || buffer->dmabuf_fd < 0)
+		return register_later(region->origin, port, pages, mr, why);
+	pages.dmabuf_fd = buffer->dmabuf_fd;
+	pages.dmabuf_offset = region->start - dmabuf_base(region, buffer);
+	return rw_register(port, &pages, mr, why);
 }
 
 static RW_UNCHECKED_LOCKING struct rw_range **
-registrations_for(const struct rw_region *region, const struct rw_port *port, bool strict)
+registrations_for(const struct rw_region *region, const struct rw_port *port, bool spare)
 {
-	int variant = (is_relaxed(strict) ? RELAXED : 0) |
-		      (port->data_direct && region->family >= HOST_DMABUF ? DATA_DIRECT : 0);
+	int variant = (is_relaxed(spare) ? RELAXED : 0) |
+		      (is_direct(region, port, spare) ? DATA_DIRECT : 0);
 
 	return &registrations[port->nic->index][region->family][variant];
 }
 
 static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 					       const struct rw_buffer *buffer, struct rw_port *port,
-					       bool strict, struct shared **registration,
+					       bool spare, struct shared **registration,
 					       struct rw_why *why)
 {
-	struct rw_range **tree = registrations_for(region, port, strict);
+	struct rw_range **tree = registrations_for(region, port, spare);
 	int err = claim_share(region, tree, NULL, registration);
 	struct shared *fresh;
 
@@ -282,7 +342,7 @@ static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 	if (!fresh)
 		return out_of_memory(why);
 	*fresh = (struct shared){ .on_gpu = region->on_gpu, .nic = port->nic };
-	err = register_pages(region, buffer, port, is_relaxed(strict), &fresh->mr, why);
+	err = register_pages(region, buffer, port, spare, &fresh->mr, why);
 	if (err) {
 		free(fresh);
 		return err;
@@ -348,7 +408,9 @@ int rw_region_get(const struct rw_buffer *buffer, struct rw_port *const *ports, 
 	*made = (struct rw_region){
 		.start = address & ~(page_size() - 1),
 		.end = (address + buffer->size + page_size() - 1) & ~(page_size() - 1),
-		.family = (buffer->dmabuf_fd >= 0 ? HOST_DMABUF : HOST) + cuda,
+		.alias = buffer->alias,
+		.family = buffer->alias ? ALIASED
+					: (buffer->dmabuf_fd >= 0 ? HOST_DMABUF : HOST) + cuda,
 		.on_gpu = cuda,
 	};
 	err = buffer->size ? fill(made, buffer, ports, port_count, why) : 0;
@@ -387,12 +449,12 @@ void rw_region_put(struct rw_region *region)
 	free(region);
 }
 
-void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port, bool strict)
+void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port, bool spare)
 {
 	struct claim **at, *claim;
 
 	rw_mutex_lock(&lock);
-	at = own_claim(region, registrations_for(region, port, strict));
+	at = own_claim(region, registrations_for(region, port, spare));
 	claim = *at && !--(*at)->uses ? *at : NULL;
 	if (claim) {
 		*at = claim->next;
@@ -402,8 +464,8 @@ void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port, b
 	withdraw(claim);
 }
 
-int rw_region_keys(struct rw_region *region, struct rw_port *port, bool strict,
-		   struct rw_keys *keys, struct rw_why *why)
+int rw_region_keys(struct rw_region *region, struct rw_port *port, bool spare, struct rw_keys *keys,
+		   struct rw_why *why)
 {
 	struct shared *registration;
 	int err;
@@ -412,7 +474,7 @@ int rw_region_keys(struct rw_region *region, struct rw_port *port, bool strict,
 		*keys = (struct rw_keys){ 0, 0 };
 		return 0;
 	}
-	err = find_registration(region, NULL, port, strict, &registration, why);
+	err = find_registration(region, NULL, port, spare, &registration, why);
 	if (!err)
 		*keys = (struct rw_keys){ registration->mr->lkey, registration->mr->rkey };
 	return err;
@@ -425,7 +487,12 @@ bool rw_region_on_gpu(const struct rw_region *region)
 
 rw_pci_id rw_region_gpu(const struct rw_region *region)
 {
-	return region->origin ? region->origin->gpu : RW_PCI_UNKNOWN;
+	return region->origin ? region->origin->pointer.gpu : RW_PCI_UNKNOWN;
+}
+
+bool rw_region_on_c2c(const struct rw_region *region)
+{
+	return region->origin && region->origin->pointer.c2c;
 }
 
 int rw_region_cuda_flush(const struct rw_region *region, struct rw_why *why)

@@ -20,14 +20,15 @@ static struct ibv_mr *call_verb(const struct rw_port *port, const struct rw_page
 	struct ibv_pd *pd = port->nic->pd;
 
 	errno = 0;
-	if (pages->dmabuf_fd >= 0 && port->data_direct)
+	if (pages->dmabuf_fd >= 0 && pages->data_direct)
 		return rw_mlx5.reg_dmabuf_mr(pd, pages->dmabuf_offset, pages->size, pages->start,
 					     pages->dmabuf_fd, access, RW_MLX5_ACCESS_DATA_DIRECT);
 	if (pages->dmabuf_fd >= 0)
 		return rw_verbs.reg_dmabuf_mr(pd, pages->dmabuf_offset, pages->size, pages->start,
 					      pages->dmabuf_fd, access);
-	if (pages->relaxed)
-		return rw_verbs.reg_mr_iova2(pd, (void *)pages->start, pages->size, pages->start,
+	if (pages->relaxed || pages->alias)
+		return rw_verbs.reg_mr_iova2(pd, (void *)pages->start, pages->size,
+					     pages->alias ? pages->alias : pages->start,
 					     (unsigned)access);
 	return rw_verbs.reg_mr(pd, (void *)pages->start, pages->size, access);
 }
@@ -51,10 +52,15 @@ static void explain_gpu_failure(const struct rw_nic *nic, int err, struct rw_why
 int rw_register(struct rw_port *port, const struct rw_pages *pages, struct ibv_mr **mr,
 		struct rw_why *why)
 {
-	struct ibv_mr *made = call_verb(port, pages);
 	char size[RW_SIZE_TEXT_BYTES];
+	struct ibv_mr *made;
 	int err;
 
+	if (pages->alias && !rw_verbs.reg_mr_iova2)
+		return rw_explain(why, -ENOSYS,
+				  "The verbs library lacks ibv_reg_mr_iova2. Install rdma-core 28 "
+				  "or later.");
+	made = call_verb(port, pages);
 	if (made) {
 		port->nic->live_mrs++;
 		rw_count_locked_bytes(pages->on_gpu ? 0 : (int64_t)made->length);

@@ -4,12 +4,14 @@
 
 #include "device/port.h"
 
-/* Whole pages. NICs know them by their virtual addresses. */
+/* Whole pages. */
 struct rw_pages {
 	uintptr_t start;
 	size_t size;
+	uintptr_t alias; /* the address that NICs know them by; 0: their own */
 	bool on_gpu;
 	bool relaxed;
+	bool data_direct;       /* for a dma-buf */
 	int dmabuf_fd;          /* -1: none */
 	uint64_t dmabuf_offset; /* of start */
 };

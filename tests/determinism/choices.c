@@ -295,9 +295,10 @@ static uint64_t lose_long_messages_everywhere(unsigned seed, uint64_t grace)
 		world_run(10 * RW_MSEC, NULL);
 
 	lost_at = world.now;
+	watch_warnings("(203.0.113.2, pid 101): no pair of ports has worked");
 	time_to_error(&flow->ends[SENDER]);
 	lost_at = flow->ends[SENDER].failed_at - lost_at;
-	assert_warned(&processes[0], "no pair of ports has worked");
+	assert_int_equal(watched_warnings, 1);
 	job_finish();
 	job_end();
 	return lost_at;

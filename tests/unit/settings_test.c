@@ -17,7 +17,7 @@ static void defaults_are_nccls_and_log_nothing(void **state)
 	assert_int_equal(rw_settings.ar_threshold, 8192);
 	assert_int_equal(rw_settings.grace_seconds, 120);
 	assert_int_equal(rw_settings.borrow, RW_BORROW_NUMA);
-	assert_true(rw_settings.recovery && rw_settings.ece && rw_settings.ll128_possible);
+	assert_true(rw_settings.recovery && rw_settings.ece);
 	assert_null(rw_settings.hca);
 	assert_null(rw_settings_note_at(0));
 }
@@ -203,29 +203,6 @@ static void the_grace_period_outlasts_the_nics_own_retries(void **state)
 	assert_int_equal(rw_settings.peer_exit_seconds, 0);
 }
 
-static void ll128_is_ruled_out_only_when_no_collective_may_use_it(void **state)
-{
-	static const struct {
-		const char *variable;
-		bool possible;
-	} cases[] = {
-		{ "NCCL_PROTO=^LL128", false },
-		{ "NCCL_PROTO=ll,simple", false },
-		{ "NCCL_PROTO=^LL,ll128;allreduce:Simple", false },
-		{ "NCCL_PROTO=^LL", true },
-		{ "NCCL_PROTO=Simple,LL128", true },
-		{ "NCCL_PROTO=allreduce:^LL128", true },
-		{ "NCCL_PROTO=Simple;allgather:LL128", true },
-		{ "NCCL_PROTO=^LL128\r", true },
-		{ "NCCL_PROTO=", true },
-	};
-
-	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++) {
-		configure(cases[i].variable);
-		assert_int_equal(rw_settings.ll128_possible, cases[i].possible);
-	}
-}
-
 static void lists_mean_what_they_mean_in_nccl(void **state)
 {
 	static const struct {
@@ -311,7 +288,6 @@ int main(void)
 		cmocka_unit_test(a_setting_that_is_not_needed_gets_one_line_with_the_reason),
 		cmocka_unit_test(a_malformed_range_is_ignored_with_a_warning),
 		cmocka_unit_test(the_grace_period_outlasts_the_nics_own_retries),
-		cmocka_unit_test(ll128_is_ruled_out_only_when_no_collective_may_use_it),
 		cmocka_unit_test(lists_mean_what_they_mean_in_nccl),
 		cmocka_unit_test(a_list_that_cannot_mean_what_it_says_is_explained),
 		cmocka_unit_test(a_value_cannot_forge_a_log_line),

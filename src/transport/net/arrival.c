@@ -52,7 +52,7 @@ static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, s
 	if (imm << 8) { /* it is not a whole message of no bytes */
 		rw_deliver_note_port(receiver, recv, path);
 		if (rw_unlikely(path->keys.local >= receiver->comm.conn.members))
-			recv->borrowed |= path->keys.local_bit;
+			rw_deliver_note_borrowed(recv, slot, path);
 	}
 	if (!add_piece(buffer, &recv->request.sizes[index], imm)) {
 		rw_window_count_bytes(path, length);
@@ -90,7 +90,9 @@ void rw_arrival_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length)
 	if (rw_unlikely(rw_imm_kind(imm) == RW_CHUNK_BATCH))
 		take_batch(receiver, path, imm);
 	else
-		take_piece(receiver, path, imm, length);
+		take_piece(receiver, path, imm,
+			   rw_unlikely(path->ends.extents.data) ? rw_window_extent(path).length
+								: length);
 }
 
 static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,

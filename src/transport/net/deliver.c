@@ -4,18 +4,14 @@
 
 #include "base/clock.h"
 #include "base/settings.h"
+#include "transport/net/staging.h"
+#include "transport/path/courier.h"
+#include "transport/path/landing.h"
 #include "transport/path/ports.h"
 #include "transport/path/running_time.h"
-#include "transport/queue/loopback.h"
 
 /* An abort on a neighbouring connection can spoil the shared QP once, or even twice. */
 #define MAX_REFUSALS 4
-
-/*
- * Data leaves a NIC before its completion does, and losing the port does not call it back. This
- * long afterwards it is at the GPU, where a read through any NIC finds it.
- */
-#define LANDING_TIME (100 * RW_MSEC)
 
 static struct rw_recv_comm *receiver_of(const struct rw_recv *recv)
 {
@@ -27,6 +23,16 @@ static RW_POOL_LOCKED void begin(struct rw_recv *recv, uint16_t key_slots)
 	recv->flush.key_slots = key_slots;
 	receiver_of(recv)->flushes.count++;
 	rw_request_set(&recv->request, RW_REQUEST_FLUSHING);
+}
+
+void rw_deliver_note_borrowed(struct rw_recv *recv, unsigned slot, const struct rw_path *path)
+{
+	/* The handle of an abandoned receive may be gone. */
+	if (!rw_conn_in(path->conn, RW_CONNS_ABANDONED) &&
+	    rw_is_staged(recv, path->keys.local - path->conn->members))
+		rw_staging_add(recv, slot, path);
+	else
+		recv->borrowed |= path->keys.local_bit;
 }
 
 /* NCCL decided against a flush for the home port's route, which says nothing of a borrowed one. */
@@ -72,6 +78,8 @@ static RW_POOL_LOCKED bool advance(struct rw_recv *recv, unsigned slot)
 	struct rw_flush *flush = &recv->flush;
 	uint64_t *ticket = &flush->tickets[slot];
 
+	if (rw_unlikely(!rw_key_slot_is_current(conn, slot)))
+		return false;
 	if (loopback)
 		rw_loopback_poll(loopback);
 	if (loopback && *ticket) {
@@ -92,6 +100,27 @@ static RW_POOL_LOCKED bool advance(struct rw_recv *recv, unsigned slot)
 	return false;
 }
 
+/*
+ * Data leaves a NIC before its completion does, and losing the port does not call it back. Once it
+ * is overdue it is at the GPU, where a read through any NIC finds it.
+ */
+static RW_COLD RW_POOL_LOCKED void advance_by_courier(struct rw_recv *recv)
+{
+	struct rw_conn *conn = &recv->request.comm->conn;
+	struct rw_flush *flush = &recv->flush;
+	enum rw_read_fate fate = RW_READ_LOST;
+
+	rw_courier_poll(conn);
+	if (flush->courier_ticket)
+		fate = rw_courier_fate(conn, flush->courier_ticket);
+	if (fate == RW_READ_LOST)
+		flush->courier_ticket = rw_courier_post(conn, flush->mr, flush->address, 0);
+	if (fate != RW_READ_DONE)
+		return;
+	receiver_of(recv)->flushes.last_flushed &= (uint16_t)~flush->key_slots;
+	flush->key_slots = 0;
+}
+
 static RW_POOL_LOCKED bool advance_all(struct rw_recv *recv)
 {
 	if (rw_conn_in(&recv->request.comm->conn, RW_CONNS_ABANDONED))
@@ -99,11 +128,8 @@ static RW_POOL_LOCKED bool advance_all(struct rw_recv *recv)
 	for (unsigned slot = 0; recv->flush.key_slots >> slot; slot++)
 		if (recv->flush.key_slots >> slot & 1 && advance(recv, slot))
 			recv->flush.key_slots &= (uint16_t) ~(1U << slot);
-	for (unsigned slot = 0; recv->flush.by_any_member && recv->flush.key_slots &&
-				slot < recv->request.comm->conn.members;
-	     slot++)
-		if (advance(recv, slot))
-			recv->flush.key_slots = 0;
+	if (rw_unlikely(recv->flush.overdue) && recv->flush.key_slots)
+		advance_by_courier(recv);
 	return !recv->flush.key_slots;
 }
 
@@ -169,7 +195,7 @@ static RW_COLD void finish_with_cuda(struct rw_recv *recv)
 static void progress(struct rw_recv *recv)
 {
 	struct rw_conn *conn = &recv->request.comm->conn;
-	bool with_cuda = rw_settings.flush_method == RW_FLUSH_CUDA, flushed;
+	bool with_cuda = rw_settings.flush_method == RW_FLUSH_CUDA, flushed, staging;
 
 	if (!rw_pool_try_lock(conn->pool))
 		return;
@@ -178,12 +204,15 @@ static void progress(struct rw_recv *recv)
 		begin(recv, slots_to_flush(receiver_of(recv)));
 		with_cuda &= recv->flush.key_slots != 0;
 	}
-	flushed = advance_all(recv);
+	staging = recv->staged;
+	flushed = advance_all(recv) && !staging;
 	if (flushed && !with_cuda)
 		finish(recv);
 	rw_pool_unlock(conn->pool);
 	if (flushed && with_cuda)
 		finish_with_cuda(recv);
+	if (rw_unlikely(staging))
+		rw_staging_advance(receiver_of(recv));
 }
 
 nccl_result_t rw_deliver_test(struct rw_request *request, int *done, int *sizes)
@@ -231,13 +260,69 @@ nccl_result_t rw_iflush(void *opaque, int n, void **data, int *sizes, void **mha
 	return NCCL_SUCCESS;
 }
 
-static RW_LOOP_LOCKED void give_up(struct rw_conn *conn, const struct rw_port *port,
-				   const struct rw_loopback *loopback, uint64_t waited)
+/* For the service thread. */
+
+/* What one review finds. */
+struct waits {
+	uint16_t slots; /* key slots that flushes wait for */
+	bool overdue;   /* one of those flushes is */
+	bool staged;    /* a receive waits for nothing but the courier's copies */
+};
+
+/* Its first QP is still being made, which takes long in a herd and is no sign of trouble. */
+static RW_LOOP_LOCKED RW_POOL_LOCKED bool is_starting(const struct rw_conn *conn, unsigned slot)
 {
+	const struct rw_port *port = rw_key_slot_port(conn, slot);
+	const struct rw_loopback *loopback = conn->pool->ports[port->index].loopback;
+
+	return loopback && loopback->opening && !loopback->reads.live_from &&
+	       rw_local_status(port->index)->up && !rw_lane_is_stuck(rw_nic_lane(port));
+}
+
+/* A port that refuses the read may have lost the data too, so nothing stands in for it. */
+static RW_LOOP_LOCKED RW_POOL_LOCKED void review_flush(struct rw_recv *recv, uint64_t now,
+						       struct waits *waits)
+{
+	struct rw_flush *flush = &recv->flush;
+	bool starting = !flush->overdue;
+
+	for (unsigned slot = 0; flush->key_slots >> slot; slot++)
+		if (flush->key_slots >> slot & 1)
+			starting &= is_starting(&recv->request.comm->conn, slot);
+	if (!flush->seen_at || starting)
+		flush->seen_at = now;
+	flush->overdue = !flush->refusals && now >= flush->seen_at + RW_LANDING_TIME;
+	advance_all(recv);
+	waits->slots |= flush->key_slots;
+	waits->overdue |= flush->overdue && flush->key_slots;
+	waits->staged |= recv->staged != 0;
+}
+
+/* Returns a bit for each of those slots' ports. */
+static RW_LOOP_LOCKED uint64_t provide_loopbacks(struct rw_conn *conn, unsigned slots)
+{
+	uint64_t ports = 0;
+
+	for (unsigned slot = 0; slots >> slot; slot++) {
+		struct rw_port *port = rw_key_slot_port(conn, slot);
+
+		if (!(slots >> slot & 1) || conn->keys.nics[slot]->dead)
+			continue;
+		ports |= UINT64_C(1) << port->index;
+		rw_pool_provide_loopback(conn->pool, port, rw_local_status(port->index));
+	}
+	return ports;
+}
+
+static RW_LOOP_LOCKED void give_up_flush(struct rw_conn *conn, unsigned slot, uint64_t waited)
+{
+	const struct rw_port *port = rw_key_slot_port(conn, slot);
+	const struct rw_loopback *loopback = conn->pool->ports[port->index].loopback;
+	const struct rw_why *trouble = rw_courier_trouble(conn);
 	struct rw_cause cause = RW_CAUSE(FLUSH_STUCK);
 	const char *text = "its reads were not answered.";
 
-	if (port->nic->dead) {
+	if (conn->keys.nics[slot]->dead) {
 		cause.detail = ENODEV;
 		text = "it raised IBV_EVENT_DEVICE_FATAL.";
 	} else if (!loopback) {
@@ -248,69 +333,61 @@ static RW_LOOP_LOCKED void give_up(struct rw_conn *conn, const struct rw_port *p
 		text = loopback->why.text;
 	}
 	rw_conn_fail(conn, NCCL_SYSTEM_ERROR, cause,
-		     "data that came through %s could not be flushed to the GPU in %.1f s: %s "
-		     "Check the port and dmesg, and restart the job.",
-		     port->name, rw_seconds(waited), text);
+		     "data that came through %s could not be flushed to the GPU in %.1f s: %s No "
+		     "other port could do it%s%s Check the ports and dmesg, and restart the job.",
+		     port->name, rw_seconds(waited), text, trouble ? "; the last was " : ".",
+		     trouble ? trouble->text : "");
 }
 
-/* A borrowed port that refuses the read may have lost the data too, so nothing stands in for it. */
-static RW_POOL_LOCKED bool review_flush(struct rw_recv *recv, uint64_t now)
+static RW_LOOP_LOCKED void give_up_staging(struct rw_conn *conn, uint64_t waited)
 {
-	struct rw_flush *flush = &recv->flush;
-	bool borrowed = flush->key_slots >> recv->request.comm->conn.members;
+	const struct rw_why *trouble = rw_courier_trouble(conn);
 
-	if (!flush->seen_at)
-		flush->seen_at = now;
-	flush->by_any_member = borrowed && !flush->refusals && now >= flush->seen_at + LANDING_TIME;
-	return !advance_all(recv) && flush->by_any_member;
+	rw_conn_fail(conn, NCCL_SYSTEM_ERROR, RW_CAUSE(STAGING_STUCK),
+		     "for %.1f s no port could copy staged LL128 data to the GPU%s%s Check the "
+		     "ports and dmesg, and restart the job.",
+		     rw_seconds(waited), trouble ? "; the last was " : ".",
+		     trouble ? trouble->text : "");
 }
 
-/* NULL: it is dead, or there is no memory. */
-static RW_LOOP_LOCKED struct rw_loopback *provide_loopback(struct rw_conn *conn,
-							   struct rw_port *port)
+/* Only test posts the courier's copies, so time in which it has none to make does not count. */
+static RW_LOOP_LOCKED void count_time_stuck(struct rw_recv_comm *receiver, uint64_t now, bool stuck,
+					    uint32_t done)
 {
-	return port->nic->dead
-		       ? NULL
-		       : rw_pool_provide_loopback(conn->pool, port, rw_local_status(port->index));
+	if (done != receiver->flushes_seen)
+		receiver->stuck_for = 0;
+	else if (stuck && receiver->stuck_at)
+		receiver->stuck_for += now - receiver->stuck_at;
+	receiver->stuck_at = stuck ? now : 0;
+	receiver->flushes_seen = done;
 }
 
 void rw_deliver_review(struct rw_conn *conn)
 {
 	struct rw_recv_comm *receiver = rw_receiver_of(conn);
+	bool alive = rw_conn_in(conn, RW_CONNS_RUNNING | RW_CONNS_PEERLESS), wanted;
 	uint64_t now = rw_running_time();
-	bool by_any_member = false;
-	unsigned slots;
-	uint32_t done;
+	struct waits waits = { 0 };
 
 	rw_pool_lock(conn->pool);
-	for (unsigned i = 0; receiver->flushes.count && i < receiver->comm.requests_made; i++) {
+	for (unsigned i = 0; alive && receiver->flushes.count && i < receiver->comm.requests_made;
+	     i++) {
 		struct rw_recv *recv = flushing_at(receiver, i);
 
 		if (recv)
-			by_any_member |= review_flush(recv, now);
+			review_flush(recv, now, &waits);
 	}
-	slots = rw_deliver_slots_flushing(receiver);
-	done = receiver->flushes.done;
+	wanted = waits.overdue || rw_staging_slots(receiver) || rw_loans_have_shadows(conn);
+	count_time_stuck(receiver, now,
+			 waits.slots || (waits.staged && !rw_courier_is_at_rest(conn)),
+			 receiver->flushes.done);
 	rw_pool_unlock(conn->pool);
 
-	if (!slots || done != receiver->flushes_seen)
-		receiver->flush_stuck_since = 0;
-	receiver->flushes_seen = done;
-	if (slots && !receiver->flush_stuck_since)
-		receiver->flush_stuck_since = now;
-
-	for (unsigned slot = 0; by_any_member && slot < conn->members; slot++)
-		provide_loopback(conn, conn->device->ports[slot]);
-	for (unsigned slot = 0;
-	     slots >> slot && rw_conn_in(conn, RW_CONNS_RUNNING | RW_CONNS_PEERLESS); slot++) {
-		uint64_t waited = now - receiver->flush_stuck_since;
-		struct rw_port *port = rw_key_slot_port(conn, slot);
-		struct rw_loopback *loopback;
-
-		if (!(slots >> slot & 1))
-			continue;
-		loopback = provide_loopback(conn, port);
-		if (waited > rw_grace() || (port->nic->dead && slot < conn->members))
-			give_up(conn, port, loopback, waited);
-	}
+	rw_courier_review(conn, alive && wanted, provide_loopbacks(conn, waits.slots));
+	if (!receiver->stuck_at || receiver->stuck_for <= rw_grace())
+		return;
+	if (waits.slots)
+		give_up_flush(conn, (unsigned)__builtin_ctz(waits.slots), receiver->stuck_for);
+	else
+		give_up_staging(conn, receiver->stuck_for);
 }

@@ -1,9 +1,9 @@
 /*
- * From "arrived" to "done": nothing, or a flush. A completion can overtake its data on the way to a
- * GPU, and a read of GPU memory by the same NIC forces the data in.
+ * From "arrived" to "done": nothing, a flush, or staging. A completion can overtake its data on the
+ * way to a GPU, and a read of GPU memory by the same NIC forces the data in.
  *
  * A flush is driven by test: it holds a ticket for its read on each port's loopback, and posts the
- * read again if the QP failed under it.
+ * read again if the QP failed under it. If a port is lost, the courier reads in its place.
  */
 #ifndef RW_TRANSPORT_NET_DELIVER_H
 #define RW_TRANSPORT_NET_DELIVER_H
@@ -19,12 +19,15 @@ static RW_INLINE RW_POOL_LOCKED void rw_deliver_note_port(struct rw_recv_comm *r
 		receiver->flushes.unflushed |= path->keys.local_bit;
 }
 
+/* A chunk of the receive in that slot of the ring has come through a borrowed port. */
+RW_POOL_LOCKED void rw_deliver_note_borrowed(struct rw_recv *recv, unsigned slot,
+					     const struct rw_path *path);
 RW_POOL_LOCKED void rw_deliver_borrowed(struct rw_recv *recv, unsigned slot);
 
 /* All of the receive in that slot of the ring has arrived. */
 static RW_INLINE RW_POOL_LOCKED void rw_deliver(struct rw_recv *recv, unsigned slot)
 {
-	if (rw_unlikely(recv->borrowed))
+	if (rw_unlikely(recv->borrowed | recv->staged))
 		rw_deliver_borrowed(recv, slot);
 	else
 		rw_request_set(&recv->request, RW_REQUEST_DONE);
@@ -33,10 +36,10 @@ static RW_INLINE RW_POOL_LOCKED void rw_deliver(struct rw_recv *recv, unsigned s
 /* A bit for each key slot on which a read is still to be posted or answered. */
 RW_POOL_LOCKED uint16_t rw_deliver_slots_flushing(const struct rw_recv_comm *receiver);
 
-/* test, for a request that is a flush. */
+/* test, for a request that is FLUSH_ASKED or FLUSHING. */
 nccl_result_t rw_deliver_test(struct rw_request *request, int *done, int *sizes);
 
-/* Provides the loopbacks that its flushes wait for, or fails it. */
+/* Provides the loopbacks and the courier that it waits for, or fails it. */
 RW_LOOP_LOCKED void rw_deliver_review(struct rw_conn *conn);
 
 #endif

@@ -7,39 +7,45 @@
 #include "transport/net/arrival.h"
 #include "transport/net/deliver.h"
 #include "transport/net/listener.h"
+#include "transport/net/staging.h"
 #include "transport/path/ports.h"
 #include "transport/path/window.h"
 
-/* Grouped receives are send/recv operations, which never use LL128. */
-static bool may_be_ll128(const struct rw_recv *recv)
+static RW_POOL_LOCKED enum rw_loan_state want_loan(struct rw_conn *conn, struct rw_mr *mr,
+						   unsigned count, const void *hint,
+						   unsigned borrowed)
 {
-	bool hinted = rw_host.hints_protocol && rw_settings.optional_recv_completion;
-
-	return rw_settings.ll128_possible && recv->request.count == 1 &&
-	       (recv->hint == NCCL_OPTIONAL_RECV_COMPLETION || !hinted);
+	if (mr->on_gpu && rw_may_be_ll128(mr, count, hint))
+		mr->wants_shadow = true;
+	return rw_loan_want(conn, mr, borrowed);
 }
 
-static bool may_borrow(const struct rw_recv *recv, unsigned borrowed_slot)
+static RW_POOL_LOCKED uint32_t borrowed_key(const struct rw_recv *recv, unsigned buffer,
+					    unsigned borrowed)
 {
-	for (unsigned i = 0; i < recv->request.count; i++) {
-		const struct rw_loan *loan = &recv->buffers[i].mr->loans[borrowed_slot];
+	const struct rw_mr *mr = recv->buffers[buffer].mr;
 
-		if (loan->state != RW_LOAN_READY ||
-		    (loan->far && may_be_ll128(recv) && !rw_settings.borrow_ll128))
-			return false;
-	}
-	return true;
+	return rw_is_staged(recv, borrowed) ? mr->loans[borrowed].shadow_key
+					    : mr->keys[recv->request.comm->conn.members + borrowed];
 }
 
 /* Returns a bit for each borrowed slot that the receive may be written through. */
-static RW_NOINLINE RW_POOL_LOCKED unsigned find_granted(const struct rw_conn *conn,
-							const struct rw_recv *recv)
+static RW_NOINLINE RW_POOL_LOCKED unsigned grant(const struct rw_conn *conn,
+						 const struct rw_recv *recv, struct rw_offer *offer,
+						 struct rw_shape shape)
 {
 	unsigned granted = 0;
 
-	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++)
-		if (conn->keys.borrowed[i].offered && may_borrow(recv, i))
-			granted |= 1U << i;
+	for (unsigned slot = 0; slot < RW_BORROWED_SLOTS; slot++) {
+		bool ready = conn->keys.borrowed[slot].offered;
+
+		for (unsigned i = 0; ready && i < shape.count; i++) {
+			ready = recv->buffers[i].mr->loans[slot].state == RW_LOAN_READY;
+			rw_offer_rkeys(offer, shape, i)[conn->members + slot] =
+				borrowed_key(recv, i, slot);
+		}
+		granted |= (unsigned)ready << slot;
+	}
 	return granted;
 }
 
@@ -94,7 +100,7 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 		head = comm->single_head | seq;
 	else
 		head = rw_head(seq, shape.count, shape.rkeys,
-			       shape.rkeys > conn->members ? find_granted(conn, recv) : 0,
+			       shape.rkeys > conn->members ? grant(conn, recv, offer, shape) : 0,
 			       path ? path->id : 0);
 	offer->head = head;
 	offer->check = rw_offer_check(offer, conn->ring.seed, head, shape, false);
@@ -130,13 +136,13 @@ static RW_NOINLINE RW_POOL_LOCKED bool make_room(struct rw_recv_comm *receiver)
 
 /* An offer cannot be changed once it is written, so it waits for its keys on borrowed ports. */
 static RW_NOINLINE RW_POOL_LOCKED bool awaits_keys(struct rw_conn *conn, void *const *mrs,
-						   unsigned count)
+						   unsigned count, const void *hint)
 {
 	bool waits = false;
 
 	for (unsigned slot = 0; slot < RW_BORROWED_SLOTS && !conn->error; slot++)
 		for (unsigned i = 0; i < count && conn->keys.borrowed[slot].offered; i++)
-			waits |= rw_loan_want(conn, mrs[i], slot) == RW_LOAN_WANTED;
+			waits |= want_loan(conn, mrs[i], count, hint, slot) == RW_LOAN_WANTED;
 	return waits;
 }
 
@@ -147,7 +153,7 @@ static RW_INLINE RW_POOL_LOCKED void receive(struct rw_recv_comm *receiver, stru
 
 	if ((rw_unlikely(!has_room(receiver)) && !make_room(receiver)) ||
 	    (rw_unlikely(conn->keys.offered_slots > conn->members) &&
-	     awaits_keys(conn, call.mrs, call.count))) {
+	     awaits_keys(conn, call.mrs, call.count, *call.request))) {
 		*call.request = NULL;
 		return;
 	}
@@ -304,28 +310,28 @@ static RW_POOL_LOCKED unsigned want_keys(struct rw_conn *conn, unsigned borrowed
 
 		for (unsigned i = 0; recv && i < recv->request.count; i++)
 			worst = rw_worse_loan(worst,
-					      rw_loan_want(conn, recv->buffers[i].mr, borrowed));
+					      want_loan(conn, recv->buffers[i].mr,
+							recv->request.count, recv->hint, borrowed));
 	}
 	return worst;
 }
 
-static RW_POOL_LOCKED bool grant_keys(const struct rw_path *path, struct rw_early_keys *early)
+static RW_POOL_LOCKED void grant_keys(const struct rw_path *path, struct rw_early_keys *early)
 {
 	const struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
+	unsigned borrowed = path->keys.local - path->conn->members;
 
 	early->until = receiver->comm.seq;
 	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++) {
 		const struct rw_recv *recv = receiver->open[slot];
+		bool ready = recv;
 
-		if (!recv)
-			continue;
-		if (!may_borrow(recv, path->keys.local - path->conn->members))
-			return false;
-		early->granted |= 1U << slot;
-		for (unsigned i = 0; i < recv->request.count; i++)
-			early->keys[slot][i] = recv->buffers[i].mr->keys[path->keys.local];
+		for (unsigned i = 0; ready && i < recv->request.count; i++) {
+			ready = recv->buffers[i].mr->loans[borrowed].state == RW_LOAN_READY;
+			early->keys[slot][i] = borrowed_key(recv, i, borrowed);
+		}
+		early->granted |= (uint32_t)ready << slot;
 	}
-	return true;
 }
 
 static RW_POOL_LOCKED bool on_gpu(const struct rw_path *path)
@@ -343,7 +349,8 @@ static RW_POOL_LOCKED struct rw_workload workload(struct rw_conn *conn)
 	struct rw_recv_comm *receiver = rw_receiver_of(conn);
 	struct rw_workload load = rw_comm_workload(&receiver->comm);
 
-	load.key_slots = rw_deliver_slots_flushing(receiver);
+	load.key_slots = rw_deliver_slots_flushing(receiver) | rw_staging_slots(receiver);
+	load.staged_bytes = receiver->staging.bytes;
 	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
 		if (receiver->open[slot])
 			load.key_slots |= receiver->open[slot]->borrowed;

@@ -20,18 +20,21 @@ struct rw_flush {
 	uint64_t address;
 	uint16_t key_slots; /* a bit for each that is still to be flushed */
 	uint8_t refusals;
-	bool asked;                     /* the service thread for a loopback */
-	bool by_any_member;             /* a read through one will do for the borrowed ports */
+	bool asked;   /* the service thread for a loopback */
+	bool overdue; /* the courier's read will do */
+	uint64_t courier_ticket;
 	uint64_t seen_at;               /* by the service thread, in running time */
 	uint64_t tickets[RW_KEY_SLOTS]; /* of the read on each; 0: none posted */
 };
 
-/* A free receive has arrived and borrowed at 0, and its buffers too, but for their handles. */
+/* A free receive has arrived, borrowed and staged at 0, and its buffers too, but for their handles.
+ */
 struct rw_recv {
 	struct rw_request request;
 	void *hint;        /* what *request held on entry */
 	uint8_t arrived;   /* a bit for each buffer */
-	uint16_t borrowed; /* a bit for each key slot of a borrowed port that carried data */
+	uint16_t borrowed; /* a bit for each key slot of a borrowed port that wrote to it */
+	uint32_t staged;   /* chunks that are still in a shadow */
 	struct rw_recv_buffer buffers[RW_MAX_RECVS];
 	struct rw_flush flush;
 };
@@ -44,6 +47,13 @@ struct rw_flushes {
 	uint32_t done;
 };
 
+/* staging.c */
+struct rw_staging {
+	struct rw_list chunks; /* oldest first; valid only while there are some */
+	unsigned through[RW_BORROWED_SLOTS];
+	uint64_t bytes; /* delivered */
+};
+
 struct rw_recv_comm {
 	struct rw_comm comm;
 
@@ -54,7 +64,10 @@ struct rw_recv_comm {
 	/* deliver.c */
 	struct rw_flushes flushes RW_POOL_GUARDED;
 	uint32_t flushes_seen RW_LOOP_GUARDED;
-	uint64_t flush_stuck_since RW_LOOP_GUARDED;
+	uint64_t stuck_for RW_LOOP_GUARDED;
+	uint64_t stuck_at RW_LOOP_GUARDED; /* when that was last added to; 0: it was not stuck */
+
+	struct rw_staging staging RW_POOL_GUARDED;
 
 	/* listener.c, until it is accepted */
 	struct rw_listener *listener RW_LOOP_GUARDED;

@@ -19,7 +19,6 @@ struct rw_host {
 	int abi_version;
 	nccl_logger_t logger;
 	nccl_profiler_t profiler; /* may be NULL */
-	bool hints_protocol;      /* irecv is told when a receive uses LL or LL128 */
 };
 
 struct rw_context;

@@ -1,5 +1,6 @@
 #include "transport/path/close.h"
 
+#include "transport/path/courier.h"
 #include "transport/path/fence.h"
 #include "transport/path/keys.h"
 #include "transport/path/lifeline.h"
@@ -95,6 +96,7 @@ void rw_conn_stop(struct rw_conn *conn)
 
 	for (unsigned i = 0; i < count; i++)
 		stop_for_good(paths[i]);
+	rw_courier_end(conn);
 
 	rw_loop_lock();
 	conn->closing.qps_stopped = true;
@@ -132,6 +134,7 @@ void rw_conn_close(struct rw_conn *conn)
 
 	for (unsigned i = 0; i < count; i++)
 		rw_queue_destroy(pool, &paths[i]->queue);
+	rw_courier_end(conn);
 	rw_keys_deregister_all(conn);
 
 	rw_loop_lock();

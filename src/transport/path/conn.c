@@ -93,12 +93,14 @@ int rw_conn_init(struct rw_conn *conn, const struct rw_conn_ops *ops, struct rw_
 
 	rw_pool_lock(pool);
 	for (struct rw_borrowed_slot *slot = conn->keys.borrowed;
-	     slot < conn->keys.borrowed + RW_BORROWED_SLOTS; slot++) {
+	     slot < conn->keys.borrowed + RW_LOAN_SLOTS; slot++) {
 		slot->conn = conn;
 		rw_list_init(&slot->wanted);
 		rw_list_init(&slot->settled);
 		pthread_mutex_init(&slot->lock, NULL);
 	}
+	for (unsigned i = 0; i < conn->members; i++)
+		conn->keys.nics[i] = device->ports[i]->nic;
 	rw_list_init(&conn->keys.mrs);
 	conn->keys.offered_slots = conn->members;
 	rw_list_init(&conn->use.busy_node);
@@ -120,12 +122,13 @@ static RW_LOOP_LOCKED RW_UNCHECKED_LOCKING void destroy(struct rw_conn *conn)
 	rw_block_free(&conn->ring.block);
 	rw_peer_release(conn->peer);
 	rw_pool_release(conn->pool);
-	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++) {
+	for (unsigned i = 0; i < RW_LOAN_SLOTS; i++) {
 		pthread_mutex_destroy(&conn->keys.borrowed[i].lock);
 		free(conn->keys.borrowed[i].denial);
 	}
 	if (conn->violation != &no_memory)
 		free(conn->violation);
+	free(conn->courier);
 	free(conn->unlogged);
 	free(conn->resend.chunks);
 	free(conn->notes);

@@ -17,6 +17,11 @@
 #define RW_BORROWED_SLOTS 2
 #define RW_KEY_SLOTS (RW_MAX_MEMBERS + RW_BORROWED_SLOTS)
 
+/* The receiver's courier borrows a port too, in a slot that no offer names. */
+#define RW_COURIER_SLOT RW_BORROWED_SLOTS
+#define RW_LOAN_SLOTS (RW_BORROWED_SLOTS + 1)
+
+struct rw_courier;
 struct rw_peer;
 
 enum rw_role {
@@ -50,11 +55,12 @@ struct rw_failure {
 
 /* What a connection's user has in hand. */
 struct rw_workload {
-	unsigned open;      /* requests that are not done */
-	unsigned flushing;  /* of those */
-	bool awaits_offer;  /* the last isend was refused, as it is without one */
-	uint32_t seq;       /* moves with every message, empty ones too */
-	uint16_t key_slots; /* a bit for each that carried data which is still to be flushed */
+	unsigned open;         /* requests that are not done */
+	unsigned flushing;     /* of those */
+	bool awaits_offer;     /* the last isend was refused, as it is without one */
+	uint32_t seq;          /* moves with every message, empty ones too */
+	uint16_t key_slots;    /* a bit for each that carried data which is not yet in the GPU */
+	uint64_t staged_bytes; /* ever */
 };
 
 /* What a connection asks of its user. All run with the pool's lock, unless they say otherwise. */
@@ -79,8 +85,8 @@ struct rw_conn_ops {
 	 * rw_loan_state. */
 	unsigned (*want_keys)(struct rw_conn *conn, unsigned borrowed);
 
-	/* Receiver: those rkeys, for the path's port. False: it may not be used. */
-	bool (*grant_keys)(const struct rw_path *path, struct rw_early_keys *early);
+	/* Receiver: those rkeys, for the path's port. */
+	void (*grant_keys)(const struct rw_path *path, struct rw_early_keys *early);
 
 	/* Whether the path's next chunk is, or may be, GPU memory. */
 	bool (*on_gpu)(const struct rw_path *path);
@@ -106,6 +112,7 @@ struct rw_conn_terms {
 	bool remote_lends;
 	uint8_t remote_members;
 	uint8_t remote_ports[RW_MAX_MEMBERS];
+	uint8_t remote_nics[RW_MAX_MEMBERS]; /* on which the receiver has their keys */
 	struct rw_pairing home;
 };
 
@@ -147,6 +154,7 @@ struct rw_borrowed_slot {
 	bool offered RW_POOL_GUARDED;          /* keys.c: new offers carry rkeys for it */
 	struct rw_list wanted RW_POOL_GUARDED; /* loans */
 	struct rw_list settled RW_POOL_GUARDED;
+	bool has_shadows RW_POOL_GUARDED;
 	struct rw_why *denial RW_POOL_GUARDED; /* of the first that was denied; may be NULL */
 
 	/* Its job. The lock is held across each buffer's verbs. */
@@ -159,7 +167,8 @@ struct rw_borrowed_slot {
 /* keys.c */
 struct rw_conn_keys {
 	uint8_t offered_slots RW_POOL_GUARDED; /* rkeys for each buffer in a new offer */
-	struct rw_borrowed_slot borrowed[RW_BORROWED_SLOTS];
+	struct rw_borrowed_slot borrowed[RW_LOAN_SLOTS];
+	const struct rw_nic *nics[RW_KEY_SLOTS + 1]; /* of each slot's port, when it was taken */
 	struct rw_list mrs RW_POOL_GUARDED;
 	atomic_bool has_gpu_memory;
 };
@@ -200,6 +209,8 @@ struct rw_conn {
 	struct rw_schedule schedule RW_POOL_GUARDED;
 	struct rw_conn_keys keys;
 	struct rw_conn_closing closing;
+	struct rw_courier
+		*courier; /* courier.c; set with the loop's lock and the pool's. May be NULL */
 
 	struct rw_conn_notes *notes RW_LOOP_GUARDED; /* the observer's */
 
@@ -221,6 +232,14 @@ static inline bool rw_conn_in(const struct rw_conn *conn, unsigned states)
 static inline bool rw_conn_sends(const struct rw_conn *conn)
 {
 	return conn->ops->role == RW_SENDER;
+}
+
+static inline bool rw_conn_has_member(const struct rw_conn *conn, const struct rw_port *port)
+{
+	for (unsigned i = 0; i < conn->members; i++)
+		if (conn->device->ports[i] == port)
+			return true;
+	return false;
 }
 
 static inline bool rw_path_borrows(const struct rw_path *path)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "transport/path/keys.h"
+#include "transport/path/landing.h"
 #include "transport/path/peer.h"
 #include "transport/path/ports.h"
 #include "transport/path/running_time.h"
@@ -18,9 +19,6 @@
 
 /* How long receives have to come back, before the QP is reset. */
 #define DRAIN_TIME (20 * RW_MSEC)
-
-/* A NIC that has died takes no commands. It is taken to write nothing after this. */
-#define DEAD_DRAIN_TIME (500 * RW_MSEC)
 
 void rw_fence_ask(struct rw_path *path)
 {
@@ -118,7 +116,7 @@ enum rw_path_event rw_fence_stop_qp(struct rw_path *path)
 	if (path->retry_pause_us)
 		usleep(path->retry_pause_us);
 	err = rw_path_in(path, RW_PATH_RESETTING) ? rw_qp_reset(qp) : rw_qp_stop(qp);
-	path->stop_error = path->spec.port->nic->dead ? 0 : -err;
+	path->stop_error = qp->nic->dead ? 0 : -err;
 	return path->stop_error ? RW_EV_FAILED : RW_EV_DONE;
 }
 
@@ -159,24 +157,29 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool drained(const struct rw_path *path)
 {
 	const struct rw_window *window = &path->window;
 
-	if (path->spec.port->nic->dead && window->arrived == path->fence.peer_count)
+	if (path->queue.qp.nic->dead && window->arrived == path->fence.peer_count)
 		return true; /* nothing is in doubt */
 	return window->arrived + window->recvs_failed == window->recvs_posted;
 }
 
+/* Part of a chunk that is in doubt must not reach a GPU after the one that is sent again. */
 enum rw_path_event rw_fence_drain(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
-	bool done;
+	bool dead = path->queue.qp.nic->dead, done, in_doubt;
 
 	rw_pool_lock(conn->pool);
 	rw_cq_drain(conn->pool, path->queue.cq);
 	done = drained(path);
+	in_doubt = path->window.arrived != path->fence.peer_count;
 	rw_pool_unlock(conn->pool);
+	if (in_doubt && conn->keys.has_gpu_memory &&
+	    waited(path) < (dead ? RW_DEAD_LANDING_TIME : RW_LANDING_TIME))
+		return RW_EV_NONE;
 	if (done)
 		return RW_EV_DONE;
-	if (path->spec.port->nic->dead)
-		return waited(path) < DEAD_DRAIN_TIME ? RW_EV_NONE : RW_EV_DONE;
+	if (dead)
+		return waited(path) < RW_DEAD_LANDING_TIME ? RW_EV_NONE : RW_EV_DONE;
 	return waited(path) < DRAIN_TIME ? RW_EV_NONE : RW_EV_FAILED;
 }
 

@@ -60,8 +60,10 @@ void rw_handshake_accept(struct rw_conn *conn, const struct rw_message *connect)
 	message.accept.recovery = conn->terms.recovery;
 	message.accept.lends = rw_settings.borrow != RW_BORROW_NONE;
 	message.accept.members = conn->members;
-	for (unsigned i = 0; i < conn->members; i++)
+	for (unsigned i = 0; i < conn->members; i++) {
 		message.accept.ports[i] = (uint8_t)conn->device->ports[i]->index;
+		message.accept.nics[i] = (uint8_t)conn->keys.nics[i]->index;
+	}
 	rw_conn_tell(conn, NULL, &message);
 	rw_conn_accepted(conn);
 }
@@ -88,6 +90,7 @@ void rw_handshake_on_accept(struct rw_conn *conn, const struct rw_message *accep
 	terms->remote_lends = accept->accept.lends;
 	terms->remote_members = accept->accept.members;
 	memcpy(terms->remote_ports, accept->accept.ports, sizeof(terms->remote_ports));
+	memcpy(terms->remote_nics, accept->accept.nics, sizeof(terms->remote_nics));
 	if (terms->recovery != rw_settings.recovery)
 		rw_info("%s has NCCL_RAILWEAVE_RECOVERY=0, so this connection does not recover.",
 			rw_link_name(conn->peer->link));

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "transport/path/peer.h"
 #include "transport/path/scheduler.h"
 
@@ -24,6 +25,16 @@ static int get_member_keys(const struct rw_conn *conn, struct rw_mr *mr, struct 
 	return 0;
 }
 
+/* NCCL may read a setting otherwise than we do, so LL128's usual size always counts. */
+static enum rw_use use_of(size_t size)
+{
+	if (size == RW_USUAL_LL128_BYTES || size == (size_t)rw_settings.ll128_bytes)
+		return RW_USE_LL128;
+	return size == (size_t)(rw_settings.ll_bytes < 0 ? RW_USUAL_LL_BYTES : rw_settings.ll_bytes)
+		       ? RW_USE_LL
+		       : RW_USE_OTHER;
+}
+
 static int make_mr(const struct rw_conn *conn, const struct rw_buffer *buffer, struct rw_mr **out,
 		   struct rw_why *why)
 {
@@ -41,7 +52,9 @@ static int make_mr(const struct rw_conn *conn, const struct rw_buffer *buffer, s
 
 	mr->on_gpu = rw_region_on_gpu(mr->region);
 	mr->data = buffer->size ? buffer->data : NULL;
-	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++) {
+	mr->size = buffer->size;
+	mr->use = (uint8_t)use_of(buffer->size);
+	for (unsigned i = 0; i < RW_LOAN_SLOTS; i++) {
 		mr->loans[i].state = RW_LOAN_NONE;
 		rw_list_init(&mr->loans[i].node);
 	}
@@ -124,12 +137,13 @@ void rw_keys_add_path(struct rw_path *path)
 
 	set_local_slot(path, RW_KEY_SLOTS);
 	for (unsigned i = conn->members; i--;)
-		if (conn->device->ports[i] == path->spec.port)
+		if (conn->device->ports[i] == path->spec.port && rw_key_slot_is_current(conn, i))
 			set_local_slot(path, i);
 
 	path->keys.remote = RW_KEY_SLOTS;
 	for (uint8_t i = conn->terms.remote_members; i--;)
-		if (conn->terms.remote_ports[i] == path->spec.remote_port)
+		if (conn->terms.remote_ports[i] == path->spec.remote_port &&
+		    conn->terms.remote_nics[i] == conn->peer->ports[path->spec.remote_port].nic)
 			path->keys.remote = i;
 	if (rw_conn_sends(conn))
 		path->spec.borrows = rw_path_borrows(path) || rw_path_peer_borrows(path);
@@ -165,6 +179,18 @@ static RW_POOL_LOCKED void set_offered(struct rw_path *path, bool offered)
 	rw_schedule_refresh(conn);
 }
 
+/* So that an idle connection does not leave a drained port for one that cannot reach its GPU. */
+static RW_POOL_LOCKED enum rw_loan_state want_gpu_buffer(struct rw_conn *conn, unsigned borrowed)
+{
+	rw_list_for_each(node, &conn->keys.mrs) {
+		struct rw_mr *mr = rw_container_of(node, struct rw_mr, node);
+
+		if (mr->on_gpu)
+			return rw_loan_want(conn, mr, borrowed);
+	}
+	return RW_LOAN_READY;
+}
+
 enum rw_loan_state rw_keys_check(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
@@ -173,7 +199,9 @@ enum rw_loan_state rw_keys_check(struct rw_path *path)
 	enum rw_loan_state state;
 
 	rw_pool_lock(conn->pool);
-	state = conn->ops->want_keys(conn, borrowed);
+	state = conn->keys.has_gpu_memory && !conn->ops->workload(conn).open
+			? want_gpu_buffer(conn, borrowed)
+			: conn->ops->want_keys(conn, borrowed);
 	denial = conn->keys.borrowed[borrowed].denial;
 	if (state == RW_LOAN_READY && !rw_conn_sends(conn))
 		set_offered(path, true);

@@ -13,7 +13,7 @@ int rw_keys_register(struct rw_conn *conn, const struct rw_buffer *buffer, struc
 void rw_keys_deregister(struct rw_conn *conn, struct rw_mr *mr);
 void rw_keys_deregister_all(struct rw_conn *conn);
 
-/* Gives a new path the key slots of those of its ports that are members. */
+/* Gives a new path the key slots of those of its ports that are members, and current. */
 void rw_keys_add_path(struct rw_path *path);
 
 /* For a path on a borrowed port. False, with path->why: both slots are taken for now. */
@@ -44,6 +44,12 @@ static inline struct rw_port *rw_key_slot_port(const struct rw_conn *conn, unsig
 {
 	return slot < conn->members ? conn->device->ports[slot]
 				    : conn->keys.borrowed[slot - conn->members].port;
+}
+
+/* False once its NIC has been opened anew: its keys were the old context's. With either lock. */
+static inline bool rw_key_slot_is_current(const struct rw_conn *conn, unsigned slot)
+{
+	return conn->keys.nics[slot] == rw_key_slot_port(conn, slot)->nic;
 }
 
 #endif

@@ -348,6 +348,16 @@ void rw_lifeline_hear(struct rw_link *link, struct rw_peer *peer, const struct r
 	}
 }
 
+void rw_lifelines_drop_on(struct rw_peer *peer, const struct rw_port *port)
+{
+	rw_list_for_each_safe(node, &peer->lifelines) {
+		struct lifeline *line = rw_container_of(node, struct lifeline, node);
+
+		if (line->spec.port == port)
+			drop(line);
+	}
+}
+
 /* The last mail has a CLOSE in it. */
 void rw_lifelines_drop(struct rw_peer *peer)
 {

@@ -31,4 +31,7 @@ RW_LOOP_LOCKED void rw_lifeline_hear(struct rw_link *link, struct rw_peer *peer,
 
 RW_LOOP_LOCKED void rw_lifelines_drop(struct rw_peer *peer);
 
+/* Their QPs were made on the NIC that it had before. */
+RW_LOOP_LOCKED void rw_lifelines_drop_on(struct rw_peer *peer, const struct rw_port *port);
+
 #endif

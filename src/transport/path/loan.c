@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/settings.h"
 #include "transport/path/ports.h"
 #include "transport/path/window.h"
 #include "transport/queue/loopback.h"
@@ -13,7 +14,7 @@
 static _Atomic uint64_t recalled_until;
 static atomic_uint returned;
 
-/* Without cudart the home port stands for the GPU, since NCCL chose it for being near. */
+/* Without CUDA the home port stands for the GPU, since NCCL chose it for being near. */
 static enum rw_distance distance_of(const struct rw_conn *conn, const struct rw_mr *mr,
 				    const struct rw_port *port)
 {
@@ -24,9 +25,26 @@ static enum rw_distance distance_of(const struct rw_conn *conn, const struct rw_
 		return distance; /* it does not matter */
 	rw_topology_load();
 	if (gpu != RW_PCI_UNKNOWN)
-		distance = rw_gpu_distance(port, gpu);
-	return distance != RW_DISTANCE_UNKNOWN ? distance
-					       : rw_port_distance(port, conn->device->ports[0]);
+		distance = rw_pci_distance(port->nic_pci, gpu);
+	return distance != RW_DISTANCE_UNKNOWN
+		       ? distance
+		       : rw_pci_distance(port->nic_pci, conn->device->ports[0]->pci);
+}
+
+/*
+ * NCCL chose LL128 for the home port's route. It runs that through a Grace CPU, but on other hosts
+ * a home port that seems to lie across a bridge proves nothing: a virtual machine hides switches.
+ */
+static bool is_far(const struct rw_conn *conn, const struct rw_mr *mr, const struct rw_port *port,
+		   enum rw_distance distance)
+{
+	const struct rw_port *home = conn->device->ports[0];
+
+	if (distance <= RW_DISTANCE_SWITCH ||
+	    rw_pci_distance(port->nic_pci, home->pci) <= RW_DISTANCE_SWITCH)
+		return false;
+	return !rw_region_on_c2c(mr->region) || distance != RW_DISTANCE_NUMA ||
+	       rw_gpu_distance(home, rw_region_gpu(mr->region)) != RW_DISTANCE_NUMA;
 }
 
 static int check_distance(const struct rw_mr *mr, enum rw_distance distance, struct rw_why *why)
@@ -51,6 +69,19 @@ static int check_distance(const struct rw_mr *mr, enum rw_distance distance, str
 	return 0;
 }
 
+static unsigned index_of(const struct rw_borrowed_slot *slot)
+{
+	return (unsigned)(slot - slot->conn->keys.borrowed);
+}
+
+/* A member is borrowed only after its NIC was opened anew, and is then used as NCCL would use it.
+ */
+static bool is_spare(const struct rw_borrowed_slot *slot, const struct rw_mr *mr)
+{
+	return mr->on_gpu &&
+	       (index_of(slot) == RW_COURIER_SLOT || !rw_conn_has_member(slot->conn, slot->port));
+}
+
 /* A port that passes a probe in host memory may yet be unable to reach the GPU. */
 static int try_gpu(const struct rw_borrowed_slot *slot, const struct rw_mr *mr, uint32_t rkey,
 		   struct rw_why *why)
@@ -59,51 +90,152 @@ static int try_gpu(const struct rw_borrowed_slot *slot, const struct rw_mr *mr, 
 	int err = rw_loopback_try(slot->conn->pool, slot->port, &slot->status, target, why);
 
 	if (err)
-		rw_region_drop_keys(mr->region, slot->port, true);
+		rw_region_drop_keys(mr->region, slot->port, is_spare(slot, mr));
 	return err;
 }
 
-/* NCCL chose its protocols for the home port's PCIe route, so elsewhere order must be strict. */
-static void lend(struct rw_borrowed_slot *slot, struct rw_mr *mr, unsigned borrowed)
+static int lend_buffer(struct rw_borrowed_slot *slot, struct rw_mr *mr, struct rw_why *why)
 {
 	struct rw_conn *conn = slot->conn;
 	enum rw_distance distance = distance_of(conn, mr, slot->port);
+	struct rw_loan *loan = &mr->loans[index_of(slot)];
+	int err = rw_conn_has_member(conn, slot->port) ? 0 : check_distance(mr, distance, why);
+	struct rw_keys keys;
+	bool far;
+
+	if (!err)
+		err = rw_region_keys(mr->region, slot->port, is_spare(slot, mr), &keys, why);
+	if (!err && mr->on_gpu && mr->data)
+		err = try_gpu(slot, mr, keys.remote, why);
+	if (err)
+		return err;
+	far = is_spare(slot, mr) && mr->data && !rw_conn_sends(conn) && !rw_settings.borrow_ll128 &&
+	      is_far(conn, mr, slot->port, distance);
+
+	rw_pool_lock(conn->pool);
+	mr->keys[conn->members + index_of(slot)] = rw_key_for(conn, keys);
+	loan->keyed = true;
+	loan->far = far;
+	rw_pool_unlock(conn->pool);
+	return 0;
+}
+
+static RW_POOL_LOCKED bool lacks_shadow(const struct rw_mr *mr, unsigned borrowed)
+{
+	const struct rw_loan *loan = &mr->loans[borrowed];
+
+	return !loan->shadowed &&
+	       (borrowed == RW_COURIER_SLOT ? mr->shadow != NULL : loan->far && mr->wants_shadow);
+}
+
+/* Holds the buffer's shadow, which becomes fresh if it has none. NULL: so is fresh. */
+static struct rw_shadow *hold_shadow(struct rw_pool *pool, struct rw_mr *mr,
+				     struct rw_shadow *fresh)
+{
+	struct rw_shadow *shadow;
+
+	rw_pool_lock(pool);
+	if (!mr->shadow)
+		mr->shadow = fresh;
+	shadow = mr->shadow;
+	if (shadow)
+		shadow->loans++;
+	rw_pool_unlock(pool);
+	if (shadow != fresh)
+		rw_shadow_destroy(fresh);
+	return shadow;
+}
+
+static void release_shadow(struct rw_pool *pool, struct rw_mr *mr)
+{
+	struct rw_shadow *unused;
+
+	rw_pool_lock(pool);
+	unused = --mr->shadow->loans ? NULL : mr->shadow;
+	if (unused)
+		mr->shadow = NULL;
+	rw_pool_unlock(pool);
+	rw_shadow_destroy(unused);
+}
+
+static int lend_shadow(struct rw_borrowed_slot *slot, struct rw_mr *mr, struct rw_why *why)
+{
+	struct rw_pool *pool = slot->conn->pool;
+	struct rw_shadow *shadow = hold_shadow(pool, mr, NULL);
+	struct rw_loan *loan = &mr->loans[index_of(slot)];
+	struct rw_keys keys;
+	int err;
+
+	if (!shadow) {
+		err = rw_shadow_create(mr->data, mr->size, &shadow, why);
+		if (err)
+			return err;
+		shadow = hold_shadow(pool, mr, shadow);
+	}
+	err = rw_region_keys(shadow->region, slot->port, false, &keys, why);
+	if (err) {
+		release_shadow(pool, mr);
+		return rw_explain(why, err, "LL128 data cannot be staged. %.400s", why->text);
+	}
+	rw_pool_lock(pool);
+	loan->shadow_key = index_of(slot) == RW_COURIER_SLOT ? keys.local : keys.remote;
+	loan->shadowed = slot->has_shadows = true;
+	rw_pool_unlock(pool);
+	return 0;
+}
+
+/* It ends under the lock that shows that no shadow is lacking, as a receive may want one meanwhile.
+ */
+static void lend(struct rw_borrowed_slot *slot, struct rw_mr *mr, unsigned borrowed)
+{
+	struct rw_pool *pool = slot->conn->pool;
 	struct rw_loan *loan = &mr->loans[borrowed];
 	struct rw_why why, *denial = NULL;
-	struct rw_keys keys = { 0 };
-	int err = check_distance(mr, distance, &why);
+	int err = 0;
 
-	if (!err && rw_now() < recalled_until)
+	if (rw_now() < recalled_until)
 		err = rw_explain(
 			&why, -ENOMEM,
 			"the job needs the room for its own registrations. Raise ulimit -l.");
-	if (!err)
-		err = rw_region_keys(mr->region, slot->port, mr->on_gpu, &keys, &why);
-	if (!err && mr->on_gpu && mr->data)
-		err = try_gpu(slot, mr, keys.remote, &why);
-	if (err && (denial = malloc(sizeof(*denial))))
-		*denial = why;
-
-	rw_pool_lock(conn->pool);
-	mr->keys[conn->members + borrowed] = rw_key_for(conn, keys);
+	if (!err && !loan->keyed)
+		err = lend_buffer(slot, mr, &why);
+	rw_pool_lock(pool);
+	if (!err && lacks_shadow(mr, borrowed)) {
+		rw_pool_unlock(pool);
+		err = lend_shadow(slot, mr, &why);
+		rw_pool_lock(pool);
+	}
+	if (err) {
+		rw_pool_unlock(pool);
+		if ((denial = malloc(sizeof(*denial))))
+			*denial = why;
+		rw_pool_lock(pool);
+	}
 	loan->state = err ? RW_LOAN_DENIED : RW_LOAN_READY;
-	loan->far = mr->on_gpu && distance > RW_DISTANCE_SWITCH;
 	rw_list_append(&slot->settled, &loan->node);
 	if (!slot->denial) {
 		slot->denial = denial;
 		denial = NULL;
 	}
-	rw_pool_unlock(conn->pool);
+	rw_pool_unlock(pool);
 	free(denial);
 }
 
 static void give_back(struct rw_borrowed_slot *slot, struct rw_mr *mr, unsigned borrowed)
 {
-	if (mr->loans[borrowed].state == RW_LOAN_READY)
-		rw_region_drop_keys(mr->region, slot->port, mr->on_gpu);
-	rw_pool_lock(slot->conn->pool);
-	mr->loans[borrowed].state = RW_LOAN_NONE;
-	rw_pool_unlock(slot->conn->pool);
+	struct rw_pool *pool = slot->conn->pool;
+	struct rw_loan *loan = &mr->loans[borrowed];
+
+	if (loan->keyed)
+		rw_region_drop_keys(mr->region, slot->port, is_spare(slot, mr));
+	if (loan->shadowed) {
+		rw_region_drop_keys(mr->shadow->region, slot->port, false);
+		release_shadow(pool, mr);
+	}
+	rw_pool_lock(pool);
+	loan->state = RW_LOAN_NONE;
+	loan->keyed = loan->far = loan->shadowed = false;
+	rw_pool_unlock(pool);
 }
 
 /* NULL: none is left. */
@@ -125,7 +257,7 @@ static struct rw_mr *next_buffer(struct rw_borrowed_slot *slot, unsigned borrowe
 static void run_job(struct rw_work *work)
 {
 	struct rw_borrowed_slot *slot = rw_container_of(work, struct rw_borrowed_slot, work);
-	unsigned borrowed = (unsigned)(slot - slot->conn->keys.borrowed);
+	unsigned borrowed = index_of(slot);
 	struct rw_mr *mr;
 
 	do {
@@ -148,7 +280,7 @@ static RW_LOOP_LOCKED void job_done(struct rw_work *work)
 		free(slot->denial);
 		slot->denial = NULL;
 		slot->port = NULL;
-		slot->returning = false;
+		slot->returning = slot->has_shadows = false;
 		returned++;
 	}
 	rw_conn_wake(conn);
@@ -156,7 +288,7 @@ static RW_LOOP_LOCKED void job_done(struct rw_work *work)
 	rw_conn_release(conn);
 }
 
-/* A slot keeps its port while data that came through it is still to be flushed. */
+/* A slot keeps its port while data that came through it is not yet in the GPU. */
 static RW_LOOP_LOCKED RW_POOL_LOCKED bool is_unused(struct rw_conn *conn, unsigned borrowed)
 {
 	return !conn->keys.borrowed[borrowed].users &&
@@ -165,7 +297,7 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool is_unused(struct rw_conn *conn, unsign
 
 void rw_loans_review(struct rw_conn *conn)
 {
-	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++) {
+	for (unsigned i = 0; i < RW_LOAN_SLOTS; i++) {
 		struct rw_borrowed_slot *slot = &conn->keys.borrowed[i];
 
 		if (!slot->port || slot->working)
@@ -194,13 +326,26 @@ static RW_POOL_LOCKED void forget_denials(struct rw_borrowed_slot *slot)
 	rw_list_for_each_safe(node, &slot->settled) {
 		struct rw_loan *loan = rw_container_of(node, struct rw_loan, node);
 
-		if (loan->state == RW_LOAN_DENIED) {
-			loan->state = RW_LOAN_NONE;
+		if (loan->state != RW_LOAN_DENIED)
+			continue;
+		loan->state = loan->keyed ? RW_LOAN_READY : RW_LOAN_NONE;
+		if (!loan->keyed)
 			rw_list_remove(node);
-		}
 	}
 	free(slot->denial);
 	slot->denial = NULL;
+}
+
+void rw_loan_use_slot(struct rw_conn *conn, unsigned borrowed, struct rw_port *port)
+{
+	struct rw_borrowed_slot *slot = &conn->keys.borrowed[borrowed];
+
+	if (!slot->port) {
+		slot->port = port;
+		conn->keys.nics[conn->members + borrowed] = port->nic;
+	}
+	slot->users++;
+	forget_denials(slot);
 }
 
 int rw_loan_take_slot(struct rw_conn *conn, struct rw_port *port)
@@ -212,14 +357,11 @@ int rw_loan_take_slot(struct rw_conn *conn, struct rw_port *port)
 		if (!slots[i].port)
 			found = i;
 	for (int i = 0; i < RW_BORROWED_SLOTS; i++)
-		if (slots[i].port == port && !slots[i].returning)
+		if (slots[i].port == port && !slots[i].returning &&
+		    conn->keys.nics[conn->members + i] == port->nic)
 			found = i;
-	if (found < 0)
-		return found;
-	if (!slots[found].port)
-		slots[found].port = port;
-	slots[found].users++;
-	forget_denials(&slots[found]);
+	if (found >= 0)
+		rw_loan_use_slot(conn, (unsigned)found, port);
 	return found;
 }
 
@@ -227,17 +369,29 @@ enum rw_loan_state rw_loan_want(struct rw_conn *conn, struct rw_mr *mr, unsigned
 {
 	struct rw_loan *loan = &mr->loans[borrowed];
 
-	if (loan->state == RW_LOAN_NONE) {
+	if (loan->state == RW_LOAN_NONE ||
+	    (loan->state == RW_LOAN_READY && lacks_shadow(mr, borrowed))) {
 		loan->state = RW_LOAN_WANTED;
+		rw_list_remove(&loan->node);
 		rw_list_append(&conn->keys.borrowed[borrowed].wanted, &loan->node);
 		rw_conn_wake(conn);
 	}
 	return loan->state;
 }
 
+bool rw_loans_have_shadows(const struct rw_conn *conn)
+{
+	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++)
+		if (conn->keys.borrowed[i].users && conn->keys.borrowed[i].has_shadows)
+			return true;
+	return false;
+}
+
 void rw_loans_end(struct rw_conn *conn, struct rw_mr *mr)
 {
-	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++) {
+	struct rw_shadow *shadow;
+
+	for (unsigned i = 0; i < RW_LOAN_SLOTS; i++) {
 		struct rw_borrowed_slot *slot = &conn->keys.borrowed[i];
 		bool lent;
 
@@ -252,6 +406,11 @@ void rw_loans_end(struct rw_conn *conn, struct rw_mr *mr)
 		rw_pool_unlock(conn->pool);
 		pthread_mutex_unlock(&slot->lock);
 	}
+	rw_pool_lock(conn->pool);
+	shadow = mr->shadow;
+	mr->shadow = NULL;
+	rw_pool_unlock(conn->pool);
+	rw_shadow_destroy(shadow);
 }
 
 unsigned rw_loans_returned(void)
@@ -265,7 +424,7 @@ static RW_LOOP_LOCKED bool recall(struct rw_conn *conn)
 	bool borrows = false;
 
 	rw_pool_lock(conn->pool);
-	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++)
+	for (unsigned i = 0; i < RW_LOAN_SLOTS; i++)
 		borrows |= conn->keys.borrowed[i].port != NULL;
 	rw_for_each_path(path, conn)
 		if (path->keys.reserved)

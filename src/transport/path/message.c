@@ -31,6 +31,8 @@ static void code_port(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_text(wire, about->name, sizeof(about->name));
 	code_status(wire, &about->status);
 	rw_wire_bool(wire, &about->dead);
+	rw_wire_bool(wire, &about->drained);
+	rw_wire_u8(wire, &about->nic);
 	rw_wire_u8(wire, &about->bond_members);
 	rw_wire_u16(wire, (uint16_t *)&about->plane);
 	for (unsigned i = 0; i <= message->port.last_index; i++)
@@ -54,8 +56,10 @@ static void code_accept(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_bool(wire, &message->accept.lends);
 	rw_wire_upto(wire, &message->accept.members, RW_MAX_MEMBERS);
 	wire->bad |= !message->accept.members || !message->accept.conn;
-	for (unsigned i = 0; i < message->accept.members; i++)
+	for (unsigned i = 0; i < message->accept.members; i++) {
 		rw_wire_upto(wire, &message->accept.ports[i], RW_MAX_PORTS - 1);
+		rw_wire_u8(wire, &message->accept.nics[i]);
+	}
 }
 
 static void code_qp(struct rw_wire *wire, struct rw_qp_address *qp)
@@ -84,7 +88,7 @@ static void code_line(struct rw_wire *wire, struct rw_message *message)
 	code_gid(wire, &message->line.gid);
 }
 
-static void code_opened(struct rw_wire *wire, struct rw_message *message)
+static void code_path_end(struct rw_wire *wire, struct rw_message *message)
 {
 	code_qp(wire, &message->open.qp);
 	rw_wire_u64(wire, &message->open.address);
@@ -92,9 +96,16 @@ static void code_opened(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_u32(wire, &message->open.probe_bytes);
 }
 
+static void code_opened(struct rw_wire *wire, struct rw_message *message)
+{
+	code_path_end(wire, message);
+	rw_wire_u64(wire, &message->open.extents);
+	rw_wire_u32(wire, &message->open.extents_key);
+}
+
 static void code_open(struct rw_wire *wire, struct rw_message *message)
 {
-	code_opened(wire, message);
+	code_path_end(wire, message);
 	rw_wire_upto(wire, &message->open.port, RW_MAX_PORTS - 1);
 	rw_wire_upto(wire, &message->open.connecting, RW_WORK_LIKELY_TO_BLOCK);
 	rw_wire_bytes(wire, message->open.gid, sizeof(message->open.gid));

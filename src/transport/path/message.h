@@ -57,6 +57,8 @@ struct rw_remote_port {
 	char name[RW_PORT_NAME_BYTES];
 	struct rw_port_status status;
 	bool dead;
+	bool drained;
+	uint8_t nic; /* its index, which changes when it is opened anew */
 	uint8_t bond_members;
 	int16_t plane;                   /* -1: none */
 	uint8_t distances[RW_MAX_PORTS]; /* enum rw_distance, to that process's other ports */
@@ -87,12 +89,15 @@ struct rw_message {
 			bool lends;
 			uint8_t members;
 			uint8_t ports[RW_MAX_MEMBERS];
+			uint8_t nics[RW_MAX_MEMBERS];
 		} accept;
 		struct {
 			struct rw_qp_address qp;
 			uint64_t address; /* OPEN: of the ring. OPENED: of the probes' target */
 			uint32_t key;
 			uint32_t probe_bytes; /* OPEN: wanted. OPENED: the room at that target */
+			uint64_t extents;     /* OPENED */
+			uint32_t extents_key;
 			uint8_t port; /* the rest is for OPEN: the receiver's port and address */
 			uint8_t gid[16];
 			uint8_t connecting; /* enum rw_work_kind */

@@ -30,6 +30,10 @@ struct rw_observer {
 	void (*port_read)(struct rw_port *port, const struct rw_port_status *old);
 	void (*remote_port_read)(struct rw_peer *peer, unsigned index,
 				 const struct rw_port_status *old);
+	void (*remote_drain_changed)(struct rw_peer *peer);
+
+	/* The port has a new NIC, and is yet to be read. */
+	void (*revived)(struct rw_port *port);
 
 	/* One of the two is NULL. */
 	void (*died)(const struct rw_port *port, const struct ibv_cq *cq);

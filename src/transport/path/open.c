@@ -55,13 +55,23 @@ static int find_scratch(struct rw_path *path)
 	return scratch && !use_scratch(path, scratch) ? 0 : use_scratch(path, &pool->scratch);
 }
 
+static int make_extents(struct rw_path *path)
+{
+	struct rw_path_ends *ends = &path->ends;
+
+	if (rw_block_alloc(path->conn->pool->slab, RW_RECV_DEPTH * sizeof(struct rw_extent),
+			   &ends->extents))
+		return rw_explain(&path->why, -ENOMEM, RW_NO_MEMORY);
+	return rw_block_keys(&ends->extents, path->spec.port, &ends->extent_keys, &path->why);
+}
+
 enum rw_path_event rw_open_create_qp(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
 	struct rw_port *port = path->spec.port;
 	bool sends = rw_conn_sends(conn);
 	struct rw_qp_spec spec = {
-		.send_depth = sends && port->adaptive_routing ? 2 * RW_SEND_DEPTH : RW_SEND_DEPTH,
+		.send_depth = sends && rw_window_splits(path) ? 2 * RW_SEND_DEPTH : RW_SEND_DEPTH,
 		.recv_depth = sends ? 0 : RW_RECV_DEPTH,
 		.status = &path->ends.status,
 		.gid = &path->ends.status.gids[path->spec.gid],
@@ -73,6 +83,8 @@ enum rw_path_event rw_open_create_qp(struct rw_path *path)
 	path->queue.completed = rw_window_completed;
 	if (!err)
 		err = find_scratch(path);
+	if (!err && rw_window_has_extents(path))
+		err = make_extents(path);
 	if (!err)
 		err = rw_queue_create(conn->pool, port, &spec, &path->queue, &path->why);
 	return err ? no_resources(path, err, mark) : RW_EV_DONE;
@@ -166,6 +178,8 @@ void rw_open_take_opened(struct rw_path *path, const struct rw_message *opened)
 	struct rw_span *probe = &path->ends.probe;
 
 	path->ends.remote = opened->open.qp;
+	path->ends.remote_extents = opened->open.extents;
+	path->ends.remote_extents_key = opened->open.extents_key;
 	probe->remote = opened->open.address;
 	probe->rkey = opened->open.key;
 	probe->length = RW_MIN(probe->length, RW_MAX(opened->open.probe_bytes, RW_SCRATCH_BYTES));
@@ -294,6 +308,8 @@ enum rw_path_event rw_open_answer(struct rw_path *path)
 	message.open.address = path->ends.probe.local;
 	message.open.key = path->ends.scratch_rkey;
 	message.open.probe_bytes = path->ends.probe.length;
+	message.open.extents = (uintptr_t)path->ends.extents.data;
+	message.open.extents_key = path->ends.extent_keys.remote;
 	rw_conn_tell(path->conn, path, &message);
 	return RW_EV_NONE;
 }
@@ -302,7 +318,6 @@ enum rw_path_event rw_open_send_keys(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
 	struct rw_message message;
-	bool granted;
 
 	if (!rw_path_borrows(path))
 		return RW_EV_DONE;
@@ -311,19 +326,10 @@ enum rw_path_event rw_open_send_keys(struct rw_path *path)
 	message.keys.borrowed_slot = (uint8_t)(path->keys.local - conn->members);
 
 	rw_pool_lock(conn->pool);
-	granted = conn->ops->grant_keys(path, &message.keys.early);
+	conn->ops->grant_keys(path, &message.keys.early);
 	rw_pool_unlock(conn->pool);
-
-	if (granted) {
-		rw_conn_tell(conn, path, &message);
-		return RW_EV_DONE;
-	}
-	rw_why_write(&path->why,
-		     "%s for a receive that may use LL128, as a PCIe host bridge may lie between "
-		     "it and the GPU. Set NCCL_PROTO=^LL128, or NCCL_RAILWEAVE_BORROW_LL128=1 if "
-		     "this host keeps 128-byte writes in order.",
-		     path->spec.port->name);
-	return RW_EV_DENIED;
+	rw_conn_tell(conn, path, &message);
+	return RW_EV_DONE;
 }
 
 /* A port can change with no event. */

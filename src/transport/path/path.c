@@ -54,7 +54,7 @@ static const struct transition {
 	{ S, RW_PATH_SHARING_KEYS, RW_EV_REFUSED_HARD, RW_PATH_CLOSED, NULL, rw_open_take_denial },
 	{ R, RW_PATHS_OPENING,     RW_EV_FAILED,       RW_PATH_CLOSED, rw_open_refuse, NULL },
 	{ R, RW_PATHS_OPENING,     RW_EV_NO_RESOURCES, RW_PATH_CLOSED, rw_open_refuse_hard, NULL },
-	{ R, RW_PATHS_JOINING,     RW_EV_DENIED,       RW_PATH_CLOSED, rw_open_refuse_hard, NULL },
+	{ R, RW_PATH_KEYING,       RW_EV_DENIED,       RW_PATH_CLOSED, rw_open_refuse_hard, NULL },
 	{ R, RW_PATHS_OPENING,     RW_EV_DROP,         RW_PATH_CLOSED, rw_open_doubt_port, NULL },
 
 	/* Carrying. */
@@ -349,6 +349,7 @@ static RW_LOOP_LOCKED void free_path(struct rw_work *work)
 {
 	struct rw_path *path = rw_container_of(work, struct rw_path, work);
 
+	rw_block_free(&path->ends.extents);
 	rw_conn_release(path->conn);
 	free(path);
 }

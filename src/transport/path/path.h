@@ -93,6 +93,12 @@ struct rw_chunk {
 	uint32_t length;
 };
 
+/* Where a chunk lies in its message. One to a borrowed port says so, as it may land in a shadow. */
+struct rw_extent {
+	uint32_t offset;
+	uint32_t length;
+};
+
 /* The first thing that went wrong with a QP. */
 struct rw_fault {
 	bool happened;
@@ -119,7 +125,7 @@ struct rw_window {
 	uint64_t bytes;       /* delivered */
 
 	/* Sender. */
-	uint32_t split_above;  /* larger chunks are a write, then an empty write-with-immediate */
+	uint32_t split_above;  /* larger chunks are a write, then a write-with-immediate */
 	uint32_t max_chunks;   /* in flight; fewer while batches take up the send queue */
 	uint32_t extra_writes; /* of those batches */
 	uint32_t acknowledged; /* chunks, while the proof is the credit */
@@ -194,6 +200,10 @@ struct rw_path_ends {
 	struct rw_keys ring_keys;
 	struct rw_span probe; /* from our scratch to the receiver's, or to the sender's ring */
 	uint32_t scratch_rkey;
+	struct rw_block extents; /* RW_RECV_DEPTH, by position; only if the receiver borrows */
+	struct rw_keys extent_keys;
+	uint64_t remote_extents;
+	uint32_t remote_extents_key;
 	uint64_t probed_at; /* 0: it has not been */
 };
 

@@ -95,6 +95,8 @@ void rw_peer_announce(struct rw_peer *peer, const struct rw_port *port)
 	memcpy(about->name, port->name, sizeof(about->name));
 	about->status = *rw_local_status(port->index);
 	about->dead = port->nic->dead;
+	about->drained = rw_local_drained(port->index);
+	about->nic = (uint8_t)port->nic->index;
 	about->bond_members = (uint8_t)port->bond_members;
 	about->plane = port->plane;
 	for (unsigned i = 0; i < rw_port_count(); i++)
@@ -128,7 +130,7 @@ static bool make_port_table(struct rw_peer *peer, unsigned count)
 void rw_peer_on_port(struct rw_peer *peer, const struct rw_message *message)
 {
 	unsigned index = message->port.index, count = message->port.last_index + 1U;
-	struct rw_port_status old;
+	struct rw_remote_port old;
 
 	/* The table starts with the first port of a whole list, never with a later change. */
 	if (!peer->ports && (index || !make_port_table(peer, count)))
@@ -136,9 +138,11 @@ void rw_peer_on_port(struct rw_peer *peer, const struct rw_message *message)
 	if (count != peer->port_count)
 		return;
 
-	old = peer->ports[index].status;
+	old = peer->ports[index];
 	peer->ports[index] = message->port.about;
-	rw_observer->remote_port_read(peer, index, &old);
+	rw_observer->remote_port_read(peer, index, &old.status);
+	if (old.drained != message->port.about.drained)
+		rw_observer->remote_drain_changed(peer);
 }
 
 static void load_distances(struct rw_work *work)

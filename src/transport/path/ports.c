@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "transport/path/observer.h"
+#include "transport/path/revival.h"
 
 /* An address can return with no event, so a port that is down is read: often at first. */
 #define EAGER_POLL (40 * RW_MSEC)
@@ -21,6 +22,7 @@ static struct local_port {
 	struct rw_port_status fresh; /* the worker's */
 	struct rw_work work;
 	struct rw_timer timer;
+	bool drained;
 	bool reading;
 	bool routine; /* it is down, and has had no event since it was last read */
 	bool again;
@@ -39,6 +41,16 @@ static bool watching;
 const struct rw_port_status *rw_local_status(unsigned index)
 {
 	return &ports[index].status;
+}
+
+bool rw_local_drained(unsigned index)
+{
+	return ports[index].drained;
+}
+
+void rw_local_set_drained(unsigned index, bool drained)
+{
+	ports[index].drained = drained;
 }
 
 bool rw_address_on_port(const uint8_t *address)
@@ -162,8 +174,10 @@ static RW_LOOP_LOCKED void port_event(struct local_port *local, const struct rw_
 	local->outdated = true;
 	if (event->kind != RW_EVENT_PORT_CHANGED)
 		update(local, &down);
-	if (event->kind == RW_EVENT_NIC_DEAD)
+	if (event->kind == RW_EVENT_NIC_DEAD) {
 		rw_observer->died(local->port, NULL);
+		rw_revival_begin(local->port);
+	}
 	read_now(local);
 }
 
@@ -192,9 +206,35 @@ static RW_LOOP_LOCKED void events_ready(struct rw_watch *watch, uint32_t events)
 		unwatch_nic(watched); /* stalls still tell of its failures */
 }
 
+static RW_LOOP_LOCKED int watch_nic(struct rw_nic *nic)
+{
+	struct watched_nic *watched = &nics[nic->index];
+	int err;
+
+	watched->watch = (struct rw_watch){ .ready = events_ready, .fd = nic->context->async_fd };
+	err = rw_watch_add(&watched->watch, EPOLLIN);
+	watched->nic = err ? NULL : nic;
+	return err;
+}
+
+static RW_LOOP_LOCKED void replace_nic(struct rw_nic *old, struct rw_nic *fresh)
+{
+	rw_warn("%s has been reset, and is open again.", fresh->name);
+	unwatch_nic(&nics[old->index]);
+	watch_nic(fresh); /* if not, stalls still tell of its failures */
+	for (struct local_port *local = ports; local < ports + rw_port_count(); local++) {
+		if (local->port->nic != old)
+			continue;
+		local->port->nic = fresh;
+		local->event_at = rw_now();
+		local->outdated = true;
+		rw_observer->revived(local->port);
+		read_now(local);
+	}
+}
+
 int rw_ports_watch(struct rw_why *why)
 {
-
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		ports[i] = (struct local_port){
 			.port = rw_port_at(i),
@@ -207,15 +247,15 @@ int rw_ports_watch(struct rw_why *why)
 		};
 
 	watching = true;
+	rw_revivals_start(replace_nic);
 	for (unsigned i = 0; i < rw_port_count(); i++)
-		if (!ports[i].status.up)
+		if (ports[i].port->nic->dead)
+			rw_revival_begin(ports[i].port);
+		else if (!ports[i].status.up)
 			rw_local_port_refresh(i);
 	for (unsigned i = 0; i < rw_nic_count(); i++) {
-		int err;
+		int err = rw_nic_at(i)->context ? watch_nic(rw_nic_at(i)) : 0;
 
-		nics[i].watch = (struct rw_watch){ .ready = events_ready,
-						   .fd = rw_nic_at(i)->context->async_fd };
-		err = rw_watch_add(&nics[i].watch, EPOLLIN);
 		if (err) {
 			rw_ports_unwatch();
 			return rw_explain(why, err,
@@ -223,7 +263,6 @@ int rw_ports_watch(struct rw_why *why)
 					  "fs.epoll.max_user_watches and free memory.",
 					  rw_errno_text(err));
 		}
-		nics[i].nic = rw_nic_at(i);
 	}
 	return 0;
 }
@@ -231,6 +270,7 @@ int rw_ports_watch(struct rw_why *why)
 void rw_ports_unwatch(void)
 {
 	watching = false;
+	rw_revivals_stop();
 	for (unsigned i = 0; i < rw_nic_count(); i++)
 		unwatch_nic(&nics[i]);
 	for (unsigned i = 0; i < rw_port_count(); i++)

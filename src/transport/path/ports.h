@@ -15,6 +15,9 @@ RW_LOOP_LOCKED void rw_ports_unwatch(void);
 
 RW_LOOP_LOCKED const struct rw_port_status *rw_local_status(unsigned index);
 
+RW_LOOP_LOCKED bool rw_local_drained(unsigned index);
+RW_LOOP_LOCKED void rw_local_set_drained(unsigned index, bool drained);
+
 /* Has a worker read it again. */
 RW_LOOP_LOCKED void rw_local_port_refresh(unsigned index);
 

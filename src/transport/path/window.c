@@ -40,11 +40,9 @@ static RW_POOL_LOCKED void commit(struct rw_path *path, struct rw_chain *chain)
 
 /* The sender's. */
 
-/* Under adaptive routing the send queue is twice as deep, as a chunk may be two WRs. */
 static uint32_t max_chunks(const struct rw_path *path, uint32_t extra_writes)
 {
-	uint32_t taken =
-		path->spec.port->adaptive_routing ? RW_DIV_UP(extra_writes, 2) : extra_writes;
+	uint32_t taken = rw_window_splits(path) ? RW_DIV_UP(extra_writes, 2) : extra_writes;
 
 	return RW_MAX_CHUNKS - RW_MIN(taken, RW_MAX_CHUNKS);
 }
@@ -70,19 +68,38 @@ void rw_window_read_credit(struct rw_path *path)
 		rw_window_take_credit(path, (uint32_t)word);
 }
 
-/* Adaptive routing may place a plain write out of order. The empty one after it signals it. */
+/* The receiver has taken the last chunk that had this entry, or it would have given no credit. */
+static RW_POOL_LOCKED struct rw_span note_extent(const struct rw_path *path)
+{
+	uint32_t position = path->window.posted - 1;
+	const struct rw_chunk *chunk = &path->chunks[position % RW_SEND_DEPTH];
+	const struct rw_path_ends *ends = &path->ends;
+	struct rw_extent *entry = (struct rw_extent *)ends->extents.data + position % RW_RECV_DEPTH;
+
+	*entry = (struct rw_extent){ chunk->offset, chunk->length };
+	return (struct rw_span){ (uintptr_t)entry,
+				 ends->remote_extents + position % RW_RECV_DEPTH * sizeof(*entry),
+				 ends->extent_keys.local, ends->remote_extents_key,
+				 sizeof(*entry) };
+}
+
+/* Adaptive routing may place a plain write out of order. The second signals it, and may be empty.
+ */
 int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span, uint32_t imm,
 			  bool on_gpu)
 {
 	struct rw_queue *queue = &path->queue;
-	struct rw_span empty = *span;
+	struct rw_span second = *span;
 	struct rw_chain chain;
 
-	empty.length = 0;
+	second.length = 0;
+	if (rw_unlikely(path->ends.extents.data))
+		second = note_extent(path);
 	rw_chain_begin(&chain);
 	rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), *span,
 		       rw_inline_flag(queue, span->length, on_gpu));
-	rw_chain_write_imm(&chain, path->window.usual_wr_id, empty, RW_SIGNALLED, imm);
+	rw_chain_write_imm(&chain, path->window.usual_wr_id, second,
+			   RW_SIGNALLED | rw_inline_flag(queue, second.length, false), imm);
 	return rw_queue_commit(queue, &chain);
 }
 
@@ -276,6 +293,8 @@ void rw_window_open(struct rw_path *path)
 		window->split_above = path->spec.port->adaptive_routing
 					      ? (uint32_t)rw_settings.ar_threshold
 					      : UINT32_MAX;
+		if (rw_window_has_extents(path))
+			window->split_above = 0;
 		set_extra_writes(path, 0);
 		rw_queue_prepare_write_imm(queue, RW_WR_CHUNK);
 		return;

@@ -63,7 +63,19 @@ static RW_INLINE RW_POOL_LOCKED bool rw_window_is_usual(const struct rw_path *pa
 	       rw_completion_status(completion) == IBV_WC_SUCCESS;
 }
 
+/* At either end. */
+static inline bool rw_window_has_extents(const struct rw_path *path)
+{
+	return rw_conn_sends(path->conn) ? rw_path_peer_borrows(path) : rw_path_borrows(path);
+}
+
 /* The sender's. */
+
+/* Whether a chunk may be two WRs, so that the send queue must be twice as deep. */
+static inline bool rw_window_splits(const struct rw_path *path)
+{
+	return path->spec.port->adaptive_routing || rw_path_peer_borrows(path);
+}
 
 static RW_INLINE RW_POOL_LOCKED void rw_window_take_credit(struct rw_path *path, uint32_t credit)
 {
@@ -170,6 +182,13 @@ RW_POOL_LOCKED void rw_window_replenish(struct rw_path *path);
 
 /* On a borrowed port. */
 RW_POOL_LOCKED void rw_window_repeat_credit(struct rw_path *path);
+
+/* Likewise: of the chunk that is being taken, unless that is empty or a batch. */
+static inline RW_POOL_LOCKED struct rw_extent rw_window_extent(const struct rw_path *path)
+{
+	return ((const struct rw_extent *)
+			path->ends.extents.data)[path->window.arrived % RW_RECV_DEPTH];
+}
 
 static RW_INLINE RW_POOL_LOCKED void rw_window_count_bytes(struct rw_path *path, uint32_t bytes)
 {

@@ -83,11 +83,12 @@ static int add_cq(struct rw_pool_port *at, struct rw_port *port, unsigned entrie
 	return 0;
 }
 
-static struct rw_cq *cq_with_room(const struct rw_pool_port *at, unsigned entries)
+static struct rw_cq *cq_with_room(const struct rw_pool_port *at, const struct rw_nic *nic,
+				  unsigned entries)
 {
 	struct rw_cq *cq = at->cqs;
 
-	while (cq && (cq->room < entries || cq->broken))
+	while (cq && (cq->room < entries || cq->broken || cq->cq->context != nic->context))
 		cq = cq->next;
 	return cq;
 }
@@ -148,7 +149,7 @@ static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
 	int err = 0;
 
 	pthread_mutex_lock(&at->lock);
-	cq = cq_with_room(at, entries);
+	cq = cq_with_room(at, port->nic, entries);
 	if (!cq) {
 		err = add_cq(at, port, entries, why);
 		cq = at->cqs;
@@ -217,7 +218,7 @@ void rw_cqs_destroy(struct rw_pool *pool)
 			struct rw_cq *cq = pool->ports[i].cqs;
 
 			pool->ports[i].cqs = cq->next;
-			rw_cq_destroy(rw_port_at(i), cq->cq);
+			rw_cq_destroy(cq->cq);
 			free(cq);
 		}
 	}

@@ -19,21 +19,42 @@ static RW_POOL_LOCKED void fail(struct rw_loopback *loopback, enum ibv_wc_status
 	loopback->reads.last_failure = status;
 }
 
-uint64_t rw_loopback_read(struct rw_loopback *loopback, uint64_t address, uint32_t rkey)
+static RW_POOL_LOCKED uint64_t commit_with_read(struct rw_loopback *loopback,
+						struct rw_chain *chain, uint64_t address,
+						uint32_t rkey)
 {
 	struct rw_span span = { (uintptr_t)loopback->pool->scratch.data, address,
 				loopback->scratch_keys.local, rkey, 1 };
-	struct rw_chain chain;
 
 	rw_assert(loopback->reads.ready);
-	if (loopback->reads.posted - loopback->reads.answered == DEPTH)
-		return 0;
-	rw_chain_begin(&chain);
-	rw_chain_read(&chain, rw_wr_id(&loopback->queue, 0, RW_WR_FLUSH), span, RW_SIGNALLED);
-	if (!rw_queue_commit(&loopback->queue, &chain))
+	rw_chain_read(chain, rw_wr_id(&loopback->queue, 0, RW_WR_FLUSH), span, RW_SIGNALLED);
+	if (!rw_queue_commit(&loopback->queue, chain))
 		return ++loopback->reads.posted;
 	fail(loopback, IBV_WC_GENERAL_ERR);
 	return 0;
+}
+
+uint64_t rw_loopback_read(struct rw_loopback *loopback, uint64_t address, uint32_t rkey)
+{
+	struct rw_chain chain;
+
+	if (loopback->reads.posted - loopback->reads.answered == DEPTH)
+		return 0;
+	rw_chain_begin(&chain);
+	return commit_with_read(loopback, &chain, address, rkey);
+}
+
+uint64_t rw_loopback_copy(struct rw_loopback *loopback, struct rw_span span)
+{
+	struct rw_chain chain;
+
+	if (loopback->reads.posted - loopback->reads.answered >= DEPTH / 2)
+		return 0;
+	rw_chain_begin(&chain);
+	if (span.length)
+		rw_chain_write(&chain, rw_wr_id(&loopback->queue, 0, RW_WR_BODY), span, 0);
+	return commit_with_read(loopback, &chain, span.remote + RW_MAX(span.length, 1U) - 1,
+				span.rkey);
 }
 
 static RW_POOL_LOCKED void completed(struct rw_queue *queue, const struct rw_completion *completion)
@@ -65,7 +86,7 @@ enum rw_read_fate rw_loopback_fate(const struct rw_loopback *loopback, uint64_t 
 									    : RW_READ_LOST;
 }
 
-static int make_qp(struct rw_loopback *loopback)
+int rw_loopback_open(struct rw_loopback *loopback)
 {
 	struct rw_qp_spec spec = {
 		.send_depth = DEPTH,
@@ -76,6 +97,7 @@ static int make_qp(struct rw_loopback *loopback)
 	struct rw_qp_address self;
 	int err;
 
+	loopback->queue.completed = completed;
 	err = rw_block_keys(&loopback->pool->scratch, loopback->port, &loopback->scratch_keys,
 			    &loopback->why);
 	if (!err)
@@ -93,7 +115,14 @@ static void open_on_worker(struct rw_work *work)
 	struct rw_loopback *loopback = rw_container_of(work, struct rw_loopback, work);
 
 	rw_queue_destroy(loopback->pool, &loopback->queue);
-	loopback->err = make_qp(loopback);
+	loopback->err = rw_loopback_open(loopback);
+}
+
+void rw_loopback_start(struct rw_loopback *loopback, bool ready)
+{
+	loopback->reads.ready = ready;
+	loopback->reads.answered = loopback->reads.posted;
+	loopback->reads.live_from = loopback->reads.posted + 1;
 }
 
 static RW_LOOP_LOCKED void finish_opening(struct rw_work *work)
@@ -102,9 +131,7 @@ static RW_LOOP_LOCKED void finish_opening(struct rw_work *work)
 
 	loopback->opening = false;
 	rw_pool_lock(loopback->pool);
-	loopback->reads.ready = !loopback->err && !loopback->outdated;
-	loopback->reads.answered = loopback->reads.posted;
-	loopback->reads.live_from = loopback->reads.posted + 1;
+	rw_loopback_start(loopback, !loopback->err && !loopback->outdated);
 	rw_pool_unlock(loopback->pool);
 	loopback->opened(loopback->pool);
 }
@@ -119,7 +146,6 @@ struct rw_loopback *rw_loopback_create(struct rw_pool *pool, struct rw_port *por
 	loopback->pool = pool;
 	loopback->port = port;
 	loopback->opened = opened;
-	loopback->queue.completed = completed;
 	loopback->work = (struct rw_work){ .run = open_on_worker,
 					   .done = finish_opening,
 					   .lane = rw_nic_lane(port) };
@@ -198,16 +224,14 @@ static int explain_trial(enum ibv_wc_status status, struct rw_why *why)
 int rw_loopback_try(struct rw_pool *pool, struct rw_port *port, const struct rw_port_status *status,
 		    struct rw_gpu_target target, struct rw_why *why)
 {
-	struct rw_loopback loopback = {
-		.pool = pool, .port = port, .status = *status, .queue.completed = completed
-	};
+	struct rw_loopback loopback = { .pool = pool, .port = port, .status = *status };
 	struct rw_gpu_trial *trial = &pool->ports[port->index].trial;
 	int err = 0;
 
 	pthread_mutex_lock(&trial->lock);
 	if (!trial->ended_at || trial->gpu != target.gpu ||
 	    (trial->status && rw_now() > trial->ended_at + TRIAL_TIME)) {
-		err = make_qp(&loopback);
+		err = rw_loopback_open(&loopback);
 		if (!err) {
 			trial->status = read_once(&loopback, target.address, target.rkey);
 			trial->gpu = target.gpu;

@@ -1,5 +1,5 @@
 /*
- * A QP that is connected to itself, to read GPU memory through one port. It is made again whenever
+ * A QP that is connected to itself, to reach GPU memory through one port. It is made again whenever
  * it fails. Tickets number its reads, across all the QPs that it has had.
  */
 #ifndef RW_TRANSPORT_QUEUE_LOOPBACK_H
@@ -55,9 +55,17 @@ RW_LOOP_LOCKED bool rw_loopback_repair(struct rw_loopback *loopback,
 /* Gives up on the present QP and its reads. */
 RW_LOOP_LOCKED void rw_loopback_restart(struct rw_loopback *loopback);
 
+/* For an owner that has its own rules. The first is slow, and leaves the queue to be destroyed. */
+int rw_loopback_open(struct rw_loopback *loopback);
+RW_POOL_LOCKED void rw_loopback_start(struct rw_loopback *loopback, bool ready);
+
 /* It must be ready. Returns the read's ticket; 0 if it cannot be posted now. */
 RW_POOL_LOCKED uint64_t rw_loopback_read(struct rw_loopback *loopback, uint64_t address,
 					 uint32_t rkey);
+
+/* Likewise, with a write in front of the read unless it is empty. A QP takes one kind alone. */
+RW_POOL_LOCKED uint64_t rw_loopback_copy(struct rw_loopback *loopback, struct rw_span span);
+
 RW_POOL_LOCKED void rw_loopback_poll(struct rw_loopback *loopback);
 RW_POOL_LOCKED enum rw_read_fate rw_loopback_fate(const struct rw_loopback *loopback,
 						  uint64_t ticket);

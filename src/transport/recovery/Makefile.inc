@@ -1,6 +1,7 @@
 src_libcore_la_SOURCES += \
 	src/transport/recovery/addresses.c src/transport/recovery/addresses.h \
 	src/transport/recovery/candidates.c src/transport/recovery/candidates.h \
+	src/transport/recovery/drain.c src/transport/recovery/drain.h \
 	src/transport/recovery/grace.c src/transport/recovery/grace.h \
 	src/transport/recovery/health.c src/transport/recovery/health.h \
 	src/transport/recovery/loss.c src/transport/recovery/loss.h \
@@ -12,6 +13,7 @@ src_libcore_la_SOURCES += \
 	src/transport/recovery/recovery.c src/transport/recovery/recovery.h \
 	src/transport/recovery/report.c src/transport/recovery/report.h \
 	src/transport/recovery/slowness.c src/transport/recovery/slowness.h \
+	src/transport/recovery/spares.c src/transport/recovery/spares.h \
 	src/transport/recovery/summary.c src/transport/recovery/summary.h \
 	src/transport/recovery/timing.h \
 	src/transport/recovery/watchdog.c src/transport/recovery/watchdog.h

@@ -5,6 +5,7 @@
 
 #include "transport/recovery/addresses.h"
 #include "transport/recovery/rail.h"
+#include "transport/recovery/spares.h"
 
 /* Of one connection's paths, on alternates. */
 #define MAX_OPENING 6
@@ -16,10 +17,7 @@
 
 static bool is_local_member(const struct rw_conn *conn, unsigned port)
 {
-	for (unsigned i = 0; i < conn->members; i++)
-		if (conn->device->ports[i]->index == port)
-			return true;
-	return false;
+	return rw_conn_has_member(conn, rw_port_at(port));
 }
 
 static bool is_remote_member(const struct rw_conn *conn, unsigned port)
@@ -39,40 +37,19 @@ enum rw_rank rw_port_pair_rank(const struct rw_conn *conn, unsigned local, unsig
 									      : RW_RANK_BORROWED;
 }
 
-/* Distance comes first. Among equals each port has a different neighbour, to spread the load. */
-static int cost(unsigned distance, unsigned port, unsigned home, unsigned count)
+static RW_LOOP_LOCKED bool may_use_local(const struct rw_conn *conn, unsigned port, bool borrow)
 {
-	return (int)((distance + 1) * 2 * RW_MAX_PORTS + (port + count - home) % count);
+	return rw_local_status(port)->up &&
+	       (is_local_member(conn, port) || (borrow && rw_settings.borrow != RW_BORROW_NONE &&
+						!(conn->notes->plan.denied_local >> port & 1) &&
+						!rw_lane_is_stuck(rw_nic_lane(rw_port_at(port)))));
 }
 
-/* Negative: it may not be used. */
-static RW_LOOP_LOCKED int local_cost(const struct rw_conn *conn, unsigned port, bool borrow)
+static RW_LOOP_LOCKED bool may_use_remote(const struct rw_conn *conn, unsigned port, bool borrow)
 {
-	const struct rw_port *home = conn->device->ports[0];
-
-	if (!rw_local_status(port)->up)
-		return -1;
-	if (is_local_member(conn, port))
-		return 0;
-	if (!borrow || rw_settings.borrow == RW_BORROW_NONE ||
-	    conn->notes->plan.denied_local >> port & 1 ||
-	    rw_lane_is_stuck(rw_nic_lane(rw_port_at(port))))
-		return -1;
-	return cost(rw_port_distance(home, rw_port_at(port)), port, home->index, rw_port_count());
-}
-
-static RW_LOOP_LOCKED int remote_cost(const struct rw_conn *conn, unsigned port, bool borrow)
-{
-	const struct rw_peer *peer = conn->peer;
-	unsigned home = conn->terms.remote_ports[0];
-
-	if (!peer->ports[port].status.up)
-		return -1;
-	if (is_remote_member(conn, port))
-		return 0;
-	if (!borrow || !conn->terms.remote_lends || conn->notes->plan.denied_remote >> port & 1)
-		return -1;
-	return cost(peer->ports[home].distances[port], port, home, peer->port_count);
+	return conn->peer->ports[port].status.up &&
+	       (is_remote_member(conn, port) || (borrow && conn->terms.remote_lends &&
+						 !(conn->notes->plan.denied_remote >> port & 1)));
 }
 
 static int compare(const void *a, const void *b)
@@ -82,45 +59,96 @@ static int compare(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* Bits for the ports at each end. Nothing shows which end of such a pair is to blame. */
-static void find_shunned(const struct rw_peer *peer, uint64_t *local, uint64_t *remote)
+/* What is known of the ports at one end. Sets have a bit for each. */
+struct end {
+	uint64_t members;
+	uint64_t lossy; /* nothing shows which end of such a pair is to blame */
+	struct rw_spare spares[RW_MAX_PORTS];
+};
+
+static RW_LOOP_LOCKED void survey(const struct rw_conn *conn, bool borrow, struct end *here,
+				  struct end *there)
 {
+	const struct rw_peer *peer = conn->peer;
+
+	if (borrow) {
+		rw_rate_spares(NULL, conn->device->ports[0]->index, here->spares);
+		rw_rate_spares(peer, conn->terms.remote_ports[0], there->spares);
+	}
+	for (unsigned i = 0; i < conn->members; i++) {
+		here->members |= UINT64_C(1) << conn->device->ports[i]->index;
+		here->spares[conn->device->ports[i]->index] = (struct rw_spare){ 0 };
+	}
+	for (unsigned i = 0; i < conn->terms.remote_members; i++) {
+		there->members |= UINT64_C(1) << conn->terms.remote_ports[i];
+		there->spares[conn->terms.remote_ports[i]] = (struct rw_spare){ 0 };
+	}
 	for (unsigned i = 0; i < rw_port_count() * peer->port_count; i++) {
 		const struct rw_port_pair *pair = peer->pairs[i];
 
-		if (pair && rw_port_pair_is_shunned(pair)) {
-			*local |= UINT64_C(1) << pair->port->index;
-			*remote |= UINT64_C(1) << pair->remote;
+		if (pair && rw_port_pair_is_lossy(pair)) {
+			here->lossy |= UINT64_C(1) << pair->port->index;
+			there->lossy |= UINT64_C(1) << pair->remote;
 		}
 	}
+}
+
+/* A home pair has passed a probe and stalled again. So may a pair that keeps one of its ports. */
+static bool probes_mislead(const struct rw_conn *conn)
+{
+	for (unsigned i = 0; i < rw_home_pair_count(conn); i++)
+		if (rw_home_pair(conn, i)->sign == RW_SIGN_STALL &&
+		    rw_home_pair(conn, i)->flaps > 1)
+			return true;
+	return false;
+}
+
+static uint64_t then(uint64_t order, unsigned bits, uint64_t value)
+{
+	return order << bits | value;
+}
+
+/*
+ * One end alone borrows if that works. But at set-up an attempt has a long lead, and on isolated
+ * rails all of those outside one subnet are in vain.
+ */
+static RW_LOOP_LOCKED uint64_t order_of(const struct rw_conn *conn, const struct end *here,
+					const struct end *there, unsigned local, unsigned remote)
+{
+	const struct rw_spare *ours = &here->spares[local], *theirs = &there->spares[remote];
+	const struct rw_remote_port *other = &conn->peer->ports[remote];
+	bool routed = !rw_ports_share_subnet(rw_local_status(local), &other->status);
+	bool both_borrow = !(here->members >> local & 1) && !(there->members >> remote & 1);
+	uint64_t order = rw_rail_fails(local, remote);
+
+	order = then(order, 1, rw_local_drained(local) || other->drained);
+	order = then(order, 2, (here->lossy >> local & 1) + (there->lossy >> remote & 1));
+	order = then(order, 1, ours->slower || theirs->slower);
+	order = then(order, 1, routed && !rw_conn_in(conn, RW_CONN_ESTABLISHED));
+	order = then(order, 1, both_borrow && !probes_mislead(conn));
+	order = then(order, 1, routed);
+	order = then(order, 1, ours->foreign || theirs->foreign);
+	order = then(order, 13, (unsigned)ours->cost + theirs->cost);
+	return then(order, 16, local << 8 | remote);
 }
 
 unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst, const uint64_t **list)
 {
 	static uint64_t found[RW_MAX_CANDIDATES];
 	bool borrow = worst == RW_RANK_BORROWED;
-	uint64_t lossy_here = 0, lossy_there = 0;
+	struct end here = { 0 }, there = { 0 };
 	unsigned count = 0;
 
-	find_shunned(conn->peer, &lossy_here, &lossy_there);
-
+	survey(conn, borrow, &here, &there);
 	for (unsigned local = 0; local < rw_port_count(); local++) {
-		const struct rw_port_status *status = rw_local_status(local);
-		int here = local_cost(conn, local, borrow);
+		bool usable = may_use_local(conn, local, borrow);
 
-		for (unsigned remote = 0; here >= 0 && remote < conn->peer->port_count; remote++) {
-			const struct rw_port_status *other = &conn->peer->ports[remote].status;
-			int there = remote_cost(conn, remote, borrow);
-
-			if (there < 0 || rw_port_pair_rank(conn, local, remote) == RW_RANK_HOME ||
-			    !rw_ports_compatible(status, other))
-				continue;
-			found[count++] = (uint64_t)rw_rail_fails(local, remote) << 52 |
-					 ((lossy_here >> local & 1) + (lossy_there >> remote & 1))
-						 << 49 |
-					 (uint64_t)!rw_ports_share_subnet(status, other) << 48 |
-					 (uint64_t)(here + there) << 16 | local << 8 | remote;
-		}
+		for (unsigned remote = 0; usable && remote < conn->peer->port_count; remote++)
+			if (may_use_remote(conn, remote, borrow) &&
+			    rw_port_pair_rank(conn, local, remote) != RW_RANK_HOME &&
+			    rw_ports_compatible(rw_local_status(local),
+						&conn->peer->ports[remote].status))
+				found[count++] = order_of(conn, &here, &there, local, remote);
 	}
 	qsort(found, count, sizeof(*found), compare);
 	*list = found;

@@ -26,9 +26,9 @@ static inline unsigned rw_candidate_remote(uint64_t candidate)
 }
 
 /*
- * Those whose ports are up and may be used, best first: pairs that share a subnet, then the nearest
- * by PCI distance. Ports that lose packets, and rails that fail, come last. The list lasts until
- * the next call.
+ * Those whose ports are up and may be used, best first: of the home ports' speed, borrowed at one
+ * end only, in one subnet, and then as spares.h rates them. Ports that lose packets or are drained,
+ * and rails that fail, come last. The list lasts until the next call.
  */
 RW_LOOP_LOCKED unsigned rw_candidates(const struct rw_conn *conn, enum rw_rank worst,
 				      const uint64_t **list);

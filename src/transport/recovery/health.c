@@ -139,6 +139,16 @@ void rw_health_died(const struct rw_port *port, const struct ibv_cq *cq)
 	}
 }
 
+void rw_health_revived(struct rw_port *port)
+{
+	rw_list_for_each(node, &rw_peers) {
+		struct rw_peer *peer = rw_container_of(node, struct rw_peer, node);
+
+		rw_lifelines_drop_on(peer, port);
+		rw_peer_announce(peer, port);
+	}
+}
+
 /* Stalls. */
 
 void rw_health_progress(struct rw_conn *conn, uint64_t gap)

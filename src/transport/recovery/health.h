@@ -9,6 +9,7 @@ RW_LOOP_LOCKED void rw_health_port_read(struct rw_port *port, const struct rw_po
 RW_LOOP_LOCKED void rw_health_remote_port_read(struct rw_peer *peer, unsigned index,
 					       const struct rw_port_status *old);
 RW_LOOP_LOCKED void rw_health_died(const struct rw_port *port, const struct ibv_cq *cq);
+RW_LOOP_LOCKED void rw_health_revived(struct rw_port *port);
 RW_LOOP_LOCKED void rw_health_complaint(struct rw_path *path, const struct rw_message *message);
 
 /* The path has just begun to stop. */

@@ -49,7 +49,9 @@ struct rw_path_notes {
 		uint32_t completed;
 	} loss;
 
-	uint64_t published_bytes; /* publish.c */
+	/* publish.c */
+	uint64_t published_bytes;
+	bool published_carrying;
 };
 
 struct rw_conn_notes {
@@ -58,8 +60,9 @@ struct rw_conn_notes {
 		bool started;
 		bool awaits_load; /* on a bond, to open more paths */
 		uint8_t paths_per_pair;
-		uint64_t round_began;  /* an alternate that was tried since has had its turn */
-		uint64_t denied_local; /* a bit for each port that it may not borrow */
+		uint64_t round_began;       /* an alternate that was tried since has had its turn */
+		uint64_t drained_passed_at; /* while it had no path; 0: it has one */
+		uint64_t denied_local;      /* a bit for each port that it may not borrow */
 		uint64_t denied_remote;
 		uint64_t denied_until;
 		struct rw_why *denial;
@@ -107,6 +110,7 @@ struct rw_conn_notes {
 		uint32_t pathless_visits;
 		uint64_t first_seen;
 		uint64_t still_since;
+		uint64_t staged_bytes;
 	} ledger;
 };
 

@@ -20,9 +20,11 @@ struct plan {
 	uint64_t now;
 	uint64_t wake_at;
 	bool established;
-	bool urgent;   /* it has no active path */
-	bool waiting;  /* for an attempt that is still young */
-	bool complete; /* every home pair has its paths, and there are no others */
+	bool urgent;         /* it has no active path */
+	bool waiting;        /* for an attempt that is still young */
+	bool passed_drained; /* it left out a pair for being drained */
+	bool last_resort;    /* and now takes those too */
+	bool complete;       /* every home pair has its paths, and there are no others */
 };
 
 static void wake_by(struct plan *plan, uint64_t when)
@@ -89,7 +91,7 @@ static RW_LOOP_LOCKED bool may_leave_home(struct rw_conn *conn)
 	return !count || rw_lifeline_lay(conn, specs, count) || !at_home;
 }
 
-/* Whether a better path does the work of this one, which is on an alternate or loses packets. */
+/* Whether a better path does the work of this one, which is on an alternate or shunned. */
 static RW_LOOP_LOCKED bool is_redundant(const struct rw_path *path)
 {
 	bool opening = rw_path_in(path, RW_PATHS_OPENING), shunned = is_shunned(path);
@@ -183,7 +185,7 @@ static RW_LOOP_LOCKED void retire_unwanted(struct plan *plan)
 		    !may_leave_home(plan->conn))
 			continue;
 		if (is_to_be_fenced(path)) {
-			if (is_shunned(path) && has_sound_path(plan->conn))
+			if (rw_port_pair_is_lossy(path->notes->pair) && has_sound_path(plan->conn))
 				rw_report_loss(path->notes->pair, plan->conn);
 			else if (rw_path_in(path, RW_PATH_SUSPECT))
 				rw_report_detour(path->notes->pair, plan->conn);
@@ -277,7 +279,9 @@ static RW_LOOP_LOCKED void supply(struct plan *plan, struct rw_port_pair *pair, 
 {
 	struct rw_conn *conn = plan->conn;
 
-	if (rw_port_pair_is_shunned(pair) && !plan->urgent) {
+	if (rw_port_pair_is_drained(pair) ? !plan->last_resort
+					  : rw_port_pair_is_lossy(pair) && !plan->urgent) {
+		plan->passed_drained |= rw_port_pair_is_drained(pair);
 		rw_port_pair_expire(pair);
 		plan->complete = false;
 		return;
@@ -374,6 +378,32 @@ static RW_LOOP_LOCKED void supply_alternates(struct plan *plan)
 	while (pass++ != RW_PASS_NEW_ROUND && !plan->waiting && rw_may_try_more(conn));
 }
 
+static RW_LOOP_LOCKED void supply_all(struct plan *plan)
+{
+	plan->waiting = false;
+	supply_home(plan);
+	if (plan->complete)
+		plan->conn->notes->plan.round_began = plan->now;
+	else if (!plan->waiting && plan->conn->terms.recovery)
+		supply_alternates(plan);
+}
+
+/* Someone may be about to pull that cable, so the other ports get a lead. */
+static RW_LOOP_LOCKED void supply_drained(struct plan *plan)
+{
+	uint64_t *since = &plan->conn->notes->plan.drained_passed_at;
+
+	if (!plan->urgent || !plan->passed_drained) {
+		*since = 0;
+		return;
+	}
+	if (!*since)
+		*since = plan->now;
+	plan->last_resort = !plan->waiting || plan->now >= *since + RW_DRAINED_STAGGER;
+	if (plan->last_resort)
+		supply_all(plan);
+}
+
 /* The nearest port is tried first, and has the most useful reason. */
 void rw_plan_denied(const struct rw_path *path, bool local, const struct rw_why *why)
 {
@@ -432,19 +462,16 @@ static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
 	}
 }
 
-/* A dead NIC stays dead. The last count may still finish what is open, so that is waited for. */
-static RW_LOOP_LOCKED bool is_hopeless(const struct rw_conn *conn)
+static RW_LOOP_LOCKED void report_drains(const struct plan *plan)
 {
-	bool here = false, there = false;
+	bool trying = plan->waiting || has_sound_path(plan->conn);
 
-	rw_for_each_path(path, conn)
-		if (rw_path_in(path, RW_PATHS_FENCED))
-			return false;
-	for (unsigned i = 0; i < rw_port_count(); i++)
-		here |= !rw_port_at(i)->nic->dead;
-	for (unsigned i = 0; i < conn->peer->port_count; i++)
-		there |= !conn->peer->ports[i].dead;
-	return conn->notes->grace.stuck_for && !(here && there);
+	rw_for_each_path(path, plan->conn)
+		trying |= rw_path_in(path, RW_PATHS_OPENING);
+	rw_for_each_path(path, plan->conn)
+		if (!trying && rw_path_in(path, RW_PATH_ACTIVE) &&
+		    rw_port_pair_is_drained(path->notes->pair))
+			rw_report_kept(path->notes->pair, plan->conn);
 }
 
 static RW_LOOP_LOCKED void conclude(const struct plan *plan)
@@ -456,13 +483,10 @@ static RW_LOOP_LOCKED void conclude(const struct plan *plan)
 	rw_pool_unlock(conn->pool);
 
 	if (!plan->urgent) {
-		rw_plan_forget_denial(conn);
+		if (has_sound_path(conn))
+			rw_plan_forget_denial(conn);
 		if (!plan->waiting)
 			rw_conn_establish(conn);
-	} else if (is_hopeless(conn)) {
-		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, RW_CAUSE(NICS_DEAD),
-			     "every NIC at one end has raised IBV_EVENT_DEVICE_FATAL. Check dmesg "
-			     "on both hosts, and restart the job.");
 	} else if (conn->notes->grace.stuck_for > rw_grace()) {
 		rw_fail_without_path(conn, conn->notes->grace.stuck_for);
 	}
@@ -556,13 +580,12 @@ uint64_t rw_plan(struct rw_conn *conn)
 	mark_retiring(conn);
 	plan.urgent = !rw_active_path(conn);
 	retire_unwanted(&plan);
-	supply_home(&plan);
-	if (plan.complete)
-		conn->notes->plan.round_began = plan.now;
-	else if (!plan.waiting && conn->terms.recovery)
-		supply_alternates(&plan);
-	if (conn->terms.recovery)
+	supply_all(&plan);
+	supply_drained(&plan);
+	if (conn->terms.recovery) {
 		report_outages(&plan);
+		report_drains(&plan);
+	}
 	conclude(&plan);
 	return plan.wake_at;
 }

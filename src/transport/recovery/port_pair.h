@@ -77,6 +77,7 @@ struct rw_port_pair {
 		bool outage;
 		bool detour;
 		bool slowness;
+		bool kept; /* in spite of the present drain */
 	} logged;
 };
 
@@ -99,9 +100,20 @@ static inline RW_LOOP_LOCKED bool rw_port_pair_ports_up(const struct rw_port_pai
 	return rw_local_status(pair->port->index)->up && rw_port_pair_remote(pair)->status.up;
 }
 
-static inline bool rw_port_pair_is_shunned(const struct rw_port_pair *pair)
+static inline bool rw_port_pair_is_lossy(const struct rw_port_pair *pair)
 {
 	return pair->loss.shunned_until && rw_now() < pair->loss.shunned_until;
+}
+
+static inline RW_LOOP_LOCKED bool rw_port_pair_is_drained(const struct rw_port_pair *pair)
+{
+	return rw_local_drained(pair->port->index) || rw_port_pair_remote(pair)->drained;
+}
+
+/* It is used only while no other pair works. */
+static inline RW_LOOP_LOCKED bool rw_port_pair_is_shunned(const struct rw_port_pair *pair)
+{
+	return rw_port_pair_is_lossy(pair) || rw_port_pair_is_drained(pair);
 }
 
 /* A sender's home pairs join the members of the two devices (path/pairing.h). */

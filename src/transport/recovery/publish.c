@@ -14,6 +14,7 @@ void rw_publish_ports(void)
 		const struct rw_port_status *status = rw_local_status(i);
 
 		rw_counters_set_port(i, rw_port_at(i)->name, status->speed, status->up);
+		rw_counters_set_drained(i, rw_local_drained(i));
 	}
 }
 
@@ -94,6 +95,8 @@ count_conn(struct rw_ledger *ledger, const struct rw_conn *conn, const struct rw
 		if (path->notes->health.failed)
 			failed_port = path->spec.port->index;
 	}
+	rw_counters_add_staged(load->staged_bytes - ledger->staged_bytes);
+	ledger->staged_bytes = load->staged_bytes;
 	if (!ledger->failed && has_failed(conn, load)) {
 		ledger->failed = true;
 		rw_counters_add(ledger->peer, failed_port, RW_TOTAL_ERRORS, 1);
@@ -198,6 +201,16 @@ void rw_publish_count(struct rw_path *path, enum rw_total total)
 
 	if (ledger)
 		rw_counters_add(ledger->peer, path->spec.port->index, total, 1);
+}
+
+void rw_publish_carrying(struct rw_path *path)
+{
+	bool carrying =
+		rw_conn_in(path->conn, RW_CONNS_RUNNING) && !rw_path_in(path, RW_PATH_CLOSED);
+
+	rw_counters_add_carrying(path->spec.port->index,
+				 carrying - path->notes->published_carrying);
+	path->notes->published_carrying = carrying;
 }
 
 void rw_publish_path_closed(struct rw_path *path)

@@ -21,4 +21,7 @@ RW_LOOP_LOCKED void rw_publish_count(struct rw_path *path, enum rw_total total);
 /* A path that has been live has left its connection. */
 RW_LOOP_LOCKED void rw_publish_path_closed(struct rw_path *path);
 
+/* After it or its connection has changed state. */
+RW_LOOP_LOCKED void rw_publish_carrying(struct rw_path *path);
+
 #endif

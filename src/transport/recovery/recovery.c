@@ -1,6 +1,7 @@
 #include "transport/recovery/recovery.h"
 
 #include "transport/path/observer.h"
+#include "transport/recovery/drain.h"
 #include "transport/recovery/grace.h"
 #include "transport/recovery/health.h"
 #include "transport/recovery/loss.h"
@@ -13,6 +14,8 @@
 
 static RW_LOOP_LOCKED void conn_changed(struct rw_conn *conn)
 {
+	rw_for_each_path(path, conn)
+		rw_publish_carrying(path);
 	if (rw_conn_in(conn, RW_CONN_CONNECTING))
 		rw_watchdog_add(conn);
 	if (rw_conn_in(conn, RW_CONN_LINGERING | RW_CONN_FAILED) ||
@@ -86,6 +89,7 @@ static RW_LOOP_LOCKED void unsettle(struct rw_conn *conn)
 static RW_LOOP_LOCKED void path_changed(struct rw_path *path, enum rw_path_state from,
 					enum rw_path_event event)
 {
+	rw_publish_carrying(path);
 	if (rw_conn_sends(path->conn))
 		sending_path_changed(path, from, event);
 
@@ -124,6 +128,8 @@ void rw_recovery_start(void)
 		.lifeline_laid = rw_wake_senders,
 		.port_read = rw_health_port_read,
 		.remote_port_read = rw_health_remote_port_read,
+		.remote_drain_changed = rw_drain_changed,
+		.revived = rw_health_revived,
 		.died = rw_health_died,
 		.wake = rw_watchdog_wake,
 	};
@@ -131,10 +137,12 @@ void rw_recovery_start(void)
 	rw_observer = &observer;
 	rw_report_start();
 	rw_rails_start();
+	rw_drain_start();
 }
 
 void rw_recovery_stop(void)
 {
+	rw_drain_stop();
 	rw_watchdog_stop();
 	rw_summary_stop();
 }

@@ -33,7 +33,7 @@ void rw_describe_fault(struct rw_why *why, const struct rw_path *path, const str
 {
 	uint32_t qpn = path->queue.qp.address.qpn;
 
-	if (path->spec.port->nic->dead)
+	if (path->queue.qp.nic->dead)
 		rw_why_write(why, "%s raised IBV_EVENT_DEVICE_FATAL", path->spec.port->name);
 	else if (fault->status != IBV_WC_SUCCESS)
 		rw_why_write(
@@ -104,7 +104,7 @@ static bool may_be_congestion(const struct rw_port_pair *pair)
 static RW_LOOP_LOCKED enum nccl_log_level begin_outage(struct rw_port_pair *pair)
 {
 	pair->logged.outage = true;
-	pair->logged.quietly = !rw_summary_admits(pair);
+	pair->logged.quietly = rw_port_pair_is_drained(pair) || !rw_summary_admits(pair);
 	return pair->logged.quietly ? NCCL_LOG_INFO : NCCL_LOG_WARN;
 }
 
@@ -139,6 +139,22 @@ void rw_report_loss(struct rw_port_pair *pair, const struct rw_conn *conn)
 	       "for the next %.0f s. Check the cables, and on RoCE also PFC and NCCL_IB_TC.",
 	       PAIR_OF(pair), active->spec.port->name, active->ends.remote_name,
 	       rw_seconds(pair->loss.shunned_until - rw_now()));
+}
+
+void rw_report_kept(struct rw_port_pair *pair, const struct rw_conn *conn)
+{
+	const struct rw_why *denial = conn->notes->plan.denial;
+
+	if (!pair->logged.kept)
+		rw_warn(PAIR " keeps its traffic in spite of the drain, as no other pair of ports "
+			     "works.%s%s",
+			PAIR_OF(pair), denial ? " " : "", denial ? denial->text : "");
+	pair->logged.kept = true;
+}
+
+void rw_report_drain_changed(struct rw_port_pair *pair)
+{
+	pair->logged.kept &= rw_port_pair_is_drained(pair);
 }
 
 /* A peer that seems gone has a line of its own. */

@@ -22,6 +22,8 @@ RW_LOOP_LOCKED bool rw_describe_unusable(struct rw_why *why, const struct rw_por
 RW_LOOP_LOCKED void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn);
 RW_LOOP_LOCKED void rw_report_no_path(struct rw_port_pair *pair, const struct rw_conn *conn);
 RW_LOOP_LOCKED void rw_report_loss(struct rw_port_pair *pair, const struct rw_conn *conn);
+RW_LOOP_LOCKED void rw_report_kept(struct rw_port_pair *pair, const struct rw_conn *conn);
+RW_LOOP_LOCKED void rw_report_drain_changed(struct rw_port_pair *pair);
 RW_LOOP_LOCKED void rw_report_outage_over(struct rw_port_pair *pair);
 
 RW_LOOP_LOCKED void rw_report_mtu(const struct rw_path *path);

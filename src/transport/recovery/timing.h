@@ -10,6 +10,9 @@
 /* While the control link is down, a probe this often shows that the peer is still there. */
 #define RW_SIGN_OF_LIFE_GAP (500 * RW_MSEC)
 
+/* A control link that was away for a moment is back by now, though its first SYN was lost. */
+#define RW_REDIAL_TIME (1500 * RW_MSEC)
+
 /* A retiring path is looked at this often, as no event says that its last chunk has arrived. */
 #define RW_RETIRING_POLL RW_MSEC
 
@@ -22,6 +25,9 @@
  */
 #define RW_PROVEN_STAGGER (250 * RW_MSEC)
 #define RW_OPEN_STAGGER (30 * RW_MSEC)
+
+/* The most that a connection with no path waits, before it takes a drained port as well. */
+#define RW_DRAINED_STAGGER (2 * RW_SEC)
 
 /* What is left of that lead once the probe is out. At set-up no traffic waits, so it is longer. */
 #define RW_PROBE_STAGGER (3 * RW_MSEC)

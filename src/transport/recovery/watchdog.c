@@ -1,6 +1,7 @@
 #include "transport/recovery/watchdog.h"
 
 #include "transport/path/window.h"
+#include "transport/recovery/drain.h"
 #include "transport/recovery/grace.h"
 #include "transport/recovery/health.h"
 #include "transport/recovery/planner.h"
@@ -97,7 +98,7 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool deserves_probe(const struct visit *vis
 
 	/* A probe to a down port may use up the QP. But word of its return needs the link. */
 	if (path->notes->pair && !rw_port_pair_ports_up(path->notes->pair) &&
-	    conn->notes->grace.linkless_for < RW_SIGN_OF_LIFE_GAP)
+	    conn->notes->grace.linkless_for < RW_REDIAL_TIME)
 		return false;
 	return visit->link_down && rw_local_status(path->spec.port->index)->up &&
 	       conn->notes->grace.quiet_for > RW_SIGN_OF_LIFE_GAP;
@@ -192,9 +193,10 @@ static RW_LOOP_LOCKED void inspect(struct visit *visit)
 		owing |= owes_credit(path);
 	load = conn->ops->workload(conn);
 	signs->has_work = load.open;
-	signs->in_use =
-		running ? conn->use.touched || load.open || rw_conn_in(conn, RW_CONNS_NEW) || owing
-			: rw_conn_in(conn, RW_CONNS_PEERLESS) && load.flushing;
+	signs->in_use = running ? conn->use.touched || load.open ||
+					  rw_conn_in(conn, RW_CONNS_NEW) || owing ||
+					  rw_drain_concerns(conn)
+				: rw_conn_in(conn, RW_CONNS_PEERLESS) && load.flushing;
 
 	signs->seq = load.seq;
 	visit->delivering = find_delivering(conn);
