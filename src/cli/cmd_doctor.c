@@ -16,8 +16,9 @@
 
 static const char help[] =
 	"Checks whether NCCL will use Railweave on this host, and whether it will be fast: "
-	"settings, limits, GPUs, ports, a transfer from each port to itself, and the NCCL "
-	"library. Each finding names its fix. Run it as the job would run: as its user, in "
+	"settings, limits, GPUs, ports, a transfer from each port to itself, the port that "
+	"each GPU would move to if it lost its own, and the NCCL library. Each finding names its "
+	"fix. Run it as the job would run: as its user, in "
 	"its container, with its variables. It sends nothing to other hosts; for cables and "
 	"routes, use railweave bench allpairs.\v"
 	"Exit status: 0 no problem, 1 a problem was found, 2 wrong usage.";
@@ -25,6 +26,7 @@ static const char help[] =
 enum {
 	NCCL = RW_FIRST_LONG_KEY,
 	NO_LOOPBACK,
+	BUSY_GPUS,
 	STRICT,
 	TIMEOUT,
 	JSON
@@ -35,6 +37,7 @@ static const struct argp_option option_table[] = {
 	{ "nccl", NCCL, "PATH", .doc = "the libnccl.so.2 that the job uses, or its folder" },
 	{ "no-loopback", NO_LOOPBACK,
 	  .doc = "leave out the transfers, and so create no CUDA context" },
+	{ "busy-gpus", BUSY_GPUS, .doc = "try GPUs that a job is using too" },
 	{ "strict", STRICT, .doc = "count warnings as problems" },
 	{ "timeout", TIMEOUT, "TIME",
 	  .doc = "give up on a check that hangs for this long (default 60s)" },
@@ -46,15 +49,17 @@ static const struct part {
 	const char *name;
 	const char *title;
 	void (*run)(struct rw_check *check);
+	bool starts_children;
 } parts[] = {
-	{ "settings", "Settings", rw_check_settings },
-	{ "limits", "Limits", rw_check_limits },
-	{ "gpus", "GPUs", rw_check_gpus },
-	{ "cuda", "CUDA runtime", rw_check_cuda },
-	{ "ports", "Ports", rw_check_ports },
-	{ "loopback", "Loopback", rw_check_loopback },
-	{ "nccl", "NCCL", rw_check_nccl },
-	{ "plugin", "Plugin", rw_check_plugin },
+	{ "settings", "Settings", .run = rw_check_settings },
+	{ "limits", "Limits", .run = rw_check_limits },
+	{ "gpus", "GPUs", .run = rw_check_gpus },
+	{ "cuda", "CUDA runtime", .run = rw_check_cuda },
+	{ "ports", "Ports", .run = rw_check_ports },
+	{ "loopback", "Loopback", .run = rw_check_loopback },
+	{ "failover", "Failover", .run = rw_check_failover, .starts_children = true },
+	{ "nccl", "NCCL", .run = rw_check_nccl },
+	{ "plugin", "Plugin", .run = rw_check_plugin },
 };
 
 struct doctor {
@@ -74,6 +79,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return 0;
 	case NO_LOOPBACK:
 		doctor->options.loopback = false;
+		return 0;
+	case BUSY_GPUS:
+		doctor->options.busy_gpus = true;
 		return 0;
 	case STRICT:
 		doctor->strict = true;
@@ -157,7 +165,11 @@ static void run_part(struct doctor *doctor, const struct part *part)
 {
 	struct rw_check check = { .options = &doctor->options, .earlier = doctor->facts };
 
-	rw_check_run(&check, part->title, part->run);
+	rw_check_begin(&check);
+	if (part->starts_children)
+		part->run(&check);
+	else
+		rw_check_run(&check, part->title, part->run);
 	if (!doctor->json)
 		print_part(part, &check);
 	for (size_t i = 0; i < json_array_size(check.findings); i++) {

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/inventory.h"
 #include "cli/output.h"
 #include "cli/text.h"
 #include "cli/topo/reach.h"
@@ -14,7 +15,8 @@
 static const char help[] =
 	"Shows this host's GPUs, NVLinks and RDMA ports as a PCI tree, from hwloc and NVML. "
 	"Each GPU has its home port, the nearest, which NCCL will normally choose, and the "
-	"ports that it could borrow if that one failed, under the present settings.\v"
+	"ports that it could borrow if that one failed, under the present settings. "
+	"railweave doctor tries which it would take.\v"
 	"Exit status: 0 fine, 1 no port is usable or a GPU fails, 2 wrong usage.";
 
 enum {
@@ -57,7 +59,8 @@ static void find_gpus_without_nvml(struct topo *topo)
 
 	topo->inventory.count = rw_tree_find_gpus(topo->topology, found, RW_MAX_GPUS);
 	for (unsigned i = 0; i < topo->inventory.count; i++)
-		topo->inventory.gpus[i] = (struct rw_gpu_info){ .index = i, .pci = found[i] };
+		topo->inventory.gpus[i] =
+			(struct rw_gpu_info){ .index = i, .pci = found[i], .busy = -1 };
 }
 
 static void survey(struct topo *topo)
@@ -76,7 +79,9 @@ static void survey(struct topo *topo)
 		skip(topo, "nvml", &why, err == -EIO);
 		find_gpus_without_nvml(topo);
 	}
-	rw_reach_work_out(&topo->inventory, topo->reaches);
+	for (unsigned i = 0; i < topo->inventory.count; i++)
+		topo->reaches[i].gpu = topo->inventory.gpus[i].pci;
+	rw_reach_work_out(topo->reaches, topo->inventory.count);
 }
 
 static json_t *names_of(uint64_t ports)

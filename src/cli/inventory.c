@@ -80,17 +80,31 @@ static bool failed(struct rw_gpu_info *gpu, const char *call, int result)
 	return result;
 }
 
+/* Asked with room for no process, NVML says whether that is enough. */
+static int is_busy(void *device)
+{
+	unsigned count = 0;
+	int result = rw_nvml.device_get_processes
+			     ? rw_nvml.device_get_processes(device, &count, NULL)
+			     : RW_NVML_NOT_SUPPORTED;
+
+	if (result == RW_NVML_INSUFFICIENT_SIZE)
+		return 1;
+	return result ? -1 : count > 0;
+}
+
 static void read_gpu(unsigned index, struct rw_gpu_info *gpu)
 {
 	struct rw_nvml_pci pci;
 	void *device;
 
-	*gpu = (struct rw_gpu_info){ .index = index, .pci = RW_PCI_UNKNOWN };
+	*gpu = (struct rw_gpu_info){ .index = index, .pci = RW_PCI_UNKNOWN, .busy = -1 };
 	if (failed(gpu, "nvmlDeviceGetHandleByIndex",
 		   rw_nvml.device_get_handle_by_index(index, &device)) ||
 	    failed(gpu, "nvmlDeviceGetPciInfo", rw_nvml.device_get_pci_info(device, &pci)))
 		return;
 	gpu->pci = pci_of(&pci);
+	gpu->busy = is_busy(device);
 	if (rw_nvml.device_get_name &&
 	    rw_nvml.device_get_name(device, gpu->name, sizeof(gpu->name) - 1))
 		gpu->name[0] = '\0';
@@ -165,14 +179,14 @@ json_t *rw_gpu_json(const struct rw_gpu_info *gpu)
 
 	for (unsigned i = 0; i < gpu->link_count; i++)
 		json_array_append_new(links, link_json(&gpu->links[i]));
-	return json_pack("{s:i, s:o, s:o, s:o, s:o, s:o, s:o}", "index", gpu->index, "pci",
+	return json_pack("{s:i, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "index", gpu->index, "pci",
 			 rw_pci_json(gpu->pci), "name", rw_json_text(*gpu->name ? gpu->name : NULL),
 			 "compute_capability",
 			 gpu->major ? json_sprintf("%d.%d", gpu->major, gpu->minor) : json_null(),
 			 "needs_flush",
 			 gpu->major ? json_boolean(gpu->major < RW_FLUSH_FREE_MAJOR) : json_null(),
-			 "failure", rw_json_text(*gpu->failure ? gpu->failure : NULL), "nvlinks",
-			 links);
+			 "busy", gpu->busy < 0 ? json_null() : json_boolean(gpu->busy), "failure",
+			 rw_json_text(*gpu->failure ? gpu->failure : NULL), "nvlinks", links);
 }
 
 const char *rw_nvlinks_text(const struct rw_gpu_info *gpu, char *text, size_t size)

@@ -29,6 +29,7 @@ struct rw_gpu_info {
 	rw_pci_id pci;
 	char name[96];
 	int major, minor;  /* compute capability; 0 if unknown */
+	int busy;          /* a process has a context on it; -1: unknown */
 	char failure[160]; /* the call that failed for this GPU; empty if none */
 	unsigned link_count;
 	struct rw_nvlink links[RW_MAX_NVLINKS];

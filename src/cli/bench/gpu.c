@@ -83,7 +83,10 @@ int rw_gpu_select(int index)
 	if (!count)
 		return rw_fail(-ENODEV, "there is no GPU. Check CUDA_VISIBLE_DEVICES.");
 	read_traits(index % count);
-	return check("cudaSetDevice", rw_cudart.set_device(index % count));
+	err = check("cudaSetDevice", rw_cudart.set_device(index % count));
+
+	/* Before CUDA 12, only a later call makes the context. */
+	return err ? err : check("cudaDeviceSynchronize", rw_cudart.device_synchronize());
 }
 
 int rw_gpu_allocate(size_t size, void **data)

@@ -23,7 +23,7 @@ struct rw_gpu_traits {
 
 /*
  * Takes GPU `index` modulo their number. Comes before the other calls.
- * -EBUSY, here or from the first allocation: its compute mode keeps this process out.
+ * -EBUSY: its compute mode keeps this process out.
  */
 int rw_gpu_select(int index);
 

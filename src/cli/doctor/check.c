@@ -139,14 +139,18 @@ static void collect(struct rw_check *check, const char *title, pid_t child, int 
 			      WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
 }
 
+void rw_check_begin(struct rw_check *check)
+{
+	check->facts = json_object();
+	check->lines = json_array();
+	check->findings = json_array();
+}
+
 void rw_check_run(struct rw_check *check, const char *title, void (*run)(struct rw_check *check))
 {
 	int ends[2] = { -1, -1 };
 	pid_t child;
 
-	check->facts = json_object();
-	check->lines = json_array();
-	check->findings = json_array();
 	fflush(stdout);
 	rw_progress("Checking %s", title);
 	child = pipe2(ends, O_CLOEXEC) ? -1 : fork();

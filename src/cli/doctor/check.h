@@ -26,6 +26,7 @@ struct rw_doctor_options {
 	const char *nccl; /* NULL: look for it */
 	uint64_t timeout;
 	bool loopback;
+	bool busy_gpus; /* may be used too */
 };
 
 struct rw_check {
@@ -34,6 +35,7 @@ struct rw_check {
 	json_t *facts;         /* an object, for programs */
 	json_t *lines;         /* the same, for people */
 	json_t *findings;
+	const void *subject; /* of a check that runs once for each of several things */
 	int pipe;
 };
 
@@ -54,7 +56,10 @@ void rw_check_skip(struct rw_check *check, const char *reason);
 /* Shows progress, and gives the check its whole time again. */
 void rw_check_step(struct rw_check *check, const char *what);
 
-/* Runs it in a child. Afterwards facts, lines and findings belong to the caller. */
+/* Makes the facts, lines and findings, which belong to the caller. */
+void rw_check_begin(struct rw_check *check);
+
+/* Runs it in a child, and adds what that found. */
 void rw_check_run(struct rw_check *check, const char *title, void (*run)(struct rw_check *check));
 
 /* In the order in which they run. */
@@ -64,8 +69,15 @@ void rw_check_gpus(struct rw_check *check);
 void rw_check_cuda(struct rw_check *check);
 void rw_check_ports(struct rw_check *check);
 void rw_check_loopback(struct rw_check *check);
+void rw_check_failover(struct rw_check *check); /* starts a child for each GPU itself */
 void rw_check_nccl(struct rw_check *check);
 void rw_check_plugin(struct rw_check *check);
+
+/* NVML's GPUs, or else CUDA's: a new array of objects with gpu, pci and cuda_device. */
+json_t *rw_check_known_gpus(const struct rw_check *check);
+
+/* A context would take memory from the job that runs on it. */
+bool rw_check_must_spare_gpu(const struct rw_check *check, int cuda_device);
 
 /* Turns the settings' notes from this index on into findings. Returns the next index. */
 unsigned rw_check_setting_notes(struct rw_check *check, unsigned first);

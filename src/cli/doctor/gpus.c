@@ -46,11 +46,12 @@ static json_t *check_gpu(struct rw_check *check, const struct rw_gpu_info *gpu)
 			      "GPU %u does not answer (%s).", gpu->index, gpu->failure);
 		return facts;
 	}
-	rw_check_line(check, "GPU %u  %s  %s, compute capability %d.%d, %s", gpu->index,
+	rw_check_line(check, "GPU %u  %s  %s, compute capability %d.%d, %s%s", gpu->index,
 		      rw_pci_text(gpu->pci, pci), *gpu->name ? gpu->name : "unnamed", gpu->major,
 		      gpu->minor,
 		      json_is_true(json_object_get(facts, "needs_flush")) ? "needs a flush"
-									  : "needs no flush");
+									  : "needs no flush",
+		      gpu->busy > 0 ? ", in use" : "");
 	if (gpu->link_count)
 		rw_check_line(check, "       %s", rw_nvlinks_text(gpu, links, sizeof(links)));
 	check_links(check, gpu);
@@ -93,6 +94,54 @@ static json_t *list_cuda_devices(int count)
 		json_array_append_new(devices, rw_json_text(pci));
 	}
 	return devices;
+}
+
+static rw_pci_id pci_of(const json_t *text)
+{
+	return rw_pci_parse(json_string_value(text));
+}
+
+static json_t *cuda_device_at(const json_t *devices, rw_pci_id pci)
+{
+	for (size_t i = 0; i < json_array_size(devices) && pci != RW_PCI_UNKNOWN; i++) {
+		if (pci_of(json_array_get(devices, i)) == pci)
+			return json_integer((json_int_t)i);
+	}
+	return json_null();
+}
+
+json_t *rw_check_known_gpus(const struct rw_check *check)
+{
+	const json_t *listed = rw_check_recall(check, "gpus", "gpus");
+	const json_t *devices = rw_check_recall(check, "cuda", "devices");
+	const bool by_nvml = json_array_size(listed);
+	json_t *known = json_array();
+
+	for (size_t i = 0; i < json_array_size(by_nvml ? listed : devices); i++) {
+		const json_t *gpu = json_array_get(listed, i);
+		const rw_pci_id pci =
+			pci_of(by_nvml ? json_object_get(gpu, "pci") : json_array_get(devices, i));
+
+		json_array_append_new(known, json_pack("{s:i, s:o, s:o}", "gpu", (int)i, "pci",
+						       rw_pci_json(pci), "cuda_device",
+						       cuda_device_at(devices, pci)));
+	}
+	return known;
+}
+
+bool rw_check_must_spare_gpu(const struct rw_check *check, int cuda_device)
+{
+	const json_t *devices = rw_check_recall(check, "cuda", "devices"), *gpu;
+	const rw_pci_id pci = pci_of(json_array_get(devices, (size_t)cuda_device));
+	size_t index;
+
+	json_array_foreach(rw_check_recall(check, "gpus", "gpus"), index, gpu)
+	{
+		if (pci_of(json_object_get(gpu, "pci")) == pci)
+			return json_is_true(json_object_get(gpu, "busy")) &&
+			       !check->options->busy_gpus;
+	}
+	return false;
 }
 
 static void report_cuda_error(struct rw_check *check, int error)

@@ -9,9 +9,7 @@
 #include "cli/bench/gpu.h"
 #include "cli/bench/probe.h"
 #include "cli/bench/warnings.h"
-#include "cli/doctor/check.h"
-
-#define LOG_PREFIX "NET/Railweave: "
+#include "cli/doctor/trial.h"
 
 #define MESSAGE_BYTES (256 * RW_KIB)
 #define MESSAGES_IN_FLIGHT 2
@@ -28,18 +26,13 @@ struct trial {
 	struct nccl_props_v12 props;
 	const char *port;
 	bool pool_tried;
-	char cause[1024];
+	char cause[RW_CAUSE_BYTES];
 };
 
-/* The first warning, without the prefix and the host's name. */
 static const char *cause_of_failure(struct trial *trial, const char *otherwise)
 {
-	char line[sizeof(trial->cause)] = "";
-	const char *host_end;
-
-	rw_warnings_find(LOG_PREFIX, line, sizeof(line));
-	host_end = *line ? strstr(line + strlen(LOG_PREFIX), ": ") : NULL;
-	snprintf(trial->cause, sizeof(trial->cause), "%s", host_end ? host_end + 2 : otherwise);
+	if (!rw_trial_find_warning("", trial->cause))
+		snprintf(trial->cause, sizeof(trial->cause), "%s", otherwise);
 	return trial->cause;
 }
 
@@ -125,11 +118,15 @@ static double try_host_memory(struct trial *trial)
 	return rate;
 }
 
+/* Negative: the GPU is another process's. */
 static double try_gpu_memory(struct trial *trial, int gpu)
 {
 	double rate = 0;
+	int err = rw_check_must_spare_gpu(trial->check, gpu) ? -EBUSY : rw_gpu_select(gpu);
 
-	if (rw_gpu_select(gpu))
+	if (err == -EBUSY)
+		return -1;
+	if (err)
 		snprintf(trial->cause, sizeof(trial->cause), "%s", rw_failure_text());
 	else
 		rate = transfer(trial, true);
@@ -164,40 +161,12 @@ static json_t *try_device(struct trial *trial, const json_t *device)
 		rw_append(line, sizeof(line), "host memory %.3g Gb/s", host_rate);
 	if (gpu_rate > 0)
 		rw_append(line, sizeof(line), ", GPU memory %.3g Gb/s", gpu_rate);
+	if (gpu_rate < 0)
+		rw_append(line, sizeof(line), ", GPU memory not tried: the GPU is in use");
 	rw_check_line(trial->check, "%s  %s", trial->port, *line ? line : "failed");
 	return json_pack("{s:s, s:f, s:o}", "port", trial->port, "host_gbit_per_second", host_rate,
-			 "gpu_gbit_per_second", with_gpu ? json_real(gpu_rate) : json_null());
-}
-
-/* Recovery would hide a bad port behind a good one, and take minutes over it. */
-static void fail_fast(void)
-{
-	setenv("NCCL_RAILWEAVE_BORROW", "none", 1);
-	setenv("NCCL_RAILWEAVE_GRACE_SECONDS", "3", 1);
-	setenv("NCCL_RAILWEAVE_PEER_EXIT_SECONDS", "0", 0);
-	setenv("NCCL_RAILWEAVE_COUNTERS", "off", 1);
-	setenv("NCCL_IB_TIMEOUT", "14", 1);
-}
-
-static bool start_plugin(struct trial *trial)
-{
-	struct rw_net_error error;
-
-	fail_fast();
-	if (rw_net_load(NULL, 0, &trial->net, &error)) {
-		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "plugin-missing",
-			      "Install the plugin that belongs to this command.", "%s", error.text);
-		return false;
-	}
-	trial->net.logger = rw_warnings_log;
-	rw_warnings_restart();
-	if (rw_net_init(&trial->net)) {
-		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "plugin-does-not-start",
-			      "Mend what the plugin names.", "The plugin does not start. %s",
-			      cause_of_failure(trial, ""));
-		return false;
-	}
-	return true;
+			 "gpu_gbit_per_second",
+			 with_gpu && gpu_rate >= 0 ? json_real(gpu_rate) : json_null());
 }
 
 void rw_check_loopback(struct rw_check *check)
@@ -212,7 +181,10 @@ void rw_check_loopback(struct rw_check *check)
 							      : "--no-loopback was given.");
 		return;
 	}
-	if (!start_plugin(&trial))
+	/* Borrowing would hide a bad port behind a good one. */
+	setenv("NCCL_RAILWEAVE_BORROW", "none", 1);
+	setenv("NCCL_RAILWEAVE_COUNTERS", "off", 1);
+	if (!rw_trial_start_plugin(check, &trial.net))
 		return;
 	results = json_array();
 	json_array_foreach(devices, index, device)

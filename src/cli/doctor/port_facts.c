@@ -95,11 +95,28 @@ static void examine_partition(struct exam *exam)
 			      exam->port->name, status->pkey);
 }
 
+/* The index of the first port on its subnet and in its partition. */
+static unsigned network_of(const struct rw_port *port)
+{
+	const struct rw_port_status *own = &port->initial;
+
+	for (unsigned i = 0; i < port->index; i++) {
+		const struct rw_port_status *other = &rw_port_at(i)->initial;
+
+		if (own->link_layer == other->link_layer &&
+		    !((own->pkey ^ other->pkey) & ~FULL_MEMBER) &&
+		    rw_gids_share_subnet(&own->gids[0], &other->gids[0]))
+			return i;
+	}
+	return port->index;
+}
+
 static void examine_address(struct exam *exam)
 {
 	const struct rw_gid *gid = &exam->status->gids[0];
 	char text[RW_GID_TEXT_BYTES];
 
+	set_fact(exam, "network", json_integer(network_of(exam->port)));
 	set_fact(exam, "gid_index", json_integer(gid->index));
 	set_fact(exam, "gid", json_string(rw_gid_text(gid, text)));
 	rw_append(exam->link_line, sizeof(exam->link_line), ", GID %u (%s)", gid->index, text);
@@ -223,7 +240,10 @@ json_t *rw_examine_port(struct rw_check *check, struct rw_port *port, bool gpus_
 		.gpus_exist = gpus_exist,
 		.facts = json_pack("{s:o}", "name", rw_json_text(port->name)),
 	};
+	char name[RW_PORT_NAME_BYTES];
 
+	snprintf(name, sizeof(name), "%s:%u", port->nic->name, port->number);
+	set_fact(&exam, "drain_name", rw_json_text(name));
 	examine_link(&exam);
 	examine_address(&exam);
 	examine_queues(&exam);

@@ -2,9 +2,11 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/drain_files.h"
 #include "base/settings.h"
 #include "cli/doctor/port_facts.h"
-#include "device/topology.h"
+#include "cli/inventory.h"
+#include "cli/topo/reach.h"
 
 static const struct left_out_kind {
 	const char *id;
@@ -79,18 +81,62 @@ static void compare_ports(struct rw_check *check)
 
 static void check_hwloc(struct rw_check *check, bool gpus_exist)
 {
+	const bool by_distance =
+		rw_settings.borrow == RW_BORROW_SWITCH || rw_settings.borrow == RW_BORROW_NUMA;
 	struct rw_why why;
 	bool loaded = rw_topology_handle(&why);
 
 	rw_check_fact(check, "hwloc", json_boolean(loaded));
 	if (!loaded)
-		rw_check_find(check,
-			      gpus_exist && rw_port_count() > 1 ? RW_SEVERITY_WARNING
-								: RW_SEVERITY_NOTE,
-			      "no-hwloc", "Install hwloc 2 (libhwloc15, or hwloc-libs).",
-			      "PCI distances are unknown, so GPU memory cannot borrow another port "
-			      "when its own fails. %s",
-			      why.text);
+		rw_check_find(
+			check,
+			by_distance && gpus_exist && rw_port_count() > 1 ? RW_SEVERITY_WARNING
+									 : RW_SEVERITY_NOTE,
+			"no-hwloc", "Install hwloc 2 (libhwloc15, or hwloc-libs).",
+			"PCI distances are unknown, so %s. %s",
+			by_distance
+				? "NCCL_RAILWEAVE_BORROW lets GPU memory borrow no port"
+				: "a failover cannot prefer a near port, and always stages LL128",
+			why.text);
+}
+
+/* Where nothing tells which port is nearest, the GPUs take them in turn. */
+static json_t *find_homes(const struct rw_check *check)
+{
+	json_t *gpus = rw_check_known_gpus(check);
+	const unsigned count = (unsigned)RW_MIN(json_array_size(gpus), RW_MAX_GPUS);
+	struct rw_reach reaches[RW_MAX_GPUS];
+
+	for (unsigned i = 0; i < count; i++)
+		reaches[i].gpu = rw_pci_parse(
+			json_string_value(json_object_get(json_array_get(gpus, i), "pci")));
+	rw_reach_work_out(reaches, count);
+	for (unsigned i = 0; i < count; i++) {
+		const struct rw_port *home = reaches[i].home;
+
+		json_object_update_new(json_array_get(gpus, i),
+				       json_pack("{s:i, s:b}", "port_index",
+						 home ? home->index : i % rw_port_count(),
+						 "guessed", !home));
+	}
+	return gpus;
+}
+
+static const char *setting_against_borrowing(void)
+{
+	if (!rw_settings.recovery)
+		return "NCCL_RAILWEAVE_RECOVERY";
+	return rw_settings.borrow == RW_BORROW_NONE ? "NCCL_RAILWEAVE_BORROW" : NULL;
+}
+
+static int report_drain(const struct rw_drain *drain, void *check, struct rw_why *why)
+{
+	(void)why;
+	rw_check_find(check, RW_SEVERITY_WARNING, "port-drained",
+		      "When the work on it is done, run railweave drain --undo as that user.",
+		      "%s is drained by user %u, so jobs avoid it.", drain->port,
+		      (unsigned)drain->owner);
+	return 0;
 }
 
 static void report_no_port(struct rw_check *check, int err, const struct rw_why *why)
@@ -127,8 +173,11 @@ void rw_check_ports(struct rw_check *check)
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		json_array_append_new(used, rw_examine_port(check, rw_port_at(i), gpus_exist));
 	rw_check_fact(check, "used", used);
+	rw_check_fact(check, "homes", rw_port_count() ? find_homes(check) : json_array());
+	rw_check_fact(check, "borrowing_off", rw_json_text(setting_against_borrowing()));
 	rw_check_fact(check, "peer_memory_module", rw_json_text(rw_peer_memory_module()));
 	compare_ports(check);
 	report_left_out(check);
+	rw_drain_files_list(rw_settings.dir, RW_OBEYED_FOLDERS, report_drain, check, &why);
 	rw_check_setting_notes(check, earlier_notes);
 }

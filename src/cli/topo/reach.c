@@ -1,6 +1,19 @@
 #include "cli/topo/reach.h"
 
 #include "base/settings.h"
+#include "cli/bench/gpu_route.h"
+
+/* NCCL needs no hwloc to find the port beside a GPU. */
+static enum rw_distance distance_for_nccl(const struct rw_port *port, rw_pci_id gpu)
+{
+	const struct rw_nic *nic = port->nic;
+	enum rw_distance distance = rw_gpu_distance(port, gpu);
+
+	if (distance == RW_DISTANCE_UNKNOWN &&
+	    rw_shares_switch(port->data_direct ? nic->data_direct_folder : nic->pci_folder, gpu))
+		return RW_DISTANCE_SWITCH;
+	return distance;
+}
 
 static bool is_better_home(const struct rw_port *port, enum rw_distance distance,
 			   const struct rw_reach *reach, const unsigned *users)
@@ -38,18 +51,18 @@ static void find_borrowable(rw_pci_id gpu, struct rw_reach *reach)
 	}
 }
 
-void rw_reach_work_out(const struct rw_inventory *inventory, struct rw_reach *reaches)
+void rw_reach_work_out(struct rw_reach *reaches, unsigned count)
 {
 	unsigned users[RW_MAX_PORTS] = { 0 };
 
-	for (unsigned g = 0; g < inventory->count; g++) {
-		const rw_pci_id gpu = inventory->gpus[g].pci;
+	for (unsigned g = 0; g < count; g++) {
+		const rw_pci_id gpu = reaches[g].gpu;
 		struct rw_reach *reach = &reaches[g];
 		const struct rw_port *port;
 
-		*reach = (struct rw_reach){ .distance = RW_DISTANCE_UNKNOWN };
+		*reach = (struct rw_reach){ .gpu = gpu, .distance = RW_DISTANCE_UNKNOWN };
 		for (unsigned i = 0; (port = rw_port_at(i)); i++) {
-			enum rw_distance distance = rw_gpu_distance(port, gpu);
+			enum rw_distance distance = distance_for_nccl(port, gpu);
 
 			if (is_better_home(port, distance, reach, users)) {
 				reach->home = port;

@@ -2,18 +2,18 @@
 #ifndef RW_CLI_TOPO_REACH_H
 #define RW_CLI_TOPO_REACH_H
 
-#include "cli/inventory.h"
 #include "device/topology.h"
 
 /* Bits are the indices of ports. */
 struct rw_reach {
+	rw_pci_id gpu;
 	const struct rw_port *home; /* NULL: no distance is known */
 	enum rw_distance distance;
 	uint64_t borrowable;
 };
 
-/* Fills in one for each GPU. As in NCCL, GPUs that are equally near several ports share them out.
+/* Fills in the rest of each, given its GPU. As in NCCL, GPUs share out ports that are equally near.
  */
-void rw_reach_work_out(const struct rw_inventory *inventory, struct rw_reach *reaches);
+void rw_reach_work_out(struct rw_reach *reaches, unsigned count);
 
 #endif

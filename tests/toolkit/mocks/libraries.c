@@ -1,6 +1,7 @@
 /*
  * NVML, the CUDA runtime, hwloc and NCCL as doctor and topo use them, for linking under any of
- * their names. MOCK_NVML, MOCK_HWLOC and MOCK_NCCL say how they behave; the runtime always fails.
+ * their names. MOCK_NVML, MOCK_HWLOC and MOCK_NCCL say how they behave. The runtime fails,
+ * unless MOCK_CUDA is "exclusive": then it shows the GPUs, and only refuses to use them.
  *
  * The host has GPUs at buses 0x11 and 0x21. Their links 0 and 1 join them; link 2 leads to a
  * switch.
@@ -12,6 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "dl/cuda.h"
 #include "dl/nvml.h"
 
 #define GPU_IS_LOST 15
@@ -78,6 +80,12 @@ int nvmlDeviceGetName(size_t device, char *name, unsigned size)
 	return 0;
 }
 
+int nvmlDeviceGetComputeRunningProcesses_v3(size_t device, unsigned *count, void *processes)
+{
+	*count = device && told("MOCK_NVML", "busy");
+	return *count ? RW_NVML_INSUFFICIENT_SIZE : 0;
+}
+
 static int link_state(unsigned link, int *up)
 {
 	*up = !(link == 1 && told("MOCK_NVML", "link-down"));
@@ -121,8 +129,32 @@ int nvmlDeviceGetNvLinkCapability(size_t device, unsigned link, int capability, 
 	}
 
 FAILS(cudaPointerGetAttributes)
-FAILS(cudaDeviceGetPCIBusId)
-FAILS(cudaGetDeviceCount)
+FAILS(cudaMalloc)
+FAILS(cudaFree)
+FAILS(cudaMemcpy)
+FAILS(cudaDeviceSynchronize)
+
+const char *cudaGetErrorString(int error)
+{
+	return "mock failure";
+}
+
+int cudaGetDeviceCount(int *count)
+{
+	*count = 2;
+	return told("MOCK_CUDA", "exclusive") ? 0 : 999;
+}
+
+int cudaDeviceGetPCIBusId(char *text, int size, int device)
+{
+	snprintf(text, (size_t)size, "0000:%d1:00.0", device + 1);
+	return 0;
+}
+
+int cudaSetDevice(int device)
+{
+	return RW_CUDA_DEVICE_UNAVAILABLE;
+}
 
 unsigned hwloc_get_api_version(void)
 {
