@@ -1,6 +1,7 @@
 #include "determinism/outages.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "determinism/folder.h"
@@ -8,7 +9,7 @@
 #include "determinism/tcp.h"
 
 #define MOST_CHANNELS 3
-#define MOST_NICS 10
+#define SMALLEST_BUFFER (512 * RW_KIB)
 #define MESSAGES_AFTER 10 /* of each protocol, to show that traffic goes on */
 #define PROBE_BYTES (24 * RW_KIB)
 #define LONGEST_WAIT (20 * RW_SEC)
@@ -54,7 +55,6 @@ static struct run {
 	enum milestone milestone;
 	unsigned countdown;
 
-	struct rw_sim_counters at_first[2][MOST_NICS];
 	uint64_t ll128_before[2]; /* bytes done before the first fault */
 	unsigned marks[MOST_CHANNELS][PROTOCOLS];
 	bool lost_a_chunk; /* says the plugin */
@@ -308,25 +308,26 @@ static void check_traffic_elsewhere(void)
 	}
 }
 
-/* Empty if there is nothing. */
+/* Empty if there is nothing. A pool keeps its control pages and one flush QP on a port. */
 static const char *what_is_kept(void)
 {
 	static char text[256];
+	struct rw_sim_mr_info mr;
 
 	text[0] = '\0';
 	for (int process = 0; process < 2; process++) {
 		if (published(&processes[process])->shadow_bytes)
 			rw_append(text, sizeof(text), " h%d has shadows;", process);
-		for (int nic = 0; nic < run.host->nic_count; nic++) {
-			const struct rw_sim_counters now = nic_counters(process, nic);
-			const struct rw_sim_counters *first = &run.at_first[process][nic];
-
-			if (nic != run.home &&
-			    (now.live_qps > first->live_qps || now.live_mrs > first->live_mrs))
-				rw_append(text, sizeof(text), " h%d:n%d has %lu QPs and %lu MRs;",
-					  process, nic, now.live_qps, now.live_mrs);
-		}
+		for (int nic = 0; nic < run.host->nic_count; nic++)
+			if (nic != run.home && (port_counters(process, nic)->carrying ||
+						nic_counters(process, nic).live_qps > 1))
+				rw_append(text, sizeof(text), " h%d:n%d has %lu QPs;", process, nic,
+					  nic_counters(process, nic).live_qps);
 	}
+	for (uint32_t cursor = 0; !text[0] && !world.sim->next_mr(&cursor, &mr);)
+		if (strtol(strchr(mr.nic, 'n') + 1, NULL, 10) != run.home &&
+		    (mr.gpu >= 0 || mr.length >= SMALLEST_BUFFER))
+			rw_append(text, sizeof(text), " %s has a loan of %lu bytes", mr.nic, mr.length);
 	return text;
 }
 
@@ -504,11 +505,8 @@ uint64_t outages_run(const struct gpu_host *host, uint64_t seed)
 
 	job_start();
 	await(all_are_ready, "the connections are not made");
-	for (int process = 0; process < 2; process++) {
-		for (int nic = 0; nic < host->nic_count; nic++)
-			run.at_first[process][nic] = nic_counters(process, nic);
+	for (int process = 0; process < 2; process++)
 		run.ll128_before[process] = ll128_bytes(process, true);
-	}
 	had_to_borrow = lose_ports();
 	job_finish();
 
