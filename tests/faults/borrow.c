@@ -13,6 +13,8 @@
 #define SAME_SWITCH SPARE_AT("pcie_switch=x")
 #define SAME_NODE SPARE_AT("pcie_switch=y")
 #define OTHER_NODE SPARE_AT("pcie_switch=y numa=1")
+#define ORDERED_NODE \
+	ON_BOTH("nic mlx5_{n} count=2 pcie_switch={n}\ngpu pcie_switch=0 flush=far tear=never\n")
 
 #define QUICK_ERROR SHORT_RETRIES "NCCL_RAILWEAVE_GRACE_SECONDS=8 "
 
@@ -21,7 +23,6 @@ static void lose_home_port(struct feed *feed, char spare[16])
 	const char *host = case_of(feed->end)->port;
 	char fault[32];
 
-	/* Not "down": what has come through the home port must still be flushed through it. */
 	snprintf(fault, sizeof(fault), "drop %s:mlx5_0", host);
 	snprintf(spare, 16, "%s:mlx5_1", host);
 	feed_survive(feed, fault);
@@ -85,13 +86,30 @@ static void the_spare_port_is_not_borrowed(struct end *end)
 	expect_lines(ANY_END, NCCL_LOG_WARN, test->words, 1, 4);
 }
 
-static void ll128_waits_for_its_home_port(struct end *end)
+/* Registrations in host memory that NICs know by a GPU's addresses. */
+static int shadows(const struct feed *feed, const char *nic)
+{
+	struct rw_sim_mr_info mr, gpu;
+	int count = 0;
+
+	for (uint32_t at = 0; !feed->end->sim->next_mr(&at, &gpu);)
+		for (uint32_t cursor = 0; !feed->end->sim->next_mr(&cursor, &mr);)
+			count += !strcmp(gpu.nic, nic) && gpu.gpu >= 0 && !strcmp(mr.nic, nic) &&
+				 mr.gpu < 0 && mr.iova == gpu.iova;
+	return count;
+}
+
+/* The case's number says whether it is. The reader checks each line as soon as its flag is right.
+ */
+static void a_receive_is_staged_only_if_it_must_be(struct end *end)
 {
 	struct feed feed;
+	char spare[16];
 
 	feed_open(end, &feed);
-	feed_survive(&feed, "down b:mlx5_0 for=2s");
-	assert_true(port_bytes(end, "b:mlx5_1") < PROBE_BYTES);
+	lose_home_port(&feed, spare);
+	assert_int_equal(shadows(&feed, spare), case_of(end)->number);
+	barrier(end);
 	feed_close(&feed);
 }
 
@@ -123,43 +141,58 @@ static void buffers_come_and_go_while_a_port_is_borrowed(struct end *end)
 
 #define GPU .traffic.memory = GPU_PEERMEM
 #define LL128 .traffic = { .protocol = PROTO_LL128, .memory = GPU_PEERMEM }
-#define SIMPLE_ON_GPU GPU, .oldest_abi = 9
 #define BORROW(how) "NCCL_RAILWEAVE_BORROW=" how " "
 #define BORROWED(label, hosts, env, host, ...) \
 	FAULT_CASE(the_spare_port_is_borrowed, label, hosts, env, .port = host, __VA_ARGS__)
 #define REFUSED(label, hosts, env, host, query, ...)                                            \
 	FAULT_CASE(the_spare_port_is_not_borrowed, label, hosts, QUICK_ERROR env, .port = host, \
 		   .words = query, __VA_ARGS__)
-#define LL128_ADVICE "NCCL_RAILWEAVE_BORROW_LL128|NCCL_PROTO=^LL128"
+#define STAGED(yes, label, hosts, env, ...)                                                \
+	FAULT_CASE(a_receive_is_staged_only_if_it_must_be, label, hosts, env, .port = "b", \
+		   .number = yes, __VA_ARGS__)
+#define LL \
+	.traffic = { .protocol = PROTO_LL, .slot = 64 * RW_KIB, .depth = 8, .memory = GPU_PEERMEM }
+#define USUAL_LL128                                                                              \
+	.traffic = {                                                                             \
+		.protocol = PROTO_LL128, .slot = 600 * RW_KIB, .depth = 8, .memory = GPU_PEERMEM \
+	}
 
 const struct fault_case borrow_cases[] = {
-	BORROWED("on the GPU's NUMA node", SAME_NODE, "", "b", SIMPLE_ON_GPU),
-	BORROWED("by the sender", SAME_NODE, "", "a", SIMPLE_ON_GPU),
+	BORROWED("on the GPU's NUMA node", SAME_NODE, "", "b", GPU),
+	BORROWED("by the sender", SAME_NODE, "", "a", GPU),
 	BORROWED("for a dma-buf that NCCL has closed", SAME_NODE, "", "b",
 		 .traffic.memory = GPU_DMABUF, .oldest_abi = 9),
 	BORROWED("on any node for host memory", OTHER_NODE, "", "b"),
-	BORROWED("on any node if the user says so", OTHER_NODE, BORROW("any"), "b", SIMPLE_ON_GPU),
-	BORROWED("under the same switch", SAME_SWITCH, BORROW("switch"), "b", SIMPLE_ON_GPU),
-	BORROWED("for LL128 under the GPU's switch", SAME_SWITCH, "", "b", LL128),
-	BORROWED("for LL128 if the user says so", SAME_NODE, "NCCL_RAILWEAVE_BORROW_LL128=1", "b",
-		 LL128),
-	BORROWED("for LL if LL128 is off", SAME_NODE, "NCCL_PROTO=^LL128", "b",
-		 .traffic = { .protocol = PROTO_LL, .memory = GPU_PEERMEM }),
-	BORROWED("before ABI v9 if LL128 is off", SAME_NODE, "NCCL_PROTO=Simple,LL", "b", GPU,
-		 .abi = 8),
+	BORROWED("on any node for GPU memory", OTHER_NODE, "", "b", GPU),
+	BORROWED("under the same switch", SAME_SWITCH, BORROW("switch"), "b", GPU),
 
-	REFUSED("on another node", OTHER_NODE, "", "b", "NCCL_RAILWEAVE_BORROW", SIMPLE_ON_GPU),
-	REFUSED("on another node, by the sender", OTHER_NODE, "", "a", "NCCL_RAILWEAVE_BORROW",
-		SIMPLE_ON_GPU),
+	STAGED(true, "LL128 by NCCL's hint", SAME_NODE, "", LL128, .oldest_abi = 9),
+	STAGED(true, "LL128 by its usual size", OTHER_NODE, "", USUAL_LL128, .abi = 8),
+	STAGED(true, "LL128 by the size that is set", SAME_NODE, "NCCL_LL128_BUFFSIZE=0x80000",
+	       .traffic = { .protocol = PROTO_LL128,
+			    .slot = 64 * RW_KIB,
+			    .depth = 8,
+			    .memory = GPU_PEERMEM },
+	       .abi = 7),
+	STAGED(true, "LL128, whatever NCCL_PROTO says", SAME_NODE, "NCCL_PROTO=^LL128", LL128,
+	       .abi = 10),
+	STAGED(true, "LL of a size that NCCL was not told", SAME_NODE, "NCCL_LL_BUFFSIZE=65536", LL,
+	       .abi = 10),
+	STAGED(false, "LL128 under the GPU's switch", SAME_SWITCH, "", LL128),
+	STAGED(false, "LL128 if the user says so", ORDERED_NODE, "NCCL_RAILWEAVE_BORROW_LL128=1",
+	       LL128),
+	STAGED(false, "LL", OTHER_NODE, "", LL),
+	STAGED(false, "Simple", OTHER_NODE, "", GPU),
+
+	REFUSED("on another node", OTHER_NODE, BORROW("numa"), "b", "NCCL_RAILWEAVE_BORROW", GPU),
+	REFUSED("on another node, by the sender", OTHER_NODE, BORROW("numa"), "a",
+		"NCCL_RAILWEAVE_BORROW", GPU),
 	REFUSED("under another switch", SAME_NODE, BORROW("switch"), "b", "NCCL_RAILWEAVE_BORROW"),
 	REFUSED("if the user says none", SAME_SWITCH, BORROW("none"), "a", "NCCL_RAILWEAVE_BORROW"),
 	REFUSED("if only the receiver says none", SAME_SWITCH, "", "b", "NCCL_RAILWEAVE_BORROW",
 		.end_env = { "", BORROW("none") }),
-	REFUSED("for LL128 across a host bridge", SAME_NODE, "", "b", LL128_ADVICE, LL128),
-	REFUSED("before ABI v9, where any receive may be LL128", SAME_NODE, "", "b", LL128_ADVICE,
-		GPU, .abi = 7),
-	REFUSED("without NCCL's hint, where any receive may be LL128", SAME_NODE,
-		"NCCL_NET_OPTIONAL_RECV_COMPLETION=0", "b", LL128_ADVICE, SIMPLE_ON_GPU),
+	REFUSED("for LL128 if it cannot be staged", "without reg_mr_iova2\n" SAME_NODE, "", "b",
+		"cannot be staged", LL128, .abi = 10),
 
 	FAULT_CASE(the_plugin_flushes_a_borrowed_port_itself, "peer memory", SAME_NODE, .port = "b",
 		   .traffic = { .memory = GPU_PEERMEM, .no_flush = true }, .oldest_abi = 9),
@@ -168,14 +201,12 @@ const struct fault_case borrow_cases[] = {
 		   .traffic = { .slot = 64 * RW_KIB,
 				.group = 4,
 				.memory = GPU_DMABUF,
-				.no_flush = true },
-		   .env = "NCCL_PROTO=^LL128"),
-	FAULT_CASE(ll128_waits_for_its_home_port, "2 s", SAME_NODE, SHORT_RETRIES, LL128),
+				.no_flush = true }),
 	FAULT_CASE(a_spare_port_costs_nothing_until_it_is_needed, "GPU memory", SAME_SWITCH,
 		   "NCCL_RAILWEAVE_STALL_MS=60000", GPU),
 	FAULT_CASE(buffers_come_and_go_while_a_port_is_borrowed, "at the receiver", SAME_NODE,
 		   .port = "b", .traffic.memory = GPU_DMABUF, .oldest_abi = 9),
 	FAULT_CASE(buffers_come_and_go_while_a_port_is_borrowed, "at the sender", SAME_NODE,
-		   .port = "a", SIMPLE_ON_GPU),
+		   .port = "a", GPU),
 	{ NULL },
 };

@@ -54,6 +54,12 @@ static void constants_have_the_toolkits_values(void **state)
 	assert_int_equal(RW_CU_POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
 	assert_int_equal(RW_CU_POINTER_IS_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED);
 	assert_int_equal(RW_CU_POINTER_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
+	assert_int_equal(RW_CU_DEVICE_USES_HOST_PAGE_TABLES,
+			 CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES);
+	assert_int_equal(RW_CU_HANDLE_DMABUF, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD);
+#if CUDA_VERSION >= 12080
+	assert_int_equal(RW_CU_DMABUF_OVER_PCIE, CU_MEM_RANGE_FLAG_DMA_BUF_MAPPING_TYPE_PCIE);
+#endif
 }
 
 static void functions_take_the_arguments_that_we_pass(void **state)
@@ -75,6 +81,11 @@ static void functions_take_the_arguments_that_we_pass(void **state)
 		    CUresult(unsigned, CUpointer_attribute *, void **, unsigned long long));
 	assert_type(cuDeviceGet, CUresult(int *, int));
 	assert_type(cuDeviceGetPCIBusId, CUresult(char *, int, int));
+	assert_type(cuDeviceGetAttribute, CUresult(int *, unsigned, int));
+	assert_type(cuCtxPushCurrent_v2, CUresult(CUcontext));
+	assert_type(cuCtxPopCurrent_v2, CUresult(CUcontext *));
+	assert_type(cuMemGetHandleForAddressRange,
+		    CUresult(void *, unsigned long long, size_t, unsigned, unsigned long long));
 }
 
 static void the_real_runtime_has_every_symbol(void **state)

@@ -73,8 +73,12 @@ static void install(bool runtime, bool driver, struct machine state)
 							.device_get_pci_bus_id = bus_id,
 							.get_last_error = clear_error,
 							.flush_rdma_writes = flush };
-	static const struct rw_cuda_driver driver_table = { current_context, driver_attributes,
-							    device_get, bus_id };
+	static const struct rw_cuda_driver driver_table = {
+		.ctx_get_current = current_context,
+		.pointer_get_attributes = driver_attributes,
+		.device_get = device_get,
+		.device_get_pci_bus_id = bus_id,
+	};
 
 	rw_library_replace(&rw_cudart_library, runtime ? &runtime_table : NULL);
 	rw_library_replace(&rw_cuda_driver_library, driver ? &driver_table : NULL);

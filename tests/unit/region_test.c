@@ -125,8 +125,9 @@ static int nothing_is_left(void **state)
 
 static struct rw_buffer pages(size_t first, size_t count)
 {
-	return (struct rw_buffer){ (void *)(BASE + first * PAGE), count * PAGE, NCCL_PTR_HOST, -1,
-				   0 };
+	return (struct rw_buffer){
+		(void *)(BASE + first * PAGE), count * PAGE, NCCL_PTR_HOST, -1, 0, 0
+	};
 }
 
 static struct rw_region *get(struct rw_buffer buffer, struct rw_port *port)
@@ -159,7 +160,7 @@ static void a_covered_range_makes_no_verbs_call_on_any_port_of_the_nic(void **st
 {
 	struct rw_region *whole = get(pages(0, 16), home);
 	struct rw_region *same = get(pages(0, 16), twin);
-	struct rw_buffer odd = { (void *)(BASE + PAGE + 3), 2 * PAGE, NCCL_PTR_HOST, -1, 0 };
+	struct rw_buffer odd = { (void *)(BASE + PAGE + 3), 2 * PAGE, NCCL_PTR_HOST, -1, 0, 0 };
 	struct rw_region *part = get(odd, home);
 
 	assert_ptr_equal(record_of(part, twin, false), record_of(whole, home, false));
