@@ -140,22 +140,21 @@ static void buffers_come_and_go_while_a_port_is_borrowed(struct end *end)
 }
 
 #define GPU .traffic.memory = GPU_PEERMEM
-#define LL128 .traffic = { .protocol = PROTO_LL128, .memory = GPU_PEERMEM }
-#define BORROW(how) "NCCL_RAILWEAVE_BORROW=" how " "
-#define BORROWED(label, hosts, env, host, ...) \
-	FAULT_CASE(the_spare_port_is_borrowed, label, hosts, env, .port = host, __VA_ARGS__)
-#define REFUSED(label, hosts, env, host, query, ...)                                            \
-	FAULT_CASE(the_spare_port_is_not_borrowed, label, hosts, QUICK_ERROR env, .port = host, \
-		   .words = query, __VA_ARGS__)
-#define STAGED(yes, label, hosts, env, ...)                                                \
+/* The receiver registers eight slots, each with a spare line. */
+#define IN_BUFFER(bytes, how, is_staged)        \
+	.traffic = { .protocol = (how),         \
+		     .slot = (bytes) / 8 - 128, \
+		     .depth = 6,                \
+		     .memory = GPU_PEERMEM,     \
+		     .staged = (is_staged) }
+#define STAGED(label, hosts, env, bytes, how, ...)                                         \
 	FAULT_CASE(a_receive_is_staged_only_if_it_must_be, label, hosts, env, .port = "b", \
-		   .number = yes, __VA_ARGS__)
-#define LL \
-	.traffic = { .protocol = PROTO_LL, .slot = 64 * RW_KIB, .depth = 8, .memory = GPU_PEERMEM }
-#define USUAL_LL128                                                                              \
-	.traffic = {                                                                             \
-		.protocol = PROTO_LL128, .slot = 600 * RW_KIB, .depth = 8, .memory = GPU_PEERMEM \
-	}
+		   IN_BUFFER(bytes, how, true), __VA_ARGS__)
+#define DIRECT(label, hosts, env, bytes, how)                                              \
+	FAULT_CASE(a_receive_is_staged_only_if_it_must_be, label, hosts, env, .port = "b", \
+		   IN_BUFFER(bytes, how, false))
+#define USUAL_LL 524288
+#define USUAL_LL128 4915200
 
 const struct fault_case borrow_cases[] = {
 	BORROWED("on the GPU's NUMA node", SAME_NODE, "", "b", GPU),

@@ -298,7 +298,7 @@ bool driver_watch(struct driver *driver)
 			const size_t before = whole[i];
 
 			whole[i] = pattern_watch(driver->buffer.view + offset, before, message.size,
-						 message.key, unit);
+						 message.key, unit, driver->traffic.staged);
 			grew |= whole[i] > before;
 		}
 	}

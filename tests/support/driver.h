@@ -35,9 +35,10 @@ struct traffic {
 	enum protocol protocol;
 	enum memory memory;
 	int gpu;
-	bool equal_parts;         /* in a group, as in an all-to-all */
-	bool unaligned;           /* slots start at odd addresses */
-	bool no_flush;            /* as on a GPU for which NCCL asks for none */
+	bool equal_parts; /* in a group, as in an all-to-all */
+	bool unaligned;   /* slots start at odd addresses */
+	bool no_flush;    /* as on a GPU for which NCCL asks for none */
+	bool staged;      /* the last word of a 128-byte line may show inverted for a while */
 	bool optional_completion; /* NCCL's hint to irecv, which LL and LL128 always give */
 	uint64_t seed;
 };

@@ -115,7 +115,8 @@ UNSANITIZED static uint64_t read_word(const uint64_t *word, uint64_t final, bool
 }
 
 /* The flag is read first, as data may land between any two reads. */
-UNSANITIZED static bool unit_is_whole(const char *memory, size_t at, size_t unit, uint64_t first)
+UNSANITIZED static bool unit_is_whole(const char *memory, size_t at, size_t unit, uint64_t first,
+				      bool staged)
 {
 	bool flagged = false;
 
@@ -123,8 +124,10 @@ UNSANITIZED static bool unit_is_whole(const char *memory, size_t at, size_t unit
 		const uint64_t seen =
 			read_word((const uint64_t *)memory + i, first + i * STEP, !flagged);
 		const bool final = seen == first + i * STEP;
+		const bool inverted =
+			staged && (i + 1) * WORD % 128 == 0 && ~seen == first + i * STEP;
 
-		check(final || seen == BLANK_WORD,
+		check(final || inverted || seen == BLANK_WORD,
 		      "LL reader: the word at %zu is torn or was never sent: %016llx, not "
 		      "%016llx",
 		      i * WORD, (unsigned long long)seen, (unsigned long long)(first + i * STEP));
@@ -136,13 +139,14 @@ UNSANITIZED static bool unit_is_whole(const char *memory, size_t at, size_t unit
 	return flagged;
 }
 
-size_t pattern_watch(const void *memory, size_t from, size_t size, uint64_t key, size_t unit)
+size_t pattern_watch(const void *memory, size_t from, size_t size, uint64_t key, size_t unit,
+		     bool staged)
 {
 	const uint64_t first = first_word(key);
 	size_t whole = from;
 
 	for (size_t at = from; at < size; at += unit) {
-		if (unit_is_whole(memory, at, unit, first) && whole == at)
+		if (unit_is_whole(memory, at, unit, first, staged) && whole == at)
 			whole += unit;
 	}
 	return whole;

@@ -31,8 +31,10 @@ void blank_check(const void *memory, size_t size);
 /*
  * Reads an aligned, once blank buffer as a GPU does while a message lands in it. Each 8-byte word
  * must be blank or final, and a unit whose last word, the flag, is final must be final throughout.
+ * If it is staged, the last word of each 128 bytes may also be the inverse of its final value.
  * Starts at offset from, and returns the offset up to which the message is whole.
  */
-size_t pattern_watch(const void *memory, size_t from, size_t size, uint64_t key, size_t unit);
+size_t pattern_watch(const void *memory, size_t from, size_t size, uint64_t key, size_t unit,
+		     bool staged);
 
 #endif

@@ -16,7 +16,7 @@ static void defaults_are_nccls_and_log_nothing(void **state)
 	assert_int_equal(rw_settings.traffic_class, -1);
 	assert_int_equal(rw_settings.ar_threshold, 8192);
 	assert_int_equal(rw_settings.grace_seconds, 120);
-	assert_int_equal(rw_settings.borrow, RW_BORROW_NUMA);
+	assert_int_equal(rw_settings.borrow, RW_BORROW_ANY);
 	assert_true(rw_settings.recovery && rw_settings.ece);
 	assert_null(rw_settings.hca);
 	assert_null(rw_settings_note_at(0));
@@ -99,7 +99,7 @@ static void own_settings_take_words_and_refuse_units(void **state)
 	assert_int_equal(rw_settings.counters, RW_COUNTERS_OFF);
 	assert_int_equal(rw_settings.grace_seconds, 120);
 	assert_int_equal(warnings("GRACE_SECONDS=5m|1 to 604800"), 1);
-	assert_int_equal(warnings("BORROW=near|none, switch, numa or any|default: numa"), 1);
+	assert_int_equal(warnings("BORROW=near|none, switch, numa or any|default: any"), 1);
 	assert_int_equal(warnings("FLUSH=0|read or cuda"), 1);
 	assert_int_equal(warnings(""), 3);
 }
