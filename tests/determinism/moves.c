@@ -1,4 +1,6 @@
 /* Which spare a connection moves to, and its way back: after a drain, and after a NIC's reset. */
+#include <stdio.h>
+
 #include "determinism/folder.h"
 #include "determinism/script.h"
 

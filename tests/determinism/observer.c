@@ -54,7 +54,6 @@ void observe_log(const char *line)
 		{ "loses packets:", "recovery: a lossy pair was left" },
 		{ "is slow:", "recovery: a slow pair was singled out" },
 		{ "no pair of ports has worked", "error: no path for the grace period" },
-		{ "DEVICE_FATAL. Check dmesg on both", "error: every NIC at one end is dead" },
 		{ "has been silent on", "error: peer silent for the grace period" },
 		{ "has exited or was killed", "error: peer gone" },
 		{ "the peer closed the connection", "error: peer closed" },

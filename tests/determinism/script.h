@@ -61,6 +61,7 @@ int patience_tests(void);
 int scale_tests(void);
 int loss_tests(void);
 int spare_tests(void);
+int move_tests(void);
 int staging_tests(void);
 
 #endif

@@ -99,7 +99,7 @@ static int shadows(const struct feed *feed, const char *nic)
 	return count;
 }
 
-/* The case's number says whether it is. The reader checks each line as soon as its flag is right.
+/* The reader checks each line as soon as its flag is right.
  */
 static void a_receive_is_staged_only_if_it_must_be(struct end *end)
 {
@@ -108,7 +108,7 @@ static void a_receive_is_staged_only_if_it_must_be(struct end *end)
 
 	feed_open(end, &feed);
 	lose_home_port(&feed, spare);
-	assert_int_equal(shadows(&feed, spare), case_of(end)->number);
+	assert_int_equal(shadows(&feed, spare), case_of(end)->traffic.staged);
 	barrier(end);
 	feed_close(&feed);
 }
@@ -140,6 +140,13 @@ static void buffers_come_and_go_while_a_port_is_borrowed(struct end *end)
 }
 
 #define GPU .traffic.memory = GPU_PEERMEM
+#define BORROW(how) "NCCL_RAILWEAVE_BORROW=" how " "
+#define BORROWED(label, hosts, env, host, ...) \
+	FAULT_CASE(the_spare_port_is_borrowed, label, hosts, env, .port = host, __VA_ARGS__)
+#define REFUSED(label, hosts, env, host, query, ...)                                            \
+	FAULT_CASE(the_spare_port_is_not_borrowed, label, hosts, QUICK_ERROR env, .port = host, \
+		   .words = query, __VA_ARGS__)
+
 /* The receiver registers eight slots, each with a spare line. */
 #define IN_BUFFER(bytes, how, is_staged)        \
 	.traffic = { .protocol = (how),         \
@@ -165,23 +172,19 @@ const struct fault_case borrow_cases[] = {
 	BORROWED("on any node for GPU memory", OTHER_NODE, "", "b", GPU),
 	BORROWED("under the same switch", SAME_SWITCH, BORROW("switch"), "b", GPU),
 
-	STAGED(true, "LL128 by NCCL's hint", SAME_NODE, "", LL128, .oldest_abi = 9),
-	STAGED(true, "LL128 by its usual size", OTHER_NODE, "", USUAL_LL128, .abi = 8),
-	STAGED(true, "LL128 by the size that is set", SAME_NODE, "NCCL_LL128_BUFFSIZE=0x80000",
-	       .traffic = { .protocol = PROTO_LL128,
-			    .slot = 64 * RW_KIB,
-			    .depth = 8,
-			    .memory = GPU_PEERMEM },
-	       .abi = 7),
-	STAGED(true, "LL128, whatever NCCL_PROTO says", SAME_NODE, "NCCL_PROTO=^LL128", LL128,
-	       .abi = 10),
-	STAGED(true, "LL of a size that NCCL was not told", SAME_NODE, "NCCL_LL_BUFFSIZE=65536", LL,
-	       .abi = 10),
-	STAGED(false, "LL128 under the GPU's switch", SAME_SWITCH, "", LL128),
-	STAGED(false, "LL128 if the user says so", ORDERED_NODE, "NCCL_RAILWEAVE_BORROW_LL128=1",
-	       LL128),
-	STAGED(false, "LL", OTHER_NODE, "", LL),
-	STAGED(false, "Simple", OTHER_NODE, "", GPU),
+	STAGED("LL128 by NCCL's hint", SAME_NODE, "", RW_MIB, PROTO_LL128, .oldest_abi = 9),
+	STAGED("LL128 by its usual size", OTHER_NODE, "", USUAL_LL128, PROTO_LL128, .abi = 8),
+	STAGED("LL128 by the size that is set", SAME_NODE, "NCCL_LL128_BUFFSIZE=0x80000", USUAL_LL,
+	       PROTO_LL128, .abi = 7),
+	STAGED("LL128, whatever NCCL_PROTO says", SAME_NODE, "NCCL_PROTO=^LL128", RW_MIB,
+	       PROTO_LL128, .abi = 10),
+	STAGED("LL of a size that is not the one set", SAME_NODE, "NCCL_LL_BUFFSIZE=65536",
+	       USUAL_LL, PROTO_LL, .abi = 10),
+	DIRECT("LL128 under the GPU's switch", SAME_SWITCH, "", USUAL_LL128, PROTO_LL128),
+	DIRECT("LL128 if the user says so", ORDERED_NODE, "NCCL_RAILWEAVE_BORROW_LL128=1", RW_MIB,
+	       PROTO_LL128),
+	DIRECT("LL", OTHER_NODE, "", USUAL_LL, PROTO_LL),
+	DIRECT("Simple", OTHER_NODE, "", RW_MIB, PROTO_SIMPLE),
 
 	REFUSED("on another node", OTHER_NODE, BORROW("numa"), "b", "NCCL_RAILWEAVE_BORROW", GPU),
 	REFUSED("on another node, by the sender", OTHER_NODE, BORROW("numa"), "a",
@@ -191,7 +194,7 @@ const struct fault_case borrow_cases[] = {
 	REFUSED("if only the receiver says none", SAME_SWITCH, "", "b", "NCCL_RAILWEAVE_BORROW",
 		.end_env = { "", BORROW("none") }),
 	REFUSED("for LL128 if it cannot be staged", "without reg_mr_iova2\n" SAME_NODE, "", "b",
-		"cannot be staged", LL128, .abi = 10),
+		"cannot be staged", IN_BUFFER(RW_MIB, PROTO_LL128, false), .abi = 10),
 
 	FAULT_CASE(the_plugin_flushes_a_borrowed_port_itself, "peer memory", SAME_NODE, .port = "b",
 		   .traffic = { .memory = GPU_PEERMEM, .no_flush = true }, .oldest_abi = 9),
