@@ -114,6 +114,21 @@ static void only_the_end_that_lost_its_port_borrows(void **state)
 	}
 }
 
+/* The spare that would do alone is slow to answer, so a pair that borrows at both ends is first. */
+static void late_answer_of_a_better_spare_still_counts(void **state)
+{
+	begin("fabric 1\nswitch r count=2\nrouter r0 r1\nhost h count=3\n"
+	      " nic n{n} count=2 switch=r{n} ip=198.18.{n}.{h+1}/24\n",
+	      "");
+	start_flow(0, HOST_MEMORY);
+	fabric_fault("hold h0:n0 peer=h1:n1 for=500ms");
+	fabric_fault("down h1:n0");
+	world_run(250 * RW_MSEC, NULL);
+	assert_int_equal(nics_in_use(0, 2), 1 << 1);
+	expect_in_use(1 << 0, 1 << 1, 2);
+	script_end();
+}
+
 static void lose_rails(const char *fault, unsigned lost)
 {
 	unsigned used;
@@ -279,6 +294,7 @@ int move_tests(void)
 		cmocka_unit_test(storage_nic_is_the_last_spare),
 		cmocka_unit_test(slower_port_loses_to_a_rail_at_both_ends),
 		cmocka_unit_test(only_the_end_that_lost_its_port_borrows),
+		cmocka_unit_test(late_answer_of_a_better_spare_still_counts),
 		cmocka_unit_test(ports_that_are_lost_together_take_different_spares),
 		cmocka_unit_test(nic_is_used_again_after_each_reset),
 		cmocka_unit_test(only_nic_may_be_reset_within_the_grace_period),

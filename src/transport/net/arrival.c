@@ -51,8 +51,8 @@ static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, s
 	buffer = &recv->buffers[index];
 	if (imm << 8) { /* it is not a whole message of no bytes */
 		rw_deliver_note_port(receiver, recv, path);
-		if (rw_unlikely(path->keys.local >= receiver->comm.conn.members))
-			rw_deliver_note_borrowed(recv, slot, path);
+		if (rw_unlikely(path->keys.local >= receiver->comm.conn.members || recv->in_doubt))
+			rw_deliver_note_unusual(recv, slot, path);
 	}
 	if (!add_piece(buffer, &recv->request.sizes[index], imm)) {
 		rw_window_count_bytes(path, length);
@@ -68,6 +68,7 @@ static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, s
 			return;
 		recv->arrived = 0;
 	}
+	recv->intricate = recv->in_doubt = false;
 	receiver->open[slot] = NULL;
 	rw_deliver(recv, slot);
 }
@@ -104,7 +105,7 @@ static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
 	unsigned slot = rw_imm_slot(imm);
 	struct rw_recv *recv = receiver->open[slot];
 
-	if (rw_likely(!(imm & RW_IMM_PIECE_MASK) && recv && recv->request.count == 1 &&
+	if (rw_likely(!(imm & RW_IMM_PIECE_MASK) && recv && !recv->intricate &&
 		      (single || path->keys.local < receiver->comm.conn.members))) {
 		recv->request.sizes[0] = (int)size;
 		rw_window_count_bytes(path, size);

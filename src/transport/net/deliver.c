@@ -25,24 +25,28 @@ static RW_POOL_LOCKED void begin(struct rw_recv *recv, uint16_t key_slots)
 	rw_request_set(&recv->request, RW_REQUEST_FLUSHING);
 }
 
-void rw_deliver_note_borrowed(struct rw_recv *recv, unsigned slot, const struct rw_path *path)
+void rw_deliver_note_unusual(struct rw_recv *recv, unsigned slot, const struct rw_path *path)
 {
 	/* The handle of an abandoned receive may be gone. */
-	if (!rw_conn_in(path->conn, RW_CONNS_ABANDONED) &&
+	if (rw_path_borrows(path) && !rw_conn_in(path->conn, RW_CONNS_ABANDONED) &&
 	    rw_is_staged(recv, path->keys.local - path->conn->members))
 		rw_staging_add(recv, slot, path);
 	else
-		recv->borrowed |= path->keys.local_bit;
+		recv->to_flush |= path->keys.local_bit;
 }
 
-/* NCCL decided against a flush for the home port's route, which says nothing of a borrowed one. */
-void rw_deliver_borrowed(struct rw_recv *recv, unsigned slot)
+/*
+ * NCCL decided against a flush for the home port's route, which says nothing of a borrowed one. And
+ * a kernel that has taken the first copy of a line does not wait for the second, which must not
+ * land after the buffer is used again.
+ */
+void rw_deliver_slowly(struct rw_recv *recv, unsigned slot)
 {
 	const struct rw_comm *comm = recv->request.comm;
 	const struct rw_offer *offer = rw_comm_offer(comm, slot);
-	uint16_t key_slots = recv->borrowed;
+	uint16_t key_slots = recv->to_flush;
 
-	recv->borrowed = 0;
+	recv->to_flush = 0;
 	if (rw_conn_in(&comm->conn, RW_CONNS_ABANDONED))
 		return;
 	for (unsigned i = 0; i < recv->request.count; i++) {

@@ -19,16 +19,16 @@ static RW_INLINE RW_POOL_LOCKED void rw_deliver_note_port(struct rw_recv_comm *r
 		receiver->flushes.unflushed |= path->keys.local_bit;
 }
 
-/* A chunk of the receive in that slot of the ring has come through a borrowed port. */
-RW_POOL_LOCKED void rw_deliver_note_borrowed(struct rw_recv *recv, unsigned slot,
-					     const struct rw_path *path);
-RW_POOL_LOCKED void rw_deliver_borrowed(struct rw_recv *recv, unsigned slot);
+/* A chunk of the receive in that slot of the ring came through a borrowed port, or in doubt. */
+RW_POOL_LOCKED void rw_deliver_note_unusual(struct rw_recv *recv, unsigned slot,
+					    const struct rw_path *path);
+RW_POOL_LOCKED void rw_deliver_slowly(struct rw_recv *recv, unsigned slot);
 
 /* All of the receive in that slot of the ring has arrived. */
 static RW_INLINE RW_POOL_LOCKED void rw_deliver(struct rw_recv *recv, unsigned slot)
 {
-	if (rw_unlikely(recv->borrowed | recv->staged))
-		rw_deliver_borrowed(recv, slot);
+	if (rw_unlikely(recv->to_flush | recv->staged))
+		rw_deliver_slowly(recv, slot);
 	else
 		rw_request_set(&recv->request, RW_REQUEST_DONE);
 }

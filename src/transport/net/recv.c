@@ -76,7 +76,7 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 	*call.request = recv;
 	if (call.count > 1) {
 		recv->request.count = (uint8_t)call.count;
-		recv->request.special = true;
+		recv->request.special = recv->intricate = true;
 	}
 	rw_request_set(&recv->request, RW_REQUEST_RECEIVING);
 
@@ -334,6 +334,15 @@ static RW_POOL_LOCKED void grant_keys(const struct rw_path *path, struct rw_earl
 	}
 }
 
+static RW_POOL_LOCKED void doubt(struct rw_conn *conn)
+{
+	const struct rw_recv_comm *receiver = rw_receiver_of(conn);
+
+	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
+		if (receiver->open[slot])
+			receiver->open[slot]->intricate = receiver->open[slot]->in_doubt = true;
+}
+
 static RW_POOL_LOCKED bool on_gpu(const struct rw_path *path)
 {
 	const struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
@@ -353,7 +362,7 @@ static RW_POOL_LOCKED struct rw_workload workload(struct rw_conn *conn)
 	load.staged_bytes = receiver->staging.bytes;
 	for (unsigned slot = 0; slot < RW_RING_SLOTS; slot++)
 		if (receiver->open[slot])
-			load.key_slots |= receiver->open[slot]->borrowed;
+			load.key_slots |= receiver->open[slot]->to_flush;
 	return load;
 }
 
@@ -377,6 +386,7 @@ const struct rw_comm_ops rw_recv_ops = {
 		.resume = resume,
 		.arrived = rw_arrival_take,
 		.acknowledged = acknowledged,
+		.doubt = doubt,
 		.want_keys = want_keys,
 		.grant_keys = grant_keys,
 		.on_gpu = on_gpu,

@@ -27,13 +27,15 @@ struct rw_flush {
 	uint64_t tickets[RW_KEY_SLOTS]; /* of the read on each; 0: none posted */
 };
 
-/* A free receive has arrived, borrowed and staged at 0, and its buffers too, but for their handles.
+/* A free receive has all from arrived to staged at 0, and its buffers too, but for their handles.
  */
 struct rw_recv {
 	struct rw_request request;
 	void *hint;        /* what *request held on entry */
 	uint8_t arrived;   /* a bit for each buffer */
-	uint16_t borrowed; /* a bit for each key slot of a borrowed port that wrote to it */
+	bool intricate;    /* it is a group, or in doubt, so no chunk of it is taken inline */
+	bool in_doubt;     /* part of it may arrive twice */
+	uint16_t to_flush; /* a bit for each key slot that must be, whatever NCCL asks */
 	uint32_t staged;   /* chunks that are still in a shadow */
 	struct rw_recv_buffer buffers[RW_MAX_RECVS];
 	struct rw_flush flush;

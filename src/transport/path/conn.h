@@ -81,6 +81,9 @@ struct rw_conn_ops {
 	void (*arrived)(struct rw_path *path, const struct rw_completion *completion);
 	void (*acknowledged)(struct rw_path *path, enum rw_wr_kind kind);
 
+	/* Receiver: chunks that have landed in part, or uncounted, will be sent again. */
+	void (*doubt)(struct rw_conn *conn);
+
 	/* Asks for keys in that borrowed slot for all that is open. Returns the worst
 	 * rw_loan_state. */
 	unsigned (*want_keys)(struct rw_conn *conn, unsigned borrowed);

@@ -191,6 +191,8 @@ void rw_fence_send_count(struct rw_path *path)
 	rw_pool_lock(path->conn->pool);
 	rw_queue_mute(path->conn->pool, &path->queue);
 	message.chunks = path->window.arrived;
+	if (message.chunks != path->fence.peer_count)
+		path->conn->ops->doubt(path->conn);
 	rw_pool_unlock(path->conn->pool);
 	rw_conn_tell(path->conn, path, &message);
 }

@@ -103,6 +103,20 @@ static bool probes_mislead(const struct rw_conn *conn)
 	return false;
 }
 
+unsigned rw_path_standing(const struct rw_path *path)
+{
+	const struct rw_conn *conn = path->conn;
+	const struct rw_port_pair *home = rw_home_pair(conn, 0);
+	unsigned local = path->spec.port->index, remote = path->spec.remote_port;
+	enum rw_rank rank = rw_port_pair_rank(conn, local, remote);
+	bool slower = path->ends.speed < RW_MIN(rw_local_status(home->port->index)->speed,
+						rw_port_pair_remote(home)->status.speed);
+	bool both_borrow = !is_local_member(conn, local) && !is_remote_member(conn, remote) &&
+			   !probes_mislead(conn);
+
+	return rank == RW_RANK_BORROWED ? rank + 2U * slower + both_borrow : rank;
+}
+
 static uint64_t then(uint64_t order, unsigned bits, uint64_t value)
 {
 	return order << bits | value;

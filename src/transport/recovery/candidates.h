@@ -14,6 +14,9 @@ enum rw_rank {
 
 enum rw_rank rw_port_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote);
 
+/* Less is better: its rank, and then whether it is slower than home, or borrows at both ends. */
+RW_LOOP_LOCKED unsigned rw_path_standing(const struct rw_path *path);
+
 /* A candidate is its place in the order, above its two port indexes. */
 static inline unsigned rw_candidate_local(uint64_t candidate)
 {

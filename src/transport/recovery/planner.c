@@ -96,6 +96,7 @@ static RW_LOOP_LOCKED bool is_redundant(const struct rw_path *path)
 {
 	bool opening = rw_path_in(path, RW_PATHS_OPENING), shunned = is_shunned(path);
 	enum rw_rank rank = rank_of(path);
+	unsigned standing = rw_path_standing(path);
 
 	rw_for_each_path(other, path->conn) {
 		if (other == path ||
@@ -103,8 +104,9 @@ static RW_LOOP_LOCKED bool is_redundant(const struct rw_path *path)
 			continue;
 		if (shunned && !is_shunned(other))
 			return true;
-		if (shunned != is_shunned(other) || rank == RW_RANK_HOME || rank_of(other) > rank ||
-		    (rank_of(other) == rank && !opening && other->id > path->id))
+		if (shunned != is_shunned(other) || rank == RW_RANK_HOME ||
+		    rw_path_standing(other) > standing ||
+		    (rw_path_standing(other) == standing && !opening && other->id > path->id))
 			continue;
 		if (rank == RW_RANK_BORROWED || shares_port(other, path->notes->pair))
 			return true;

@@ -113,7 +113,9 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED void describe_path(const struct rw_path *pa
 	record->port = (uint8_t)path->spec.port->index;
 	record->rate = measured ? (uint64_t)RW_MIN(path->estimate.rate * 8 * RW_SEC, 1e18) : 0;
 	record->flags = (uint8_t)((rw_path_in(path, RW_PATH_SUSPECT) ? RW_PATH_FLAG_SUSPECT : 0) |
-				  (rw_path_borrows(path) ? RW_PATH_FLAG_BORROWED : 0) |
+				  (rw_conn_has_member(path->conn, path->spec.port)
+					   ? 0
+					   : RW_PATH_FLAG_BORROWED) |
 				  (path->notes->pace.slow ? RW_PATH_FLAG_SLOW : 0));
 	snprintf(record->remote_port, sizeof(record->remote_port), "%.*s",
 		 (int)sizeof(record->remote_port) - 1, path->ends.remote_name);
@@ -216,10 +218,14 @@ void rw_publish_carrying(struct rw_path *path)
 void rw_publish_path_closed(struct rw_path *path)
 {
 	const struct rw_ledger *ledger = ledger_of(path->conn);
+	bool busy;
 
 	if (!ledger)
 		return;
 	rw_pool_lock(path->conn->pool);
 	count_path(ledger, path);
+	busy = path->conn->use.busy;
 	rw_pool_unlock(path->conn->pool);
+	if (!busy)
+		rw_publish_conn(path->conn); /* the watchdog will not */
 }
