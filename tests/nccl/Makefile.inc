@@ -1,7 +1,7 @@
 # Real NCCL over the plugin: on the CUDA stand-in (check-nccl) and on a GPU (check-gpu).
-EXTRA_DIST += tests/nccl/fabrics tests/nccl/job.bash tests/nccl/nvlink.xml tests/nccl/on-gpu \
-	tests/nccl/releases tests/nccl/scenarios tests/nccl/standin/dump_layout.py \
-	tests/nccl/with-standin
+EXTRA_DIST += tests/nccl/fabrics tests/nccl/failover tests/nccl/job.bash tests/nccl/nvlink.xml \
+	tests/nccl/on-gpu tests/nccl/orders.bash tests/nccl/releases tests/nccl/scenarios \
+	tests/nccl/standin/dump_layout.py tests/nccl/with-standin
 
 NCCL_CPPFLAGS = $(TEST_CPPFLAGS) -isystem $(CUDA_INCLUDEDIR) -isystem $(NCCL_INCLUDEDIR)
 # These are loaded into programs of every kind, so they are never sanitized.
@@ -83,12 +83,17 @@ CLEANFILES += tests/nccl/paths tests/nccl/cudart/* tests/nccl/layouts/* tests/nc
 # Runs a bed's script. A bed that says it was skipped does not fail the target.
 run_bed = $(AM_TESTS_ENVIRONMENT) $(top_srcdir)/$(1) || test $$? = 77
 
-.PHONY: nccl-standin nccl-observers check-nccl check-nccl-releases check-gpu
+.PHONY: nccl-standin nccl-observers check-nccl check-nccl-failover check-nccl-releases check-gpu
 nccl-standin: $(nccl_standin) $(nccl_ranks)
 nccl-observers: $(nccl_observers)
 
 check-nccl: all-am nccl-standin nccl-observers
 	@$(call run_bed,tests/nccl/scenarios sim)
+	@$(call run_bed,tests/nccl/failover)
+	@$(call run_bed,tests/nccl/on-gpu --standin)
+
+check-nccl-failover: all-am nccl-standin
+	@$(call run_bed,tests/nccl/releases --failover 2.22.3 2.32.3)
 
 check-nccl-releases: all-am nccl-standin nccl-observers
 	@$(call run_bed,tests/nccl/releases)

@@ -10,6 +10,10 @@ bed=() # the words that start a command on the bed
 standin=("$nccl_tests/with-standin")
 
 require_standin() {
+	[[ ${RW_SANITIZER:-} != *thread* ]] || {
+		echo "${0##*/}: skipped: TSan cannot see the synchronisation inside a shipped libnccl"
+		exit "$SKIPPED"
+	}
 	[[ -e $RW_BUILDDIR/tests/nccl/.libs/libcuda-standin.so ]] ||
 		bed_unavailable "configure found no CUDA toolkit and NCCL for x86-64 (set CUDA_HOME, NCCL_HOME)"
 	command -v gdb >/dev/null || bed_unavailable "install gdb, which reads NCCL's debug information"
