@@ -93,6 +93,8 @@ static struct sim_spec *load_fabric(const char *name, char **text)
 		rw_cli_error("%s:%u: %s", path, error.line, error.text);
 	else if (!spec)
 		rw_cli_error("%s: %s", path, error.text);
+	else if (spec->idle_router)
+		rw_cli_error("%s:%u: warning: " SIM_IDLE_ROUTER, path, spec->idle_router);
 	free(path);
 	return spec;
 }

@@ -53,7 +53,7 @@ static void repeats_number_hosts_nics_and_addresses(void **state)
 }
 
 #define HOST "fabric 1\nhost a\n"
-#define RAILS "fabric 1\nswitch r count=2\n"
+#define RAILS "fabric 2\nswitch r count=2\n"
 #define TWO_SUBNETS "host a\nnic n switch=r0 ip=192.0.2.1\nnic m switch=r1 ip=198.51.100.1\n"
 
 static void a_router_that_can_carry_anything_is_accepted(void **state)
@@ -66,8 +66,21 @@ static void a_router_that_can_carry_anything_is_accepted(void **state)
 		HOST "nic n link=ib\nnic m link=ib subnet=fec0::\nrouter default",
 	};
 
-	for (size_t i = 0; i < SIM_COUNT(fabrics); i++)
-		sim_spec_free(parse(fabrics[i]));
+	for (size_t i = 0; i < SIM_COUNT(fabrics); i++) {
+		struct sim_spec *spec = parse(fabrics[i]);
+
+		assert_int_equal(spec->idle_router, 0);
+		sim_spec_free(spec);
+	}
+}
+
+static void version_1_keeps_a_router_that_has_no_effect(void **state)
+{
+	struct sim_spec *spec = parse("fabric 1\nhost a\nnic n\nrouter default");
+
+	assert_int_equal(spec->idle_router, 4);
+	assert_int_equal(spec->nic_count, 1);
+	sim_spec_free(spec);
 }
 
 static void a_mistake_is_named_with_its_line(void **state)
@@ -78,8 +91,8 @@ static void a_mistake_is_named_with_its_line(void **state)
 		const char *cause;
 	} cases[] = {
 		{ "", 0, "empty" },
-		{ "host a", 1, "starts with 'fabric 1'" },
-		{ "fabric 2", 1, "newer Railweave" },
+		{ "host a", 1, "starts with 'fabric 2'" },
+		{ "fabric 3", 1, "newer Railweave" },
 		{ "fabric 1\r\n\r\nhots a", 3, "unknown keyword 'hots'" },
 		{ "fabric 1\nseed 1", 0, "no host" },
 		{ "fabric 1\nnic n", 2, "under a 'host' line" },
@@ -104,7 +117,7 @@ static void a_mistake_is_named_with_its_line(void **state)
 		{ HOST "nic n\nfault down a:m", 4, "a has no NIC m" },
 		{ HOST "nic n\nfault down a:n for=3", 4, "a time such as" },
 		{ HOST "nic n\nfault up a:n for=3s", 4, "cannot be undone" },
-		{ HOST "nic n\nrouter default", 4, "no effect" },
+		{ "fabric 2\nhost a\nnic n\nrouter default", 4, "no effect" },
 		{ RAILS "router r0 r1\nhost a\nnic n{n} count=2 switch=r{n}", 3, "with ip=" },
 		{ RAILS "router r0 r1\nhost a\nnic n{n} count=2 switch=r{n} link=ib", 3,
 		  "subnet=" },
@@ -132,6 +145,7 @@ int main(int argc, char **argv)
 		TEST(other_spellings_give_the_same_fabric),
 		TEST(repeats_number_hosts_nics_and_addresses),
 		TEST(a_router_that_can_carry_anything_is_accepted),
+		TEST(version_1_keeps_a_router_that_has_no_effect),
 		TEST(a_mistake_is_named_with_its_line),
 	};
 

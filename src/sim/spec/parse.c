@@ -5,7 +5,7 @@
 
 #include "sim/spec/parser.h"
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define MAX_FILE_SIZE (1 << 20)
 #define MAX_STATEMENTS 50000
 #define MAX_REPEATS 1024
@@ -87,18 +87,18 @@ static bool parse_version(struct sim_parser *parser, struct sim_line *line)
 {
 	uint64_t version;
 
-	if (parser->versioned)
+	if (parser->spec->version)
 		return sim_refuse(parser->error, "'fabric' may be given only once");
-	if (!sim_line_expect(line, 2, "fabric 1", parser->error) ||
+	if (!sim_line_expect(line, 2, "fabric 2", parser->error) ||
 	    !sim_parse_value("the version", line->words[1], SIM_VALUE_NUMBER, 1, UINT32_MAX,
 			     &version, parser->error))
 		return false;
 	if (version > FORMAT_VERSION)
 		return sim_refuse(
 			parser->error,
-			"this release reads version %d, not %s; install a newer Railweave",
+			"this release reads versions up to %d, not %s; install a newer Railweave",
 			FORMAT_VERSION, line->words[1]);
-	parser->versioned = true;
+	parser->spec->version = (uint32_t)version;
 	return true;
 }
 
@@ -298,7 +298,7 @@ static bool read_steps(struct sim_parser *parser, char *text, struct step **step
 		if (line.word_count) {
 			if (!*count && strcasecmp(line.words[0], "fabric") != 0)
 				return sim_refuse(parser->error,
-						  "a fabric file starts with 'fabric 1'");
+						  "a fabric file starts with 'fabric 2'");
 			step = sim_parser_append(parser, steps, count, sizeof(*step),
 						 MAX_STATEMENTS, "statements");
 			if (!step || !read_step(parser, &line, step))
@@ -309,7 +309,7 @@ static bool read_steps(struct sim_parser *parser, char *text, struct step **step
 		text = rest;
 	}
 	parser->error->line = 0;
-	return *count || sim_refuse(parser->error, "the file is empty; it starts with 'fabric 1'");
+	return *count || sim_refuse(parser->error, "the file is empty; it starts with 'fabric 2'");
 }
 
 static struct sim_spec *new_spec(void)

@@ -145,18 +145,18 @@ static bool has_two_subnets(const struct sim_spec *spec, uint32_t router)
 	return false;
 }
 
-bool sim_check_routers(const struct sim_spec *spec, struct sim_error *error)
+bool sim_check_routers(struct sim_spec *spec, struct sim_error *error)
 {
 	for (uint32_t i = 0; i < spec->switch_count; i++) {
 		uint32_t router = spec->switches[i].router;
 
 		if (router == SIM_NONE || has_two_subnets(spec, router))
 			continue;
+		spec->idle_router = router;
+		if (spec->version == 1)
+			break;
 		error->line = router;
-		return sim_refuse(error,
-				  "this router has no effect, as its switches do not hold two "
-				  "subnets; give their ports different ones with ip= (subnet= on "
-				  "InfiniBand), or remove the line");
+		return sim_refuse(error, SIM_IDLE_ROUTER);
 	}
 	return true;
 }

@@ -10,7 +10,6 @@ struct sim_parser {
 	struct sim_spec *spec;
 	struct sim_error *error;
 	unsigned statements; /* run so far, repeats included */
-	bool versioned;
 	const char *defaults[SIM_MAX_DEFAULTS];
 	unsigned default_count;
 	uint32_t host, nic, port; /* what the lines below apply to, or SIM_NONE */
@@ -40,7 +39,7 @@ bool sim_parse_gid(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_defaults(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_switch(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_router(struct sim_parser *parser, struct sim_line *line);
-bool sim_check_routers(const struct sim_spec *spec, struct sim_error *error);
+bool sim_check_routers(struct sim_spec *spec, struct sim_error *error);
 bool sim_parse_cable(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_fault(struct sim_parser *parser, struct sim_line *line);
 bool sim_parse_fail(struct sim_parser *parser, struct sim_line *line);

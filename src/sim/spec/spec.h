@@ -247,7 +247,13 @@ struct sim_costs {
 	uint64_t latency, fetch, doorbell, poll, completion, command, per_gib, resolve;
 };
 
+#define SIM_IDLE_ROUTER                                                                         \
+	"this router has no effect, as its switches do not hold two subnets; give their ports " \
+	"different ones with ip= (subnet= on InfiniBand), or remove the line"
+
 struct sim_spec {
+	uint32_t version;
+	uint32_t idle_router; /* the line of one that has no effect, which version 1 allows; or 0 */
 	uint64_t seed;
 	uint32_t clock;
 	uint64_t scale; /* thousandths */
