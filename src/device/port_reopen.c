@@ -152,13 +152,14 @@ int rw_ports_reopen(struct ibv_device **devices, struct rw_why *why)
 				 "change them.");
 	for (unsigned i = 0; i < kept_count; i++) {
 		struct rw_port port = *rw_port_as_it_was(i);
+		struct rw_nic *nic = nic_for(&port, devices);
 
-		port.nic = nic_for(&port, devices);
-		if (!port.nic) {
+		if (!nic) {
 			rw_ports_close();
 			return rw_explain(why, -ENOMEM, "Out of memory while opening the ports.");
 		}
-		any |= !port.nic->dead;
+		port.nic = nic;
+		any |= !nic->dead;
 		read_again(&port);
 		rw_port_adopt(&port);
 	}

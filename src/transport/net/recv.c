@@ -44,7 +44,8 @@ static RW_NOINLINE RW_POOL_LOCKED unsigned grant(const struct rw_conn *conn,
 			rw_offer_rkeys(offer, shape, i)[conn->members + slot] =
 				borrowed_key(recv, i, slot);
 		}
-		granted |= (unsigned)ready << slot;
+		if (ready)
+			granted |= 1U << slot;
 	}
 	return granted;
 }
@@ -330,7 +331,8 @@ static RW_POOL_LOCKED void grant_keys(const struct rw_path *path, struct rw_earl
 			ready = recv->buffers[i].mr->loans[borrowed].state == RW_LOAN_READY;
 			early->keys[slot][i] = borrowed_key(recv, i, borrowed);
 		}
-		early->granted |= (uint32_t)ready << slot;
+		if (ready)
+			early->granted |= 1U << slot;
 	}
 }
 

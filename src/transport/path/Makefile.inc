@@ -8,6 +8,7 @@ src_libcore_la_SOURCES += \
 	src/transport/path/handshake.c src/transport/path/handshake.h \
 	src/transport/path/keys.c src/transport/path/keys.h \
 	src/transport/path/landing.h \
+	src/transport/path/lend.c src/transport/path/lend.h \
 	src/transport/path/lifeline.c src/transport/path/lifeline.h \
 	src/transport/path/loan.c src/transport/path/loan.h \
 	src/transport/path/mailbox.c src/transport/path/mailbox.h \
