@@ -47,7 +47,8 @@ tests_determinism_scripts_SOURCES = tests/determinism/script.c tests/determinism
 EXTRA_DIST += tests/determinism/check-mutants tests/determinism/gpu_seeds_test \
 	tests/determinism/scripts_test tests/determinism/seeds_test
 if !THREAD_SANITIZED
-TESTS += tests/determinism/scripts_test tests/determinism/seeds_test
+TESTS += tests/determinism/gpu_seeds_test tests/determinism/scripts_test \
+	tests/determinism/seeds_test
 endif
 if !SANITIZED
 TESTS += tests/determinism/check-mutants

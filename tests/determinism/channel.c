@@ -4,7 +4,8 @@
 
 #define WORD sizeof(uint64_t)
 #define LINE_WORDS (LL128_LINE / WORD)
-#define POLLED_LINES 32 /* of a message, at a time */
+#define POLLED_LINES 16 /* of a message, at a time */
+#define POLLED_MESSAGES 2
 #define SMALL_SIZE (16 * RW_KIB)
 #define LONGEST_PAUSE (200 * RW_MSEC)
 #define SPENT 0x5a /* what a source holds once it is sent */
@@ -14,8 +15,8 @@ static const struct {
 	size_t buffer_size, unit;
 } protocols[PROTOCOLS] = {
 	[PROTO_SIMPLE] = { "Simple", 4 * RW_MIB, 1 },
-	[PROTO_LL] = { "LL", 524288, 16 },
-	[PROTO_LL128] = { "LL128", 4915200, 2048 },
+	[PROTO_LL] = { "LL", LL_BUFFER_BYTES, 16 },
+	[PROTO_LL128] = { "LL128", LL128_BUFFER_BYTES, 2048 },
 };
 
 static const struct cargo channel_cargo;
@@ -41,7 +42,7 @@ static uint64_t key_of(const struct flow_end *end, const struct message *message
 }
 
 /* Of LL or LL128. The flag is the step's number plus one. */
-static uint64_t word_at(const struct message *message, uint64_t key, size_t index)
+static inline uint64_t word_at(const struct message *message, uint64_t key, size_t index)
 {
 	const uint64_t data = key + index * UINT64_C(0x9e3779b97f4a7c15), flag = message->step + 1;
 
@@ -119,8 +120,13 @@ static void run_kernel(const struct flow_end *end)
 	if (end->state != RUNNING || self->protocol == PROTO_SIMPLE ||
 	    world.now < channel_of(end->flow)->kernel_from)
 		return;
-	for (unsigned i = end->done; i < end->posted; i++)
-		poll_flags(end, &self->open[i % SLOTS]);
+	for (unsigned i = end->done, polled = 0; i < end->posted && polled < POLLED_MESSAGES; i++) {
+		struct message *message = &self->open[i % SLOTS];
+
+		if (message->taken < message->size)
+			poll_flags(end, message);
+		polled += message->taken < message->size;
+	}
 }
 
 static void run_kernels(void)

@@ -16,6 +16,8 @@
 
 #define PROTOCOLS 3
 #define SLOTS 8
+#define LL_BUFFER_BYTES 524288
+#define LL128_BUFFER_BYTES 4915200
 
 struct channel_plan {
 	unsigned shares[PROTOCOLS]; /* of the collectives, by enum protocol */

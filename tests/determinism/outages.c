@@ -9,9 +9,9 @@
 #include "determinism/tcp.h"
 
 #define MOST_CHANNELS 3
-#define SMALLEST_BUFFER (512 * RW_KIB)
 #define MESSAGES_AFTER 10 /* of each protocol, to show that traffic goes on */
 #define PROBE_BYTES (24 * RW_KIB)
+#define LONGEST_HOLD (50 * RW_MSEC)
 #define LONGEST_WAIT (20 * RW_SEC)
 #define LONGEST_RETURN (2 * MINUTE)
 
@@ -41,6 +41,7 @@ struct outage {
 	struct process *process;
 	int nic;
 	char name[8], port[24];
+	uint64_t faults_before;
 };
 
 static struct run {
@@ -57,7 +58,8 @@ static struct run {
 
 	uint64_t ll128_before[2]; /* bytes done before the first fault */
 	unsigned marks[MOST_CHANNELS][PROTOCOLS];
-	bool lost_a_chunk; /* says the plugin */
+	bool had_to_borrow[2];
+	bool fault_is_armed; /* and may yet take a port away */
 } run;
 
 static struct rw_sim_counters nic_counters(int process, int nic)
@@ -116,7 +118,6 @@ static void note_warning(const char *text)
 	channels_stir();
 	if (!strstr(text, "data may be lost"))
 		return;
-	run.lost_a_chunk = true;
 	for (int i = 0; i < run.channel_count; i++) {
 		struct flow *flow = run.channels[i]->flow;
 
@@ -183,6 +184,7 @@ static struct outage *add_outage(int process, int nic, enum kind kind)
 	*outage = (struct outage){ .kind = kind, .process = &processes[process], .nic = nic };
 	snprintf(outage->name, sizeof(outage->name), "n%hhu", (uint8_t)nic);
 	snprintf(outage->port, sizeof(outage->port), "h%d:n%d", process, nic);
+	outage->faults_before = fabric_counters(outage->port).faults_fired;
 	observe(nic == run.home ? kinds[kind].at_home : kinds[kind].on_spare);
 	return outage;
 }
@@ -213,7 +215,7 @@ static bool latest_has_struck(void)
 {
 	if (run.latest->kind == DRAIN)
 		return published_port(run.latest->process, run.latest->name)->drained;
-	return fabric_counters(run.latest->port).faults_fired;
+	return fabric_counters(run.latest->port).faults_fired > run.latest->faults_before;
 }
 
 static void count_down(enum milestone milestone)
@@ -228,7 +230,11 @@ static void lose_home(int process, enum kind kind)
 	const struct channel *channel = run.channels[0];
 
 	channels_stir();
-	if (kind != DRAIN && chance(45)) {
+	if (!all_are_ready()) {
+		observe("fault: during set-up");
+		world_run(draw_scale(RW_USEC, 20 * RW_MSEC), NULL);
+		strike(outage, 0);
+	} else if (kind != DRAIN && chance(45)) {
 		strike(outage, draw_scale(128, 512 * RW_KIB));
 	} else if (chance(60)) {
 		run.milestone = channel->flushes && channel->plan.shares[PROTO_SIMPLE] && chance(70)
@@ -243,15 +249,14 @@ static void lose_home(int process, enum kind kind)
 	channels_stir();
 }
 
-/* The port that has moved most, if that is more than probes. Otherwise the home. */
-static int busiest_spare(int process)
+/* Of those with a path, if it has moved that much. Otherwise the home. */
+static int busiest_spare(int process, uint64_t most)
 {
-	uint64_t most = PROBE_BYTES;
 	int found = run.home;
 
 	for (int nic = 0; nic < run.host->nic_count; nic++) {
-		if (nic != run.home && port_counters(process, nic)->carrying &&
-		    bytes_moved(process, nic) > most) {
+		if (nic != run.home && (!nic || nic != run.host->blind_nic) &&
+		    port_counters(process, nic)->carrying && bytes_moved(process, nic) >= most) {
 			most = bytes_moved(process, nic);
 			found = nic;
 		}
@@ -261,22 +266,48 @@ static int busiest_spare(int process)
 
 static bool spare_is_in_use(void)
 {
-	return busiest_spare(run.outages[0].process->index) != run.home;
+	return busiest_spare(run.outages[0].process->index, PROBE_BYTES) != run.home;
+}
+
+static bool spare_is_opening(void)
+{
+	return busiest_spare(run.outages[0].process->index, 0) != run.home;
+}
+
+static void lose_opening_spare(int process)
+{
+	const struct outage *outage;
+
+	await(spare_is_opening, "no spare is tried");
+	if (failed_channels())
+		return;
+	observe("fault on the spare: as it opens");
+	outage = add_outage(process, busiest_spare(process, 0), chance(50) ? NIC_DIES : PORT_LOST);
+	world_run(draw_scale(10 * RW_USEC, 20 * RW_MSEC), NULL);
+	strike(outage, 0);
+	await(latest_has_struck, "the fault on the spare never happened");
 }
 
 /* The bytes of a delivery count too, so the fault often falls inside one. */
 static void lose_spare(int process)
 {
 	enum kind kind = chance(30) ? NIC_DIES : draw() % KINDS;
+	int nic;
 
 	await(spare_is_in_use, "no spare carries traffic");
 	if (failed_channels())
 		return;
-	if (kind == NIC_DIES_ACKED && !nic_counters(process, busiest_spare(process)).arrivals)
+	nic = busiest_spare(process, PROBE_BYTES);
+	if (kind == NIC_DIES_ACKED && !nic_counters(process, nic).arrivals)
 		kind = NIC_DIES;
 	channels_stir();
-	strike(add_outage(process, busiest_spare(process), kind),
-	       draw_scale(2 * RW_KIB, 256 * RW_KIB));
+	strike(add_outage(process, nic, kind), draw_scale(2 * RW_KIB, 256 * RW_KIB));
+	if (!comes_true(latest_has_struck, 3 * RW_SEC)) { /* it was only probed, or soon left */
+		observe("fault on the spare: once it was left");
+		run.fault_is_armed = true;
+		run.latest->kind = PORT_LOST;
+		strike(run.latest, 0);
+	}
 	await(latest_has_struck, "the fault on the spare never happened");
 }
 
@@ -308,7 +339,7 @@ static void check_traffic_elsewhere(void)
 	}
 }
 
-/* Empty if there is nothing. A pool keeps its control pages and one flush QP on a port. */
+/* Empty if there is nothing. A pool keeps its own pages and one flush QP on a port. */
 static const char *what_is_kept(void)
 {
 	static char text[256];
@@ -326,8 +357,10 @@ static const char *what_is_kept(void)
 	}
 	for (uint32_t cursor = 0; !text[0] && !world.sim->next_mr(&cursor, &mr);)
 		if (strtol(strchr(mr.nic, 'n') + 1, NULL, 10) != run.home &&
-		    (mr.gpu >= 0 || mr.length >= SMALLEST_BUFFER))
-			rw_append(text, sizeof(text), " %s has a loan of %lu bytes", mr.nic, mr.length);
+		    (mr.gpu >= 0 || mr.length == LL_BUFFER_BYTES ||
+		     mr.length >= LL128_BUFFER_BYTES))
+			rw_append(text, sizeof(text), " %s has a loan of %lu bytes", mr.nic,
+				  mr.length);
 	return text;
 }
 
@@ -355,22 +388,26 @@ static enum kind pick_kind(int process)
 					     DRAIN,       NIC_DIES_ACKED };
 	const enum kind kind = DRAW_FROM(choices);
 
+	/* NCCL's own calls may fail on a dead NIC, and then there is no connection to keep. */
+	if (!all_are_ready() && (kind == NIC_DIES || kind == NIC_DIES_ACKED))
+		return PORT_LOST;
 	return kind == NIC_DIES_ACKED && !run.receives[process] ? NIC_DIES : kind;
 }
 
-/* Returns whether the first port stayed away until traffic had gone on without it. */
+/* Returns whether they came back. */
 static bool lose_ports(void)
 {
 	const int process = chance(70);
 	const bool brief = chance(10);
 
 	observe(run.receives[process] ? "fault: at a receiver" : "fault: at a sender alone");
+	run.outage_count = 0;
 	lose_home(process, pick_kind(process));
 	if (brief) {
 		observe("fault: mended within a second");
 		world_run(draw_scale(100 * RW_USEC, RW_SEC), NULL);
 		bring_back();
-		return false;
+		return true;
 	}
 	if (chance(10)) {
 		observe("fault: at both ends");
@@ -378,23 +415,27 @@ static bool lose_ports(void)
 		await(latest_has_struck, "the fault at the other end never happened");
 	} else if (chance(45)) {
 		lose_spare(process);
+	} else if (chance(25)) {
+		lose_opening_spare(process);
 	}
 	check_traffic_elsewhere();
+	run.had_to_borrow[process] = run.receives[process];
 	if (chance(50))
-		bring_back();
+		return false;
+	bring_back();
 	return true;
 }
 
-static void check_staging(int process, bool had_to_borrow)
+static void check_staging(int process, bool whole)
 {
+	const bool had_to_borrow = whole && run.had_to_borrow[process];
 	const struct rw_counters_header *header = published(&processes[process]);
 	const uint64_t ll128 = ll128_bytes(process, false) - run.ll128_before[process];
 
 	if (header->staged_bytes > ll128)
 		world_fail("h%d staged %lu bytes, but received only %lu of LL128 after the fault",
 			   process, header->staged_bytes, ll128);
-	if (had_to_borrow && ll128 && !header->staged_bytes && !run.host->has_near_spare &&
-	    !failed_channels())
+	if (had_to_borrow && ll128 && !header->staged_bytes && !run.host->has_near_spare)
 		world_fail("h%d staged no LL128, though every spare is far", process);
 	if (header->shadow_bytes)
 		world_fail("h%d keeps %lu bytes of shadows after its last close", process,
@@ -416,8 +457,17 @@ static void check_errors(void)
 			   failed_channels(), lost);
 	observe(failed_channels() ? "outcome: an error, for a chunk that a dying NIC acknowledged"
 				  : "outcome: no error");
-	if (fabric_counters("*").rnr_events)
-		world_fail("a chunk found no receive posted");
+}
+
+/* Deliveries are under way when the buffers go. */
+static void abort_job(void)
+{
+	observe("traffic: abort with requests open");
+	channels_stir();
+	world_run(draw_scale(RW_USEC, RW_MSEC), NULL);
+	job_abort(1);
+	world_run(draw_scale(RW_USEC, 10 * RW_MSEC), NULL);
+	job_abort(0);
 }
 
 static struct channel_plan plan_traffic(void)
@@ -452,7 +502,9 @@ static void begin_hosts(const struct channel_plan *traffic)
 	struct gpu_setup setup = { .fabric_lines = lines };
 
 	setup.nic_options = DRAW_FROM(rates);
-	setup.hold = polls ? draw_scale(RW_USEC, 40 * RW_MSEC) : FOREVER;
+	setup.hold = !polls       ? FOREVER
+		     : chance(60) ? LONGEST_HOLD
+				  : draw_scale(RW_USEC, LONGEST_HOLD);
 	setup.refuses = chance(50);
 	setup.memory = run.host->data_direct || chance(50) ? GPU_DMABUF : GPU_PEERMEM;
 	setup.gpu = run.home = (int)(draw() % (uint64_t)run.host->homes);
@@ -486,7 +538,7 @@ static void shape_processes(void)
 uint64_t outages_run(const struct gpu_host *host, uint64_t seed)
 {
 	struct channel_plan traffic;
-	bool had_to_borrow;
+	bool whole;
 
 	world_begin(seed);
 	run = (struct run){ .host = host };
@@ -504,16 +556,23 @@ uint64_t outages_run(const struct gpu_host *host, uint64_t seed)
 							   : "traffic: without hints");
 
 	job_start();
-	await(all_are_ready, "the connections are not made");
+	world_run(MINUTE, &job.initialised);
+	if (chance(92))
+		await(all_are_ready, "the connections are not made");
 	for (int process = 0; process < 2; process++)
 		run.ll128_before[process] = ll128_bytes(process, true);
-	had_to_borrow = lose_ports();
+	while (lose_ports() && !failed_channels() && !run.fault_is_armed && chance(20))
+		observe("fault: again, after a return");
+	whole = !failed_channels();
+	check_errors();
+	if (chance(15))
+		abort_job();
 	job_finish();
 
-	check_errors();
 	for (int process = 0; process < 2; process++)
-		check_staging(process, had_to_borrow && run.receives[process] &&
-					       run.outages[0].process->index == process);
+		check_staging(process, whole);
+	if (fabric_counters("*").rnr_events)
+		world_fail("a chunk found no receive posted");
 	if (fabric_counters("*").torn_writes)
 		observe("fabric: writes were torn");
 	observe_fabric();
