@@ -81,6 +81,21 @@ static struct rw_nic *reopen_nic(struct ibv_device **devices, const char *name,
 	return NULL;
 }
 
+/* Cards that are reset together may come back under each other's names. */
+static const char *present_name(struct ibv_device **devices, const struct rw_nic *old)
+{
+	const char *name = old->name;
+
+	for (; *devices && old->limits.node_guid; devices++) {
+		if (rw_verbs.get_device_guid(*devices) != old->limits.node_guid)
+			continue;
+		name = rw_verbs.get_device_name(*devices);
+		if (!strcmp(name, old->name))
+			break;
+	}
+	return name;
+}
+
 struct rw_nic *rw_nic_open_again(const struct rw_port *port)
 {
 	struct ibv_device **devices = rw_verbs.get_device_list(NULL);
@@ -89,7 +104,7 @@ struct rw_nic *rw_nic_open_again(const struct rw_port *port)
 
 	if (!devices)
 		return NULL;
-	nic = reopen_nic(devices, port->nic->name, port, &why);
+	nic = reopen_nic(devices, present_name(devices, port->nic), port, &why);
 	rw_verbs.free_device_list(devices);
 	if (!nic || rw_nic_adopt(nic))
 		return nic;

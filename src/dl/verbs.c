@@ -9,6 +9,7 @@ static const struct rw_symbol verbs_symbols[] = {
 	{ "ibv_get_device_list", AT(get_device_list), "IBVERBS_1.1", false },
 	{ "ibv_free_device_list", AT(free_device_list), "IBVERBS_1.1", false },
 	{ "ibv_get_device_name", AT(get_device_name), "IBVERBS_1.1", false },
+	{ "ibv_get_device_guid", AT(get_device_guid), "IBVERBS_1.1", false },
 	{ "ibv_open_device", AT(open_device), "IBVERBS_1.1", false },
 	{ "ibv_close_device", AT(close_device), "IBVERBS_1.1", false },
 	{ "ibv_query_device", AT(query_device), "IBVERBS_1.1", false },

@@ -15,6 +15,7 @@
 
 #include "base/assert.h"
 #include "base/mutex.h"
+#include "base/settings.h"
 #include "memory/dmabuf.h"
 #include "memory/pointer.h"
 #include "memory/range_tree.h"
@@ -43,6 +44,12 @@ enum {
 	VARIANTS = 4
 };
 
+struct export
+{
+	struct rw_dmabuf dmabuf;
+	uintptr_t base; /* the address that offset 0 would have */
+};
+
 struct shared {
 	unsigned claims RW_GUARDED_BY(lock);
 	bool on_gpu;
@@ -53,9 +60,8 @@ struct shared {
 
 	/* An origin */
 	struct rw_pointer pointer;
-	struct rw_dmabuf dmabuf;
-	bool exported;         /* by us, for any NIC but Data Direct's. Else it is the caller's */
-	uintptr_t dmabuf_base; /* the address that offset 0 would have */
+	struct export callers;
+	struct export ours; /* on a C2C host, for any NIC's ordinary function */
 };
 
 struct claim {
@@ -91,8 +97,8 @@ static RW_EXCLUDES(lock) void destroy(struct shared *shared)
 {
 	if (shared->mr)
 		rw_deregister(shared->nic, shared->mr, shared->on_gpu);
-	else
-		rw_dmabuf_drop(&shared->dmabuf);
+	rw_dmabuf_drop(&shared->callers.dmabuf);
+	rw_dmabuf_drop(&shared->ours.dmabuf);
 	free(shared);
 }
 
@@ -178,26 +184,29 @@ static uintptr_t dmabuf_base(const struct rw_region *region, const struct rw_buf
 
 /*
  * On a C2C host the caller's may be mapped for its own NIC alone. Ours is made now: in an outage
- * the application may hold the CUDA driver's lock, while it waits for NCCL's kernel.
+ * the application may hold the CUDA driver's lock, while it waits for NCCL's kernel. Data Direct
+ * needs the caller's too, should its NIC be reset. False: neither could be kept.
  */
-static bool keep_dmabuf(struct shared *origin, const struct rw_region *region,
-			const struct rw_buffer *buffer)
+static bool keep_dmabufs(struct shared *origin, const struct rw_region *region,
+			 const struct rw_buffer *buffer, bool direct)
 {
-	int fd = origin->pointer.c2c ? rw_cuda_export(&origin->pointer, region->start,
-						      region->end - region->start, false)
-				     : -1;
-	bool kept;
+	int fd = origin->pointer.c2c && rw_settings.recovery
+			 ? rw_cuda_export(&origin->pointer, region->start,
+					  region->end - region->start, false)
+			 : -1;
+	bool kept = fd >= 0 && rw_dmabuf_keep(&origin->ours.dmabuf, fd);
 
-	origin->exported = fd >= 0;
-	origin->dmabuf_base = origin->exported ? region->start : dmabuf_base(region, buffer);
-	kept = rw_dmabuf_keep(&origin->dmabuf, origin->exported ? fd : buffer->dmabuf_fd);
-	if (origin->exported)
+	if (fd >= 0)
 		close(fd);
+	origin->ours.base = region->start;
+	origin->callers.base = dmabuf_base(region, buffer);
+	if (direct || !kept)
+		kept |= rw_dmabuf_keep(&origin->callers.dmabuf, buffer->dmabuf_fd);
 	return kept;
 }
 
 static RW_EXCLUDES(lock) int create_origin(struct rw_region *region, const struct rw_buffer *buffer,
-					   struct rw_why *why)
+					   bool direct, struct rw_why *why)
 {
 	struct rw_pointer pointer = { .kind = RW_MEMORY_HOST, .gpu = RW_PCI_UNKNOWN };
 	struct rw_range **tree = &origins[region->family];
@@ -219,12 +228,13 @@ static RW_EXCLUDES(lock) int create_origin(struct rw_region *region, const struc
 		.on_gpu = region->on_gpu || pointer.kind == RW_MEMORY_DEVICE,
 		.pointer = pointer,
 	};
-	if (buffer->dmabuf_fd >= 0 && !keep_dmabuf(origin, region, buffer))
+	if (buffer->dmabuf_fd >= 0 && !keep_dmabufs(origin, region, buffer, direct))
 		tree = &bare_origins[region->family];
 	return claim_share(region, tree, origin, &region->origin) ? out_of_memory(why) : 0;
 }
 
-static int find_origin(struct rw_region *region, const struct rw_buffer *buffer, struct rw_why *why)
+static int find_origin(struct rw_region *region, const struct rw_buffer *buffer, bool direct,
+		       struct rw_why *why)
 {
 	int err = claim_share(region, &origins[region->family], NULL, &region->origin);
 
@@ -238,7 +248,7 @@ static int find_origin(struct rw_region *region, const struct rw_buffer *buffer,
 			region->family = CUDA_DMABUF;
 	}
 	if (err == -ENOENT)
-		return create_origin(region, buffer, why);
+		return create_origin(region, buffer, direct, why);
 	return err ? out_of_memory(why) : 0;
 }
 
@@ -252,20 +262,18 @@ static bool is_direct(const struct rw_region *region, const struct rw_port *port
 	return !spare && port->data_direct && region->family >= HOST_DMABUF;
 }
 
-/* -ENOENT: no descriptor that could serve was kept. */
-static int register_kept(struct shared *origin, struct rw_port *port, struct rw_pages pages,
+/* -ENOENT: its descriptor was not kept. */
+static int register_kept(struct export *kept, struct rw_port *port, struct rw_pages pages,
 			 struct ibv_mr **mr, struct rw_why *why)
 {
 	int err;
 
-	if (pages.data_direct && origin->exported)
-		return -ENOENT;
-	pages.dmabuf_fd = rw_dmabuf_pin(&origin->dmabuf);
-	pages.dmabuf_offset = pages.start - origin->dmabuf_base;
+	pages.dmabuf_fd = rw_dmabuf_pin(&kept->dmabuf);
+	pages.dmabuf_offset = pages.start - kept->base;
 	if (pages.dmabuf_fd < 0)
 		return -ENOENT;
 	err = rw_register(port, &pages, mr, why);
-	rw_dmabuf_unpin(&origin->dmabuf);
+	rw_dmabuf_unpin(&kept->dmabuf);
 	return err;
 }
 
@@ -273,8 +281,10 @@ static int register_kept(struct shared *origin, struct rw_port *port, struct rw_
 static int register_later(struct shared *origin, struct rw_port *port, struct rw_pages pages,
 			  struct ibv_mr **mr, struct rw_why *why)
 {
-	int err = register_kept(origin, port, pages, mr, why);
+	int err = pages.data_direct ? -ENOENT : register_kept(&origin->ours, port, pages, mr, why);
 
+	if (err == -ENOENT)
+		err = register_kept(&origin->callers, port, pages, mr, why);
 	if (err != -ENOENT && err != -KERNEL_ENOTSUPP)
 		return err;
 	pages.dmabuf_fd =
@@ -318,13 +328,15 @@ static int register_pages(const struct rw_region *region, const struct rw_buffer
 	return rw_register(port, &pages, mr, why);
 }
 
-static RW_UNCHECKED_LOCKING struct rw_range **
-registrations_for(const struct rw_region *region, const struct rw_port *port, bool spare)
+static RW_UNCHECKED_LOCKING struct rw_range **registrations_for(const struct rw_region *region,
+								const struct rw_port *port,
+								const struct rw_nic *nic,
+								bool spare)
 {
 	int variant = (is_relaxed(spare) ? RELAXED : 0) |
 		      (is_direct(region, port, spare) ? DATA_DIRECT : 0);
 
-	return &registrations[port->nic->index][region->family][variant];
+	return &registrations[nic->index][region->family][variant];
 }
 
 static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
@@ -332,7 +344,7 @@ static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 					       bool spare, struct shared **registration,
 					       struct rw_why *why)
 {
-	struct rw_range **tree = registrations_for(region, port, spare);
+	struct rw_range **tree = registrations_for(region, port, port->nic, spare);
 	int err = claim_share(region, tree, NULL, registration);
 	struct shared *fresh;
 
@@ -353,7 +365,7 @@ static RW_EXCLUDES(lock) int find_registration(struct rw_region *region,
 static int fill(struct rw_region *region, const struct rw_buffer *buffer,
 		struct rw_port *const *ports, unsigned port_count, struct rw_why *why)
 {
-	int err = find_origin(region, buffer, why);
+	int err = find_origin(region, buffer, port_count && ports[0]->data_direct, why);
 
 	if (err)
 		return err;
@@ -449,12 +461,13 @@ void rw_region_put(struct rw_region *region)
 	free(region);
 }
 
-void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port, bool spare)
+void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port,
+			 const struct rw_nic *nic, bool spare)
 {
 	struct claim **at, *claim;
 
 	rw_mutex_lock(&lock);
-	at = own_claim(region, registrations_for(region, port, spare));
+	at = own_claim(region, registrations_for(region, port, nic, spare));
 	claim = *at && !--(*at)->uses ? *at : NULL;
 	if (claim) {
 		*at = claim->next;

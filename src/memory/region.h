@@ -41,8 +41,10 @@ void rw_region_put(struct rw_region *region);
 int rw_region_keys(struct rw_region *region, struct rw_port *port, bool spare, struct rw_keys *keys,
 		   struct rw_why *why);
 
-/* Undoes one rw_region_keys() that succeeded. The registration goes with its last user. */
-void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port, bool spare);
+/* Undoes one rw_region_keys() that succeeded, while the port had that NIC. The registration goes
+ * with its last user. */
+void rw_region_drop_keys(struct rw_region *region, const struct rw_port *port,
+			 const struct rw_nic *nic, bool spare);
 
 /* True unless the CPU may touch it. */
 bool rw_region_on_gpu(const struct rw_region *region);

@@ -216,10 +216,10 @@ static void dropped_keys_go_with_their_last_user(void **state)
 
 	assert_ptr_equal(record_of(region, other, true), lent);
 	assert_ptr_equal(record_of(part, other, true), lent);
-	rw_region_drop_keys(part, other, true);
-	rw_region_drop_keys(region, other, true);
+	rw_region_drop_keys(part, other, other->nic, true);
+	rw_region_drop_keys(region, other, other->nic, true);
 	assert_true(lent->live);
-	rw_region_drop_keys(region, other, true);
+	rw_region_drop_keys(region, other, other->nic, true);
 	assert_false(lent->live);
 	assert_int_equal(nics[1].live_mrs, 0);
 
@@ -233,9 +233,9 @@ static void dropping_keys_spares_the_home_registration_on_the_same_nic(void **st
 	struct record *shared = record_of(region, twin, false);
 	struct record *strict = record_of(region, twin, true);
 
-	rw_region_drop_keys(region, twin, false);
+	rw_region_drop_keys(region, twin, twin->nic, false);
 	assert_true(strict->live);
-	rw_region_drop_keys(region, twin, true);
+	rw_region_drop_keys(region, twin, twin->nic, true);
 	assert_false(strict->live);
 	assert_true(shared->live);
 	assert_int_equal(registered, 2);

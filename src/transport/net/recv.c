@@ -40,7 +40,7 @@ static RW_NOINLINE RW_POOL_LOCKED unsigned grant(const struct rw_conn *conn,
 		bool ready = conn->keys.borrowed[slot].offered;
 
 		for (unsigned i = 0; ready && i < shape.count; i++) {
-			ready = recv->buffers[i].mr->loans[slot].state == RW_LOAN_READY;
+			ready = rw_may_borrow(recv, i, slot);
 			rw_offer_rkeys(offer, shape, i)[conn->members + slot] =
 				borrowed_key(recv, i, slot);
 		}
@@ -328,7 +328,7 @@ static RW_POOL_LOCKED void grant_keys(const struct rw_path *path, struct rw_earl
 		bool ready = recv;
 
 		for (unsigned i = 0; ready && i < recv->request.count; i++) {
-			ready = recv->buffers[i].mr->loans[borrowed].state == RW_LOAN_READY;
+			ready = rw_may_borrow(recv, i, borrowed);
 			early->keys[slot][i] = borrowed_key(recv, i, borrowed);
 		}
 		if (ready)

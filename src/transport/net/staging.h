@@ -13,7 +13,7 @@
 
 #include "transport/net/recv.h"
 
-/* Whether a receive is staged if it comes through a far port. Grouped ones never use LL128. */
+/* Whether a receive is staged if it comes through a far port. A group cannot be. */
 static inline bool rw_may_be_ll128(const struct rw_mr *mr, unsigned count, const void *hint)
 {
 	return count == 1 && (mr->use == RW_USE_LL128 ||
@@ -25,6 +25,17 @@ static inline RW_POOL_LOCKED bool rw_is_staged(const struct rw_recv *recv, unsig
 	const struct rw_mr *mr = recv->buffers[0].mr;
 
 	return mr->loans[borrowed].far && rw_may_be_ll128(mr, recv->request.count, recv->hint);
+}
+
+/* NCCL groups only sends and receives, which never use LL128. Should it start to, that must wait.
+ */
+static inline RW_POOL_LOCKED bool rw_may_borrow(const struct rw_recv *recv, unsigned buffer,
+						unsigned borrowed)
+{
+	const struct rw_mr *mr = recv->buffers[buffer].mr;
+
+	return mr->loans[borrowed].state == RW_LOAN_READY &&
+	       !(recv->request.count > 1 && mr->use == RW_USE_LL128 && mr->loans[borrowed].far);
 }
 
 /* A chunk of the receive in that slot of the ring has landed in its shadow. */

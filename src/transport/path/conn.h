@@ -17,9 +17,10 @@
 #define RW_BORROWED_SLOTS 2
 #define RW_KEY_SLOTS (RW_MAX_MEMBERS + RW_BORROWED_SLOTS)
 
-/* The receiver's courier borrows a port too, in a slot that no offer names. */
-#define RW_COURIER_SLOT RW_BORROWED_SLOTS
-#define RW_LOAN_SLOTS (RW_BORROWED_SLOTS + 1)
+/* The receiver's courier borrows too, in slots that no offer names: one to leave, one to move to.
+ */
+#define RW_COURIER_SLOTS 2
+#define RW_LOAN_SLOTS (RW_BORROWED_SLOTS + RW_COURIER_SLOTS)
 
 struct rw_courier;
 struct rw_peer;
@@ -162,6 +163,7 @@ struct rw_borrowed_slot {
 
 	/* Its job. The lock is held across each buffer's verbs. */
 	bool working RW_LOOP_GUARDED;
+	_Atomic uint64_t lending_since; /* the present buffer; 0: none */
 	struct rw_work work;
 	struct rw_port_status status;
 	pthread_mutex_t lock;
@@ -171,7 +173,8 @@ struct rw_borrowed_slot {
 struct rw_conn_keys {
 	uint8_t offered_slots RW_POOL_GUARDED; /* rkeys for each buffer in a new offer */
 	struct rw_borrowed_slot borrowed[RW_LOAN_SLOTS];
-	const struct rw_nic *nics[RW_KEY_SLOTS + 1]; /* of each slot's port, when it was taken */
+	const struct rw_nic
+		*nics[RW_KEY_SLOTS + RW_COURIER_SLOTS]; /* of each slot's port, when it was taken */
 	struct rw_list mrs RW_POOL_GUARDED;
 	atomic_bool has_gpu_memory;
 };

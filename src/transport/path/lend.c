@@ -61,12 +61,22 @@ static int check_distance(const struct rw_mr *mr, enum rw_distance distance, str
 	return 0;
 }
 
+static bool is_couriers(const struct rw_borrowed_slot *slot)
+{
+	return rw_slot_index(slot) >= RW_BORROWED_SLOTS;
+}
+
+/* The port may have another by now. */
+static const struct rw_nic *nic_of(const struct rw_borrowed_slot *slot)
+{
+	return slot->conn->keys.nics[slot->conn->members + rw_slot_index(slot)];
+}
+
 /* A member is borrowed only after its NIC was opened anew, and is then used as NCCL would use it.
  */
 static bool is_spare(const struct rw_borrowed_slot *slot, const struct rw_mr *mr)
 {
-	return mr->on_gpu && (rw_slot_index(slot) == RW_COURIER_SLOT ||
-			      !rw_conn_has_member(slot->conn, slot->port));
+	return mr->on_gpu && (is_couriers(slot) || !rw_conn_has_member(slot->conn, slot->port));
 }
 
 /* A port that passes a probe in host memory may yet be unable to reach the GPU. */
@@ -77,7 +87,7 @@ static int try_gpu(const struct rw_borrowed_slot *slot, const struct rw_mr *mr, 
 	int err = rw_loopback_try(slot->conn->pool, slot->port, &slot->status, target, why);
 
 	if (err)
-		rw_region_drop_keys(mr->region, slot->port, is_spare(slot, mr));
+		rw_region_drop_keys(mr->region, slot->port, nic_of(slot), is_spare(slot, mr));
 	return err;
 }
 
@@ -157,7 +167,7 @@ static int lend_shadow(struct rw_borrowed_slot *slot, struct rw_mr *mr, struct r
 		return rw_explain(why, err, "LL128 data cannot be staged. %.400s", why->text);
 	}
 	rw_pool_lock(pool);
-	loan->shadow_key = rw_slot_index(slot) == RW_COURIER_SLOT ? keys.local : keys.remote;
+	loan->shadow_key = is_couriers(slot) ? keys.local : keys.remote;
 	loan->shadowed = slot->has_shadows = true;
 	rw_pool_unlock(pool);
 	return 0;
@@ -173,7 +183,10 @@ void rw_lend(struct rw_borrowed_slot *slot, struct rw_mr *mr, bool recalled)
 	struct rw_why why, *denial = NULL;
 	int err = 0;
 
-	if (recalled)
+	if (nic_of(slot) != slot->port->nic)
+		err = rw_explain(&why, -EIO, "it has been reset meanwhile.");
+	/* Only the courier can empty a shadow, and so free it. */
+	if (recalled && !is_couriers(slot))
 		err = rw_explain(
 			&why, -ENOMEM,
 			"the job needs the room for its own registrations. Raise ulimit -l.");
@@ -207,9 +220,9 @@ void rw_give_back(struct rw_borrowed_slot *slot, struct rw_mr *mr)
 	struct rw_loan *loan = &mr->loans[rw_slot_index(slot)];
 
 	if (loan->keyed)
-		rw_region_drop_keys(mr->region, slot->port, is_spare(slot, mr));
+		rw_region_drop_keys(mr->region, slot->port, nic_of(slot), is_spare(slot, mr));
 	if (loan->shadowed) {
-		rw_region_drop_keys(mr->shadow->region, slot->port, false);
+		rw_region_drop_keys(mr->shadow->region, slot->port, nic_of(slot), false);
 		release_shadow(pool, mr);
 	}
 	rw_pool_lock(pool);

@@ -14,17 +14,12 @@
 void rw_lend(struct rw_borrowed_slot *slot, struct rw_mr *mr, bool recalled);
 void rw_give_back(struct rw_borrowed_slot *slot, struct rw_mr *mr);
 
-static inline unsigned rw_slot_index(const struct rw_borrowed_slot *slot)
-{
-	return (unsigned)(slot - slot->conn->keys.borrowed);
-}
-
 static inline RW_POOL_LOCKED bool rw_loan_lacks_shadow(const struct rw_mr *mr, unsigned borrowed)
 {
 	const struct rw_loan *loan = &mr->loans[borrowed];
 
 	return !loan->shadowed &&
-	       (borrowed == RW_COURIER_SLOT ? mr->shadow != NULL : loan->far && mr->wants_shadow);
+	       (borrowed >= RW_BORROWED_SLOTS ? mr->shadow != NULL : loan->far && mr->wants_shadow);
 }
 
 #endif

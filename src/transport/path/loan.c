@@ -5,10 +5,14 @@
 
 #include "transport/path/lend.h"
 #include "transport/path/ports.h"
+#include "transport/path/running_time.h"
 #include "transport/path/window.h"
 
 /* After a recall, so that the room is still there when it is tried for again. */
 #define RECALL_TIME RW_SEC
+
+/* For one buffer. An export from CUDA may wait for a kernel that waits for us. */
+#define LONGEST_LOAN (30 * RW_SEC)
 
 static _Atomic uint64_t recalled_until;
 static atomic_uint returned;
@@ -38,6 +42,7 @@ static void run_job(struct rw_work *work)
 	do {
 		pthread_mutex_lock(&slot->lock);
 		mr = next_buffer(slot, borrowed);
+		slot->lending_since = mr && !slot->returning ? rw_now() : 0;
 		if (mr && slot->returning)
 			rw_give_back(slot, mr);
 		else if (mr)
@@ -72,11 +77,30 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool is_unused(struct rw_conn *conn, unsign
 	       !(conn->ops->workload(conn).key_slots >> (conn->members + borrowed) & 1);
 }
 
+bool rw_loan_is_overdue(const struct rw_borrowed_slot *slot)
+{
+	uint64_t since = slot->lending_since;
+
+	return since && rw_now() > since + RW_MIN(rw_grace() / 4, LONGEST_LOAN);
+}
+
+/* Requests wait for its keys unseen, so its paths are fenced like any that fail. */
+static RW_LOOP_LOCKED void give_up_slot(struct rw_conn *conn, unsigned borrowed)
+{
+	rw_pool_lock(conn->pool);
+	rw_for_each_path(path, conn)
+		if (path->keys.reserved && path->keys.local == conn->members + borrowed)
+			rw_window_refused(path, -ETIME);
+	rw_pool_unlock(conn->pool);
+}
+
 void rw_loans_review(struct rw_conn *conn)
 {
 	for (unsigned i = 0; i < RW_LOAN_SLOTS; i++) {
 		struct rw_borrowed_slot *slot = &conn->keys.borrowed[i];
 
+		if (rw_loan_is_overdue(slot))
+			give_up_slot(conn, i);
 		if (!slot->port || slot->working)
 			continue;
 		rw_pool_lock(conn->pool);
@@ -128,6 +152,7 @@ void rw_loan_use_slot(struct rw_conn *conn, unsigned borrowed, struct rw_port *p
 int rw_loan_take_slot(struct rw_conn *conn, struct rw_port *port)
 {
 	struct rw_borrowed_slot *slots = conn->keys.borrowed;
+	const struct rw_nic *nic = port->nic;
 	int found = -1;
 
 	for (int i = RW_BORROWED_SLOTS; i--;)
@@ -135,7 +160,7 @@ int rw_loan_take_slot(struct rw_conn *conn, struct rw_port *port)
 			found = i;
 	for (int i = 0; i < RW_BORROWED_SLOTS; i++)
 		if (slots[i].port == port && !slots[i].returning &&
-		    conn->keys.nics[conn->members + i] == port->nic)
+		    conn->keys.nics[conn->members + i] == nic)
 			found = i;
 	if (found >= 0)
 		rw_loan_use_slot(conn, (unsigned)found, port);

@@ -39,7 +39,8 @@ enum rw_use {
 
 /* What regMr returns. */
 struct rw_mr {
-	uint32_t keys[RW_KEY_SLOTS + 1]; /* lkeys at the sender, rkeys at the receiver */
+	uint32_t keys[RW_KEY_SLOTS +
+		      RW_COURIER_SLOTS]; /* lkeys at the sender, rkeys at the receiver */
 	bool on_gpu;
 	uint8_t use;
 	bool wants_shadow RW_POOL_GUARDED; /* on a far port */
@@ -56,6 +57,11 @@ static inline uint32_t rw_key_for(const struct rw_conn *conn, struct rw_keys key
 	return rw_conn_sends(conn) ? keys.local : keys.remote;
 }
 
+static inline unsigned rw_slot_index(const struct rw_borrowed_slot *slot)
+{
+	return (unsigned)(slot - slot->conn->keys.borrowed);
+}
+
 /* Adds a user to a slot that is free, or has that port. */
 RW_LOOP_LOCKED RW_POOL_LOCKED void rw_loan_use_slot(struct rw_conn *conn, unsigned borrowed,
 						    struct rw_port *port);
@@ -69,6 +75,9 @@ RW_POOL_LOCKED enum rw_loan_state rw_loan_want(struct rw_conn *conn, struct rw_m
 
 /* After the connection was woken: starts to register what is wanted, or to give back. */
 RW_LOOP_LOCKED void rw_loans_review(struct rw_conn *conn);
+
+/* Whether a registration has taken so long that the port is of no use. */
+bool rw_loan_is_overdue(const struct rw_borrowed_slot *slot);
 
 /* Whether chunks may come into a shadow. */
 RW_LOOP_LOCKED RW_POOL_LOCKED bool rw_loans_have_shadows(const struct rw_conn *conn);

@@ -127,6 +127,37 @@ static RW_LOOP_LOCKED bool needs_probe(const struct rw_path *path)
 	       (path->spec.connecting != RW_WORK_PROMPT || path->notes->pair->state != RW_PAIR_UP);
 }
 
+/* The port that a path borrows at one end, as a bit; 0 if it does not. */
+static uint64_t borrowed_port(const struct rw_path *path, bool remote)
+{
+	if (remote)
+		return (uint64_t)rw_path_peer_borrows(path) << path->spec.remote_port;
+	return (uint64_t)rw_path_borrows(path) << path->spec.port->index;
+}
+
+/* If other ports hold every borrowed slot at that end, a path that is to go anyway goes first. */
+static RW_LOOP_LOCKED bool awaits_slot(const struct rw_path *path, bool remote)
+{
+	uint64_t wanted = borrowed_port(path, remote), held = 0;
+	struct rw_path *going = NULL;
+
+	rw_for_each_path(other, path->conn) {
+		if (rw_path_in(other, RW_PATHS_UNCHOSEN) || !borrowed_port(other, remote))
+			continue;
+		held |= borrowed_port(other, remote);
+		if (rw_path_in(other, RW_PATHS_FENCED) ||
+		    (!going && (rw_path_in(other, RW_PATH_SUSPECT) ||
+				(rw_path_in(other, RW_PATH_ACTIVE) && is_shunned(other) &&
+				 !is_shunned(path)))))
+			going = other;
+	}
+	if (!wanted || held & wanted || __builtin_popcountll(held) < RW_BORROWED_SLOTS || !going)
+		return false;
+	if (!rw_path_in(going, RW_PATHS_FENCED) && may_leave_home(path->conn))
+		rw_path_raise(going, RW_EV_FENCE);
+	return true;
+}
+
 static RW_LOOP_LOCKED void decide_ready_paths(struct rw_conn *conn)
 {
 	rw_for_each_path(path, conn) {
@@ -136,7 +167,8 @@ static RW_LOOP_LOCKED void decide_ready_paths(struct rw_conn *conn)
 			rw_path_raise(path, RW_EV_PROBE);
 		else if (is_redundant(path) || pair_is_full(path, ACTIVE_OR_JOINING))
 			rw_path_raise(path, RW_EV_DROP);
-		else if (rank_of(path) == RW_RANK_HOME || may_leave_home(conn))
+		else if ((rank_of(path) == RW_RANK_HOME || may_leave_home(conn)) &&
+			 !awaits_slot(path, false) && !awaits_slot(path, true))
 			rw_path_raise(path, RW_EV_USE);
 	}
 }

@@ -44,6 +44,8 @@ void rw_describe_fault(struct rw_why *why, const struct rw_path *path, const str
 	else if (fault->err == ECANCELED)
 		rw_why_write(why, "%s was given back, to make room for the job's own registrations",
 			     path->spec.port->name);
+	else if (fault->err == ETIME)
+		rw_why_write(why, "a registration on %s does not return", path->spec.port->name);
 	else if (path->queue.cq->broken)
 		rw_why_write(why, "the completion queue of QP %u failed", qpn);
 	else
