@@ -81,9 +81,10 @@ void gpu_hosts_begin(const struct gpu_host *host, const struct gpu_setup *setup)
 	const bool peermem = setup->memory == GPU_PEERMEM;
 	char text[2048] = "fabric 1\n";
 
-	rw_append(text, sizeof(text), "%s%sdefaults %s\nhost h count=2 peermem=%s\n%s",
+	rw_append(text, sizeof(text), "%s%sdefaults %s\nhost h count=2 peermem=%s %s\n%s",
 		  setup->fabric_lines, host->network ? host->network : "", setup->nic_options,
-		  peermem ? "yes" : "no", host->nics);
+		  peermem ? "yes" : "no", setup->host_options ? setup->host_options : "",
+		  host->nics);
 	if (host->blind_nic)
 		rw_append(text, sizeof(text), " nic n%d numa=0 pcie_switch=0 gpu_access=%s\n",
 			  host->blind_nic, setup->refuses ? "refused" : "broken");
@@ -95,7 +96,9 @@ void gpu_hosts_begin(const struct gpu_host *host, const struct gpu_setup *setup)
 	}
 	job_begin(text, "");
 	machine_equip(host->name, text);
-	machine = (struct machine){ host->lacks_hwloc, !peermem, setup->gpu };
+	machine = (struct machine){ .lacks_hwloc = host->lacks_hwloc,
+				    .lacks_peermem = !peermem,
+				    .gpu = setup->gpu };
 	home = (struct end_plan){ .dev = setup->gpu,
 				  .memory = setup->memory,
 				  .gpu = setup->gpu,

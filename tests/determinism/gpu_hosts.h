@@ -28,6 +28,7 @@ struct gpu_setup {
 	bool refuses;            /* the blind NIC does, when it is asked to register */
 	enum memory memory;
 	int gpu;
+	const char *host_options; /* may be NULL */
 };
 
 /* Does not return if there is none. */

@@ -246,6 +246,11 @@ static int export_range(int *fd, uintptr_t start, size_t size, int type, unsigne
 {
 	int err;
 
+	if (machine.refuses_exports)
+		return CUDA_NO_CONTEXT;
+	machine.exports_blocked += machine.cuda_is_locked && task_serves();
+	while (machine.cuda_is_locked && task_serves())
+		task_sleep(RW_SEC);
 	enter_context();
 	err = real.export_range(fd, start, size, type, flags);
 	if (!err)

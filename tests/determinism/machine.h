@@ -14,6 +14,11 @@ struct machine {
 	bool lacks_hwloc;
 	bool lacks_peermem;
 	int gpu; /* whose context NCCL's threads have */
+
+	/* For the plugin's exports of dma-bufs, at any time. */
+	bool refuses_exports;
+	bool cuda_is_locked; /* by the application, so its own threads must wait */
+	unsigned exports_blocked;
 };
 
 extern struct machine machine;

@@ -237,6 +237,57 @@ static void connection_made_after_a_reset_does_not_borrow(void **state)
 	script_end();
 }
 
+/* Half a message keeps the dead context's slot until the new one has keys for the same buffer. */
+static void loan_from_before_a_reset_takes_no_new_key_with_it(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+
+	script_begin(1, 2, "");
+	plan.least_size = plan.most_size = 3 * RW_MIB;
+	plan.pace = 50 * RW_MSEC;
+	plan.depth = 1;
+	job_add(&plan);
+	script_warm_up();
+	fabric_fault("down h1:n0");
+	world_run(RW_SEC, NULL);
+	watch_warnings("access error");
+	fabric_fault("fatal h1:n1 after=1500K for=3s");
+	world_run(12 * RW_SEC, NULL);
+	assert_int_equal(fabric_counters("*").faults_fired, 2);
+	assert_int_equal(nics_in_use(1, 2), 1 << 1);
+	assert_int_equal(watched_warnings, 0);
+	script_end();
+}
+
+/* Each holds one of the connection's two borrowed slots from then on. */
+static void fused_ports_that_were_reset_still_fail_over_and_drain(void **state)
+{
+	for (int drains = 0; drains < 2; drains++) {
+		struct flow *flow;
+
+		begin(GPU_HOSTS(3), "");
+		job.fused[0] = job.fused[1] = 2;
+		flow = start_flow(3, HOST_MEMORY);
+		kill_nic(flow, 1);
+		fabric_fault("fatal h1:n1");
+		world_run(2 * RW_SEC, NULL);
+		fabric_fault("revive h1:n0");
+		fabric_fault("revive h1:n1");
+		world_run(20 * RW_SEC, NULL);
+		assert_false(nics_in_use(1, 3) & 1 << 2);
+		take_stall(flow);
+		for (int nic = 0; nic < 2; nic++)
+			if (drains)
+				drain_port(1, nic, true);
+			else
+				fabric_fault("down h1:n%d", nic);
+		world_run(SETTLE, NULL);
+		assert_int_equal(nics_in_use(1, 3), 1 << 2);
+		assert_in_range(take_stall(flow), 0, 500 * RW_MSEC);
+		script_end();
+	}
+}
+
 static void drained_port_is_the_last_resort(void **state)
 {
 	struct flow *flow;
@@ -299,6 +350,8 @@ int move_tests(void)
 		cmocka_unit_test(nic_is_used_again_after_each_reset),
 		cmocka_unit_test(only_nic_may_be_reset_within_the_grace_period),
 		cmocka_unit_test(connection_made_after_a_reset_does_not_borrow),
+		cmocka_unit_test(loan_from_before_a_reset_takes_no_new_key_with_it),
+		cmocka_unit_test(fused_ports_that_were_reset_still_fail_over_and_drain),
 		cmocka_unit_test(drained_port_is_the_last_resort),
 		cmocka_unit_test(
 			idle_connection_leaves_a_drained_port_for_one_that_reaches_its_gpu),

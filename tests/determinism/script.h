@@ -62,6 +62,7 @@ int scale_tests(void);
 int loss_tests(void);
 int spare_tests(void);
 int move_tests(void);
+int obstacle_tests(void);
 int staging_tests(void);
 
 #endif

@@ -14,4 +14,5 @@ src_libcore_la_SOURCES += \
 	src/transport/net/request.c src/transport/net/request.h \
 	src/transport/net/send.c src/transport/net/send.h \
 	src/transport/net/staging.c src/transport/net/staging.h \
-	src/transport/net/transport.h
+	src/transport/net/transport.h \
+	src/transport/net/unstick.c src/transport/net/unstick.h

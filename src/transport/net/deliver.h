@@ -39,7 +39,15 @@ RW_POOL_LOCKED uint16_t rw_deliver_slots_flushing(const struct rw_recv_comm *rec
 /* test, for a request that is FLUSH_ASKED or FLUSHING. */
 nccl_result_t rw_deliver_test(struct rw_request *request, int *done, int *sizes);
 
-/* Provides the loopbacks and the courier that it waits for, or fails it. */
-RW_LOOP_LOCKED void rw_deliver_review(struct rw_conn *conn);
+/* Takes a flush's reads as far as it can. Returns whether they are all answered. */
+RW_POOL_LOCKED bool rw_deliver_advance(struct rw_recv *recv);
+
+/* The request at that index, if it is FLUSHING. */
+static inline struct rw_recv *rw_flushing_at(const struct rw_recv_comm *receiver, unsigned index)
+{
+	struct rw_request *request = rw_comm_request(&receiver->comm, index);
+
+	return rw_request_state(request) == RW_REQUEST_FLUSHING ? (struct rw_recv *)request : NULL;
+}
 
 #endif

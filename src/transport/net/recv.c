@@ -8,6 +8,7 @@
 #include "transport/net/deliver.h"
 #include "transport/net/listener.h"
 #include "transport/net/staging.h"
+#include "transport/net/unstick.h"
 #include "transport/path/ports.h"
 #include "transport/path/window.h"
 
@@ -393,7 +394,7 @@ const struct rw_comm_ops rw_recv_ops = {
 		.grant_keys = grant_keys,
 		.on_gpu = on_gpu,
 		.workload = workload,
-		.review = rw_deliver_review,
+		.review = rw_unstick_deliveries,
 		.conn_changed = rw_listener_conn_changed,
 		.free = rw_comm_free,
 	},

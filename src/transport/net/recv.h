@@ -65,6 +65,8 @@ struct rw_recv_comm {
 
 	/* deliver.c */
 	struct rw_flushes flushes RW_POOL_GUARDED;
+
+	/* unstick.c */
 	uint32_t flushes_seen RW_LOOP_GUARDED;
 	uint64_t stuck_for RW_LOOP_GUARDED;
 	uint64_t stuck_at RW_LOOP_GUARDED; /* when that was last added to; 0: it was not stuck */
