@@ -108,27 +108,18 @@ ring_bytes() {
 	fi
 }
 
-# one_more_call RANK NICS COLLECTIVE BYTES prints a condition: from now on, those NICs of the rank have
-# sent and received as much as that call moves.
-one_more_call() {
-	local sent="ports(\"$2\"; .sent_bytes)" received="ports(\"$2\"; .received_bytes)" goals
-	goals=$(counters "$1" "[$sent, $received | . + $(ring_bytes "$3" "$4")]") &&
-		echo "$goals as [\$sent, \$received] | $sent >= \$sent and $received >= \$received"
-}
-
-# order_through RANK NICS COLLECTIVE BYTES: all of one call goes in and out through those NICs.
+# order_through RANK NICS COLLECTIVE BYTES: repeats the call until all of one goes in and out through
+# those NICs of the rank, as the traffic may still be on its way there. The job's time limit ends that.
 order_through() {
-	local moved
-	moved=$(one_more_call "$@")
-	order "$3" "$4"
-	await_counters "$1" "$moved"
-}
-
-# order_until_through RANK NICS COLLECTIVE BYTES: the same, but the traffic may take time to get there.
-order_until_through() {
-	local moved
-	moved=$(one_more_call "$@")
-	await_counters "$1" "$moved" order "$3" "$4"
+	local moved="[ports(\"$2\"; .sent_bytes), ports(\"$2\"; .received_bytes)]" goal looks
+	while true; do
+		goal=$(counters "$1" "$moved | map(. + $(ring_bytes "$3" "$4"))")
+		try_order "$3" "$4" || fail "the job ended before $3 went through $2 of rank $1"
+		for ((looks = 0; looks < 10; looks++)); do
+			counters "$1" "[$moved, $goal] | transpose | all(.[0] >= .[1])" >/dev/null && return
+			sleep 0.03
+		done
+	done
 }
 
 # strike RANK FAULT COLLECTIVE BYTES: the fault fires when half of the call's data has crossed the
