@@ -77,7 +77,8 @@ static const struct rw_setting own[] = {
 		  "and then cudaDeviceFlushGPUDirectRDMAWrites." },
 	{ CHOICE(RW_OWN_PREFIX "COUNTERS", counters, RW_COUNTERS_OWNER, counter_readers),
 	  .help = "Who may read the counters that railweave top and railweave stats show." },
-	{ FIELD(TEXT, RW_OWN_PREFIX "DIR", dir), .default_text = "a private folder on this host",
+	{ FIELD(TEXT, RW_OWN_PREFIX "DIR", dir),
+	  .default_text = "/run/railweave for root, else /var/tmp/railweave-UID",
 	  .help = "Where railweave drain keeps its state, and jobs look for it." },
 };
 
