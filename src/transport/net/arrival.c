@@ -35,7 +35,7 @@ static RW_COLD RW_NOINLINE RW_POOL_LOCKED void stray_chunk(struct rw_conn *conn,
 			 imm);
 }
 
-/* Under adaptive routing length is 0, so the path that ends a message is credited with it. */
+/* A chunk in two WRs has the second's length, so the path that ends a message is credited. */
 static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, struct rw_path *path,
 						uint32_t imm, uint32_t length)
 {
@@ -91,9 +91,7 @@ void rw_arrival_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length)
 	if (rw_unlikely(rw_imm_kind(imm) == RW_CHUNK_BATCH))
 		take_batch(receiver, path, imm);
 	else
-		take_piece(receiver, path, imm,
-			   rw_unlikely(path->ends.extents.data) ? rw_window_extent(path).length
-								: length);
+		take_piece(receiver, path, imm, length);
 }
 
 static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
