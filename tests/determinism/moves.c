@@ -334,8 +334,13 @@ static void idle_connection_leaves_a_drained_port_for_one_that_reaches_its_gpu(v
 	world_run(SETTLE, NULL);
 	assert_int_equal(messages_seen[RW_MSG_COUNT], 1);
 	assert_int_equal(watched_warnings, 1);
+	assert_true(fabric_counters("h1:n2").live_qps);
+	drain_port(1, 0, false);
+	world_run(SETTLE, NULL);
+	assert_int_equal(messages_seen[RW_MSG_COUNT], 2);
+	assert_int_equal(fabric_counters("h1:n2").live_qps, 0);
 	world_run(MINUTE, NULL);
-	assert_int_equal(nics_in_use(1, 3), 1 << 2);
+	assert_int_equal(nics_in_use(1, 3), 1 << 0);
 	script_end();
 }
 

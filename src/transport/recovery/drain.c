@@ -6,13 +6,17 @@
 
 bool rw_drain_concerns(const struct rw_conn *conn)
 {
+	bool may_return = conn->notes->plan.displaced;
+
 	if (!rw_conn_sends(conn) || !conn->terms.recovery)
 		return false;
 	rw_for_each_path(path, conn)
 		if (rw_path_in(path, RW_PATHS_CARRYING) &&
 		    rw_port_pair_is_drained(path->notes->pair))
 			return true;
-	return false;
+	for (unsigned i = 0; may_return && i < rw_home_pair_count(conn); i++)
+		may_return = !rw_port_pair_is_drained(rw_home_pair(conn, i));
+	return may_return;
 }
 
 void rw_drain_changed(struct rw_peer *peer)

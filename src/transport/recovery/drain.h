@@ -13,7 +13,7 @@ RW_LOOP_LOCKED void rw_drain_stop(void);
 /* A port of either end was drained, or is no longer. */
 RW_LOOP_LOCKED void rw_drain_changed(struct rw_peer *peer);
 
-/* Whether the sender has a path to leave. It does not wait for its next use to do that. */
+/* Whether the sender has a path to leave, or to return to. That does not wait for its next use. */
 RW_LOOP_LOCKED bool rw_drain_concerns(const struct rw_conn *conn);
 
 #endif

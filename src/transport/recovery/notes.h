@@ -61,6 +61,7 @@ struct rw_conn_notes {
 		bool awaits_load; /* on a bond, to open more paths */
 		uint8_t paths_per_pair;
 		uint64_t round_began;       /* an alternate that was tried since has had its turn */
+		bool displaced;             /* by a drain, and not yet home again */
 		uint64_t drained_passed_at; /* while it had no path; 0: it has one */
 		uint64_t denied_local;      /* a bit for each port that it may not borrow */
 		uint64_t denied_remote;

@@ -616,6 +616,8 @@ uint64_t rw_plan(struct rw_conn *conn)
 	retire_unwanted(&plan);
 	supply_all(&plan);
 	supply_drained(&plan);
+	conn->notes->plan.displaced =
+		!plan.complete && (conn->notes->plan.displaced || plan.passed_drained);
 	if (conn->terms.recovery) {
 		report_outages(&plan);
 		report_drains(&plan);
