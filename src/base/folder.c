@@ -143,6 +143,18 @@ static int check_place(const char *place, bool make, struct stat *info, struct r
 	return err;
 }
 
+/* Other folders may begin with the prefix too, as doctor's do in TMPDIR. */
+static bool is_named_for_a_user(const char *name)
+{
+	size_t digits;
+
+	if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+		return false;
+	name += strlen(PREFIX);
+	digits = strspn(name, "0123456789");
+	return digits && (!name[digits] || name[digits] == '.');
+}
+
 /* False if it is no user's folder. A link is none, and is not followed. */
 static bool find_owner(const char *path, const char *name, const struct stat *place, uid_t *owner)
 {
@@ -234,7 +246,7 @@ static void list_place(struct search *search, const char *place)
 	if (!dir)
 		return;
 	while ((name = next_name(search, dir, place))) {
-		if (strncmp(name, PREFIX, strlen(PREFIX)) != 0)
+		if (!is_named_for_a_user(name))
 			continue;
 		snprintf(path, sizeof(path), "%s/%s", place, name);
 		if (find_owner(path, name, &info, &owner) && is_wanted(search->whose, owner))

@@ -4,7 +4,7 @@
  * The places are /run/railweave, which only root can make, and /var/tmp; or else the one that is
  * named, as by NCCL_RAILWEAVE_DIR. A user's folder is railweave-UID, with a random suffix if
  * someone else has taken that name. So folders are found by listing the place, and are judged by
- * their owner and mode, never by their name. Root's may be read by all, any other by its user
+ * their owner and mode, never by that number. Root's may be read by all, any other by its user
  * alone.
  *
  * A place may be shared between hosts, and may outlive a reboot. What holds for one host until it

@@ -159,6 +159,16 @@ static void root_drains_for_all_and_a_user_for_itself(void **state)
 	assert_int_equal(drained(place, RW_READABLE_FOLDERS, 0), 1 << 0 | 1 << 1);
 }
 
+static void roots_temporary_folder_in_the_place_is_passed_over(void **state)
+{
+	become(ROOT);
+	make_folder(place, 01777);
+	make_folder(at("%s/railweave-doctor.123456", place), 0700);
+	become(USER);
+	drain(place, 1);
+	assert_int_equal(obeyed(), 1 << 1);
+}
+
 enum trap {
 	OPEN_FOLDER,
 	READABLE_FOLDER,
@@ -331,6 +341,7 @@ int main(void)
 		CASE(another_host_boot_or_version_drains_nothing_here),
 		CASE(commands_at_the_same_time_lose_nothing),
 		CASE(root_drains_for_all_and_a_user_for_itself),
+		CASE(roots_temporary_folder_in_the_place_is_passed_over),
 		CASE(a_name_that_a_stranger_took_neither_drains_nor_blocks),
 		CASE(a_place_that_a_stranger_prepared_is_refused),
 		CASE(a_place_that_cannot_serve_is_refused),
