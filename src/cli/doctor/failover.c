@@ -122,6 +122,7 @@ static void rehearse(struct rw_check *check)
 		.home = (unsigned)home_index(subject->gpu),
 		.drain_name = text_of(subject->home, "drain_name"),
 		.folder = subject->folder,
+		.drained = rw_check_recall(check, "ports", "drained"),
 	};
 	struct rw_rehearsal result;
 
@@ -132,8 +133,10 @@ static void rehearse(struct rw_check *check)
 		break;
 	case RW_REHEARSAL_STAYED:
 		no_spare(check, result.cause,
-			 "Mend what is named. If another NIC cannot reach the GPU, look at PCIe "
-			 "ACS and the IOMMU.");
+			 result.others_drained
+				 ? "A drained port is no spare: run doctor again once it is back."
+				 : "Mend what is named. If another NIC cannot reach the GPU, look "
+				   "at PCIe ACS and the IOMMU.");
 		break;
 	case RW_REHEARSAL_BROKE:
 		broke(check, result.cause);

@@ -129,14 +129,26 @@ static const char *setting_against_borrowing(void)
 	return rw_settings.borrow == RW_BORROW_NONE ? "NCCL_RAILWEAVE_BORROW" : NULL;
 }
 
-static int report_drain(const struct rw_drain *drain, void *check, struct rw_why *why)
+static int report_drain(const struct rw_drain *drain, void *argument, struct rw_why *why)
 {
+	struct rw_check *check = argument;
+
 	(void)why;
 	rw_check_find(check, RW_SEVERITY_WARNING, "port-drained",
 		      "When the work on it is done, run railweave drain --undo as that user.",
 		      "%s is drained by user %u, so jobs avoid it.", drain->port,
 		      (unsigned)drain->owner);
+	json_array_append_new(json_object_get(check->facts, "drained"), rw_json_text(drain->port));
 	return 0;
+}
+
+static void check_drains(struct rw_check *check)
+{
+	struct rw_why why;
+
+	rw_check_step(check, "the folder of drains (NCCL_RAILWEAVE_DIR)");
+	rw_check_fact(check, "drained", json_array());
+	rw_drain_files_list(rw_settings.dir, RW_OBEYED_FOLDERS, report_drain, check, &why);
 }
 
 static void report_no_port(struct rw_check *check, int err, const struct rw_why *why)
@@ -178,6 +190,6 @@ void rw_check_ports(struct rw_check *check)
 	rw_check_fact(check, "peer_memory_module", rw_json_text(rw_peer_memory_module()));
 	compare_ports(check);
 	report_left_out(check);
-	rw_drain_files_list(rw_settings.dir, RW_OBEYED_FOLDERS, report_drain, check, &why);
+	check_drains(check);
 	rw_check_setting_notes(check, earlier_notes);
 }

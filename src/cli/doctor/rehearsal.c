@@ -221,11 +221,30 @@ static bool watch_move(struct stage *stage)
 		   rw_seconds(PATIENCE));
 }
 
+/* The plugin reads only the trial's folder, but a job would avoid these ports too. */
+static int copy_drains(struct stage *stage, struct rw_why *why)
+{
+	const struct rw_rehearsal_spec *spec = stage->spec;
+	int err = 0;
+
+	for (size_t i = 0; i < json_array_size(spec->drained) && !err; i++) {
+		const char *port = json_string_value(json_array_get(spec->drained, i));
+
+		if (!strcmp(port, spec->drain_name))
+			continue;
+		stage->result->others_drained = true;
+		err = rw_drain_file_add(spec->folder, port, why);
+	}
+	return err;
+}
+
 static bool perform(struct stage *stage)
 {
 	struct rw_why why;
 	int err;
 
+	if (copy_drains(stage, &why))
+		return end(stage, RW_REHEARSAL_NOT_TRIED, "%s", why.text);
 	setenv("NCCL_RAILWEAVE_DIR", stage->spec->folder, 1);
 	setenv("NCCL_RAILWEAVE_COUNTERS", "owner", 1);
 	unsetenv("NCCL_LL128_BUFFSIZE"); /* the buffers here have the usual size */

@@ -14,6 +14,7 @@ struct rw_rehearsal_spec {
 	unsigned home;          /* the index of a port */
 	const char *drain_name; /* of that port */
 	const char *folder;     /* for the drain; no other process may name it */
+	const json_t *drained;  /* the names of the ports that this host's jobs avoid already */
 };
 
 enum rw_rehearsal_end {
@@ -29,6 +30,7 @@ struct rw_rehearsal {
 	char cause[RW_CAUSE_BYTES]; /* sentences, unless it moved */
 	bool on_gpu;                /* or else in host memory, as NCCL's would be */
 	bool staged;
+	bool others_drained;
 	unsigned receiving_port, sending_port;
 };
 
