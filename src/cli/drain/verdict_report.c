@@ -9,9 +9,9 @@ static const struct {
 	const char *heading;
 } states[RW_JOB_STATES] = {
 	[RW_JOB_MOVED] = { "moved", "These have left it:" },
-	[RW_JOB_NO_SPARE] = { "no_spare", "These keep traffic on it, as they have found no working "
-					  "spare. Their "
-					  "logs say why:" },
+	[RW_JOB_NO_SPARE] = { "no_spare",
+			      "These keep traffic on it. They have found no working spare, and "
+			      "their logs say why; or they have NCCL_RAILWEAVE_RECOVERY=0:" },
 	[RW_JOB_NO_ANSWER] = { "no_answer",
 			       "These have not answered. They may be stopped, have another "
 			       "NCCL_RAILWEAVE_DIR, or lack the folder in their container:" },
