@@ -271,6 +271,20 @@ static int undo(const struct options *options)
 	return finish(options, report, done && !any_applies(left.drains));
 }
 
+/* No drain moves TCP, and there is too little of it for the NIC's counters to show. */
+static void tell_of_tcp(const struct options *options, const char *port, json_t *report)
+{
+	char interface[IF_NAMESIZE];
+	const bool shared = rw_host_port_has_nccls_interface(port, interface);
+
+	json_object_set_new(report, "nccl_interface", rw_json_text(shared ? interface : NULL));
+	if (shared && !options->json)
+		printf("NCCL would use its interface, %s, for TCP, which no drain moves. While the "
+		       "cable is out, a job may fail to start or to make a communicator, unless "
+		       "its NCCL_SOCKET_IFNAME names another.\n",
+		       rw_text_make_printable(interface));
+}
+
 static int await_jobs(const struct options *options, const char *port)
 {
 	struct rw_verdict verdict;
@@ -286,6 +300,7 @@ static int await_jobs(const struct options *options, const char *port)
 	}
 	report = new_report(port);
 	rw_verdict_add_to_json(&verdict, report);
+	tell_of_tcp(options, port, report);
 	if (!options->json)
 		rw_verdict_print(&verdict, port);
 	is_free = rw_verdict_is_free(&verdict);

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "control/interface.h"
 #include "device/internal.h"
 
 #define DATA_DIRECT "_dma"
@@ -128,6 +129,23 @@ int rw_host_port_find(const char *name, char port[RW_DRAIN_PORT_BYTES], struct r
 				  name);
 	return rw_explain(why, -ENOENT, "there is no port '%.100s'. This host has %s.", name,
 			  search.all);
+}
+
+bool rw_host_port_has_nccls_interface(const char *port, char interface[IF_NAMESIZE])
+{
+	const char *colon = strrchr(port, ':');
+	char nic[RW_DRAIN_PORT_BYTES];
+	const struct ifaddrs *chosen;
+	struct ifaddrs *all;
+	struct rw_why why;
+
+	if (getifaddrs(&all))
+		return false;
+	chosen = rw_interface_choose(all, &why);
+	snprintf(interface, IF_NAMESIZE, "%s", chosen ? chosen->ifa_name : "");
+	freeifaddrs(all);
+	snprintf(nic, sizeof(nic), "%.*s", (int)(colon - port), port);
+	return *interface && has_interface(nic, colon + 1, interface);
 }
 
 bool rw_host_port_bytes(const char *port, uint64_t *bytes)

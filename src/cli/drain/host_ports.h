@@ -3,6 +3,7 @@
 #ifndef RW_CLI_DRAIN_HOST_PORTS_H
 #define RW_CLI_DRAIN_HOST_PORTS_H
 
+#include <net/if.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -19,5 +20,9 @@ int rw_host_port_find(const char *name, char port[RW_DRAIN_PORT_BYTES], struct r
 
 /* What the NIC has counted in both directions, whoever sent it. False if it does not tell. */
 bool rw_host_port_bytes(const char *port, uint64_t *bytes);
+
+/* Whether NCCL, with the caller's settings, would use TCP on this port. If so, on which interface.
+ */
+bool rw_host_port_has_nccls_interface(const char *port, char interface[IF_NAMESIZE]);
 
 #endif
