@@ -10,8 +10,8 @@ static const struct {
 } states[RW_JOB_STATES] = {
 	[RW_JOB_MOVED] = { "moved", "These have left it:" },
 	[RW_JOB_NO_SPARE] = { "no_spare",
-			      "These keep traffic on it. They have found no working spare, and "
-			      "their logs say why; or they have NCCL_RAILWEAVE_RECOVERY=0:" },
+			      "These keep traffic on it. They have no working spare (their logs "
+			      "say why), a peer that is stopped, or NCCL_RAILWEAVE_RECOVERY=0:" },
 	[RW_JOB_NO_ANSWER] = { "no_answer",
 			       "These have not answered. They may be stopped, have another "
 			       "NCCL_RAILWEAVE_DIR, or lack the folder in their container:" },
