@@ -288,6 +288,29 @@ static void fused_ports_that_were_reset_still_fail_over_and_drain(void **state)
 	}
 }
 
+/* Part of one message comes through each of two spares, and both are lost. */
+static void half_a_receive_keeps_no_slot_from_the_rest(void **state)
+{
+	for (int gpu = 0; gpu < 2; gpu++) {
+		struct flow_plan plan = steady_flow(0);
+
+		begin(GPU_HOSTS(4), "");
+		plan.ends[RECEIVER].memory = gpu ? GPU_PEERMEM : HOST_MEMORY;
+		plan.least_size = plan.most_size = 4 * RW_MIB;
+		plan.pace = 50 * RW_MSEC;
+		plan.depth = 1;
+		job_add(&plan);
+		script_warm_up();
+		fabric_fault("down h1:n0");
+		world_run(RW_SEC, NULL);
+		fabric_fault("down h1:n1 after=1500K");
+		fabric_fault("down h1:n2 after=1500K");
+		expect_in_use(1 << 0, 1 << 3, 4);
+		assert_int_equal(fabric_counters("*").faults_fired, 3);
+		script_end();
+	}
+}
+
 static void drained_port_is_the_last_resort(void **state)
 {
 	struct flow *flow;
@@ -357,6 +380,7 @@ int move_tests(void)
 		cmocka_unit_test(connection_made_after_a_reset_does_not_borrow),
 		cmocka_unit_test(loan_from_before_a_reset_takes_no_new_key_with_it),
 		cmocka_unit_test(fused_ports_that_were_reset_still_fail_over_and_drain),
+		cmocka_unit_test(half_a_receive_keeps_no_slot_from_the_rest),
 		cmocka_unit_test(drained_port_is_the_last_resort),
 		cmocka_unit_test(
 			idle_connection_leaves_a_drained_port_for_one_that_reaches_its_gpu),

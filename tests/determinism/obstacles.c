@@ -1,16 +1,18 @@
 /* What may block while GPU memory borrows a port: firmware, the CUDA driver, the memlock limit. */
+#include "determinism/folder.h"
 #include "determinism/gpu_hosts.h"
 #include "determinism/script.h"
 
 #define FLAP "for=500ms"
 
-static struct channel *start(const char *host, const char *host_options, bool ll128_alone)
+static struct channel *start_at(const char *costs, const char *host, const char *host_options,
+				bool ll128_alone)
 {
 	const struct channel_plan plan = { .shares = { !ll128_alone, !ll128_alone, 1 },
 					   .hints = true,
 					   .pause = 5 * RW_MSEC };
-	const struct gpu_setup setup = { "cost command=300us\n", "", 10 * RW_USEC,
-					 .memory = GPU_DMABUF, .host_options = host_options };
+	const struct gpu_setup setup = { costs, "", 10 * RW_USEC, .memory = GPU_DMABUF,
+					 .host_options = host_options };
 	struct channel *channel;
 
 	world_begin(1);
@@ -19,6 +21,11 @@ static struct channel *start(const char *host, const char *host_options, bool ll
 	job.longest_nap = RW_MSEC;
 	job.patience = 10 * MINUTE;
 	return channel;
+}
+
+static struct channel *start(const char *host, const char *host_options, bool ll128_alone)
+{
+	return start_at("cost command=300us\n", host, host_options, ll128_alone);
 }
 
 static void lose_home_until_a_chunk_is_staged(void)
@@ -54,6 +61,53 @@ static void courier_leaves_a_nic_that_hangs_as_it_arrives(void **state)
 		fabric_fault("heal h1:n1");
 		script_end();
 	}
+}
+
+/* At each command from the probe's answer to the keys. */
+static void spare_that_hangs_as_it_joins_holds_up_no_other(void **state)
+{
+	for (uint64_t trial = 0; trial < 8; trial++) {
+		const struct channel *channel = start("numa", NULL, true);
+		const int host = trial % 2;
+
+		script_warm_up();
+		channels_stir();
+		fabric_fault("down h%d:n0", host);
+		world_run(3 * RW_MSEC + trial / 2 * RW_MSEC, NULL);
+		fabric_fault("hang h%d:n1", host);
+		expect_traffic(channel, 5 * RW_SEC);
+		assert_true(fabric_counters("*").commands_blocked);
+		assert_in_range(messages_seen[RW_MSG_OPEN], 2, 8);
+		fabric_fault("heal h%d:n1", host);
+		script_end();
+	}
+}
+
+static void courier_learns_to_wait_for_slow_firmware(void **state)
+{
+	const struct channel *channel = start_at("cost command=300ms\n", "numa", NULL, true);
+
+	script_warm_up();
+	channels_stir();
+	fabric_fault("down h1:n0");
+	expect_traffic(channel, MINUTE);
+	assert_true(published(&processes[1])->staged_bytes);
+	script_end();
+}
+
+/* It would carry Simple, and the next LL128 would find the cable pulled. */
+static void drained_port_is_not_left_for_one_with_no_room_to_stage(void **state)
+{
+	const struct channel *channel = start("numa", "memlock=4M", false);
+
+	script_warm_up();
+	watch_warnings("cannot be staged");
+	drain_port(1, 0, true);
+	for (int i = 0; i < 8; i++)
+		expect_traffic(channel, RW_SEC);
+	assert_int_equal(messages_seen[RW_MSG_COUNT], 0);
+	assert_int_equal(watched_warnings, 1);
+	script_end();
 }
 
 static void courier_does_not_wait_for_the_nic_of_its_last_outage(void **state)
@@ -130,9 +184,30 @@ static void export_that_never_returns_ends_in_an_error(void **state)
 	job_end();
 }
 
+static void spare_whose_first_export_never_returns_is_refused(void **state)
+{
+	const struct channel *channel = start("data-direct", NULL, false);
+
+	machine.refuses_exports = true;
+	script_warm_up();
+	machine.refuses_exports = false;
+	machine.cuda_is_locked = true;
+	channels_stir();
+	fabric_fault("down h1:n0");
+	assert_in_range(time_to_error(&channel->flow->ends[SENDER]), GRACE, GRACE + MINUTE);
+	assert_warned(&processes[0], "a registration there does not return");
+	machine.cuda_is_locked = false;
+	job_finish();
+	job_end();
+}
+
 int obstacle_tests(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(spare_that_hangs_as_it_joins_holds_up_no_other),
+		cmocka_unit_test(courier_learns_to_wait_for_slow_firmware),
+		cmocka_unit_test(drained_port_is_not_left_for_one_with_no_room_to_stage),
+		cmocka_unit_test(spare_whose_first_export_never_returns_is_refused),
 		cmocka_unit_test(courier_leaves_a_nic_that_hangs_as_it_arrives),
 		cmocka_unit_test(courier_does_not_wait_for_the_nic_of_its_last_outage),
 		cmocka_unit_test(job_gets_the_room_of_a_shadow_that_holds_data),

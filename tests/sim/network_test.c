@@ -212,7 +212,7 @@ static void on_hgx_every_rail_reaches_the_others_and_storage_only_itself(void **
 {
 	start_ready_made("hgx");
 	for (int n = 0; n < 10; n++) {
-		char nic[16];
+		char nic[24];
 
 		snprintf(nic, sizeof(nic), "mlx5_%d", n);
 		open_end(&a, "node0", n < 8 ? "mlx5_5" : "mlx5_8");

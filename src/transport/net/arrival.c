@@ -2,6 +2,7 @@
 #include "transport/net/arrival.h"
 
 #include "transport/net/deliver.h"
+#include "transport/net/staging.h"
 #include "transport/path/window.h"
 
 /* Returns whether the buffer is now complete. */
@@ -53,6 +54,8 @@ static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, s
 		rw_deliver_note_port(receiver, recv, path);
 		if (rw_unlikely(path->keys.local >= receiver->comm.conn.members || recv->in_doubt))
 			rw_deliver_note_unusual(recv, slot, path);
+	} else if (rw_unlikely(recv->in_doubt)) {
+		recv->to_flush |= path->keys.local_bit;
 	}
 	if (!add_piece(buffer, &recv->request.sizes[index], imm)) {
 		rw_window_count_bytes(path, length);
@@ -162,6 +165,15 @@ RW_NOINLINE void rw_arrival_poll(struct rw_recv_comm *receiver)
 		poll_cq(receiver, conn->schedule.cqs[i], NULL, false);
 }
 
+/* Takes the pool's lock from its caller. */
+static RW_COLD RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t
+test_while_staging(struct rw_request *request, int *done, int *sizes)
+{
+	rw_pool_unlock(request->comm->conn.pool);
+	rw_staging_advance(rw_receiver_of(&request->comm->conn));
+	return rw_request_test(request, done, sizes);
+}
+
 nccl_result_t rw_arrival_test(struct rw_request *request, int *done, int *sizes)
 {
 	struct rw_comm *comm = request->comm;
@@ -170,8 +182,10 @@ nccl_result_t rw_arrival_test(struct rw_request *request, int *done, int *sizes)
 	if (rw_pool_try_lock(comm->conn.pool)) {
 		if (rw_likely(comm->single))
 			poll_cq(receiver, comm->single->queue.cq, comm->single, true);
-		else
+		else if (rw_likely(!rw_staging_has_chunks(receiver)))
 			rw_arrival_poll(receiver);
+		else
+			return test_while_staging(request, done, sizes);
 		rw_pool_unlock(comm->conn.pool);
 	}
 	return rw_request_test(request, done, sizes);

@@ -34,7 +34,7 @@ struct rw_recv {
 	void *hint;        /* what *request held on entry */
 	uint8_t arrived;   /* a bit for each buffer */
 	bool intricate;    /* it is a group, or in doubt, so no chunk of it is taken inline */
-	bool in_doubt;     /* part of it may arrive twice */
+	bool in_doubt;     /* each further chunk's port must flush it */
 	uint16_t to_flush; /* a bit for each key slot that must be, whatever NCCL asks */
 	uint32_t staged;   /* chunks that are still in a shadow */
 	struct rw_recv_buffer buffers[RW_MAX_RECVS];
@@ -52,6 +52,7 @@ struct rw_flushes {
 /* staging.c */
 struct rw_staging {
 	struct rw_list chunks; /* oldest first; valid only while there are some */
+	unsigned count;
 	unsigned through[RW_BORROWED_SLOTS];
 	uint64_t bytes; /* delivered */
 };

@@ -43,7 +43,7 @@ void rw_staging_add(struct rw_recv *recv, unsigned slot, const struct rw_path *p
 					  .address = buffer->address + extent.offset,
 					  .length = extent.length,
 					  .borrowed = (uint8_t)(path->keys.local - conn->members) };
-	if (!rw_staging_slots(rw_receiver_of(conn)))
+	if (!staging->count++)
 		rw_list_init(&staging->chunks);
 	rw_list_append(&staging->chunks, &chunk->node);
 	staging->through[chunk->borrowed]++;
@@ -62,6 +62,7 @@ uint16_t rw_staging_slots(const struct rw_recv_comm *receiver)
 static RW_POOL_LOCKED void finish(struct rw_staging *staging, struct rw_staged_chunk *chunk)
 {
 	((struct rw_recv *)chunk->owner)->staged--;
+	staging->count--;
 	staging->through[chunk->borrowed]--;
 	staging->bytes += chunk->length;
 	rw_list_remove(&chunk->node);
@@ -97,7 +98,7 @@ static RW_POOL_LOCKED struct rw_staged_chunk *advance_all(struct rw_recv_comm *r
 	struct rw_conn *conn = &receiver->comm.conn;
 	struct rw_staged_chunk *oldest = NULL;
 
-	if (!rw_staging_slots(receiver) || rw_conn_in(conn, RW_CONNS_ABANDONED))
+	if (!rw_staging_has_chunks(receiver) || rw_conn_in(conn, RW_CONNS_ABANDONED))
 		return NULL;
 	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
 		rw_cq_poll(conn->pool, conn->schedule.cqs[i]);

@@ -41,7 +41,13 @@ static inline RW_POOL_LOCKED bool rw_may_borrow(const struct rw_recv *recv, unsi
 /* A chunk of the receive in that slot of the ring has landed in its shadow. */
 RW_POOL_LOCKED void rw_staging_add(struct rw_recv *recv, unsigned slot, const struct rw_path *path);
 
-/* On the progress thread, with no lock. Takes each of the connection's chunks as far as it can. */
+static RW_INLINE RW_POOL_LOCKED bool rw_staging_has_chunks(const struct rw_recv_comm *receiver)
+{
+	return receiver->staging.count;
+}
+
+/* On the progress thread, with no lock. Polls, and takes each of the connection's chunks as far as
+ * it can. */
 void rw_staging_advance(struct rw_recv_comm *receiver);
 
 /* A bit for each key slot that a chunk came through, and that must keep its shadows. */

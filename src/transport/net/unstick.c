@@ -45,6 +45,29 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED void review_flush(struct rw_recv *recv, uin
 	waits->staged |= recv->staged != 0;
 }
 
+/*
+ * Half a receive must not keep a slot that no path uses, as the rest may need it. What came that
+ * way has landed by now, so a flush through the port that brings the rest does for it too.
+ */
+static RW_LOOP_LOCKED RW_POOL_LOCKED void let_go_of_slot(struct rw_recv_comm *receiver,
+							 unsigned borrowed, uint64_t now)
+{
+	const struct rw_conn *conn = &receiver->comm.conn;
+	const struct rw_borrowed_slot *slot = &conn->keys.borrowed[borrowed];
+	unsigned bit = 1U << (conn->members + borrowed);
+
+	if (!slot->port || slot->users || now < slot->unused_since + RW_LANDING_TIME)
+		return;
+	for (unsigned i = 0; i < RW_RING_SLOTS; i++) {
+		struct rw_recv *recv = receiver->open[i];
+
+		if (recv && recv->to_flush & bit) {
+			recv->to_flush &= (uint16_t)~bit;
+			recv->intricate = recv->in_doubt = true;
+		}
+	}
+}
+
 /* Returns a bit for each of those slots' ports. */
 static RW_LOOP_LOCKED uint64_t provide_loopbacks(struct rw_conn *conn, unsigned slots)
 {
@@ -124,7 +147,9 @@ void rw_unstick_deliveries(struct rw_conn *conn)
 		if (recv)
 			review_flush(recv, now, &waits);
 	}
-	wanted = waits.overdue || rw_staging_slots(receiver) || rw_loans_have_shadows(conn);
+	for (unsigned i = 0; i < RW_BORROWED_SLOTS; i++)
+		let_go_of_slot(receiver, i, now);
+	wanted = waits.overdue || rw_staging_has_chunks(receiver) || rw_loans_have_shadows(conn);
 	count_time_stuck(receiver, now,
 			 waits.slots || (waits.staged && !rw_courier_is_at_rest(conn)),
 			 receiver->flushes.done);

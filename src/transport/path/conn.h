@@ -155,6 +155,7 @@ struct rw_borrowed_slot {
 	struct rw_port *port; /* NULL: it is free. Set with the loop's lock and the pool's */
 	bool returning;       /* likewise */
 	unsigned users RW_LOOP_GUARDED;        /* paths */
+	uint64_t unused_since RW_LOOP_GUARDED; /* keys.c: in running time */
 	bool offered RW_POOL_GUARDED;          /* keys.c: new offers carry rkeys for it */
 	struct rw_list wanted RW_POOL_GUARDED; /* loans */
 	struct rw_list settled RW_POOL_GUARDED;

@@ -11,6 +11,7 @@
 
 /* When it has failed on every port, they are all tried again after this. */
 #define BAR_TIME RW_SEC
+#define COMMAND_TIME (500 * RW_MSEC)
 #define MAX_STALL_DOUBLINGS 5U
 
 #define HUNG "it does not answer commands."
@@ -43,7 +44,7 @@ struct rw_courier {
 	uint64_t answered RW_LOOP_GUARDED;
 	uint64_t barred RW_LOOP_GUARDED; /* a bit for each port */
 	uint64_t barred_at RW_LOOP_GUARDED;
-	unsigned stalls RW_LOOP_GUARDED; /* each doubles the next wait: the way may only be slow */
+	unsigned stalls RW_LOOP_GUARDED;
 	struct rw_why trouble RW_LOOP_GUARDED;
 
 	/* Of the latest stay. */
@@ -295,18 +296,32 @@ static RW_LOOP_LOCKED void move_on(struct rw_courier *courier, uint64_t suspects
 	}
 }
 
+/* Each verdict doubles the next wait, as the port may only be slow. */
+static RW_LOOP_LOCKED bool has_waited(const struct stay *stay, uint64_t timeout)
+{
+	unsigned *stalls = &stay->courier->stalls;
+
+	if (rw_running_time() <= stay->since + (timeout << RW_MIN(*stalls, MAX_STALL_DOUBLINGS)))
+		return false;
+	++*stalls;
+	return true;
+}
+
+static RW_LOOP_LOCKED bool seems_hung(const struct stay *stay)
+{
+	return rw_lane_is_stuck(rw_nic_lane(stay->loopback.port)) && has_waited(stay, COMMAND_TIME);
+}
+
 static RW_LOOP_LOCKED RW_POOL_LOCKED bool has_stalled(struct stay *stay)
 {
 	struct rw_courier *courier = stay->courier;
-	uint64_t now = rw_running_time(), answered = stay->loopback.reads.answered;
-	uint64_t timeout = (uint64_t)rw_settings.stall_ms * RW_MSEC
-			   << RW_MIN(courier->stalls, MAX_STALL_DOUBLINGS);
+	uint64_t answered = stay->loopback.reads.answered;
 
 	if (all_is_answered(stay) || answered != courier->answered) {
-		stay->since = now;
+		stay->since = rw_running_time();
 		courier->answered = all_is_answered(stay) ? UINT64_MAX : answered;
 	}
-	return now > stay->since + timeout;
+	return has_waited(stay, (uint64_t)rw_settings.stall_ms * RW_MSEC);
 }
 
 /* NULL: nothing is wrong with it. */
@@ -327,13 +342,9 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED const char *find_fault(struct stay *stay)
 		return rw_status_is_outage(loopback->reads.last_failure)
 			       ? "its loopback QP failed."
 			       : "it cannot reach the GPU. Check PCIe ACS and the IOMMU.";
-	if (courier->awaits_keys && all_is_answered(stay) &&
-	    (rw_lane_is_stuck(rw_nic_lane(loopback->port)) || rw_loan_is_overdue(stay->slot)))
-		return HUNG;
-	if (!has_stalled(stay))
-		return NULL;
-	courier->stalls++;
-	return "its reads were not answered.";
+	if (courier->awaits_keys && all_is_answered(stay))
+		return seems_hung(stay) || rw_loan_is_overdue(stay->slot) ? HUNG : NULL;
+	return has_stalled(stay) ? "its reads were not answered." : NULL;
 }
 
 static RW_POOL_LOCKED void take_no_more(struct rw_courier *courier)
@@ -382,7 +393,7 @@ static RW_LOOP_LOCKED bool has_settled(const struct stay *stay)
 
 static RW_LOOP_LOCKED void review_stay(struct stay *stay, bool wanted)
 {
-	if (stay->state == OPENING && rw_lane_is_stuck(rw_nic_lane(stay->loopback.port))) {
+	if (stay->state == OPENING && seems_hung(stay)) {
 		bar_port(stay, HUNG);
 		enter(stay, STOPPING);
 	}

@@ -6,6 +6,7 @@
 
 #include "base/settings.h"
 #include "transport/path/peer.h"
+#include "transport/path/running_time.h"
 #include "transport/path/scheduler.h"
 
 #define RECALL_PAUSE_US 20000U
@@ -179,33 +180,46 @@ static RW_POOL_LOCKED void set_offered(struct rw_path *path, bool offered)
 	rw_schedule_refresh(conn);
 }
 
-/* So that an idle connection does not leave a drained port for one that cannot reach its GPU. */
-static RW_POOL_LOCKED enum rw_loan_state want_gpu_buffer(struct rw_conn *conn, unsigned borrowed)
+/* Those that a port may fail at: the first on the GPU, and each that will need a shadow. */
+static RW_POOL_LOCKED enum rw_loan_state want_hard_buffers(struct rw_conn *conn, unsigned borrowed)
 {
+	enum rw_loan_state worst = RW_LOAN_READY;
+	bool first = true;
+
 	rw_list_for_each(node, &conn->keys.mrs) {
 		struct rw_mr *mr = rw_container_of(node, struct rw_mr, node);
 
-		if (mr->on_gpu)
-			return rw_loan_want(conn, mr, borrowed);
+		mr->wants_shadow |= mr->on_gpu && mr->use == RW_USE_LL128;
+		if (mr->on_gpu && (first || mr->wants_shadow))
+			worst = rw_worse_loan(worst, rw_loan_want(conn, mr, borrowed));
+		first &= !mr->on_gpu;
 	}
-	return RW_LOAN_READY;
+	return worst;
 }
 
 enum rw_loan_state rw_keys_check(struct rw_path *path)
 {
 	struct rw_conn *conn = path->conn;
 	unsigned borrowed = path->keys.local - conn->members;
+	const struct rw_borrowed_slot *slot = &conn->keys.borrowed[borrowed];
 	const struct rw_why *denial;
 	enum rw_loan_state state;
 
 	rw_pool_lock(conn->pool);
-	state = conn->keys.has_gpu_memory && !conn->ops->workload(conn).open
-			? want_gpu_buffer(conn, borrowed)
-			: conn->ops->want_keys(conn, borrowed);
-	denial = conn->keys.borrowed[borrowed].denial;
+	state = conn->ops->want_keys(conn, borrowed);
+	if (path->spec.optional && conn->keys.has_gpu_memory)
+		state = rw_worse_loan(state, want_hard_buffers(conn, borrowed));
+	/* The request that wanted a loan may be gone, and the next would wait for the same NIC. */
+	if (slot->lending_since)
+		state = rw_worse_loan(state, RW_LOAN_WANTED);
+	denial = slot->denial;
 	if (state == RW_LOAN_READY && !rw_conn_sends(conn))
 		set_offered(path, true);
 	rw_pool_unlock(conn->pool);
+	if (state == RW_LOAN_WANTED && rw_loan_is_overdue(slot))
+		return (enum rw_loan_state)rw_explain(&path->why, RW_LOAN_DENIED,
+						      "%s: a registration there does not return.",
+						      path->spec.port->name);
 	if (state == RW_LOAN_DENIED)
 		rw_why_write(&path->why, "%s: %s", path->spec.port->name,
 			     denial ? denial->text : RW_NO_MEMORY);
@@ -272,6 +286,7 @@ void rw_keys_remove_path(struct rw_path *path)
 			&conn->keys.borrowed[path->keys.local - conn->members];
 
 		if (!--slot->users) {
+			slot->unused_since = rw_running_time();
 			set_offered(path, false);
 			rw_conn_wake(conn);
 		}

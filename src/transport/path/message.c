@@ -110,6 +110,7 @@ static void code_open(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_upto(wire, &message->open.connecting, RW_WORK_LIKELY_TO_BLOCK);
 	rw_wire_bytes(wire, message->open.gid, sizeof(message->open.gid));
 	rw_wire_bool(wire, &message->open.borrows);
+	rw_wire_bool(wire, &message->open.optional);
 	rw_wire_upto(wire, &message->open.from_port, RW_MAX_PORTS - 1);
 	rw_wire_text(wire, message->open.port_name, sizeof(message->open.port_name));
 }

@@ -102,7 +102,8 @@ struct rw_message {
 			uint8_t gid[16];
 			uint8_t connecting; /* enum rw_work_kind */
 			bool borrows;       /* at either end */
-			uint8_t from_port;  /* the sender's */
+			bool optional;
+			uint8_t from_port; /* the sender's */
 			char port_name[RW_PORT_NAME_BYTES];
 		} open;
 		struct {

@@ -166,6 +166,7 @@ enum rw_path_event rw_open_announce(struct rw_path *path)
 	message.open.probe_bytes = RW_MIN(path->spec.probe_bytes, path->ends.probe.length);
 	message.open.port = path->spec.remote_port;
 	message.open.borrows = path->spec.borrows;
+	message.open.optional = path->spec.optional;
 	message.open.from_port = (uint8_t)path->spec.port->index;
 	memcpy(message.open.gid, path->ends.remote.gid.raw, sizeof(message.open.gid));
 	memcpy(message.open.port_name, path->spec.port->name, sizeof(message.open.port_name));
@@ -275,6 +276,7 @@ void rw_open_take_request(struct rw_path *path, const struct rw_message *open)
 	ends->probe.rkey = open->open.key;
 	memcpy(ends->remote_name, open->open.port_name, sizeof(ends->remote_name));
 	spec->borrows = open->open.borrows;
+	spec->optional = open->open.optional;
 	spec->remote_port = open->open.from_port;
 	spec->connecting = open->open.connecting;
 	spec->probe_bytes = open->open.probe_bytes;

@@ -181,8 +181,9 @@ struct rw_path_keys {
 /* What the sender's planner asks of a new path. The receiver learns it from OPEN. */
 struct rw_path_spec {
 	struct rw_port *port;
-	uint8_t gid;  /* position in the port's list */
-	bool borrows; /* at either end */
+	uint8_t gid;   /* position in the port's list */
+	bool borrows;  /* at either end */
+	bool optional; /* the connection has another, so this one must do for any buffer */
 	uint8_t remote_port;
 	uint8_t remote_gid;
 	enum rw_work_kind connecting; /* prompt only over a port pair that is up */

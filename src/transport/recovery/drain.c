@@ -41,7 +41,10 @@ void rw_drain_changed(struct rw_peer *peer)
 
 static RW_LOOP_LOCKED void set_drained(const struct rw_port *port, bool drained)
 {
-	if (drained)
+	if (!rw_settings.recovery)
+		rw_warn("%s is %s, but with NCCL_RAILWEAVE_RECOVERY=0 no traffic moves.",
+			port->name, drained ? "drained (railweave drain)" : "no longer drained");
+	else if (drained)
 		rw_warn("%s is drained (railweave drain), so its traffic moves to other ports.",
 			port->name);
 	else

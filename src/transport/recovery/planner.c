@@ -102,6 +102,9 @@ static RW_LOOP_LOCKED bool is_redundant(const struct rw_path *path)
 		if (other == path ||
 		    !rw_path_in(other, opening ? ACTIVE_OR_JOINING : RW_PATH_ACTIVE))
 			continue;
+		if (rw_path_in(other, RW_PATHS_JOINING) &&
+		    rw_now() > other->entered_at + RW_JOINING_STAGGER)
+			continue;
 		if (shunned && !is_shunned(other))
 			return true;
 		if (shunned != is_shunned(other) || rank == RW_RANK_HOME ||
@@ -248,6 +251,7 @@ static RW_LOOP_LOCKED bool open_path(const struct plan *plan, struct rw_port_pai
 	if (spec.connecting == RW_WORK_LIKELY_TO_BLOCK && plan->urgent &&
 	    rw_port_pair_rank(conn, pair->port->index, pair->remote) == RW_RANK_HOME)
 		spec.connecting = RW_WORK_MAY_BLOCK;
+	spec.optional = !plan->urgent;
 	spec.probe_time = RW_MAX(spec.probe_time, rw_stall_timeout(conn));
 	path = rw_path_open(conn, &spec);
 	if (!path)
@@ -316,7 +320,8 @@ static RW_LOOP_LOCKED void supply(struct plan *plan, struct rw_port_pair *pair, 
 	if (rw_port_pair_is_drained(pair) ? !plan->last_resort
 					  : rw_port_pair_is_lossy(pair) && !plan->urgent) {
 		plan->passed_drained |= rw_port_pair_is_drained(pair);
-		rw_port_pair_expire(pair);
+		if (!plan->urgent)
+			rw_port_pair_expire(pair);
 		plan->complete = false;
 		return;
 	}
@@ -416,6 +421,9 @@ static RW_LOOP_LOCKED void supply_all(struct plan *plan)
 {
 	plan->waiting = false;
 	supply_home(plan);
+	rw_for_each_path(path, plan->conn)
+		if (rw_path_in(path, RW_PATHS_JOINING) && !has_sound_path(plan->conn))
+			wait_until(plan, path->entered_at + RW_JOINING_STAGGER);
 	if (plan->complete)
 		plan->conn->notes->plan.round_began = plan->now;
 	else if (!plan->waiting && plan->conn->terms.recovery)

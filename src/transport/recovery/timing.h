@@ -26,6 +26,9 @@
 #define RW_PROVEN_STAGGER (250 * RW_MSEC)
 #define RW_OPEN_STAGGER (30 * RW_MSEC)
 
+/* A path that is getting its keys stands for an active one this long. Its NIC may have hung. */
+#define RW_JOINING_STAGGER RW_SEC
+
 /* The most that a connection with no path waits, before it takes a drained port as well. */
 #define RW_DRAINED_STAGGER (2 * RW_SEC)
 
