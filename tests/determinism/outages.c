@@ -369,11 +369,24 @@ static bool all_is_given_back(void)
 	return !what_is_kept()[0];
 }
 
+/* A NIC that has been reset is no spare until the plugin has opened it again. */
+static bool ports_are_back(void)
+{
+	for (const struct outage *outage = run.outages; outage <= run.latest; outage++) {
+		const struct rw_counters_port *port = published_port(outage->process, outage->name);
+
+		if (!port->up || port->drained)
+			return false;
+	}
+	return true;
+}
+
 static void bring_back(void)
 {
 	for (int i = 0; i < run.outage_count; i++)
 		mend(&run.outages[i]);
 	await_traffic();
+	await(ports_are_back, "a port that has returned is not taken up again");
 	if (!comes_true(all_is_given_back, LONGEST_RETURN))
 		world_fail("not given back after the port's return:%s", what_is_kept());
 	await_traffic();
