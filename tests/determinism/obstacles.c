@@ -68,7 +68,7 @@ static void spare_that_hangs_as_it_joins_holds_up_no_other(void **state)
 {
 	for (uint64_t trial = 0; trial < 8; trial++) {
 		const struct channel *channel = start("numa", NULL, true);
-		const int host = trial % 2;
+		const int host = (int)(trial % 2);
 
 		script_warm_up();
 		channels_stir();
