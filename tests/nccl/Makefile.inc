@@ -17,6 +17,7 @@ nccl_observers =
 if HAVE_NCCL
 nccl_ranks += tests/nccl/nccl-ranks tests/nccl/paths
 check_PROGRAMS += tests/nccl/nccl-ranks
+check_DATA += tests/nccl/paths
 tests_nccl_nccl_ranks_SOURCES = tests/nccl/ranks/children.c tests/nccl/ranks/main.c \
 	tests/nccl/ranks/operations.c tests/nccl/ranks/operations.h \
 	tests/nccl/ranks/rank.c tests/nccl/ranks/rank.h tests/nccl/ranks/steps.c
