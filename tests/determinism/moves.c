@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "determinism/folder.h"
+#include "determinism/gpu_hosts.h"
 #include "determinism/script.h"
 
 #define RAILS 8
@@ -114,18 +115,69 @@ static void only_the_end_that_lost_its_port_borrows(void **state)
 	}
 }
 
+/* By device order n1 would be next. With host memory, the first outage only loads the distances. */
+static void nearest_port_takes_over(void **state)
+{
+	static const struct gpu_host kind = {
+		.name = "nearest-last",
+		.nics = " nic n0 pcie_switch=x\n nic n1 pcie_switch=y\n nic n2 pcie_switch=x\n",
+		.gpus = { "pcie_switch=x" },
+	};
+	const struct gpu_setup setup = { "", "", RW_MSEC, .memory = GPU_PEERMEM };
+
+	for (int trial = 0; trial < 4; trial++) {
+		const int host = trial % 2;
+
+		world_begin(1);
+		gpu_hosts_begin(&kind, &setup);
+		job.longest_nap = RW_MSEC;
+		start_flow(0, trial / 2 ? GPU_PEERMEM : HOST_MEMORY);
+		if (trial / 2 == 0) {
+			fabric_fault("down h%d:n0 for=1s", host);
+			world_run(SETTLE, NULL);
+		}
+		expect_in_use(1 << 0, 1 << 0, 3);
+		fabric_fault("down h%d:n0", host);
+		expect_in_use(host ? 1 << 0 : 1 << 2, host ? 1 << 2 : 1 << 0, 3);
+		script_end();
+	}
+}
+
+#define TWO_ROUTED_RAILS                                             \
+	"fabric 1\nswitch r count=2\nrouter r0 r1\nhost h count=3\n" \
+	" nic n{n} count=2 switch=r{n} ip=198.18.{n}.{h+1}/24\n"
+
 /* The spare that would do alone is slow to answer, so a pair that borrows at both ends is first. */
 static void late_answer_of_a_better_spare_still_counts(void **state)
 {
-	begin("fabric 1\nswitch r count=2\nrouter r0 r1\nhost h count=3\n"
-	      " nic n{n} count=2 switch=r{n} ip=198.18.{n}.{h+1}/24\n",
-	      "");
+	begin(TWO_ROUTED_RAILS, "");
 	start_flow(0, HOST_MEMORY);
 	fabric_fault("hold h0:n0 peer=h1:n1 for=500ms");
 	fabric_fault("down h1:n0");
 	world_run(250 * RW_MSEC, NULL);
 	assert_int_equal(nics_in_use(0, 2), 1 << 1);
 	expect_in_use(1 << 0, 1 << 1, 2);
+	script_end();
+}
+
+/* Each time, it answers its probe after the other pair has taken over. */
+static void better_spare_that_keeps_stalling_is_left(void **state)
+{
+	struct flow *flow;
+	unsigned stalls = 0;
+
+	begin(TWO_ROUTED_RAILS, "");
+	flow = start_flow(0, HOST_MEMORY);
+	fabric_fault("down h1:n0");
+	expect_in_use(1 << 0, 1 << 1, 2);
+	for (int spell = 0; spell < 6; spell++) {
+		take_stall(flow);
+		fabric_fault("hold h0:n0 peer=h1:n1 for=1s");
+		world_run(SETTLE, NULL);
+		stalls += take_stall(flow) > 100 * RW_MSEC;
+	}
+	assert_int_equal(stalls, 2);
+	expect_in_use(1 << 1, 1 << 1, 2);
 	script_end();
 }
 
@@ -373,7 +425,9 @@ int move_tests(void)
 		cmocka_unit_test(storage_nic_is_the_last_spare),
 		cmocka_unit_test(slower_port_loses_to_a_rail_at_both_ends),
 		cmocka_unit_test(only_the_end_that_lost_its_port_borrows),
+		cmocka_unit_test(nearest_port_takes_over),
 		cmocka_unit_test(late_answer_of_a_better_spare_still_counts),
+		cmocka_unit_test(better_spare_that_keeps_stalling_is_left),
 		cmocka_unit_test(ports_that_are_lost_together_take_different_spares),
 		cmocka_unit_test(nic_is_used_again_after_each_reset),
 		cmocka_unit_test(only_nic_may_be_reset_within_the_grace_period),

@@ -4,10 +4,6 @@
 
 #include "faults/faults.h"
 
-#define NEAREST_LAST                                                              \
-	ON_BOTH("nic mlx5_0 pcie_switch=x\nnic mlx5_1 pcie_switch=y\nnic mlx5_2 " \
-		"pcie_switch=x\ngpu pcie_switch=x\n")
-
 static bool a_path_uses_gid(struct end *end, const char *port, int index)
 {
 	struct rw_sim_qp_info qp;
@@ -50,23 +46,6 @@ static void f7_a_neighbouring_port_takes_over(struct end *end)
 	feed_survive(&feed, test->fault);
 	feed_until_used(&feed, test->other_port);
 	assert_true(sim_count(end, "*").packets_dropped);
-	feed_close(&feed);
-}
-
-/* Distances are loaded in the background, and only the first outage is sure to wait for them. */
-static void the_nearest_port_takes_over(struct end *end)
-{
-	struct feed feed;
-
-	feed_open(end, &feed);
-	feed_survive(&feed, "down a:mlx5_0");
-	fault_together(end, "up a:mlx5_0");
-	feed_until_logged(&feed, OUTAGE_OVER, 1);
-	feed_until_unused(&feed, "a:mlx5_1");
-	feed_until_unused(&feed, "a:mlx5_2");
-	feed_survive(&feed, "down a:mlx5_0");
-	feed_until_used(&feed, "a:mlx5_2");
-	feed_until_unused(&feed, "a:mlx5_1");
 	feed_close(&feed);
 }
 
@@ -255,8 +234,6 @@ const struct fault_case failover_cases[] = {
 		   .fault = "drop b:mlx5_0 dir=out what=data", .other_port = "b:mlx5_1"),
 	FAULT_CASE(f7_a_neighbouring_port_takes_over, "only long messages are lost", TWO_NICS,
 		   .fault = "drop b:mlx5_0 above=4K", .other_port = "b:mlx5_1"),
-	FAULT_CASE(the_nearest_port_takes_over, "of two", NEAREST_LAST, .oldest_abi = 9,
-		   .traffic.memory = GPU_PEERMEM),
 	FAULT_CASE(traffic_returns_to_its_home_port, "after an event", TWO_NICS,
 		   .fault = "down a:mlx5_0", .second_fault = "up a:mlx5_0", .port = "a:mlx5_0",
 		   .other_port = "a:mlx5_1"),

@@ -1,5 +1,6 @@
 #include "transport/recovery/candidates.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -93,12 +94,17 @@ static RW_LOOP_LOCKED void survey(const struct rw_conn *conn, bool borrow, struc
 	}
 }
 
-/* A home pair has passed a probe and stalled again. So may a pair that keeps one of its ports. */
+/* It has passed a probe and stalled again. */
+static bool keeps_stalling(const struct rw_port_pair *pair)
+{
+	return pair->sign == RW_SIGN_STALL && pair->flaps > 1;
+}
+
+/* If a home pair does, so may a pair that keeps one of its ports. */
 static bool probes_mislead(const struct rw_conn *conn)
 {
 	for (unsigned i = 0; i < rw_home_pair_count(conn); i++)
-		if (rw_home_pair(conn, i)->sign == RW_SIGN_STALL &&
-		    rw_home_pair(conn, i)->flaps > 1)
+		if (keeps_stalling(rw_home_pair(conn, i)))
 			return true;
 	return false;
 }
@@ -106,7 +112,7 @@ static bool probes_mislead(const struct rw_conn *conn)
 unsigned rw_path_standing(const struct rw_path *path)
 {
 	const struct rw_conn *conn = path->conn;
-	const struct rw_port_pair *home = rw_home_pair(conn, 0);
+	const struct rw_port_pair *home = rw_home_pair(conn, 0), *pair = path->notes->pair;
 	unsigned local = path->spec.port->index, remote = path->spec.remote_port;
 	enum rw_rank rank = rw_port_pair_rank(conn, local, remote);
 	bool slower = path->ends.speed < RW_MIN(rw_local_status(home->port->index)->speed,
@@ -114,7 +120,12 @@ unsigned rw_path_standing(const struct rw_path *path)
 	bool both_borrow = !is_local_member(conn, local) && !is_remote_member(conn, remote) &&
 			   !probes_mislead(conn);
 
-	return rank == RW_RANK_BORROWED ? rank + 2U * slower + both_borrow : rank;
+	if (rank != RW_RANK_BORROWED)
+		return rank;
+	if (rw_path_in(path, RW_PATH_READY) && keeps_stalling(pair) &&
+	    rw_now() < pair->failed_at + RW_FLAP_MEMORY)
+		return UINT_MAX;
+	return rank + 2U * slower + both_borrow;
 }
 
 static uint64_t then(uint64_t order, unsigned bits, uint64_t value)

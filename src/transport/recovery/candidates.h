@@ -14,7 +14,10 @@ enum rw_rank {
 
 enum rw_rank rw_port_pair_rank(const struct rw_conn *conn, unsigned local, unsigned remote);
 
-/* Less is better: its rank, and then whether it is slower than home, or borrows at both ends. */
+/*
+ * Less is better: its rank, and then whether it is slower than home, or borrows at both ends. A
+ * spare that keeps stalling is last until it is chosen, so it never takes over from another.
+ */
 RW_LOOP_LOCKED unsigned rw_path_standing(const struct rw_path *path);
 
 /* A candidate is its place in the order, above its two port indexes. */

@@ -90,6 +90,8 @@ static RW_LOOP_LOCKED void path_changed(struct rw_path *path, enum rw_path_state
 					enum rw_path_event event)
 {
 	rw_publish_carrying(path);
+	if (rw_path_in(path, RW_PATH_ACTIVE) && rw_path_borrows(path))
+		rw_peers_want_distances();
 	if (rw_conn_sends(path->conn))
 		sending_path_changed(path, from, event);
 
