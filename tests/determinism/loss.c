@@ -6,6 +6,7 @@
 #define STREAM_MESSAGE (64 * RW_KIB)
 #define SLICE (200 * RW_MSEC)
 #define TRIES 3
+#define STARTS 160
 
 struct stream {
 	struct flow *flow;
@@ -34,6 +35,16 @@ static struct stream start_stream_at(const char *rate, int host, const char *per
 static struct stream start_stream(int host, const char *percent, const char *settings)
 {
 	return start_stream_at("real_rate=50M", host, percent, settings);
+}
+
+/* Each start loses other packets. */
+static struct stream start_stream_late(int host, const char *percent, unsigned start)
+{
+	const struct stream stream = start_stream(host, NULL, "");
+
+	world_run(start * 7300 * RW_USEC, NULL);
+	fabric_fault("drop %s percent=%s", stream.home, percent);
+	return stream;
 }
 
 /* In receives a second. */
@@ -147,7 +158,16 @@ static void check_loss(int host, const char *percent, double healthy, unsigned *
 	}
 	++*costly;
 	left = time_to_leave(&stream);
-	expect(left != FOREVER, "left within 10 s");
+
+	/* A pair whose long probes are lost is left too, but is found lossy only once it is back.
+	 */
+	for (unsigned start = 1; left == FOREVER && start < 8; start++) {
+		expect(time_until(&stream, false, SLICE) != FOREVER, "left within 10 s");
+		end_stream(&stream);
+		stream = start_stream_late(host, percent, start);
+		left = time_to_leave(&stream);
+	}
+	expect(left != FOREVER, "left as lossy within 10 s");
 	if (left != FOREVER) {
 		const unsigned done = stream.flow->ends[RECEIVER].done;
 		const uint64_t since = world.now;
@@ -176,6 +196,27 @@ static void lossy_home_port_is_left_within_10_s(void **state)
 			check_loss(host, percents[i], healthy, &costly);
 	assert_true(costly > 0);
 	assert_int_equal(misses, 0);
+}
+
+/* Some starts put a spare to work for a moment after each stall, until the home pair answers. */
+static void loss_costs_little_whenever_it_begins(void **state)
+{
+	double worst = 1;
+
+	for (unsigned start = 0; start < STARTS; start++) {
+		const struct stream stream = start_stream_late((int)start % 2, "5", start);
+		double kept;
+
+		world_run(10 * RW_SEC, NULL);
+		kept = rate_for(&stream, 20 * RW_SEC) * STREAM_MESSAGE * 8 / 50e6;
+		if (kept < 0.75)
+			print_message("start %u keeps %.0f%% of the rate\n", start, 100 * kept);
+		worst = RW_MIN(worst, kept);
+		end_stream(&stream);
+	}
+	print_message("from 10 to 30 s after a loss of 5%% begins: at least %.0f%% of the rate\n",
+		      100 * worst);
+	assert_true(worst >= 0.75);
 }
 
 /* The faster the link, the less loss it takes to stall it for most of the time. */
@@ -247,6 +288,7 @@ int loss_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		CASE(lossy_home_port_is_left_within_10_s),
+		CASE(loss_costs_little_whenever_it_begins),
 		CASE(fast_home_port_is_left_for_less_loss),
 		CASE(incast_puts_no_chunk_on_a_spare),
 		CASE(heavy_incast_puts_no_chunk_on_a_spare),

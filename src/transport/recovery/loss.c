@@ -36,20 +36,30 @@ static RW_LOOP_LOCKED void account(const struct rw_stall *stall, bool lost)
 		shun(stall->pair);
 }
 
+void rw_loss_hear(const struct rw_path *path)
+{
+	struct rw_conn *conn = path->conn;
+
+	if (!path->notes->loss.witness)
+		return;
+	rw_pool_lock(conn->pool);
+	conn->notes->loss.witnessed |= path->window.completed != path->notes->loss.completed;
+	rw_pool_unlock(conn->pool);
+}
+
 static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
 {
 	struct rw_conn_notes *notes = rw_container_of(timer, struct rw_conn_notes, loss.timer);
 	const struct rw_port_pair *pair = notes->loss.pair;
 	struct rw_conn *conn = notes->conn;
-	bool lost = false;
+	bool lost;
 
 	rw_pool_lock(conn->pool);
 	rw_conn_drain_cqs(conn);
-	rw_for_each_path(path, conn)
-		lost |= path->notes->loss.witness &&
-			path->window.completed != path->notes->loss.completed;
 	rw_pool_unlock(conn->pool);
-	lost &= !pair->probe_queued;
+	rw_for_each_path(path, conn)
+		rw_loss_hear(path);
+	lost = notes->loss.witnessed && !pair->probe_queued;
 	if (lost) /* waiting longer would only cost more */
 		notes->raised_timeout = RW_MIN(notes->raised_timeout, notes->loss.timeout);
 	account(&notes->loss, lost);
@@ -73,6 +83,7 @@ void rw_loss_watch(struct rw_path *stalled)
 	}
 	rw_pool_unlock(conn->pool);
 
+	notes->loss.witnessed = false;
 	notes->loss.pair = stalled->notes->pair;
 	notes->loss.from = since - RW_TICK / 2; /* it began between two visits */
 	notes->loss.opened_at = stalled->ends.opened_at;

@@ -12,6 +12,9 @@
 /* A sender's path that had stalled has been counted, and is about to send again. */
 RW_LOOP_LOCKED void rw_loss_watch(struct rw_path *stalled);
 
+/* A sender's path is being fenced, and may be gone before that stall is judged. */
+RW_LOOP_LOCKED void rw_loss_hear(const struct rw_path *path);
+
 /* As the connection closes. */
 RW_LOOP_LOCKED void rw_loss_forget(struct rw_conn *conn);
 

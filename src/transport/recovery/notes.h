@@ -79,6 +79,7 @@ struct rw_conn_notes {
 		uint64_t from;
 		uint64_t to;
 		uint64_t timeout;
+		bool witnessed; /* another path has completed a chunk since */
 		struct rw_timer timer;
 	} loss;
 

@@ -59,6 +59,8 @@ static RW_LOOP_LOCKED void sending_path_changed(struct rw_path *path, enum rw_pa
 	if (from & RW_PATHS_OPENING && !rw_path_in(path, RW_PATH_CLOSED) &&
 	    rw_rail_path_advanced(path, from == RW_PATH_PROBING))
 		wake_all_senders();
+	if (rw_path_in(path, RW_PATHS_FENCED) && from & RW_PATHS_LIVE)
+		rw_loss_hear(path);
 	if (rw_path_in(path, RW_PATH_READY)) {
 		if (from == RW_PATH_PROBING)
 			rw_port_pair_proved(path);
