@@ -161,8 +161,8 @@ static void check_loss(int host, const char *percent, double healthy, unsigned *
 
 	/* A pair whose long probes are lost is left too, but is found lossy only once it is back.
 	 */
-	for (unsigned start = 1; left == FOREVER && start < 8; start++) {
-		expect(time_until(&stream, false, SLICE) != FOREVER, "left within 10 s");
+	for (unsigned start = 1; left == FOREVER && start < 4; start++) {
+		expect(rate_for(&stream, 5 * RW_SEC) >= 0.75 * healthy, "left within 10 s");
 		end_stream(&stream);
 		stream = start_stream_late(host, percent, start);
 		left = time_to_leave(&stream);

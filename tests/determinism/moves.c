@@ -160,14 +160,12 @@ static void late_answer_of_a_better_spare_still_counts(void **state)
 	script_end();
 }
 
-/* Each time, it answers its probe after the other pair has taken over. */
-static void better_spare_that_keeps_stalling_is_left(void **state)
+/* The spare that does alone is held six times, and answers after the other pair has taken over. */
+static unsigned stalls_on_a_spare(void)
 {
-	struct flow *flow;
+	struct flow *flow = start_flow(0, HOST_MEMORY);
 	unsigned stalls = 0;
 
-	begin(TWO_ROUTED_RAILS, "");
-	flow = start_flow(0, HOST_MEMORY);
 	fabric_fault("down h1:n0");
 	expect_in_use(1 << 0, 1 << 1, 2);
 	for (int spell = 0; spell < 6; spell++) {
@@ -176,8 +174,24 @@ static void better_spare_that_keeps_stalling_is_left(void **state)
 		world_run(SETTLE, NULL);
 		stalls += take_stall(flow) > 100 * RW_MSEC;
 	}
-	assert_int_equal(stalls, 2);
+	return stalls;
+}
+
+static void better_spare_that_keeps_stalling_is_left(void **state)
+{
+	begin(TWO_ROUTED_RAILS, "");
+	assert_int_equal(stalls_on_a_spare(), 2);
 	expect_in_use(1 << 1, 1 << 1, 2);
+	script_end();
+}
+
+/* The stalls may be congestion, and the slower port would be kept for the whole outage. */
+static void stalling_spare_still_beats_a_slower_one(void **state)
+{
+	begin("fabric 1\nhost h0\n nic n0\n nic n1 rate=100G\nhost h1\n nic n{n} count=2\n", "");
+	assert_true(stalls_on_a_spare() > 2);
+	assert_true(fabric_counters("h0:n1").imm_wrs);
+	expect_in_use(1 << 0, 1 << 1, 2);
 	script_end();
 }
 
@@ -428,6 +442,7 @@ int move_tests(void)
 		cmocka_unit_test(nearest_port_takes_over),
 		cmocka_unit_test(late_answer_of_a_better_spare_still_counts),
 		cmocka_unit_test(better_spare_that_keeps_stalling_is_left),
+		cmocka_unit_test(stalling_spare_still_beats_a_slower_one),
 		cmocka_unit_test(ports_that_are_lost_together_take_different_spares),
 		cmocka_unit_test(nic_is_used_again_after_each_reset),
 		cmocka_unit_test(only_nic_may_be_reset_within_the_grace_period),

@@ -1,6 +1,5 @@
 #include "transport/recovery/candidates.h"
 
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -94,7 +93,7 @@ static RW_LOOP_LOCKED void survey(const struct rw_conn *conn, bool borrow, struc
 	}
 }
 
-/* It has passed a probe and stalled again. */
+/* It has failed, passed a probe, and then stalled. */
 static bool keeps_stalling(const struct rw_port_pair *pair)
 {
 	return pair->sign == RW_SIGN_STALL && pair->flaps > 1;
@@ -119,13 +118,10 @@ unsigned rw_path_standing(const struct rw_path *path)
 						rw_port_pair_remote(home)->status.speed);
 	bool both_borrow = !is_local_member(conn, local) && !is_remote_member(conn, remote) &&
 			   !probes_mislead(conn);
+	bool doubted = rw_path_in(path, RW_PATH_READY) && keeps_stalling(pair) &&
+		       rw_now() < pair->failed_at + RW_FLAP_MEMORY;
 
-	if (rank != RW_RANK_BORROWED)
-		return rank;
-	if (rw_path_in(path, RW_PATH_READY) && keeps_stalling(pair) &&
-	    rw_now() < pair->failed_at + RW_FLAP_MEMORY)
-		return UINT_MAX;
-	return rank + 2U * slower + both_borrow;
+	return rank == RW_RANK_BORROWED ? rank + 2U * slower + (both_borrow || doubted) : rank;
 }
 
 static uint64_t then(uint64_t order, unsigned bits, uint64_t value)

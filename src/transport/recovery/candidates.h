@@ -16,7 +16,7 @@ enum rw_rank rw_port_pair_rank(const struct rw_conn *conn, unsigned local, unsig
 
 /*
  * Less is better: its rank, and then whether it is slower than home, or borrows at both ends. A
- * spare that keeps stalling is last until it is chosen, so it never takes over from another.
+ * spare that keeps stalling takes over only from a slower one.
  */
 RW_LOOP_LOCKED unsigned rw_path_standing(const struct rw_path *path);
 
