@@ -42,7 +42,7 @@ static struct stream start_stream_late(int host, const char *percent, unsigned s
 {
 	const struct stream stream = start_stream(host, NULL, "");
 
-	world_run(start * 7300 * RW_USEC, NULL);
+	world_run(7300 * RW_USEC * start, NULL);
 	fabric_fault("drop %s percent=%s", stream.home, percent);
 	return stream;
 }
