@@ -165,11 +165,13 @@ static void f24_a_peer_that_is_idle_for_an_hour_is_no_error(struct end *end)
 /* What a data loader's worker does. It leaves by exit, which runs the plugin's destructors. */
 static void use_the_heap_and_exit(char *inherited, size_t size)
 {
+	memset(inherited, 0, size);
+
+	/* A sanitizer's allocator may be locked for ever, and its leak check would fail. */
+	if (test_sanitized())
+		_exit(0);
 	for (size_t i = 1; i < 200; i++)
 		free(memset(test_alloc(i * 517), 1, i * 517));
-	memset(inherited, 0, size);
-	if (test_sanitized())
-		_exit(0); /* its leak check would miss the threads that the fork left behind */
 	exit(0);
 }
 

@@ -40,23 +40,20 @@ static void forget(void)
 	sim_session = (struct sim_session){ .channel = -1, .generation = generation };
 }
 
-/* What the parent had stays reachable, so that a leak checker in the child is quiet. */
+/*
+ * What the parents had stays reachable, so that a leak checker in the child is quiet. Not on the
+ * heap, as a sanitizer's allocator may have been locked at the fork.
+ */
 static void in_child(void)
 {
-	static struct inherited {
-		struct sim_session session;
-		struct inherited *older;
-	} *volatile inherited;
-	struct inherited *kept;
+	static struct sim_session inherited[8] __attribute__((used));
+	static unsigned depth;
 	SIM_UNSEEN;
 
 	if (sim_session.embedded)
 		return;
-	kept = sim_session.joined ? malloc(sizeof(*kept)) : NULL;
-	if (kept) {
-		*kept = (struct inherited){ sim_session, inherited };
-		inherited = kept;
-	}
+	if (sim_session.joined && depth < SIM_COUNT(inherited))
+		inherited[depth++] = sim_session;
 	forget();
 }
 
