@@ -107,9 +107,10 @@ struct sim_fail_rule {
 struct sim_session {
 	struct sim_lock lock;
 	atomic_bool joined;
+	bool embedded, virtual, woke;
 	unsigned generation; /* contexts of an earlier one belong to a parent process */
-	struct sim_spec *spec;
 	uint32_t host;
+	struct sim_spec *spec;
 	struct sim_device *devices;
 	LIST_HEAD(, sim_verbs_context) contexts;
 	const struct sim_preload *preload;
@@ -124,17 +125,15 @@ struct sim_session {
 	char *folder;
 	LIST_HEAD(, sim_user) users;
 	struct sim_user *user;
-	bool embedded, virtual;
 	struct rw_sim_hooks hooks;
 	uint64_t epoch;
 	_Atomic uint64_t last_activity;
 	int *ready_fds; /* to tell the hook of, once unlocked */
 	size_t ready_count;
-	bool woke;
 
 	struct sim_lock fail_lock;
-	struct sim_fail_rule rules[SIM_MAX_FAILS];
 	atomic_uint rule_count;
+	struct sim_fail_rule rules[SIM_MAX_FAILS];
 };
 
 extern struct sim_session sim_session;
