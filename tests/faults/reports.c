@@ -72,6 +72,7 @@ static void an_outage_is_logged_once_for_all_its_connections(struct end *end)
 	struct crowd crowd;
 	uint64_t start;
 
+	fault_together(end, "clock 1"); /* or a short pause of either end is an outage of its own */
 	open_crowd(end, &crowd);
 	start = test_now();
 	fault_together(end, test->fault);
@@ -90,6 +91,9 @@ static void an_outage_is_logged_once_for_all_its_connections(struct end *end)
 	assert_non_null(strstr(logs_find(0, NCCL_LOG_WARN, OUTAGE_BEGUN), host));
 	assert_in_range(seconds_in(logs_find(0, ANY_LEVEL, OUTAGE_OVER)) * 1000, 1000,
 			(test_now() - start) / RW_MSEC + 100);
+
+	/* Idle workers end after a second, just when ThreadSanitizer looks for unjoined threads. */
+	fault_together(end, "clock 10");
 }
 
 /* NCCL 2.26 and 2.27 drop a plugin's error codes, so the line must not wait for a call. */
