@@ -54,6 +54,7 @@ include tests/field/Makefile.inc
 include tests/parity/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/softroce/Makefile.inc
+include tests/connectx/Makefile.inc
 include tests/nccl/Makefile.inc
 include tests/model/Makefile.inc
 include tests/lint/Makefile.inc
