@@ -42,6 +42,11 @@ enum rw_flush_method {
 	RW_FLUSH_CUDA, /* the read, then cudaDeviceFlushGPUDirectRDMAWrites */
 };
 
+enum rw_queues {
+	RW_QUEUES_VERBS,
+	RW_QUEUES_MLX5, /* written and read in place, where that can be done */
+};
+
 enum rw_counters_access {
 	RW_COUNTERS_OFF,
 	RW_COUNTERS_OWNER,
@@ -116,6 +121,7 @@ struct rw_settings {
 	bool borrow_ll128;     /* BORROW_LL128, off */
 	bool redraw;           /* REDRAW, off */
 	int flush_method;      /* FLUSH=read|cuda, read */
+	int queues;            /* QUEUES=verbs|mlx5, verbs */
 	int counters;          /* COUNTERS=off|owner|group|all, owner */
 	const char *dir;       /* DIR; may be NULL */
 };

@@ -40,6 +40,12 @@ static const struct rw_choice flush_methods[] = {
 	{ NULL, 0 },
 };
 
+static const struct rw_choice queue_backends[] = {
+	{ "verbs", RW_QUEUES_VERBS },
+	{ "mlx5", RW_QUEUES_MLX5 },
+	{ NULL, 0 },
+};
+
 static const struct rw_choice counter_readers[] = {
 	{ "off", RW_COUNTERS_OFF },
 	{ "owner", RW_COUNTERS_OWNER },
@@ -75,6 +81,9 @@ static const struct rw_setting own[] = {
 	{ CHOICE(RW_OWN_PREFIX "FLUSH", flush_method, RW_FLUSH_READ, flush_methods),
 	  .help = "How received data is made visible to the GPU: by an RDMA read, or by the read "
 		  "and then cudaDeviceFlushGPUDirectRDMAWrites." },
+	{ CHOICE(RW_OWN_PREFIX "QUEUES", queues, RW_QUEUES_VERBS, queue_backends),
+	  .help = "How work is posted and polled: through libibverbs, or on ConnectX and x86-64 by "
+		  "writing and reading the NIC's queues directly. mlx5 has not run on hardware." },
 	{ CHOICE(RW_OWN_PREFIX "COUNTERS", counters, RW_COUNTERS_OWNER, counter_readers),
 	  .help = "Who may read the counters that railweave top and railweave stats show." },
 	{ FIELD(TEXT, RW_OWN_PREFIX "DIR", dir),

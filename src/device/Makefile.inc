@@ -2,6 +2,7 @@ src_libcore_la_SOURCES += \
 	src/device/candidate.h \
 	src/device/device.c src/device/device.h \
 	src/device/device_name.c \
+	src/device/domain.c src/device/domain.h \
 	src/device/event.c \
 	src/device/gid.c \
 	src/device/gid_choice.c \

@@ -27,16 +27,30 @@
 /* No verb tells the limit. 92 bytes fill two 64-byte blocks of a ConnectX work request. */
 static const uint32_t inline_sizes[] = { 92, 64, 48, 32, 16, 0 };
 
-int rw_cq_create(struct rw_port *port, unsigned entries, struct ibv_cq **cq, struct rw_why *why)
+/* Not single-threaded: ibv_destroy_qp and a reset edit the CQ, beside its polls. */
+static struct ibv_cq_ex *create_extended_cq(const struct rw_domain *domain, unsigned entries)
 {
-	struct rw_nic *nic = port->nic;
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = entries,
+		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM,
+	};
+
+	return domain->extended ? ibv_create_cq_ex(domain->nic->context, &attr) : NULL;
+}
+
+int rw_cq_create(const struct rw_domain *domain, unsigned entries, struct ibv_cq **cq,
+		 struct ibv_cq_ex **extended, struct rw_why *why)
+{
+	struct rw_nic *nic = domain->nic;
 	struct rw_retry retry = { .nic = nic, .verb = "ibv_create_cq" };
 	struct ibv_cq *created;
 	int err;
 
 	do {
+		*extended = create_extended_cq(domain, entries);
 		errno = 0;
-		created = rw_verbs.create_cq(nic->context, (int)entries, NULL, NULL, 0);
+		created = *extended ? ibv_cq_ex_to_cq(*extended)
+				    : rw_verbs.create_cq(nic->context, (int)entries, NULL, NULL, 0);
 		err = created ? 0 : rw_verbs_errno();
 	} while (rw_try_again(&retry, err));
 	if (created) {
@@ -64,27 +78,68 @@ void rw_cq_destroy(struct ibv_cq *cq)
 		rw_verbs.destroy_cq(cq);
 }
 
-static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec, uint32_t bytes,
-			      struct rw_qp *qp)
+/* ibv_create_qp makes every send entry large enough to bind a memory window. */
+static void create_extended_qp(const struct rw_qp_spec *spec, struct ibv_qp_cap cap,
+			       struct rw_qp *qp)
+{
+	const struct rw_domain *domain = spec->domain;
+	struct ibv_context *context = domain->nic->context;
+	/* The header's ibv_create_qp_ex would link ibv_create_qp. */
+	struct verbs_context *calls = verbs_get_ctx_op(context, create_qp_ex);
+	struct ibv_qp_init_attr_ex attr = {
+		.send_cq = spec->cq,
+		.recv_cq = spec->cq,
+		.qp_type = IBV_QPT_RC,
+		.cap = cap,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+		.pd = domain->thread_pd ? domain->thread_pd : domain->nic->pd,
+		.send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
+				  IBV_QP_EX_WITH_RDMA_READ,
+	};
+
+	qp->qp = calls ? calls->create_qp_ex(context, &attr) : NULL;
+	qp->extended = qp->qp ? rw_verbs.qp_to_qp_ex(qp->qp) : NULL;
+	qp->max_inline = attr.cap.max_inline_data;
+}
+
+static void create_plain_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd, struct ibv_qp_cap cap,
+			    struct rw_qp *qp)
 {
 	struct ibv_qp_init_attr attr = {
 		.send_cq = spec->cq,
 		.recv_cq = spec->cq,
 		.qp_type = IBV_QPT_RC,
-		.cap = {
-			.max_send_wr = spec->send_depth,
-			.max_recv_wr = RW_MAX(spec->recv_depth, 1), /* some drivers refuse 0 */
-			.max_send_sge = 1,
-			.max_recv_sge = 1,
-			.max_inline_data = bytes,
-		},
+		.cap = cap,
 	};
 
+	attr.cap.max_recv_wr = RW_MAX(cap.max_recv_wr, 1); /* some drivers refuse 0 */
 	errno = 0;
-	qp->qp = rw_verbs.create_qp(nic->pd, &attr);
+	qp->qp = rw_verbs.create_qp(pd, &attr);
+	qp->max_inline = attr.cap.max_inline_data;
+}
+
+/* Asks for less at each refusal. Only the last one counts as a failure. */
+static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec, uint32_t bytes,
+			      struct rw_qp *qp)
+{
+	struct ibv_pd *thread_pd = spec->domain->thread_pd;
+	struct ibv_qp_cap cap = {
+		.max_send_wr = spec->send_depth,
+		.max_recv_wr = spec->recv_depth,
+		.max_send_sge = 1,
+		.max_recv_sge = 1,
+		.max_inline_data = bytes,
+	};
+
+	if (spec->domain->extended)
+		create_extended_qp(spec, cap, qp);
+	if (!qp->qp && thread_pd)
+		create_plain_qp(spec, thread_pd, cap, qp);
+	qp->in_thread_domain = qp->qp && thread_pd;
+	if (!qp->qp)
+		create_plain_qp(spec, nic->pd, cap, qp);
 	if (!qp->qp)
 		return rw_verbs_errno();
-	qp->max_inline = attr.cap.max_inline_data;
 	nic->live_qps++;
 	return 0;
 }
@@ -96,7 +151,7 @@ static int create(struct rw_nic *nic, const struct rw_qp_spec *spec, struct rw_q
 	unsigned step = nic->inline_refusals;
 	int err;
 
-	if (spec->cq->context != nic->context)
+	if (spec->domain->nic != nic)
 		return rw_explain(why, -EIO, "%s has been reset meanwhile.", nic->name);
 	do {
 		while ((err = create_with_inline(nic, spec, inline_sizes[step], qp)) == -EINVAL &&
@@ -357,6 +412,7 @@ void rw_qp_destroy(struct rw_qp *qp)
 		rw_qp_stop(qp);
 	qp->nic->live_qps--;
 	qp->qp = NULL;
+	qp->extended = NULL;
 }
 
 const char *rw_wc_status_text(enum ibv_wc_status status)

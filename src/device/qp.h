@@ -8,9 +8,11 @@
 #ifndef RW_DEVICE_QP_H
 #define RW_DEVICE_QP_H
 
-#include "device/port.h"
+#include "device/domain.h"
 
-int rw_cq_create(struct rw_port *port, unsigned entries, struct ibv_cq **cq, struct rw_why *why);
+/* *extended is the same CQ, or NULL if it has no extended calls. Either way it has its own lock. */
+int rw_cq_create(const struct rw_domain *domain, unsigned entries, struct ibv_cq **cq,
+		 struct ibv_cq_ex **extended, struct rw_why *why);
 void rw_cq_destroy(struct ibv_cq *cq);
 
 /* All that the other end needs to connect. */
@@ -31,17 +33,20 @@ struct rw_qp_address {
 
 struct rw_qp {
 	struct ibv_qp *qp;
+	struct ibv_qp_ex *extended; /* the same QP; NULL: it has no extended calls */
 	struct rw_port *port;
 	struct rw_nic *nic;  /* the port's, when it was made */
 	uint32_t max_inline; /* as granted; may be 0 */
-	bool receiving;      /* it has reached RTR */
+	bool in_thread_domain;
+	bool receiving; /* it has reached RTR */
 	bool grh_required;
 	uint16_t pkey_index;
 	struct rw_qp_address address;
 };
 
 struct rw_qp_spec {
-	struct ibv_cq *cq;
+	const struct rw_domain *domain;
+	struct ibv_cq *cq; /* of that domain */
 	unsigned send_depth;
 	unsigned recv_depth; /* may be 0 */
 	const struct rw_port_status *status;

@@ -13,3 +13,12 @@ static const struct rw_symbol mlx5_symbols[] = {
 struct rw_mlx5 rw_mlx5;
 struct rw_library rw_mlx5_library =
 	RW_LIBRARY(mlx5_files, mlx5_symbols, rw_mlx5, "Data Direct needs rdma-core 54 or later.");
+
+static const struct rw_symbol queue_symbols[] = {
+	{ "mlx5dv_is_supported", offsetof(struct rw_mlx5_queues, is_supported), "MLX5_1.8", false },
+	{ "mlx5dv_init_obj", offsetof(struct rw_mlx5_queues, init_obj), "MLX5_1.2", false },
+};
+
+struct rw_mlx5_queues rw_mlx5_queues;
+struct rw_library rw_mlx5_queues_library = RW_LIBRARY(mlx5_files, queue_symbols, rw_mlx5_queues,
+						      "Direct queues need rdma-core 22 or later.");

@@ -1,4 +1,4 @@
-/* libmlx5, for Data Direct. Releases that lack it fail to load. */
+/* libmlx5, in two tables: releases that lack Data Direct fail to load the first alone. */
 #ifndef RW_DL_MLX5_H
 #define RW_DL_MLX5_H
 
@@ -17,5 +17,15 @@ struct rw_mlx5 {
 
 extern struct rw_mlx5 rw_mlx5;
 extern struct rw_library rw_mlx5_library;
+
+struct mlx5dv_obj;
+
+struct rw_mlx5_queues {
+	bool (*is_supported)(struct ibv_device *device);
+	int (*init_obj)(struct mlx5dv_obj *objects, uint64_t types);
+};
+
+extern struct rw_mlx5_queues rw_mlx5_queues;
+extern struct rw_library rw_mlx5_queues_library;
 
 #endif

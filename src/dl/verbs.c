@@ -27,6 +27,7 @@ static const struct rw_symbol verbs_symbols[] = {
 	{ "ibv_create_qp", AT(create_qp), "IBVERBS_1.1", false },
 	{ "ibv_modify_qp", AT(modify_qp), "IBVERBS_1.1", false },
 	{ "ibv_destroy_qp", AT(destroy_qp), "IBVERBS_1.1", false },
+	{ "ibv_qp_to_qp_ex", AT(qp_to_qp_ex), "IBVERBS_1.6", true },
 	{ "ibv_reg_mr_iova2", AT(reg_mr_iova2), "IBVERBS_1.8", true },
 	{ "ibv_query_ece", AT(query_ece), "IBVERBS_1.10", true },
 	{ "ibv_set_ece", AT(set_ece), "IBVERBS_1.10", true },

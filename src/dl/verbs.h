@@ -35,6 +35,7 @@ struct rw_verbs {
 	__typeof__(ibv_destroy_qp) *destroy_qp;
 
 	/* These may be NULL. */
+	__typeof__(ibv_qp_to_qp_ex) *qp_to_qp_ex;
 	struct ibv_mr *(*reg_mr_iova2)(struct ibv_pd *pd, void *address, size_t length,
 				       uint64_t iova, unsigned access);
 	int (*query_ece)(struct ibv_qp *qp, struct ibv_ece *ece);

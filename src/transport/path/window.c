@@ -30,9 +30,9 @@ void rw_window_refused(struct rw_path *path, int err)
 	fault_happened(path);
 }
 
-static RW_POOL_LOCKED void commit(struct rw_path *path, struct rw_chain *chain)
+static RW_INLINE RW_POOL_LOCKED void commit(struct rw_path *path, struct rw_chain *chain)
 {
-	int err = rw_queue_commit(&path->queue, chain);
+	int err = rw_chain_commit(chain);
 
 	if (err)
 		rw_window_refused(path, err);
@@ -95,12 +95,12 @@ int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span, uint
 	second.length = 0;
 	if (rw_unlikely(path->ends.extents.data))
 		second = note_extent(path);
-	rw_chain_begin(&chain);
+	rw_chain_begin(&chain, queue);
 	rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), *span,
 		       rw_inline_flag(queue, span->length, on_gpu));
 	rw_chain_write_imm(&chain, path->window.usual_wr_id, second,
 			   RW_SIGNALLED | rw_inline_flag(queue, second.length, false), imm);
-	return rw_queue_commit(queue, &chain);
+	return rw_chain_commit(&chain);
 }
 
 void rw_window_post_batch(struct rw_path *path, struct rw_chunk chunk, const struct rw_batch *batch,
@@ -109,7 +109,7 @@ void rw_window_post_batch(struct rw_path *path, struct rw_chunk chunk, const str
 	struct rw_queue *queue = &path->queue;
 	struct rw_chain chain;
 
-	rw_chain_begin(&chain);
+	rw_chain_begin(&chain, queue);
 	for (unsigned i = 0; i < batch->count; i++) {
 		unsigned flags = rw_inline_flag(queue, chunk.length, batch->on_gpu >> i & 1);
 
@@ -213,7 +213,7 @@ void rw_window_write_signalled(struct rw_path *path, const void *source, uint32_
 	window->signalled = ++window->posted;
 	plan_next_signal(window);
 	rw_assert(window->posted - window->completed <= RW_SEND_DEPTH);
-	rw_chain_begin(&chain);
+	rw_chain_begin(&chain, &path->queue);
 	rw_chain_write(&chain, rw_wr_id(&path->queue, window->posted, kind), span,
 		       RW_SIGNALLED | rw_inline_flag(&path->queue, bytes, false));
 	commit(path, &chain);
@@ -327,7 +327,7 @@ void rw_window_probe(struct rw_path *path, uint32_t bytes)
 	}
 
 	rw_assert(bytes <= span.length && path->conn->ring.stride <= span.length);
-	rw_chain_begin(&chain);
+	rw_chain_begin(&chain, queue);
 	span.length = path->conn->ring.stride;
 	rw_chain_read(&chain, rw_wr_id(queue, 0, RW_WR_BODY), span, 0);
 	span.length = bytes;

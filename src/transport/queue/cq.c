@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "transport/queue/direct_open.h"
+
 #define FIRST_CQ_ENTRIES 512U
 #define MAX_CQ_ENTRIES 4096U
 #define FIRST_QUEUES 16U
@@ -59,9 +61,44 @@ void rw_cq_drain(struct rw_pool *pool, struct rw_cq *cq)
 	} while (count > 0 && left >= 0);
 }
 
+/* NULL: out of memory. */
+static struct rw_pool_domain *provide_domain(struct rw_pool_port *at, struct rw_nic *nic)
+{
+	struct rw_pool_domain *domain = at->domains;
+
+	while (domain && domain->verbs.nic != nic)
+		domain = domain->next;
+	if (domain)
+		return domain;
+	domain = calloc(1, sizeof(*domain));
+	if (!domain)
+		return NULL;
+	rw_domain_open(nic, &domain->verbs);
+	domain->next = at->domains;
+	at->domains = domain;
+	return domain;
+}
+
+static int open_cq(struct rw_cq *cq, struct rw_why *why)
+{
+	struct rw_domain *domain = &cq->domain->verbs;
+	int err = rw_cq_create(domain, cq->room, &cq->cq, &cq->extended, why);
+
+	if (!err && domain->direct) {
+		cq->way = RW_WAY_DIRECT;
+		if (rw_direct_open_cq(cq))
+			return 0;
+		/* libmlx5 no longer looks after one that it has shown. */
+		rw_cq_destroy(cq->cq);
+		err = rw_cq_create(domain, cq->room, &cq->cq, &cq->extended, why);
+	}
+	cq->way = cq->extended ? RW_WAY_EXTENDED : RW_WAY_PLAIN;
+	return err;
+}
+
 /* Each CQ is larger than the last, so few connections pin little and many need few CQs. */
-static int add_cq(struct rw_pool_port *at, struct rw_port *port, unsigned entries,
-		  struct rw_why *why)
+static int add_cq(struct rw_pool *pool, struct rw_pool_port *at, struct rw_pool_domain *domain,
+		  unsigned entries, struct rw_why *why)
 {
 	unsigned size = RW_MIN(RW_MAX(2 * at->last_cq_entries, FIRST_CQ_ENTRIES), MAX_CQ_ENTRIES);
 	struct rw_cq *cq = calloc(1, sizeof(*cq));
@@ -70,9 +107,11 @@ static int add_cq(struct rw_pool_port *at, struct rw_port *port, unsigned entrie
 	if (!cq)
 		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
 
+	cq->pool = pool;
+	cq->domain = domain;
 	/* Providers add one entry, then round up to a power of two. */
-	cq->room = RW_MAX(RW_MIN(size - 1, (unsigned)port->nic->max_cqe), entries);
-	err = rw_cq_create(port, cq->room, &cq->cq, why);
+	cq->room = RW_MAX(RW_MIN(size - 1, (unsigned)domain->verbs.nic->max_cqe), entries);
+	err = open_cq(cq, why);
 	if (err) {
 		free(cq);
 		return err;
@@ -83,12 +122,13 @@ static int add_cq(struct rw_pool_port *at, struct rw_port *port, unsigned entrie
 	return 0;
 }
 
-static struct rw_cq *cq_with_room(const struct rw_pool_port *at, const struct rw_nic *nic,
-				  unsigned entries)
+static struct rw_cq *cq_with_room(const struct rw_pool_port *at,
+				  const struct rw_pool_domain *domain, unsigned entries)
 {
 	struct rw_cq *cq = at->cqs;
 
-	while (cq && (cq->room < entries || cq->broken || cq->cq->context != nic->context))
+	while (cq && (cq->room < entries || cq->broken || cq->domain != domain ||
+		      (cq->way == RW_WAY_DIRECT && !domain->verbs.direct)))
 		cq = cq->next;
 	return cq;
 }
@@ -117,7 +157,7 @@ static int grow_table(struct rw_pool *pool, struct rw_why *why)
 
 static void next_generation(struct rw_queue_entry *entry)
 {
-	entry->id = (entry->id + RW_WR_INDEX_MASK + 1) & UINT64_MAX >> RW_WR_QUEUE_SHIFT;
+	entry->id = (entry->id + RW_WR_INDEX_MASK + 1) & RW_WR_ID_MASK >> RW_WR_QUEUE_SHIFT;
 }
 
 static int enter_in_table(struct rw_pool *pool, struct rw_queue *queue, struct rw_why *why)
@@ -145,13 +185,16 @@ static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
 		   struct rw_queue *queue, struct rw_why *why)
 {
 	struct rw_pool_port *at = &pool->ports[port->index];
+	struct rw_pool_domain *domain;
 	struct rw_cq *cq;
 	int err = 0;
 
 	pthread_mutex_lock(&at->lock);
-	cq = cq_with_room(at, port->nic, entries);
+	domain = provide_domain(at, port->nic);
+	cq = domain ? cq_with_room(at, domain, entries) : NULL;
 	if (!cq) {
-		err = add_cq(at, port, entries, why);
+		err = domain ? add_cq(pool, at, domain, entries, why)
+			     : rw_explain(why, -ENOMEM, RW_NO_MEMORY);
 		cq = at->cqs;
 	}
 	if (!err)
@@ -165,6 +208,42 @@ static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
 	return err;
 }
 
+/*
+ * A CQE names only a QP number, which may have been another QP's a moment ago. All that one's CQEs
+ * are in the CQ by now, and this one can have none yet, so a drain parts the two.
+ */
+static int open_direct(struct rw_pool *pool, struct rw_queue *queue, unsigned depth,
+		       struct rw_why *why)
+{
+	int err = rw_direct_open_queue(queue, depth, why);
+
+	if (err)
+		return err;
+	rw_pool_lock(pool);
+	rw_cq_drain(pool, queue->cq);
+	rw_direct_enter(queue);
+	rw_pool_unlock(pool);
+	return 0;
+}
+
+static int create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spec *spec,
+		  struct rw_queue *queue, struct rw_why *why)
+{
+	int err = reserve(pool, port, spec->send_depth + spec->recv_depth, queue, why);
+
+	if (err)
+		return err;
+	spec->domain = &queue->cq->domain->verbs;
+	spec->cq = queue->cq->cq;
+	err = rw_qp_create(port, spec, &queue->qp, why);
+	if (err)
+		return err;
+	if (queue->cq->way == RW_WAY_DIRECT)
+		return open_direct(pool, queue, spec->send_depth, why);
+	rw_extended_open(queue, spec->send_depth);
+	return 0;
+}
+
 int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spec *spec,
 		    struct rw_queue *queue, struct rw_why *why)
 {
@@ -173,12 +252,14 @@ int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spe
 
 	/* Providers touch a queue's memory as they create it, which decides its NUMA node. */
 	rw_cpus_visit(&pool->cpus, &own);
-	err = reserve(pool, port, spec->send_depth + spec->recv_depth, queue, why);
-	if (!err) {
-		spec->cq = queue->cq->cq;
-		err = rw_qp_create(port, spec, &queue->qp, why);
+	err = create(pool, port, spec, queue, why);
+	if (err && queue->cq && queue->cq->way == RW_WAY_DIRECT && !spec->domain->direct) {
+		rw_queue_destroy(pool, queue);
+		err = create(pool, port, spec, queue, why);
 	}
 	rw_cpus_leave(&own);
+	if (!err)
+		rw_nic_log_way(queue->qp.nic, queue->way);
 	return err;
 }
 
@@ -205,8 +286,12 @@ void rw_queue_destroy(struct rw_pool *pool, struct rw_queue *queue)
 	pool->first_free_queue = index_of(queue);
 	/* On some providers CQEs outlive their QP, and would take the next one's room. */
 	rw_cq_drain(pool, queue->cq);
+	if (queue->way == RW_WAY_DIRECT)
+		rw_direct_leave(queue);
+	queue->way = RW_WAY_PLAIN;
 	rw_pool_unlock(pool);
 	pthread_mutex_unlock(&pool->growth);
+	rw_direct_close_queue(queue);
 	queue->cq->room += queue->cq_entries;
 	queue->cq = NULL;
 }
@@ -220,6 +305,13 @@ void rw_cqs_destroy(struct rw_pool *pool)
 			pool->ports[i].cqs = cq->next;
 			rw_cq_destroy(cq->cq);
 			free(cq);
+		}
+		while (pool->ports[i].domains) {
+			struct rw_pool_domain *domain = pool->ports[i].domains;
+
+			pool->ports[i].domains = domain->next;
+			rw_domain_close(&domain->verbs);
+			free(domain);
 		}
 	}
 	free(pool->queues);

@@ -5,8 +5,8 @@
 #include "transport/queue/verbs.h"
 
 /*
- * Slow, with no lock. Reserves CQ entries for every WR and makes the QP, in INIT; spec->cq is
- * filled in. Destroy the queue even if this fails.
+ * Slow, with no lock. Reserves CQ entries for every WR and makes the QP, in INIT; spec->cq and
+ * spec->domain are filled in. Destroy the queue even if this fails.
  */
 int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spec *spec,
 		    struct rw_queue *queue, struct rw_why *why);
@@ -24,10 +24,7 @@ void rw_cqs_destroy(struct rw_pool *pool);
 static RW_INLINE RW_POOL_LOCKED struct rw_queue *
 rw_completion_queue(const struct rw_pool *pool, const struct rw_completion *completion)
 {
-	uint64_t id = rw_completion_wr_id(completion) >> RW_WR_QUEUE_SHIFT;
-	const struct rw_queue_entry *entry = &pool->queues[id & RW_WR_INDEX_MASK];
-
-	return rw_likely(entry->id == id) ? entry->queue : NULL;
+	return rw_pool_queue(pool, rw_completion_wr_id(completion));
 }
 
 /* Takes what rw_cq_next_completions() gave, its error included. Returns how many it took. */

@@ -19,16 +19,16 @@ static RW_POOL_LOCKED void fail(struct rw_loopback *loopback, enum ibv_wc_status
 	loopback->reads.last_failure = status;
 }
 
-static RW_POOL_LOCKED uint64_t commit_with_read(struct rw_loopback *loopback,
-						struct rw_chain *chain, uint64_t address,
-						uint32_t rkey)
+static RW_INLINE RW_POOL_LOCKED uint64_t commit_with_read(struct rw_loopback *loopback,
+							  struct rw_chain *chain, uint64_t address,
+							  uint32_t rkey)
 {
 	struct rw_span span = { (uintptr_t)loopback->pool->scratch.data, address,
 				loopback->scratch_keys.local, rkey, 1 };
 
 	rw_assert(loopback->reads.ready);
 	rw_chain_read(chain, rw_wr_id(&loopback->queue, 0, RW_WR_FLUSH), span, RW_SIGNALLED);
-	if (!rw_queue_commit(&loopback->queue, chain))
+	if (!rw_chain_commit(chain))
 		return ++loopback->reads.posted;
 	fail(loopback, IBV_WC_GENERAL_ERR);
 	return 0;
@@ -40,7 +40,7 @@ uint64_t rw_loopback_read(struct rw_loopback *loopback, uint64_t address, uint32
 
 	if (loopback->reads.posted - loopback->reads.answered == DEPTH)
 		return 0;
-	rw_chain_begin(&chain);
+	rw_chain_begin(&chain, &loopback->queue);
 	return commit_with_read(loopback, &chain, address, rkey);
 }
 
@@ -50,7 +50,7 @@ uint64_t rw_loopback_copy(struct rw_loopback *loopback, struct rw_span span)
 
 	if (loopback->reads.posted - loopback->reads.answered >= DEPTH / 2)
 		return 0;
-	rw_chain_begin(&chain);
+	rw_chain_begin(&chain, &loopback->queue);
 	if (span.length)
 		rw_chain_write(&chain, rw_wr_id(&loopback->queue, 0, RW_WR_BODY), span, 0);
 	return commit_with_read(loopback, &chain, span.remote + RW_MAX(span.length, 1U) - 1,

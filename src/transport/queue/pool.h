@@ -32,11 +32,53 @@ extern struct rw_capability rw_pool_capability;
 #define RW_TRIES_POOL RW_ACQUIRES_IF_TRUE(rw_pool_capability)
 #define RW_UNLOCKS_POOL RW_RELEASES(rw_pool_capability)
 
+/* direct.h: a BlueFlame register, which the QPs of a thread domain share. */
+struct rw_doorbell {
+	uintptr_t half;       /* whose turn it is. 0: no QP has shown the register yet */
+	uintptr_t half_bytes; /* 0: it takes only eight-byte doorbells */
+	bool takes_wqes[2];   /* whole, by BlueFlame: those with a pointer, and inline ones */
+};
+
+/* A pool has one for each port, and another each time that the port's NIC is opened anew. */
+struct rw_pool_domain {
+	struct rw_domain verbs;
+	struct rw_doorbell doorbell;
+	struct rw_pool_domain *next;
+};
+
+#define RW_DIRECT_BUCKETS 256
+
+/* direct.h: a CQ's ring. */
+struct rw_direct_cq {
+	const struct mlx5_cqe64 *next;
+	uint8_t owner; /* the bit that marks the entries of this lap */
+	uint32_t consumed;
+	const struct mlx5_cqe64 *first;
+	const struct mlx5_cqe64 *end;
+	__be32 *record;
+	struct rw_queue *queues[RW_DIRECT_BUCKETS]; /* by QP number, the newest first */
+};
+
+/* plain.h: room for the one chain that is being posted. */
+struct rw_plain_chain {
+	struct ibv_send_wr wr[RW_MAX_CHAIN];
+	struct ibv_sge sge[RW_MAX_CHAIN];
+};
+
 struct rw_cq {
-	struct ibv_cq *cq;
-	struct rw_cq *next;
+	enum rw_way way;    /* if direct, so are all its queues; otherwise none is */
 	atomic_uint room;   /* entries that no queue has reserved */
 	atomic_bool broken; /* the completions that it held are lost */
+	struct ibv_cq *cq;
+	struct ibv_cq_ex *extended;
+	int short_polls; /* extended.h: how many more may stop at their first completion */
+	struct rw_pool *pool;
+	struct rw_pool_domain *domain;
+	struct rw_cq *next;
+	union {
+		struct rw_direct_cq direct;
+		struct rw_plain_chain chain;
+	};
 };
 
 /* Leads from a wr_id to its queue. */
@@ -53,6 +95,7 @@ struct rw_loopback;
 struct rw_pool_port {
 	/* cq.c. The lock is held across slow verbs, on this port alone. */
 	pthread_mutex_t lock;
+	struct rw_pool_domain *domains;
 	struct rw_cq *cqs;
 	unsigned last_cq_entries;
 
@@ -95,6 +138,16 @@ struct rw_pool {
 	struct rw_cpus cpus;
 	struct rw_pool_port ports[];
 };
+
+/* NULL: it has been muted or destroyed. */
+static RW_INLINE RW_POOL_LOCKED struct rw_queue *rw_pool_queue(const struct rw_pool *pool,
+							       uint64_t wr_id)
+{
+	uint64_t id = wr_id >> RW_WR_QUEUE_SHIFT;
+	const struct rw_queue_entry *entry = &pool->queues[id & RW_WR_INDEX_MASK];
+
+	return rw_likely(entry->id == id) ? entry->queue : NULL;
+}
 
 /* For work on that port's NIC. Lane 0 is for work on no one NIC. */
 static inline uint8_t rw_nic_lane(const struct rw_port *port)

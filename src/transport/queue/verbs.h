@@ -1,23 +1,13 @@
 /*
- * Posting and polling through ibv_post_send, ibv_post_recv and ibv_poll_cq. No other file makes
- * those calls, or looks inside a WR or a CQE. Errors are -errno.
+ * Posting and polling, in whichever way a queue was made for: plain.h, extended.h or direct.h. No
+ * file but those and this one looks inside a WR or a CQE. Errors are -errno.
  */
 #ifndef RW_TRANSPORT_QUEUE_VERBS_H
 #define RW_TRANSPORT_QUEUE_VERBS_H
 
-#include <endian.h>
-#include <stdlib.h>
-
-#include "transport/queue/pool.h"
-
-#define RW_POLL_BATCH 16
-#define RW_MAX_CHAIN 8
-#define RW_MAX_RECV_CHAIN 64
-
-enum rw_wr_flags {
-	RW_SIGNALLED = IBV_SEND_SIGNALED,
-	RW_INLINED = IBV_SEND_INLINE,
-};
+#include "transport/queue/direct.h"
+#include "transport/queue/extended.h"
+#include "transport/queue/plain.h"
 
 /* The CPU copies an inline payload, so it must not be GPU memory. */
 static RW_INLINE unsigned rw_inline_flag(const struct rw_queue *queue, uint32_t length, bool on_gpu)
@@ -25,15 +15,87 @@ static RW_INLINE unsigned rw_inline_flag(const struct rw_queue *queue, uint32_t 
 	return length - 1 < queue->qp.max_inline && !on_gpu ? RW_INLINED : 0;
 }
 
-static RW_INLINE RW_POOL_LOCKED int rw_verbs_post(struct rw_queue *queue, struct ibv_send_wr *wr)
-{
-	struct ibv_send_wr *bad;
-	int err = ibv_post_send(queue->qp.qp, wr, &bad);
+/*
+ * A chain goes straight into the send queue. So it is never empty, is always committed, and nothing
+ * else of its pool is posted meanwhile. It stays in registers if only inline functions see it.
+ */
 
-	return rw_likely(!err) ? 0 : -abs(err);
+static RW_INLINE RW_POOL_LOCKED void rw_chain_begin_as(struct rw_chain *chain,
+						       struct rw_queue *queue, enum rw_way way)
+{
+	*chain = (struct rw_chain){ .queue = queue, .way = way };
+	if (way == RW_WAY_DIRECT)
+		rw_direct_begin(chain);
+	else if (way == RW_WAY_EXTENDED)
+		rw_extended_begin(chain);
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_chain_begin(struct rw_chain *chain, struct rw_queue *queue)
+{
+	rw_chain_begin_as(chain, queue, queue->way);
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_chain_add(struct rw_chain *chain, struct rw_wr wr)
+{
+	rw_assert(chain->count < RW_MAX_CHAIN);
+	if (chain->way == RW_WAY_DIRECT)
+		rw_direct_add(chain, wr);
+	else if (chain->way == RW_WAY_EXTENDED)
+		rw_extended_add(chain, wr);
+	else
+		rw_plain_add(chain, wr);
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_chain_write(struct rw_chain *chain, uint64_t wr_id,
+						    struct rw_span span, unsigned flags)
+{
+	rw_chain_add(chain, (struct rw_wr){ IBV_WR_RDMA_WRITE, flags, wr_id, span, 0 });
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_chain_write_imm(struct rw_chain *chain, uint64_t wr_id,
+							struct rw_span span, unsigned flags,
+							uint32_t imm)
+{
+	rw_chain_add(chain, (struct rw_wr){ IBV_WR_RDMA_WRITE_WITH_IMM, flags, wr_id, span, imm });
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_chain_read(struct rw_chain *chain, uint64_t wr_id,
+						   struct rw_span span, unsigned flags)
+{
+	rw_chain_add(chain, (struct rw_wr){ IBV_WR_RDMA_READ, flags, wr_id, span, 0 });
+}
+
+/* If it is refused, its first WRs may have been posted. */
+static RW_INLINE RW_POOL_LOCKED int rw_chain_commit(struct rw_chain *chain)
+{
+	rw_assert(chain->count || chain->overflows);
+	if (chain->way == RW_WAY_DIRECT)
+		return rw_direct_commit(chain);
+	return chain->way == RW_WAY_EXTENDED ? rw_extended_commit(chain) : rw_plain_commit(chain);
 }
 
 /* A queue's usual WR is one of these two, and costs less than a chain. */
+
+/* Compiled for each way, and for inline data and a pointer. */
+static RW_INLINE RW_POOL_LOCKED int rw_queue_post_usual(struct rw_queue *queue, enum rw_way way,
+							struct rw_wr wr, bool on_gpu)
+{
+	struct rw_chain chain;
+
+	rw_chain_begin_as(&chain, queue, way);
+	wr.id = queue->wr.wr_id;
+	if (wr.opcode == IBV_WR_RDMA_WRITE) {
+		wr.span.lkey = queue->sge.lkey;
+		wr.span.rkey = queue->wr.wr.rdma.rkey;
+	}
+	if (rw_inline_flag(queue, wr.span.length, on_gpu)) {
+		wr.flags |= RW_INLINED;
+		rw_chain_add(&chain, wr);
+		return rw_chain_commit(&chain);
+	}
+	rw_chain_add(&chain, wr);
+	return rw_chain_commit(&chain);
+}
 
 static inline void rw_queue_prepare_write(struct rw_queue *queue, enum rw_wr_kind kind,
 					  uint32_t lkey, uint32_t rkey)
@@ -50,11 +112,18 @@ static inline void rw_queue_prepare_write(struct rw_queue *queue, enum rw_wr_kin
 static RW_INLINE RW_POOL_LOCKED int rw_queue_write(struct rw_queue *queue, uint64_t local,
 						   uint64_t remote, uint32_t length)
 {
+	struct rw_wr wr = { .opcode = IBV_WR_RDMA_WRITE,
+			    .span = { .local = local, .remote = remote, .length = length } };
+
+	if (queue->way == RW_WAY_DIRECT)
+		return rw_queue_post_usual(queue, RW_WAY_DIRECT, wr, false);
+	if (queue->way == RW_WAY_EXTENDED)
+		return rw_queue_post_usual(queue, RW_WAY_EXTENDED, wr, false);
 	queue->sge.addr = local;
 	queue->sge.length = length;
 	queue->wr.wr.rdma.remote_addr = remote;
 	queue->wr.send_flags = rw_inline_flag(queue, length, false);
-	return rw_verbs_post(queue, &queue->wr);
+	return rw_plain_post(queue, &queue->wr);
 }
 
 static inline void rw_queue_prepare_write_imm(struct rw_queue *queue, enum rw_wr_kind kind)
@@ -64,97 +133,36 @@ static inline void rw_queue_prepare_write_imm(struct rw_queue *queue, enum rw_wr
 					  .opcode = IBV_WR_RDMA_WRITE_WITH_IMM };
 }
 
-/* Signalled. An empty write has no SGE, as mlx5 takes a length of 0 for 2 GiB. */
+/* Signalled. */
 static RW_INLINE RW_POOL_LOCKED int rw_queue_write_imm(struct rw_queue *queue, struct rw_span span,
 						       uint32_t imm, bool on_gpu)
 {
-	queue->sge = (struct ibv_sge){ span.local, span.length, span.lkey };
-	queue->wr.num_sge = span.length != 0;
-	queue->wr.wr.rdma.remote_addr = span.remote;
-	queue->wr.wr.rdma.rkey = span.rkey;
-	queue->wr.imm_data = htobe32(imm);
-	queue->wr.send_flags = RW_SIGNALLED | rw_inline_flag(queue, span.length, on_gpu);
-	return rw_verbs_post(queue, &queue->wr);
-}
+	struct rw_wr wr = { IBV_WR_RDMA_WRITE_WITH_IMM, RW_SIGNALLED, 0, span, imm };
 
-/* WRs that share one doorbell. */
-struct rw_chain {
-	unsigned count;
-	struct ibv_send_wr wr[RW_MAX_CHAIN];
-	struct ibv_sge sge[RW_MAX_CHAIN];
-};
-
-static RW_INLINE void rw_chain_begin(struct rw_chain *chain)
-{
-	chain->count = 0;
-}
-
-static RW_INLINE struct ibv_send_wr *rw_chain_add(struct rw_chain *chain, enum ibv_wr_opcode opcode,
-						  uint64_t wr_id, struct rw_span span,
-						  unsigned flags)
-{
-	unsigned at = chain->count++;
-
-	rw_assert(at < RW_MAX_CHAIN);
-	chain->sge[at] = (struct ibv_sge){ span.local, span.length, span.lkey };
-	chain->wr[at] = (struct ibv_send_wr){ .wr_id = wr_id,
-					      .sg_list = &chain->sge[at],
-					      .num_sge = span.length != 0,
-					      .opcode = opcode,
-					      .send_flags = flags,
-					      .wr.rdma = { span.remote, span.rkey } };
-	if (at)
-		chain->wr[at - 1].next = &chain->wr[at];
-	return &chain->wr[at];
-}
-
-static RW_INLINE void rw_chain_write(struct rw_chain *chain, uint64_t wr_id, struct rw_span span,
-				     unsigned flags)
-{
-	rw_chain_add(chain, IBV_WR_RDMA_WRITE, wr_id, span, flags);
-}
-
-static RW_INLINE void rw_chain_write_imm(struct rw_chain *chain, uint64_t wr_id,
-					 struct rw_span span, unsigned flags, uint32_t imm)
-{
-	rw_chain_add(chain, IBV_WR_RDMA_WRITE_WITH_IMM, wr_id, span, flags)->imm_data =
-		htobe32(imm);
-}
-
-static RW_INLINE void rw_chain_read(struct rw_chain *chain, uint64_t wr_id, struct rw_span span,
-				    unsigned flags)
-{
-	rw_chain_add(chain, IBV_WR_RDMA_READ, wr_id, span, flags);
-}
-
-static RW_INLINE RW_POOL_LOCKED int rw_queue_commit(struct rw_queue *queue, struct rw_chain *chain)
-{
-	return rw_verbs_post(queue, chain->wr);
+	if (queue->way == RW_WAY_DIRECT)
+		return rw_queue_post_usual(queue, RW_WAY_DIRECT, wr, on_gpu);
+	if (queue->way == RW_WAY_EXTENDED)
+		return rw_queue_post_usual(queue, RW_WAY_EXTENDED, wr, on_gpu);
+	wr.flags |= rw_inline_flag(queue, span.length, on_gpu);
+	rw_plain_fill(&queue->wr, &queue->sge, wr);
+	return rw_plain_post(queue, &queue->wr);
 }
 
 /* Receives with no buffer, for immediates. *count becomes the number that were posted. */
 static inline RW_POOL_LOCKED int rw_queue_post_recvs(struct rw_queue *queue, unsigned *count)
 {
-	struct ibv_recv_wr wr[RW_MAX_RECV_CHAIN], *bad = wr;
-	uint64_t wr_id = rw_wr_id(queue, 0, RW_WR_RECV);
-	int err;
-
 	rw_assert(*count && *count <= RW_MAX_RECV_CHAIN);
-	for (unsigned i = 0; i < *count; i++)
-		wr[i] = (struct ibv_recv_wr){ .wr_id = wr_id, .next = &wr[i + 1] };
-	wr[*count - 1].next = NULL;
-
-	err = ibv_post_recv(queue->qp.qp, wr, &bad);
-	if (err)
-		*count = (unsigned)(bad - wr);
-	return -abs(err);
+	return queue->way == RW_WAY_DIRECT ? rw_direct_post_recvs(queue, count)
+					   : rw_plain_post_recvs(queue, count);
 }
 
 /* Returns how many there are, up to RW_POLL_BATCH; negative if the CQ is broken. */
-static RW_INLINE RW_POOL_LOCKED int rw_cq_next_completions(const struct rw_cq *cq,
+static RW_INLINE RW_POOL_LOCKED int rw_cq_next_completions(struct rw_cq *cq,
 							   struct rw_completion *batch)
 {
-	return ibv_poll_cq(cq->cq, RW_POLL_BATCH, &batch->wc);
+	if (cq->way == RW_WAY_DIRECT)
+		return rw_direct_poll(cq, batch);
+	return cq->way == RW_WAY_EXTENDED ? rw_extended_poll(cq, batch) : rw_plain_poll(cq, batch);
 }
 
 /* Of a completion that failed, only its wr_id, status and vendor error can be trusted. */
