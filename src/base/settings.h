@@ -100,6 +100,7 @@ struct rw_settings {
 	int traffic_class;      /* likewise */
 	int fifo_traffic_class; /* -1: the data class */
 	int qps_per_connection; /* 1..16 */
+	bool split_data_on_qps;
 	int ar_threshold;
 	bool flush_disable;
 	int ll_bytes;              /* negative: NCCL's default */

@@ -165,6 +165,10 @@ static const struct rw_setting queue_pairs[] = {
 	{ INTEGER(CAPPED, "NCCL_IB_QPS_PER_CONNECTION", qps_per_connection, 1, 1, 16),
 	  .help = "Paths for each port of a connection, up to 16 in all. The sender's value "
 		  "decides." },
+	{ SWITCH("NCCL_IB_SPLIT_DATA_ON_QPS", split_data_on_qps, 0),
+	  .help = "Split a message over the paths of one port from 32 KiB, in place of 2 MiB, if "
+		  "it "
+		  "then finishes sooner. Over several ports or a bond it always is." },
 	{ INTEGER(MODE, "NCCL_IB_ADAPTIVE_ROUTING", adaptive_routing, -2, -2, 1),
 	  .default_text = "1 on InfiniBand, 0 on RoCE",
 	  .help = "Send large messages in the form that switches may route adaptively." },
@@ -205,8 +209,6 @@ static const struct rw_setting sockets[] = {
 static const struct rw_setting not_needed[] = {
 	{ NOT_NEEDED("NCCL_IB_USE_INLINE",
 		     "offers and small host payloads always go inline where the NIC allows") },
-	{ NOT_NEEDED("NCCL_IB_SPLIT_DATA_ON_QPS",
-		     "messages are split over paths by measured rate") },
 	{ NOT_NEEDED("NCCL_IB_PREPOST_RECEIVE_WORK_REQUESTS", "receives are always posted ahead") },
 	{ NOT_NEEDED("NCCL_IB_RECEIVER_SIDE_MATCHING_SCHEME",
 		     "the immediate data always names the request") },

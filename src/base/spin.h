@@ -26,13 +26,17 @@ static RW_INLINE bool rw_spin_take(struct rw_spin *spin)
 	return !atomic_exchange_explicit(&spin->held, true, memory_order_acquire);
 }
 
+/* For the poller. False: it is held or wanted just now. */
+static RW_INLINE bool rw_spin_lock_if_free(struct rw_spin *spin)
+{
+	return rw_likely(!atomic_load_explicit(&spin->wanted, memory_order_relaxed)) &&
+	       rw_likely(rw_spin_take(spin));
+}
+
 /* For the poller. False: it stayed held for some microseconds, so its holder may not be running. */
 static RW_INLINE bool rw_spin_try_lock(struct rw_spin *spin)
 {
-	if (rw_likely(!atomic_load_explicit(&spin->wanted, memory_order_relaxed)) &&
-	    rw_likely(rw_spin_take(spin)))
-		return true;
-	return rw_spin_contend(spin);
+	return rw_spin_lock_if_free(spin) || rw_spin_contend(spin);
 }
 
 /* For a visitor. */

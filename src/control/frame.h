@@ -13,7 +13,7 @@
 #include "control/link.h"
 
 /* Covers the transport's messages too: raise it when either changes. */
-#define RW_PROTOCOL_VERSION 4
+#define RW_PROTOCOL_VERSION 5
 
 #define RW_FRAME_HEADER 19
 #define RW_MAX_FRAME (RW_FRAME_HEADER + RW_LINK_MAX_MESSAGE)

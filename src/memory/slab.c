@@ -25,7 +25,7 @@ struct rw_slab_page {
 	char *memory;
 	size_t units;
 	size_t free_units;
-	_Atomic(struct ibv_mr *) mrs[RW_MAX_PORTS]; /* by the index of the NIC */
+	struct ibv_mr *mrs[RW_MAX_PORTS]; /* each under the slab's lock for that NIC */
 	bool used[];
 };
 
@@ -33,6 +33,7 @@ struct rw_slab {
 	pthread_mutex_t lock;
 	struct rw_slab_page *pages; /* the newest first */
 	int numa_node;
+	pthread_mutex_t registering[RW_MAX_PORTS]; /* by the index of the NIC */
 };
 
 int rw_slab_create(struct rw_port *near, struct rw_slab **slab)
@@ -42,6 +43,8 @@ int rw_slab_create(struct rw_port *near, struct rw_slab **slab)
 	if (!made)
 		return -ENOMEM;
 	pthread_mutex_init(&made->lock, NULL);
+	for (unsigned nic = 0; nic < RW_MAX_PORTS; nic++)
+		pthread_mutex_init(&made->registering[nic], NULL);
 	made->numa_node = near ? near->numa_node : -1;
 	*slab = made;
 	return 0;
@@ -61,6 +64,8 @@ void rw_slab_destroy(struct rw_slab *slab)
 		munmap(page->memory, page->units * UNIT_BYTES);
 		free(page);
 	}
+	for (unsigned nic = 0; nic < RW_MAX_PORTS; nic++)
+		pthread_mutex_destroy(&slab->registering[nic]);
 	pthread_mutex_destroy(&slab->lock);
 	free(slab);
 }
@@ -159,23 +164,17 @@ int rw_block_keys(const struct rw_block *block, struct rw_port *port, struct rw_
 		  struct rw_why *why)
 {
 	struct rw_slab_page *page = block->page;
-	struct ibv_mr *mr = page->mrs[port->nic->index];
+	const struct rw_pages pages = { .start = (uintptr_t)page->memory,
+					.size = page->units * UNIT_BYTES,
+					.dmabuf_fd = -1 };
+	unsigned nic = port->nic->index;
+	int err = 0;
 
-	if (!mr) {
-		const struct rw_pages pages = { .start = (uintptr_t)page->memory,
-						.size = page->units * UNIT_BYTES,
-						.dmabuf_fd = -1 };
-		struct ibv_mr *fresh;
-		int err = rw_register(port, &pages, &fresh, why);
-
-		if (err)
-			return err;
-		/* Of two threads that race, the later keeps the earlier's. */
-		if (atomic_compare_exchange_strong(&page->mrs[port->nic->index], &mr, fresh))
-			mr = fresh;
-		else
-			rw_deregister(port->nic, fresh, false);
-	}
-	*keys = (struct rw_keys){ mr->lkey, mr->rkey };
-	return 0;
+	pthread_mutex_lock(&page->slab->registering[nic]);
+	if (!page->mrs[nic])
+		err = rw_register(port, &pages, &page->mrs[nic], why);
+	if (!err)
+		*keys = (struct rw_keys){ page->mrs[nic]->lkey, page->mrs[nic]->rkey };
+	pthread_mutex_unlock(&page->slab->registering[nic]);
+	return err;
 }

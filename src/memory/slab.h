@@ -3,7 +3,7 @@
  *
  * Ownership: a slab outlives its blocks.
  * Threading: any thread. Only rw_block_keys() and rw_slab_destroy() make slow verbs calls, and
- *            nothing else waits for those.
+ *            only a call for the same NIC waits for those.
  */
 #ifndef RW_MEMORY_SLAB_H
 #define RW_MEMORY_SLAB_H

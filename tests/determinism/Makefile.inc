@@ -42,7 +42,7 @@ tests_determinism_scripts_LDADD = $(WORLD_LIBS)
 tests_determinism_scripts_SOURCES = tests/determinism/script.c tests/determinism/script.h \
 	tests/determinism/choices.c tests/determinism/load.c tests/determinism/patience.c \
 	tests/determinism/loss.c tests/determinism/scale.c tests/determinism/scale.h \
-	tests/determinism/moves.c tests/determinism/obstacles.c \
+	tests/determinism/chunks.c tests/determinism/moves.c tests/determinism/obstacles.c \
 	tests/determinism/spares.c tests/determinism/staging.c tests/determinism/stalls.c
 
 EXTRA_DIST += tests/determinism/check-mutants tests/determinism/gpu_seeds_test \

@@ -62,6 +62,8 @@ static void choose_settings(struct cluster *cluster, char *text, size_t size)
 		rw_append(text, size, " NCCL_RAILWEAVE_RECOVERY=0");
 	if (chance(20))
 		rw_append(text, size, " NCCL_IB_QPS_PER_CONNECTION=%lu", draw_between(2, 4));
+	if (chance(50))
+		rw_append(text, size, " NCCL_IB_SPLIT_DATA_ON_QPS=1");
 	if (chance(20))
 		rw_append(text, size, " NCCL_IB_ADAPTIVE_ROUTING=1");
 	if (chance(10))
@@ -124,12 +126,15 @@ static void plan_flow(const struct cluster *cluster)
 	plan.ends[RECEIVER] = plan_end(cluster, to, nic, on_gpu);
 	plan.depth = chance(50) ? MAX_DEPTH : draw_between(1, MAX_DEPTH);
 	plan.pace = chance(25) ? draw_scale(RW_MSEC, 300 * RW_MSEC) : 0;
-	if (chance(2)) { /* several chunks even on one path */
-		plan.most_size = draw_between(RW_MIB, 5 * RW_MIB / 2);
+	if (chance(2)) { /* long chunks, or several even on one path */
+		plan.most_size = draw_between(RW_MIB, 7 * RW_MIB / 2);
 		plan.receives = draw_between(1, 2);
+		plan.depth = RW_MIN(plan.depth, plan.receives);
+		plan.group = chance(20) ? 2 : 1;
 	} else if (chance(15)) { /* enough to be striped */
 		plan.most_size = draw_scale(32 * RW_KIB, 256 * RW_KIB);
 		plan.receives = draw_scale(1, 10);
+		plan.group = chance(25) ? draw_between(2, 4) : 1;
 	} else {
 		plan.most_size = draw_scale(8, 8 * RW_KIB);
 		plan.receives = draw_scale(2, 150);

@@ -355,7 +355,8 @@ static bool move_driver(struct flow_end *end)
 	bool progress = end_may_call(end) && post(end);
 
 	/* NCCL posts one step for each local rank in turn, so sends often have no test between. */
-	while (progress && end->side == SENDER && end_may_call(end) && chance(80) && post(end))
+	while (progress && end->side == SENDER && end_may_call(end) &&
+	       (end->flow->plan.back_to_back || chance(80)) && post(end))
 		;
 	progress |= end_may_call(end) && arrive(end);
 	progress |= end_may_call(end) && finish(end);

@@ -47,8 +47,9 @@ struct flow_plan {
 	size_t least_size, most_size;
 	unsigned group; /* the most buffers in a receive */
 	unsigned depth;
-	uint64_t pace;    /* between receives */
-	bool equal_parts; /* in a group, as in an all-to-all */
+	uint64_t pace;     /* between receives */
+	bool equal_parts;  /* in a group, as in an all-to-all */
+	bool back_to_back; /* no test comes between sends that can be made */
 	bool low_latency;
 };
 

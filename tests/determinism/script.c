@@ -140,6 +140,6 @@ int main(int argc, char **argv)
 	processes_load(argv[1], argv[2]);
 	cmocka_set_test_filter(argv[3]);
 	return (stall_tests() | choice_tests() | load_tests() | patience_tests() | spare_tests() |
-		scale_tests() | loss_tests() | move_tests() | obstacle_tests() | staging_tests()) !=
-	       0;
+		scale_tests() | loss_tests() | move_tests() | obstacle_tests() | staging_tests() |
+		chunk_tests()) != 0;
 }

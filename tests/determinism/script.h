@@ -64,5 +64,6 @@ int spare_tests(void);
 int move_tests(void);
 int obstacle_tests(void);
 int staging_tests(void);
+int chunk_tests(void);
 
 #endif

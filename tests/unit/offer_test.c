@@ -154,6 +154,28 @@ static void the_count_of_chunks_may_wrap(void **state)
 			deliver_in_pieces(RW_MAX_MESSAGE, (turns << RW_IMM_COUNT_BITS) + off);
 }
 
+static void a_listed_piece_is_read_as_it_was_written(void **state)
+{
+	unit_seed();
+	for (int round = 0; round < ROUNDS; round++) {
+		struct rw_piece piece = { random() % RW_MAX_RECVS, random(),
+					  random() & RW_IMM_COUNT_MASK, random() % 2 };
+		unsigned first = random() % RW_MAX_RECVS;
+		uint32_t imm = rw_imm_long_piece(round, first, piece);
+		struct rw_piece read =
+			rw_listed_piece(imm, rw_list_entry(piece.buffer, piece.size));
+
+		assert_int_equal(rw_imm_kind(imm), RW_CHUNK_LISTED);
+		assert_int_equal(rw_imm_slot(imm), round % RW_RING_SLOTS);
+		assert_int_equal(rw_imm_buffer(imm), first);
+		assert_int_equal(rw_imm_whole_messages(imm), 0);
+		assert_int_equal(read.buffer, piece.buffer);
+		assert_int_equal(read.size, piece.size);
+		assert_int_equal(read.balance, piece.balance);
+		assert_int_equal(read.last, piece.last);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -164,6 +186,7 @@ int main(void)
 		cmocka_unit_test(a_credit_for_an_earlier_path_in_the_slot_is_not_valid),
 		cmocka_unit_test(a_cut_message_is_done_at_its_final_chunk_whichever_that_is),
 		cmocka_unit_test(the_count_of_chunks_may_wrap),
+		cmocka_unit_test(a_listed_piece_is_read_as_it_was_written),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

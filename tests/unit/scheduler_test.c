@@ -14,6 +14,8 @@ static struct rw_path *paths[MAX_PATHS];
 /* Idle paths that have shown these rates, in Gbit/s. */
 static void start(unsigned count, const unsigned *rates)
 {
+	conn.schedule.split_from = 2 * RW_SMALLEST_PIECE;
+	conn.schedule.longest_chunk = 8 * RW_MIB;
 	for (unsigned i = 0; i < count; i++) {
 		storage[i] = (struct rw_path){ .conn = &conn,
 					       .ends.speed = rates[i] * 1000,
@@ -31,11 +33,12 @@ static unsigned spread(unsigned count, uint32_t size)
 
 	do {
 		uint32_t length = left;
-		struct rw_path *path = rw_schedule(paths, count, &length, true);
+		struct rw_path *path = rw_schedule(&conn.schedule, paths, count, &length, true);
 
 		assert_non_null(path);
 		assert_in_range(length, RW_MIN(size, RW_SMALLEST_PIECE), left);
-		assert_true(length <= RW_IMM_VALUE_MASK);
+		assert_true(length < conn.schedule.longest_chunk + RW_SMALLEST_PIECE);
+		assert_true(length < RW_LONG_CHUNK || length == left || !(length % RW_CHUNK_BYTES));
 		assert_int_equal((size - left) % 128, 0);
 		rw_schedule_posting(&conn, path, length);
 		left -= length;
@@ -62,7 +65,34 @@ static void one_path_takes_a_usual_message_whole(void **state)
 {
 	start(1, (unsigned[]){ 400 });
 	assert_int_equal(spread(1, RW_MIB), 1);
-	assert_int_equal(spread(1, 8 * RW_MIB), 8);
+	assert_int_equal(spread(1, 8 * RW_MIB), 1);
+	assert_int_equal(spread(1, 20 * RW_MIB), 3);
+}
+
+static void a_long_chunk_counts_as_the_pieces_in_which_it_is_sent_again(void **state)
+{
+	unit_seed();
+	for (int round = 0; round < 5000; round++) {
+		uint32_t length = random() % 64 * RW_CHUNK_BYTES +
+				  random() % 3 * RW_SMALLEST_PIECE + random() % 3 + RW_CHUNK_BYTES -
+				  1;
+		uint32_t pieces = 0;
+
+		for (uint32_t left = length, piece; left; left -= piece, pieces++) {
+			piece = rw_schedule_cut(left, RW_CHUNK_BYTES);
+			assert_true(piece < RW_LONG_CHUNK);
+		}
+		assert_int_equal(rw_chunk_weight(length), pieces);
+	}
+}
+
+static void a_message_behind_several_others_goes_whole_to_the_shorter_queue(void **state)
+{
+	start(2, (unsigned[]){ 400, 400 });
+	paths[0]->estimate.queued = 4 * RW_MIB + 1;
+	paths[1]->estimate.queued = 4 * RW_MIB;
+	assert_int_equal(spread(2, RW_MIB), 1);
+	assert_int_equal(paths[1]->estimate.queued, 5 * RW_MIB);
 }
 
 static void a_small_message_is_never_split(void **state)
@@ -94,7 +124,7 @@ static void a_chunk_that_is_sent_again_keeps_its_length(void **state)
 	uint32_t length = RW_MIB;
 
 	start(2, (unsigned[]){ 100, 400 });
-	assert_ptr_equal(rw_schedule(paths, 2, &length, false), paths[1]);
+	assert_ptr_equal(rw_schedule(&conn.schedule, paths, 2, &length, false), paths[1]);
 	assert_int_equal(length, RW_MIB);
 }
 
@@ -103,6 +133,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(every_cut_falls_on_a_line_and_leaves_no_sliver),
 		cmocka_unit_test(one_path_takes_a_usual_message_whole),
+		cmocka_unit_test(a_long_chunk_counts_as_the_pieces_in_which_it_is_sent_again),
+		cmocka_unit_test(a_message_behind_several_others_goes_whole_to_the_shorter_queue),
 		cmocka_unit_test(a_small_message_is_never_split),
 		cmocka_unit_test(paths_get_bytes_in_proportion_to_their_rates),
 		cmocka_unit_test(a_path_that_has_stopped_gets_nothing_more),

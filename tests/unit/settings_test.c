@@ -163,8 +163,8 @@ static void a_misspelt_name_gets_the_cause_and_the_nearest_name(void **state)
 
 static void a_setting_that_is_not_needed_gets_one_line_with_the_reason(void **state)
 {
-	configure("NCCL_IB_SPLIT_DATA_ON_QPS=1");
-	assert_int_equal(unit_lines(NCCL_LOG_INFO, "NCCL_IB_SPLIT_DATA_ON_QPS|measured rate"), 1);
+	configure("NCCL_IB_USE_INLINE=1");
+	assert_int_equal(unit_lines(NCCL_LOG_INFO, "NCCL_IB_USE_INLINE|always go inline"), 1);
 	assert_int_equal(warnings(""), 0);
 	assert_int_equal(rw_settings_note_at(0)->kind, RW_NOTE_NOT_NEEDED);
 }

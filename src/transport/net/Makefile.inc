@@ -7,6 +7,7 @@ src_libcore_la_SOURCES += \
 	src/transport/net/deliver.c src/transport/net/deliver.h \
 	src/transport/net/handle.h \
 	src/transport/net/host.c src/transport/net/host.h \
+	src/transport/net/immediate.h \
 	src/transport/net/listener.c src/transport/net/listener.h \
 	src/transport/net/offer.h \
 	src/transport/net/post.c src/transport/net/post.h \

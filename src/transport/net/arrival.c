@@ -6,26 +6,14 @@
 #include "transport/path/window.h"
 
 /* Returns whether the buffer is now complete. */
-static RW_INLINE bool add_piece(struct rw_recv_buffer *buffer, int *size, uint32_t imm)
+static RW_INLINE bool add_piece(struct rw_recv_buffer *buffer, int *size, struct rw_piece piece)
 {
-	uint32_t value = imm & RW_IMM_VALUE_MASK;
-
-	if (rw_imm_kind(imm) == RW_CHUNK_WHOLE) {
-		*size = (int)value;
-		return true;
-	}
-
 	if (!buffer->cut)
 		*size = 0;
 	buffer->cut = true;
-	if (rw_imm_kind(imm) == RW_CHUNK_PART) {
-		*size |= (int)value;
-	} else {
-		*size |= (int)(value >> RW_IMM_COUNT_BITS << RW_IMM_VALUE_BITS);
-		buffer->balance += (uint16_t)value;
-		buffer->last_seen = true;
-	}
-	buffer->balance--;
+	*size |= (int)piece.size;
+	buffer->balance += piece.balance;
+	buffer->last_seen |= piece.last;
 	return buffer->last_seen && !(buffer->balance & RW_IMM_COUNT_MASK);
 }
 
@@ -36,37 +24,30 @@ static RW_COLD RW_NOINLINE RW_POOL_LOCKED void stray_chunk(struct rw_conn *conn,
 			 imm);
 }
 
-/* A chunk in two WRs has the second's length, so the path that ends a message is credited. */
-static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, struct rw_path *path,
-						uint32_t imm, uint32_t length)
+static RW_INLINE bool awaits(const struct rw_recv *recv, unsigned buffer)
 {
-	unsigned slot = rw_imm_slot(imm), index = rw_imm_buffer(imm);
-	struct rw_recv *recv = receiver->open[slot];
-	struct rw_recv_buffer *buffer;
+	return buffer < recv->request.count && !(recv->arrived >> buffer & 1);
+}
 
-	if (rw_unlikely(!recv || index >= recv->request.count || recv->arrived >> index & 1)) {
-		stray_chunk(&receiver->comm.conn, imm);
-		return;
-	}
-
-	buffer = &recv->buffers[index];
-	if (imm << 8) { /* it is not a whole message of no bytes */
+static RW_INLINE RW_POOL_LOCKED void note_port(struct rw_recv_comm *receiver, struct rw_recv *recv,
+					       const struct rw_path *path, unsigned slot,
+					       bool has_data)
+{
+	if (has_data) {
 		rw_deliver_note_port(receiver, recv, path);
 		if (rw_unlikely(path->keys.local >= receiver->comm.conn.members || recv->in_doubt))
 			rw_deliver_note_unusual(recv, slot, path);
 	} else if (rw_unlikely(recv->in_doubt)) {
 		recv->to_flush |= path->keys.local_bit;
 	}
-	if (!add_piece(buffer, &recv->request.sizes[index], imm)) {
-		rw_window_count_bytes(path, length);
-		buffer->counted += length;
-		return;
-	}
+}
 
-	rw_window_count_bytes(path, (uint32_t)recv->request.sizes[index] - buffer->counted);
-	*buffer = (struct rw_recv_buffer){ .mr = buffer->mr };
+/* Those buffers, a bit for each, are complete. */
+static RW_INLINE RW_POOL_LOCKED void complete(struct rw_recv_comm *receiver, struct rw_recv *recv,
+					      unsigned slot, unsigned buffers)
+{
 	if (rw_unlikely(recv->request.count > 1)) {
-		recv->arrived |= (uint8_t)(1U << index);
+		recv->arrived |= (uint8_t)buffers;
 		if (recv->arrived != (1U << recv->request.count) - 1)
 			return;
 		recv->arrived = 0;
@@ -76,25 +57,96 @@ static RW_INLINE RW_POOL_LOCKED void take_piece(struct rw_recv_comm *receiver, s
 	rw_deliver(recv, slot);
 }
 
-static RW_NOINLINE RW_POOL_LOCKED void take_batch(struct rw_recv_comm *receiver,
-						  struct rw_path *path, uint32_t imm)
+/* A chunk in two WRs has the second's length, so the path that ends a message is credited. */
+static RW_INLINE RW_POOL_LOCKED bool take_piece(struct rw_recv_comm *receiver, struct rw_recv *recv,
+						struct rw_path *path, unsigned slot,
+						struct rw_piece piece, uint32_t length)
 {
-	uint32_t size = imm & RW_MAX_BATCHED;
+	struct rw_recv_buffer *buffer = &recv->buffers[piece.buffer];
+	int *size = &recv->request.sizes[piece.buffer];
 
-	for (unsigned buffer = 0; buffer < RW_MAX_RECVS; buffer++)
-		if (imm >> (RW_IMM_BATCH_BITS + buffer) & 1)
-			take_piece(receiver, path,
-				   rw_imm(rw_imm_slot(imm), buffer, RW_CHUNK_WHOLE, size), size);
+	if (rw_unlikely(!awaits(recv, piece.buffer)))
+		return false;
+	note_port(receiver, recv, path, slot, piece.size || piece.balance);
+	if (!add_piece(buffer, size, piece)) {
+		rw_window_count_bytes(path, length);
+		buffer->counted += length;
+		return true;
+	}
+	rw_window_count_bytes(path, (uint32_t)*size - buffer->counted);
+	*buffer = (struct rw_recv_buffer){ .mr = buffer->mr };
+	complete(receiver, recv, slot, 1U << piece.buffer);
+	return true;
+}
+
+static RW_INLINE RW_POOL_LOCKED bool take_whole_messages(struct rw_recv_comm *receiver,
+							 struct rw_recv *recv, struct rw_path *path,
+							 uint32_t imm)
+{
+	unsigned slot = rw_imm_slot(imm), first = rw_imm_buffer(imm);
+	unsigned end = first + rw_imm_whole_messages(imm);
+	const uint32_t *entries = rw_ring_list(&receiver->comm.conn.ring, slot);
+	uint32_t buffers = 0, bytes = 0;
+
+	if (rw_unlikely(end > RW_MAX_RECVS))
+		return false;
+	for (unsigned i = first; i < end; i++) {
+		struct rw_piece piece = rw_listed_piece(0, entries[i]);
+
+		buffers |= 1U << piece.buffer;
+		bytes += piece.size;
+		recv->request.sizes[piece.buffer] = (int)piece.size;
+	}
+	if (rw_unlikely(buffers >> recv->request.count || buffers & recv->arrived))
+		return false;
+	note_port(receiver, recv, path, slot, bytes);
+	rw_window_count_bytes(path, bytes);
+	complete(receiver, recv, slot, buffers);
+	return true;
+}
+
+/* Unless it is the last, it is as long as the chunks that it counts as. */
+static RW_NOINLINE RW_POOL_LOCKED bool take_long_piece(struct rw_recv_comm *receiver,
+						       struct rw_recv *recv, struct rw_path *path,
+						       uint32_t imm)
+{
+	unsigned slot = rw_imm_slot(imm);
+	struct rw_piece piece = rw_listed_piece(
+		imm, rw_ring_list(&receiver->comm.conn.ring, slot)[rw_imm_buffer(imm)]);
+	uint32_t weight = (0U - piece.balance) & RW_IMM_COUNT_MASK;
+
+	return take_piece(receiver, recv, path, slot, piece,
+			  piece.last ? 0 : weight * RW_CHUNK_BYTES);
 }
 
 void rw_arrival_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length)
 {
 	struct rw_recv_comm *receiver = rw_receiver_of(path->conn);
+	unsigned slot = rw_imm_slot(imm);
+	struct rw_recv *recv = receiver->open[slot];
+	bool awaited;
 
-	if (rw_unlikely(rw_imm_kind(imm) == RW_CHUNK_BATCH))
-		take_batch(receiver, path, imm);
+	if (rw_unlikely(!recv))
+		awaited = false;
+	else if (rw_imm_kind(imm) != RW_CHUNK_LISTED)
+		awaited = take_piece(receiver, recv, path, slot, rw_imm_piece(imm), length);
+	else if (rw_imm_whole_messages(imm))
+		awaited = take_whole_messages(receiver, recv, path, imm);
 	else
-		take_piece(receiver, path, imm, length);
+		awaited = take_long_piece(receiver, recv, path, imm);
+	if (rw_unlikely(!awaited))
+		stray_chunk(path->conn, imm);
+}
+
+/* The next offer gives the credit, whichever path it takes. That saves a write of its own. */
+static RW_NOINLINE RW_POOL_LOCKED void replenish(struct rw_recv_comm *receiver,
+						 struct rw_path *path)
+{
+	rw_window_replenish(path);
+	if (path != receiver->offer_path && rw_window_owes_credit(path)) {
+		receiver->uncredited |= 1U << path->slot;
+		rw_comm_set_single(&receiver->comm, NULL);
+	}
 }
 
 static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
@@ -117,7 +169,8 @@ static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
 	} else {
 		rw_arrival_take_chunk(path, imm, rw_completion_length(completion));
 	}
-	rw_window_count_arrival(path);
+	if (rw_unlikely(rw_window_count_arrival(path)))
+		replenish(receiver, path);
 }
 
 /* Takes the connection's own chunks, until a completion is anything else. Returns how many are

@@ -1,7 +1,4 @@
-/*
- * What travels by RDMA besides the payload: offers towards the sender, one in each slot of the
- * ring, and immediates towards the receiver.
- */
+/* Offers travel towards the sender, one in each slot of the ring. */
 #ifndef RW_TRANSPORT_NET_OFFER_H
 #define RW_TRANSPORT_NET_OFFER_H
 
@@ -131,52 +128,6 @@ static inline bool rw_offer_valid(const struct rw_offer *offer, uint32_t seq,
 	struct rw_shape shape = rw_head_shape(head);
 
 	return rw_head_valid(head, shape, seq, ring) && rw_offer_whole(offer, ring, head, shape);
-}
-
-/*
- * An immediate is: slot (5 bits), buffer (3), kind (2), value (22). Chunks arrive in any order and
- * byte_len may be 0, so the size of a cut message is spread over them.
- */
-enum rw_chunk_kind {
-	RW_CHUNK_WHOLE, /* value: the size */
-	RW_CHUNK_PART,  /* the low bits of the message's size */
-	RW_CHUNK_LAST,  /* its high bits, above the number of chunks */
-	RW_CHUNK_BATCH, /* whole messages of one size and one offer: a bit for each buffer, above
-			   the size */
-};
-
-#define RW_IMM_VALUE_BITS 22
-#define RW_IMM_VALUE_MASK ((1U << RW_IMM_VALUE_BITS) - 1)
-#define RW_IMM_PIECE_MASK (0x1fU << RW_IMM_VALUE_BITS) /* 0: all of the first buffer */
-#define RW_IMM_BATCH_BITS 14
-#define RW_MAX_BATCHED ((1U << RW_IMM_BATCH_BITS) - 1)
-#define RW_IMM_COUNT_BITS 13 /* the count may wrap: far fewer are ever in flight */
-#define RW_IMM_COUNT_MASK ((1U << RW_IMM_COUNT_BITS) - 1)
-
-static RW_INLINE uint32_t rw_imm(uint32_t seq, unsigned buffer, enum rw_chunk_kind kind,
-				 uint32_t value)
-{
-	return seq << 27 | buffer << 24 | (uint32_t)kind << RW_IMM_VALUE_BITS | value;
-}
-
-static inline uint32_t rw_last_value(uint32_t size, uint32_t chunks)
-{
-	return size >> RW_IMM_VALUE_BITS << RW_IMM_COUNT_BITS | (chunks & RW_IMM_COUNT_MASK);
-}
-
-static RW_INLINE unsigned rw_imm_slot(uint32_t imm)
-{
-	return imm >> 27;
-}
-
-static RW_INLINE unsigned rw_imm_buffer(uint32_t imm)
-{
-	return imm >> 24 & 7;
-}
-
-static RW_INLINE enum rw_chunk_kind rw_imm_kind(uint32_t imm)
-{
-	return (enum rw_chunk_kind)(imm >> RW_IMM_VALUE_BITS & 3);
 }
 
 #endif

@@ -7,9 +7,10 @@ static RW_INLINE struct rw_outgoing message_of(struct rw_send *send)
 	return (struct rw_outgoing){ .send = send,
 				     .mr = send->mr,
 				     .data = send->data,
-				     .size = (uint32_t)send->request.sizes[0],
+				     .size = rw_send_size(send),
 				     .seq = send->seq,
 				     .buffer = send->buffer,
+				     .turn = send->turn,
 				     .offer = offer,
 				     .shape = rw_head_shape(offer->head) };
 }
@@ -39,19 +40,17 @@ static RW_POOL_LOCKED bool receiver_grants(const struct rw_path *path, const str
 			      path->keys.remote - path->conn->terms.remote_members);
 }
 
-/* Whether both ends let this message, and the rest of its batch, use the path's ports. */
+/* Whether both ends let this message use the path's ports. */
 static RW_POOL_LOCKED enum rw_loan_state check_keys(const struct rw_path *path,
 						    const struct rw_send *send)
 {
 	struct rw_conn *conn = path->conn;
-	enum rw_loan_state worst = RW_LOAN_READY;
 
 	if (!receiver_grants(path, send))
 		return RW_LOAN_DENIED;
-	for (; send && rw_path_borrows(path); send = send->batch_next)
-		worst = rw_worse_loan(
-			worst, rw_loan_want(conn, send->mr, path->keys.local - conn->members));
-	return worst;
+	return rw_path_borrows(path)
+		       ? rw_loan_want(conn, send->mr, path->keys.local - conn->members)
+		       : RW_LOAN_READY;
 }
 
 unsigned rw_post_find_allowed(struct rw_conn *conn, const struct rw_send *send,
@@ -72,66 +71,143 @@ unsigned rw_post_find_allowed(struct rw_conn *conn, const struct rw_send *send,
 	return count;
 }
 
-/* Whole messages of one size and one offer, as one chunk. */
-static RW_POOL_LOCKED void post_batch(struct rw_conn *conn, struct rw_path *path,
-				      struct rw_chunk chunk)
+bool rw_post_long_piece(struct rw_path *path, struct rw_send *send, uint32_t offset,
+			uint32_t length)
 {
-	struct rw_send *send = chunk.owner;
-	uint32_t seq = send->seq, buffers = 0;
-	struct rw_batch batch;
-
-	batch.count = batch.on_gpu = 0;
-	for (; send; send = send->batch_next) {
-		struct rw_outgoing message = message_of(send);
-
-		batch.on_gpu |= (uint32_t)send->mr->on_gpu << batch.count;
-		batch.spans[batch.count++] = rw_post_span(path, &message, 0, chunk.length, false);
-		buffers |= 1U << send->buffer;
-	}
-	rw_schedule_posting(conn, path, chunk.length);
-	rw_window_post_batch(
-		path, chunk, &batch,
-		rw_imm(seq, 0, RW_CHUNK_BATCH, buffers << RW_IMM_BATCH_BITS | chunk.length));
-}
-
-/* For a chunk that is sent again, or a batch. False: it must wait. */
-static RW_POOL_LOCKED bool post_as_it_is(struct rw_comm *comm, struct rw_chunk chunk)
-{
-	struct rw_send *send = chunk.owner;
-	struct rw_path *storage[RW_MAX_PATHS];
-	struct rw_path *path = rw_post_choose(comm, rw_post_choices(&comm->conn, send, storage),
-					      &chunk.length, false);
 	struct rw_outgoing message = message_of(send);
 
-	if (!path || !rw_window_has_room_for_batch(path, rw_batch_size(send)))
+	return rw_post_long_chunk(path, &message, offset, length, false);
+}
+
+_Static_assert(RW_LONGEST_CHUNK + RW_SMALLEST_PIECE <= RW_ENTRY_SIZE_MASK,
+	       "an entry holds its size");
+
+/* A batch is whole messages that are next to each other in the backlog, and have one offer. */
+struct batch {
+	unsigned count;
+	uint32_t length;
+};
+
+static RW_INLINE struct rw_send *next_in_backlog(const struct rw_send *send)
+{
+	return (struct rw_send *)send->request.next;
+}
+
+/* If path is given, each must be allowed on it. */
+static RW_INLINE RW_POOL_LOCKED struct batch gather(const struct rw_send *send, uint32_t most,
+						    const struct rw_path *path)
+{
+	struct batch batch = { 0, 0 };
+
+	for (uint32_t seq = send->seq; send && send->seq == seq; send = next_in_backlog(send)) {
+		if (rw_send_size(send) > most - batch.length ||
+		    (path && path->spec.borrows && check_keys(path, send) != RW_LOAN_READY))
+			break;
+		batch.count++;
+		batch.length += rw_send_size(send);
+	}
+	return batch;
+}
+
+static RW_INLINE RW_POOL_LOCKED void post_batch(struct rw_send_comm *sender, struct rw_path *path,
+						struct batch batch)
+{
+	struct rw_send *first = sender->backlog, *send = first, *last = first;
+	struct rw_outgoing message = message_of(first);
+	uint32_t *entries = rw_ring_list(&path->conn->ring, first->seq) + first->turn;
+	uint32_t longest = 0;
+	struct rw_chain chain;
+
+	rw_chain_begin(&chain, &path->queue);
+	for (unsigned i = 0; i < batch.count; i++) {
+		message.mr = send->mr;
+		message.data = send->data;
+		message.buffer = send->buffer;
+		entries[i] = rw_list_entry(send->buffer, rw_send_size(send));
+		rw_window_chain(path, &chain,
+				rw_post_span(path, &message, 0, rw_send_size(send), false),
+				send->mr->on_gpu);
+		longest = RW_MAX(longest, rw_send_size(send));
+		last = send;
+		send = send->batch_next = next_in_backlog(send);
+	}
+	last->batch_next = NULL;
+	first->extra_chunks = 1;
+	sender->backlog = send;
+	rw_schedule_posting(path->conn, path, batch.length);
+	rw_window_post_listed(path, &chain, (struct rw_chunk){ first, longest, batch.length },
+			      entries, batch.count,
+			      rw_imm_whole(first->seq, first->turn, batch.count));
+}
+
+/* These return false if it must wait. */
+
+static RW_NOINLINE RW_POOL_LOCKED bool post_alone(struct rw_send_comm *sender)
+{
+	struct rw_send *send = sender->backlog;
+	struct rw_outgoing message = message_of(send);
+
+	if (!rw_post_message(&sender->comm, &message, send->cut_bytes, false))
 		return false;
-	if (send->batch_next)
-		post_batch(&comm->conn, path, chunk);
-	else
-		rw_post_chunk(&comm->conn, path, &message, chunk.offset, chunk.length, false);
+	sender->backlog = next_in_backlog(send);
 	return true;
 }
 
+/* A batch is scheduled as one message. If that is cut, the members that fit the cut best go. */
 static RW_POOL_LOCKED bool post_oldest(struct rw_send_comm *sender)
 {
-	struct rw_comm *comm = &sender->comm;
-	const struct rw_chunk *again = rw_resend_peek(&comm->conn);
+	struct rw_conn *conn = &sender->comm.conn;
 	struct rw_send *send = sender->backlog;
-	struct rw_outgoing message;
+	struct batch batch = gather(send, conn->schedule.longest_chunk, NULL);
+	struct rw_path *storage[RW_MAX_PATHS], *path;
+	uint32_t length = batch.length;
 
-	if (again) {
-		if (!post_as_it_is(comm, *again))
-			return false;
-		rw_resend_pop(&comm->conn);
-		return true;
-	}
-
-	message = message_of(send);
-	if (send->batch_next ? !post_as_it_is(comm, (struct rw_chunk){ send, 0, message.size })
-			     : !rw_post_message(comm, &message, send->cut_bytes, false))
+	if (batch.count < 2 || send->cut_bytes)
+		return post_alone(sender);
+	path = rw_post_choose(&sender->comm, rw_post_choices(conn, send, storage), &length, true);
+	if (!path)
 		return false;
-	sender->backlog = (struct rw_send *)send->request.next;
+	if (length < batch.length || path->spec.borrows)
+		batch = gather(send, RW_MIN(length + batch.length / batch.count / 2, batch.length),
+			       path);
+	if (batch.count < 2)
+		return post_alone(sender);
+	if (!rw_window_has_room_to_list(path, batch.count))
+		return false;
+	post_batch(sender, path, batch);
 	return true;
+}
+
+/* It keeps its length, so that its arrival shows the loss to be over, unless it is long. */
+static RW_COLD RW_POOL_LOCKED bool post_again(struct rw_comm *comm, struct rw_chunk chunk)
+{
+	struct rw_send *send = chunk.owner;
+	struct rw_outgoing message = message_of(send);
+	uint32_t length = rw_schedule_cut(chunk.length, RW_CHUNK_BYTES);
+	struct rw_path *storage[RW_MAX_PATHS];
+	struct rw_path *path =
+		rw_post_choose(comm, rw_post_choices(&comm->conn, send, storage), &length, false);
+
+	if (!path)
+		return false;
+	send->extra_chunks += length < chunk.length;
+	rw_resend_advance(&comm->conn, length);
+	rw_post_chunk(&comm->conn, path, &message, rw_chunk_offset(chunk), length, false);
+	return true;
+}
+
+unsigned rw_post_unbatch(struct rw_chunk batch, struct rw_chunk *chunks)
+{
+	unsigned count = 0;
+
+	for (struct rw_send *send = batch.owner, *next; send; send = next) {
+		next = send->batch_next;
+		send->batch_next = NULL;
+		send->extra_chunks = 0;
+		send->cut_chunks = rw_chunk_weight(rw_send_size(send)) - 1;
+		chunks[count++] = (struct rw_chunk){ send, 0, rw_send_size(send) };
+	}
+	return count;
 }
 
 void rw_post_choose_single(struct rw_conn *conn)
@@ -147,39 +223,13 @@ void rw_post_backlog(struct rw_send_comm *sender)
 {
 	struct rw_conn *conn = &sender->comm.conn;
 
-	while (rw_sender_is_behind(sender) && !conn->error && post_oldest(sender))
-		continue;
+	while (rw_sender_is_behind(sender) && !conn->error) {
+		const struct rw_chunk *again = rw_resend_peek(conn);
+
+		if (again ? !post_again(&sender->comm, *again) : !post_oldest(sender))
+			break;
+	}
 	rw_post_choose_single(conn);
 	if (rw_sender_is_behind(sender))
 		rw_conn_set_slow_path(conn, true); /* NCCL may spin on isend alone */
-}
-
-static RW_POOL_LOCKED bool join_batch(struct rw_send_comm *sender, struct rw_send *send)
-{
-	struct rw_send *first = sender->backlog ? sender->backlog_tail : NULL;
-
-	if (!first || first->seq != send->seq || first->request.sizes[0] != send->request.sizes[0])
-		return false;
-	send->batch_next = first->batch_next;
-	first->batch_next = send;
-	first->extra_chunks = 1;
-	return true;
-}
-
-void rw_post_enqueue(struct rw_send_comm *sender, struct rw_send *send)
-{
-	bool small = (uint32_t)send->request.sizes[0] <= RW_MAX_BATCHED;
-
-	send->request.next = NULL;
-	if (!small || !join_batch(sender, send)) {
-		if (sender->backlog)
-			sender->backlog_tail->request.next = &send->request;
-		else
-			sender->backlog = send;
-		sender->backlog_tail = send;
-	}
-	if (sender->matched && small)
-		rw_comm_set_single(&sender->comm, NULL);
-	else
-		rw_post_backlog(sender);
 }

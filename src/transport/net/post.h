@@ -23,8 +23,24 @@ RW_POOL_LOCKED void rw_post_choose_single(struct rw_conn *conn);
 /* Posts as much as it can of what waits. */
 RW_POOL_LOCKED void rw_post_backlog(struct rw_send_comm *sender);
 
-/* A small member of a group is held, as the rest often follows. If not, the next call posts it. */
-RW_POOL_LOCKED void rw_post_enqueue(struct rw_send_comm *sender, struct rw_send *send);
+/* A member of a group is held, as the rest often follows. If not, the next call posts it. */
+static RW_INLINE RW_POOL_LOCKED void rw_post_enqueue(struct rw_send_comm *sender,
+						     struct rw_send *send)
+{
+	send->request.next = NULL;
+	if (sender->backlog)
+		sender->backlog_tail->request.next = &send->request;
+	else
+		sender->backlog = send;
+	sender->backlog_tail = send;
+	if (sender->matched)
+		rw_comm_set_single(&sender->comm, NULL);
+	else
+		rw_post_backlog(sender);
+}
+
+/* For the connection. */
+RW_POOL_LOCKED unsigned rw_post_unbatch(struct rw_chunk batch, struct rw_chunk *chunks);
 
 /* A send and its offer, as they are needed to post a chunk. */
 struct rw_outgoing {
@@ -34,6 +50,7 @@ struct rw_outgoing {
 	uint32_t size;
 	uint32_t seq;
 	unsigned buffer;
+	unsigned turn;
 	struct rw_offer *offer;
 	struct rw_shape shape;
 };
@@ -65,7 +82,7 @@ rw_post_choose(struct rw_comm *comm, struct rw_choices choices, uint32_t *length
 
 	if (rw_unlikely(!choices.count))
 		return NULL;
-	path = rw_schedule(choices.paths, choices.count, length, may_cut);
+	path = rw_schedule(&comm->conn.schedule, choices.paths, choices.count, length, may_cut);
 	if (rw_unlikely(!path || !rw_window_has_room(path)))
 		return NULL;
 	return rw_likely(rw_window_has_credit(path)) || rw_post_look_for_credit(comm, path) ? path
@@ -116,6 +133,39 @@ static RW_INLINE RW_POOL_LOCKED void rw_post_chunk(struct rw_conn *conn, struct 
 		       rw_post_imm(message, offset, length), message->mr->on_gpu);
 }
 
+/* One of RW_LONG_CHUNK or more. False: the send queue has no room for it. */
+static RW_INLINE RW_POOL_LOCKED bool rw_post_long_chunk(struct rw_path *path,
+							const struct rw_outgoing *message,
+							uint32_t offset, uint32_t length,
+							bool single)
+{
+	struct rw_send *send = message->send;
+	uint32_t *entry = rw_ring_list(&path->conn->ring, message->seq) + message->turn;
+	uint32_t weight = rw_chunk_weight(length), earlier = single ? 0 : send->cut_chunks;
+	bool last = offset + length == message->size;
+	struct rw_piece piece = { message->buffer, message->size,
+				  (uint16_t)(last ? earlier : -weight), last };
+	struct rw_chain chain;
+
+	if (rw_unlikely(!rw_window_has_room_to_list(path, 1)))
+		return false;
+	send->cut_chunks = earlier + weight - 1;
+	*entry = rw_list_entry(message->buffer, message->size);
+	if (!single)
+		rw_schedule_posting(path->conn, path, length);
+	rw_chain_begin(&chain, &path->queue);
+	rw_window_chain(path, &chain, rw_post_span(path, message, offset, length, single), true);
+	rw_window_post_listed(path, &chain, (struct rw_chunk){ send, offset, length }, entry, 1,
+			      length == message->size
+				      ? rw_imm_whole(message->seq, message->turn, 1)
+				      : rw_imm_long_piece(message->seq, message->turn, piece));
+	return true;
+}
+
+/* The same, out of line. */
+RW_POOL_LOCKED bool rw_post_long_piece(struct rw_path *path, struct rw_send *send, uint32_t offset,
+				       uint32_t length);
+
 /* Cuts and posts the message from that offset on. False: the rest must wait. */
 static RW_INLINE RW_POOL_LOCKED bool rw_post_message(struct rw_comm *comm,
 						     const struct rw_outgoing *message,
@@ -128,6 +178,8 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_message(struct rw_comm *comm,
 	if (single) {
 		if (rw_unlikely(!rw_window_has_room(path) || !rw_window_has_credit(path)))
 			return false;
+		if (message->size >= RW_LONG_CHUNK)
+			return rw_post_long_chunk(path, message, 0, message->size, true);
 		rw_post_chunk(&comm->conn, path, message, 0, message->size, true);
 		return true;
 	}
@@ -139,7 +191,10 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_message(struct rw_comm *comm,
 		path = rw_post_choose(comm, choices, &length, true);
 		if (rw_unlikely(!path))
 			return false;
-		rw_post_chunk(&comm->conn, path, message, offset, length, false);
+		if (rw_likely(length < RW_LONG_CHUNK))
+			rw_post_chunk(&comm->conn, path, message, offset, length, false);
+		else if (!rw_post_long_piece(path, send, offset, length))
+			return false;
 		if (length == left)
 			return true;
 		send->cut_bytes = offset += length;

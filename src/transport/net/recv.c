@@ -51,6 +51,29 @@ static RW_NOINLINE RW_POOL_LOCKED unsigned grant(const struct rw_conn *conn,
 	return granted;
 }
 
+static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
+{
+	struct rw_recv_comm *receiver = rw_receiver_of(conn);
+	struct rw_path *path = receiver->offer_path;
+	bool single = path && rw_window_may_post(path) && !path->keys.local &&
+		      conn->schedule.cq_count == 1 && conn->keys.offered_slots == 1 &&
+		      !receiver->reoffering && !receiver->uncredited;
+
+	rw_comm_set_single(&receiver->comm, single ? path : NULL);
+}
+
+/* Returns the path whose credit the next offer carries, in place of the one that it takes. */
+static RW_NOINLINE RW_POOL_LOCKED struct rw_path *take_uncredited(struct rw_recv_comm *receiver,
+								  struct rw_path *offer_path)
+{
+	struct rw_conn *conn = &receiver->comm.conn;
+	struct rw_path *path = conn->paths[__builtin_ctz(receiver->uncredited)];
+
+	receiver->uncredited &= receiver->uncredited - 1;
+	paths_changed(conn);
+	return path && rw_path_in(path, RW_PATH_ACTIVE) ? path : offer_path;
+}
+
 /* The arguments of irecv. */
 struct call {
 	unsigned count;
@@ -71,6 +94,7 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 	struct rw_shape shape = { call.count, single ? 1 : conn->keys.offered_slots };
 	uint32_t seq = comm->seq++;
 	struct rw_offer *offer = rw_comm_offer(comm, seq);
+	struct rw_path *credited = path;
 	uint64_t head;
 
 	receiver->open[seq % RW_RING_SLOTS] = recv;
@@ -96,14 +120,16 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 			rkeys[slot] = mr->keys[slot];
 		while (++slot < shape.rkeys);
 	}
-	*rw_offer_credit(offer, shape) = single || path ? rw_window_give_credit(path) : 0;
+	if (!single && rw_unlikely(receiver->uncredited) && path)
+		credited = take_uncredited(receiver, path);
+	*rw_offer_credit(offer, shape) = single || path ? rw_window_give_credit(credited) : 0;
 
 	if (single)
 		head = comm->single_head | seq;
 	else
 		head = rw_head(seq, shape.count, shape.rkeys,
 			       shape.rkeys > conn->members ? grant(conn, recv, offer, shape) : 0,
-			       path ? path->id : 0);
+			       path ? credited->id : 0);
 	offer->head = head;
 	offer->check = rw_offer_check(offer, conn->ring.seed, head, shape, false);
 
@@ -231,17 +257,6 @@ nccl_result_t rw_irecv(void *comm, int n, void **data, size_t *sizes, int *tags,
 }
 
 /* For the connection. */
-
-static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
-{
-	struct rw_recv_comm *receiver = rw_receiver_of(conn);
-	struct rw_path *path = receiver->offer_path;
-	bool single = path && rw_window_may_post(path) && !path->keys.local &&
-		      conn->schedule.cq_count == 1 && conn->keys.offered_slots == 1 &&
-		      !receiver->reoffering;
-
-	rw_comm_set_single(&receiver->comm, single ? path : NULL);
-}
 
 /* Each slot is written again byte for byte, so the sender may be reading it meanwhile. */
 static RW_POOL_LOCKED void set_offer_path(struct rw_recv_comm *receiver, struct rw_path *path)

@@ -38,13 +38,6 @@ void rw_comm_start_sequence(struct rw_comm *comm)
 	comm->seq = (uint32_t)(seed << 31) - 2 * RW_RING_SLOTS - (uint8_t)(seed >> 1);
 }
 
-void rw_comm_set_single(struct rw_comm *comm, struct rw_path *path)
-{
-	comm->single = path;
-	if (path)
-		comm->single_head = rw_head(0, 1, 1, 0, path->id);
-}
-
 void rw_comm_choose_profiled_qp(struct rw_comm *comm)
 {
 	rw_for_each_path(path, &comm->conn) {

@@ -10,6 +10,7 @@
 #define RW_TRANSPORT_NET_REQUEST_H
 
 #include "transport/net/host.h"
+#include "transport/net/immediate.h"
 #include "transport/net/offer.h"
 #include "transport/path/keys.h"
 
@@ -95,7 +96,13 @@ RW_LOOP_LOCKED void rw_comm_start_sequence(struct rw_comm *comm);
 
 /* After a path has changed state. */
 RW_POOL_LOCKED void rw_comm_choose_profiled_qp(struct rw_comm *comm);
-RW_POOL_LOCKED void rw_comm_set_single(struct rw_comm *comm, struct rw_path *path);
+
+static RW_INLINE RW_POOL_LOCKED void rw_comm_set_single(struct rw_comm *comm, struct rw_path *path)
+{
+	comm->single = path;
+	if (path)
+		comm->single_head = rw_head(0, 1, 1, 0, path->id);
+}
 
 /* Counts the requests that are open. */
 RW_POOL_LOCKED struct rw_workload rw_comm_workload(struct rw_comm *comm);

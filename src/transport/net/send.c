@@ -41,7 +41,7 @@ static RW_INLINE int match(const struct rw_send_comm *sender, const struct rw_of
 	if (rw_likely(count == 1))
 		return rw_likely(offer->buffers[0].tag == tag) ? 0 : -1;
 
-	for (unsigned i = 0; i < count; i++)
+	for (unsigned i = (unsigned)__builtin_ctz(~sender->matched); i < count; i++)
 		if (offer->buffers[i].tag == tag && !(sender->matched >> i & 1))
 			return (int)i;
 	return -1;
@@ -51,9 +51,9 @@ static RW_INLINE void consume(struct rw_send_comm *sender, unsigned count, unsig
 {
 	if (rw_unlikely(count > 1)) {
 		sender->matched |= (uint8_t)(1U << buffer);
-		if (sender->matched != (1U << count) - 1)
+		if (++sender->turn != count)
 			return;
-		sender->matched = 0;
+		sender->matched = sender->turn = 0;
 	}
 	sender->comm.seq++;
 }
@@ -74,27 +74,36 @@ static RW_INLINE RW_POOL_LOCKED void send_to(struct rw_send_comm *sender, struct
 {
 	struct rw_comm *comm = &sender->comm;
 	struct rw_send *send = (struct rw_send *)rw_request_take(comm);
-	struct rw_outgoing message = { send,           call.mr, call.data, (uint32_t)call.size,
-				       (uint32_t)head, buffer,  offer,     shape };
-	uint32_t credit = *rw_offer_credit(offer, shape);
-	bool may_batch = shape.count > 1 && message.size <= RW_MAX_BATCHED;
+	struct rw_outgoing message = { send,
+				       call.mr,
+				       call.data,
+				       (uint32_t)call.size,
+				       (uint32_t)head,
+				       buffer,
+				       shape.count > 1 ? sender->turn : 0,
+				       offer,
+				       shape };
 
 	*call.request = send;
 	send->request.sizes[0] = (int)message.size;
 	send->mr = call.mr;
 	send->data = call.data;
 	send->seq = message.seq;
-	send->buffer = buffer;
+	send->buffer = (uint8_t)buffer;
+	send->turn = (uint8_t)message.turn;
 	rw_request_set(&send->request, RW_REQUEST_SENDING);
-	consume(sender, shape.count, buffer);
 
 	if (single) {
-		rw_window_take_credit(comm->single, credit);
+		rw_window_take_credit(comm->single, *rw_offer_credit(offer, shape));
 	} else {
-		take_credit(&comm->conn, head, credit);
+		if (shape.count == 1 || !sender->matched) {
+			take_credit(&comm->conn, head, *rw_offer_credit(offer, shape));
+			sender->head = head;
+		}
 		send->cut_bytes = send->cut_chunks = 0;
 	}
-	if ((!single && (may_batch || rw_sender_is_behind(sender) || comm->conn.error)) ||
+	consume(sender, shape.count, buffer);
+	if ((!single && (shape.count > 1 || rw_sender_is_behind(sender) || comm->conn.error)) ||
 	    !rw_post_message(comm, &message, 0, single)) {
 		if (single)
 			send->cut_bytes = send->cut_chunks = 0;
@@ -102,32 +111,49 @@ static RW_INLINE RW_POOL_LOCKED void send_to(struct rw_send_comm *sender, struct
 	}
 }
 
-static RW_INLINE RW_POOL_LOCKED void match_and_send(struct rw_send_comm *sender,
-						    struct rw_offer *offer, uint64_t head,
-						    struct rw_shape shape, struct call call)
+/* whole: the offer is known to have landed. These functions take the pool's lock from the caller.
+ */
+static RW_INLINE RW_UNLOCKS_POOL nccl_result_t match_and_send(struct rw_send_comm *sender,
+							      struct rw_offer *offer, uint64_t head,
+							      struct rw_shape shape,
+							      struct call call, bool whole)
 {
 	struct rw_comm *comm = &sender->comm;
 	int buffer = -1;
 
-	if (rw_head_valid(head, shape, comm->seq, &comm->conn.ring) &&
-	    ((shape.count > 1 && sender->matched) ||
-	     rw_offer_whole(offer, &comm->conn.ring, head, shape)))
+	if (whole || (rw_head_valid(head, shape, comm->seq, &comm->conn.ring) &&
+		      rw_offer_whole(offer, &comm->conn.ring, head, shape)))
 		buffer = match(sender, offer, shape.count, call.tag);
 
-	if (rw_unlikely(buffer < 0)) {
-		if (sender->matched)
-			rw_post_backlog(sender);
-	} else if (rw_likely(comm->free_requests) || rw_request_make(comm, 0)) {
-		if (rw_unlikely(call.size > offer->buffers[buffer].size)) {
-			if (!may_cut(&comm->conn, call.size, offer->buffers[buffer].size))
-				return;
-			call.size = offer->buffers[buffer].size;
-		}
+	if (rw_likely(buffer >= 0 && (comm->free_requests || rw_request_make(comm, 0)) &&
+		      (call.size <= offer->buffers[buffer].size ||
+		       may_cut(&comm->conn, call.size, offer->buffers[buffer].size)))) {
+		call.size = RW_MIN(call.size, offer->buffers[buffer].size);
 		send_to(sender, offer, head, shape, (unsigned)buffer, call, false);
+		rw_pool_unlock(comm->conn.pool);
+		return NCCL_SUCCESS;
 	}
+	*call.request = NULL;
+	if (sender->matched)
+		rw_post_backlog(sender);
+	rw_pool_unlock(comm->conn.pool);
+	return comm->conn.violation ? rw_conn_error(&comm->conn) : NCCL_SUCCESS;
 }
 
-/* Takes the pool's lock from its caller. A count of one is usual, so it gets its own copy. */
+/* A later member of a group. */
+static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_member(struct rw_send_comm *sender,
+							     void *data, size_t size, int tag,
+							     struct rw_mr *mr, void **request)
+{
+	struct rw_offer *offer = rw_comm_offer(&sender->comm, sender->comm.seq);
+	uint64_t head = sender->head;
+
+	rw_assume(rw_head_count(head) > 1 && sender->matched);
+	return match_and_send(sender, offer, head, rw_head_shape(head),
+			      (struct call){ data, size, tag, mr, request }, true);
+}
+
+/* A count of one is usual, so it gets its own copy. */
 static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_any(struct rw_send_comm *sender, void *data,
 							  size_t size, int tag, struct rw_mr *mr,
 							  void **request)
@@ -136,43 +162,71 @@ static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_any(struct rw_send_comm *s
 	uint64_t head = rw_word_read(&offer->head);
 	struct call call = { data, size, tag, mr, request };
 
-	*request = NULL;
 	if (rw_likely(rw_head_count(head) == 1))
-		match_and_send(sender, offer, head, (struct rw_shape){ 1, rw_head_rkeys(head) },
-			       call);
-	else
-		match_and_send(sender, offer, head, rw_head_shape(head), call);
-	rw_pool_unlock(sender->comm.conn.pool);
-	if (rw_likely(*request) || !sender->comm.conn.violation)
-		return NCCL_SUCCESS;
-	return rw_conn_error(&sender->comm.conn);
+		return match_and_send(sender, offer, head,
+				      (struct rw_shape){ 1, rw_head_rkeys(head) }, call, false);
+	return match_and_send(sender, offer, head, rw_head_shape(head), call, false);
 }
 
-static RW_NOINLINE nccl_result_t send_offered(struct rw_send_comm *sender, void *data, size_t size,
-					      int tag, struct rw_mr *mr, void **request)
+/* The connection is single, and the message fits its offer and one chunk. */
+static RW_INLINE RW_UNLOCKS_POOL nccl_result_t send_single(struct rw_send_comm *sender,
+							   struct rw_offer *offer, uint64_t head,
+							   struct call call)
+{
+	send_to(sender, offer, head, RW_SINGLE_SHAPE, 0, call, true);
+	rw_pool_unlock(sender->comm.conn.pool);
+	return NCCL_SUCCESS;
+}
+
+static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_long(struct rw_send_comm *sender, void *data,
+							   size_t size, int tag, struct rw_mr *mr,
+							   void **request)
 {
 	struct rw_comm *comm = &sender->comm;
-	struct rw_offer *offer;
-	uint64_t head;
 
-	if (rw_unlikely(!rw_pool_try_lock(comm->conn.pool))) {
-		*request = NULL;
-		return NCCL_SUCCESS;
-	}
-	if (!comm->single)
+	if (size > comm->conn.schedule.longest_chunk)
 		return send_any(sender, data, size, tag, mr, request);
+	rw_assume((uint32_t)size >= RW_LONG_CHUNK);
+	return send_single(sender, rw_comm_offer(comm, comm->seq), comm->seq,
+			   (struct call){ data, size, tag, mr, request });
+}
 
-	offer = rw_comm_offer(comm, comm->seq);
-	head = rw_word_read(&offer->head);
+static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_if_single(struct rw_send_comm *sender,
+								void *data, size_t size, int tag,
+								struct rw_mr *mr, void **request)
+{
+	struct rw_comm *comm = &sender->comm;
+	struct rw_offer *offer = rw_comm_offer(comm, comm->seq);
+	uint64_t head = rw_word_read(&offer->head);
+
 	if (rw_unlikely(head != (comm->single_head | comm->seq) ||
 			!rw_offer_whole(offer, &comm->conn.ring, head, RW_SINGLE_SHAPE) ||
 			match(sender, offer, 1, tag) || size > offer->buffers[0].size ||
-			size > RW_CHUNK_BYTES || !comm->free_requests))
+			!comm->free_requests))
 		return send_any(sender, data, size, tag, mr, request);
+	if (rw_unlikely((uint32_t)size >= RW_LONG_CHUNK))
+		return send_long(sender, data, size, tag, mr, request);
+	return send_single(sender, offer, head, (struct call){ data, size, tag, mr, request });
+}
 
-	send_to(sender, offer, head, RW_SINGLE_SHAPE, 0,
-		(struct call){ data, size, tag, mr, request }, true);
-	rw_pool_unlock(comm->conn.pool);
+static RW_INLINE RW_UNLOCKS_POOL nccl_result_t send_locked(struct rw_send_comm *sender, void *data,
+							   size_t size, int tag, struct rw_mr *mr,
+							   void **request)
+{
+	if (sender->matched)
+		return send_member(sender, data, size, tag, mr, request);
+	if (rw_likely(sender->comm.single))
+		return send_if_single(sender, data, size, tag, mr, request);
+	return send_any(sender, data, size, tag, mr, request);
+}
+
+static RW_COLD RW_NOINLINE nccl_result_t send_if_lock_comes(struct rw_send_comm *sender, void *data,
+							    size_t size, int tag, struct rw_mr *mr,
+							    void **request)
+{
+	if (rw_pool_try_lock(sender->comm.conn.pool))
+		return send_locked(sender, data, size, tag, mr, request);
+	*request = NULL;
 	return NCCL_SUCCESS;
 }
 
@@ -181,10 +235,13 @@ static RW_INLINE nccl_result_t send_if_offered(struct rw_send_comm *sender, void
 {
 	struct rw_comm *comm = &sender->comm;
 
-	if ((uint32_t)rw_word_read(&rw_comm_offer(comm, comm->seq)->head) == comm->seq)
-		return send_offered(sender, data, size, tag, mr, request);
-	*request = NULL;
-	return NCCL_SUCCESS;
+	if ((uint32_t)rw_word_read(&rw_comm_offer(comm, comm->seq)->head) != comm->seq) {
+		*request = NULL;
+		return NCCL_SUCCESS;
+	}
+	if (rw_likely(rw_pool_lock_if_free(comm->conn.pool)))
+		return send_locked(sender, data, size, tag, mr, request);
+	return send_if_lock_comes(sender, data, size, tag, mr, request);
 }
 
 /* Never 0, and changes with every send that is taken. */
@@ -243,10 +300,8 @@ nccl_result_t rw_isend(void *comm, void *data, size_t size, int tag, void *mhand
 
 /* test. */
 
-static RW_NOINLINE RW_POOL_LOCKED void batch_delivered(struct rw_path *path, struct rw_send *send,
-						       uint32_t length)
+static RW_NOINLINE RW_POOL_LOCKED void batch_delivered(struct rw_send *send)
 {
-	rw_window_take_batch(path, rw_batch_size(send), length);
 	for (struct rw_send *next; send; send = next) {
 		next = send->batch_next;
 		send->batch_next = NULL;
@@ -254,7 +309,7 @@ static RW_NOINLINE RW_POOL_LOCKED void batch_delivered(struct rw_path *path, str
 	}
 }
 
-static RW_INLINE RW_POOL_LOCKED void delivered(struct rw_path *path, struct rw_chunk chunk)
+static RW_INLINE RW_POOL_LOCKED void delivered(struct rw_chunk chunk)
 {
 	struct rw_send *send = chunk.owner;
 
@@ -264,7 +319,7 @@ static RW_INLINE RW_POOL_LOCKED void delivered(struct rw_path *path, struct rw_c
 	}
 	send->extra_chunks--;
 	if (send->batch_next)
-		batch_delivered(path, send, chunk.length);
+		batch_delivered(send);
 }
 
 /* Takes the connection's own chunks inline, until a completion is anything else. */
@@ -283,7 +338,7 @@ static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_conn *conn, struct rw_cq 
 				       : !path || path->window.proof))
 			break;
 		chunk = rw_window_take_chunk(path);
-		delivered(path, chunk);
+		delivered(chunk);
 		if (!single)
 			rw_schedule_delivered(conn, path, chunk.length, now);
 	}
@@ -374,11 +429,6 @@ static RW_POOL_LOCKED unsigned want_keys(struct rw_conn *conn, unsigned borrowed
 	return worst;
 }
 
-static RW_POOL_LOCKED void chunk_delivered(struct rw_path *path, struct rw_chunk chunk)
-{
-	delivered(path, chunk);
-}
-
 static RW_POOL_LOCKED bool on_gpu(const struct rw_path *path)
 {
 	const struct rw_chunk *chunk = rw_window_oldest(path);
@@ -412,7 +462,8 @@ const struct rw_comm_ops rw_send_ops = {
 		.ring_stride = rw_ring_stride,
 		.paths_changed = rw_post_choose_single,
 		.resume = resume,
-		.delivered = chunk_delivered,
+		.delivered = delivered,
+		.unbatch = rw_post_unbatch,
 		.on_gpu = on_gpu,
 		.workload = workload,
 		.want_keys = want_keys,

@@ -11,11 +11,12 @@ struct rw_send {
 	struct rw_mr *mr;
 	char *data;
 	uint32_t seq; /* its offer stays in the ring until all of it has arrived */
-	uint32_t buffer;
+	uint8_t buffer;
+	uint8_t turn;          /* among its offer's sends */
 	uint32_t extra_chunks; /* not known to have arrived, less one; uncut bytes count as one */
 	struct rw_send *batch_next; /* the first of a batch has extra_chunks at 1 */
 	uint32_t cut_bytes;
-	uint32_t cut_chunks; /* before the last */
+	uint32_t cut_chunks; /* before the last, each long one counted by its weight */
 };
 
 struct rw_send_comm {
@@ -27,6 +28,8 @@ struct rw_send_comm {
 
 	/* The progress thread's. It changes matched under the pool's lock. */
 	uint8_t matched; /* a bit for each buffer of the current offer that has its send */
+	uint8_t turn;    /* how many those are */
+	uint64_t head;   /* of that offer, while there are some */
 
 	_Atomic uint64_t refused_at; /* position() when isend last took no send */
 };
@@ -36,19 +39,15 @@ static RW_INLINE struct rw_send_comm *rw_sender_of(const struct rw_conn *conn)
 	return rw_container_of(conn, struct rw_send_comm, comm.conn);
 }
 
+static RW_INLINE uint32_t rw_send_size(const struct rw_send *send)
+{
+	return (uint32_t)send->request.sizes[0];
+}
+
 /* Whether anything waits for a path, a credit or room in a send queue. */
 static RW_INLINE RW_POOL_LOCKED bool rw_sender_is_behind(const struct rw_send_comm *sender)
 {
 	return sender->backlog || rw_resend_peek(&sender->comm.conn);
-}
-
-static inline unsigned rw_batch_size(const struct rw_send *send)
-{
-	unsigned count = 1;
-
-	while ((send = send->batch_next))
-		count++;
-	return count;
 }
 
 extern const struct rw_comm_ops rw_send_ops;

@@ -76,7 +76,10 @@ struct rw_conn_ops {
 	void (*resume)(struct rw_conn *conn);
 
 	/* Sender: the chunk has arrived. */
-	void (*delivered)(struct rw_path *path, struct rw_chunk chunk);
+	void (*delivered)(struct rw_chunk chunk);
+
+	/* Sender: a batch did not. Gives a chunk for each message, and returns how many. */
+	unsigned (*unbatch)(struct rw_chunk chunk, struct rw_chunk *messages);
 
 	/* Receiver: a chunk has arrived; a signalled write into the ring has. */
 	void (*arrived)(struct rw_path *path, const struct rw_completion *completion);
@@ -138,6 +141,9 @@ struct rw_schedule {
 	bool may_grow;  /* on a bond, and not yet loaded */
 	uint8_t paths_per_pair;
 	unsigned redraws;
+	uint32_t split_from;    /* a shorter message gains nothing from a second path */
+	uint32_t longest_chunk; /* in whole RW_CHUNK_BYTES */
+	uint32_t longest_seen;  /* what the pace so far allows; 0: nothing is known */
 	struct rw_path *usable[RW_MAX_PATHS]; /* sender */
 	struct rw_cq *cqs[RW_MAX_PATHS];
 };

@@ -34,12 +34,16 @@ void rw_handshake_connect(struct rw_conn *conn, uint64_t listener, int traffic_c
 static RW_LOOP_LOCKED bool make_ring(struct rw_conn *conn, unsigned receiver_members)
 {
 	struct rw_ring *ring = &conn->ring;
+	size_t slots;
 
 	ring->stride = conn->ops->ring_stride(receiver_members);
-	if (!rw_block_alloc(conn->pool->slab, (size_t)ring->stride * RW_RING_SLOTS, &ring->block))
-		return true;
-	rw_conn_fail(conn, NCCL_SYSTEM_ERROR, RW_CAUSE(NO_MEMORY), RW_NO_MEMORY);
-	return false;
+	slots = (size_t)ring->stride * RW_RING_SLOTS;
+	if (rw_block_alloc(conn->pool->slab, slots + sizeof(rw_ring_lists), &ring->block)) {
+		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, RW_CAUSE(NO_MEMORY), RW_NO_MEMORY);
+		return false;
+	}
+	ring->lists = (void *)((char *)ring->block.data + slots);
+	return true;
 }
 
 void rw_handshake_accept(struct rw_conn *conn, const struct rw_message *connect)

@@ -99,6 +99,8 @@ static void code_path_end(struct rw_wire *wire, struct rw_message *message)
 static void code_opened(struct rw_wire *wire, struct rw_message *message)
 {
 	code_path_end(wire, message);
+	rw_wire_u64(wire, &message->open.lists);
+	rw_wire_u32(wire, &message->open.lists_key);
 	rw_wire_u64(wire, &message->open.extents);
 	rw_wire_u32(wire, &message->open.extents_key);
 }

@@ -96,7 +96,9 @@ struct rw_message {
 			uint64_t address; /* OPEN: of the ring. OPENED: of the probes' target */
 			uint32_t key;
 			uint32_t probe_bytes; /* OPEN: wanted. OPENED: the room at that target */
-			uint64_t extents;     /* OPENED */
+			uint64_t lists;       /* OPENED, from here on */
+			uint32_t lists_key;
+			uint64_t extents;
 			uint32_t extents_key;
 			uint8_t port; /* the rest is for OPEN: the receiver's port and address */
 			uint8_t gid[16];

@@ -11,8 +11,8 @@
 #define FLOW_LABEL_MASK 0xfffffU
 #define DEFAULT_SPEED 10000
 
-_Static_assert(RW_CHUNK_BYTES + RW_SMALLEST_PIECE <= RW_LONG_SCRATCH_BYTES,
-	       "a probe can be as long as any chunk");
+_Static_assert(RW_LONG_CHUNK <= RW_LONG_SCRATCH_BYTES,
+	       "a probe can be as long as any chunk that is sent again");
 
 /* One that NCCL's own transport would have needed too. */
 static bool is_first(const struct rw_path *path)
@@ -151,6 +151,7 @@ void rw_open_aim(struct rw_path *path)
 	ends->remote.gid = remote->status.gids[path->spec.remote_gid];
 	memcpy(ends->remote_name, remote->name, sizeof(ends->remote_name));
 	ends->speed = RW_MIN(ends->status.speed, remote->status.speed);
+	ends->bonded = path->spec.port->bond_members > 1 || remote->bond_members > 1;
 	if (!ends->speed)
 		ends->speed = DEFAULT_SPEED;
 }
@@ -179,6 +180,8 @@ void rw_open_take_opened(struct rw_path *path, const struct rw_message *opened)
 	struct rw_span *probe = &path->ends.probe;
 
 	path->ends.remote = opened->open.qp;
+	path->ends.remote_lists = opened->open.lists;
+	path->ends.remote_lists_key = opened->open.lists_key;
 	path->ends.remote_extents = opened->open.extents;
 	path->ends.remote_extents_key = opened->open.extents_key;
 	probe->remote = opened->open.address;
@@ -310,6 +313,8 @@ enum rw_path_event rw_open_answer(struct rw_path *path)
 	message.open.address = path->ends.probe.local;
 	message.open.key = path->ends.scratch_rkey;
 	message.open.probe_bytes = path->ends.probe.length;
+	message.open.lists = (uintptr_t)path->conn->ring.lists;
+	message.open.lists_key = path->ends.ring_keys.remote;
 	message.open.extents = (uintptr_t)path->ends.extents.data;
 	message.open.extents_key = path->ends.extent_keys.remote;
 	rw_conn_tell(path->conn, path, &message);

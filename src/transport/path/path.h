@@ -86,12 +86,36 @@ enum rw_path_event {
 	RW_EV_CLOSE, /* its connection has ended */
 };
 
+/* LL128 flags each line of this size, and the GPU reads lines as they land. */
+#define RW_LINE_BYTES 128U
+
 /* What travels on one path and ends in one write-with-immediate. */
 struct rw_chunk {
 	void *owner; /* the connection's user knows what it is */
-	uint32_t offset;
+
+	/*
+	 * In whole lines, its offset; of a batch, its longest message. The bits below count the
+	 * writes that go before its list, and are 0 if it has none.
+	 */
+	uint32_t place;
 	uint32_t length;
 };
+
+static RW_INLINE uint32_t rw_chunk_offset(struct rw_chunk chunk)
+{
+	return chunk.place & ~(RW_LINE_BYTES - 1);
+}
+
+static RW_INLINE unsigned rw_chunk_listed_writes(struct rw_chunk chunk)
+{
+	return chunk.place % RW_LINE_BYTES;
+}
+
+/* About that of its longest write, and never more. */
+static RW_INLINE uint32_t rw_chunk_longest(struct rw_chunk chunk)
+{
+	return rw_chunk_listed_writes(chunk) > 1 ? rw_chunk_offset(chunk) : chunk.length;
+}
 
 /* Where a chunk lies in its message. One to a borrowed port says so, as it may land in a shadow. */
 struct rw_extent {
@@ -126,8 +150,8 @@ struct rw_window {
 
 	/* Sender. */
 	uint32_t split_above;  /* larger chunks are a write, then a write-with-immediate */
-	uint32_t max_chunks;   /* in flight; fewer while batches take up the send queue */
-	uint32_t extra_writes; /* of those batches */
+	uint32_t max_chunks;   /* in flight; fewer while listed ones take up the send queue */
+	uint32_t extra_writes; /* of those */
 	uint32_t acknowledged; /* chunks, while the proof is the credit */
 	uint8_t proof;
 
@@ -197,10 +221,13 @@ struct rw_path_ends {
 	struct rw_qp_address remote;
 	char remote_name[RW_PORT_NAME_BYTES];
 	uint32_t speed; /* Mbit/s, as the slower port reports it */
+	bool bonded;    /* at the sender: either port is a bond, of which one QP gets one member */
 	uint64_t opened_at;
 	struct rw_keys ring_keys;
 	struct rw_span probe; /* from our scratch to the receiver's, or to the sender's ring */
 	uint32_t scratch_rkey;
+	uint64_t remote_lists; /* the receiver's, in its ring */
+	uint32_t remote_lists_key;
 	struct rw_block extents; /* RW_RECV_DEPTH, by position; only if the receiver borrows */
 	struct rw_keys extent_keys;
 	uint64_t remote_extents;

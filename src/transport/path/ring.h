@@ -3,6 +3,8 @@
  * connection's user fills the slots. The last word of slot i is the credit of the path in slot i.
  *
  * The bytes of a write may land in any order, so all that is written there carries a check.
+ *
+ * After the slots comes a list for each, which goes the other way. A completion vouches for it.
  */
 #ifndef RW_TRANSPORT_PATH_RING_H
 #define RW_TRANSPORT_PATH_RING_H
@@ -15,8 +17,11 @@
 typedef uint64_t __attribute__((may_alias)) rw_word;
 typedef uint32_t __attribute__((may_alias)) rw_half_word;
 
+typedef uint32_t rw_ring_lists[RW_RING_SLOTS][RW_SLOT_BUFFERS];
+
 struct rw_ring {
 	struct rw_block block;
+	uint32_t (*lists)[RW_SLOT_BUFFERS];
 	uint64_t seed; /* of the checks; random for each connection */
 	unsigned stride;
 };
@@ -29,6 +34,11 @@ static RW_INLINE void *rw_ring_slot(const struct rw_ring *ring, uint32_t seq)
 static inline rw_word *rw_ring_credit(const struct rw_ring *ring, unsigned path_slot)
 {
 	return (rw_word *)((char *)rw_ring_slot(ring, path_slot) + ring->stride) - 1;
+}
+
+static RW_INLINE uint32_t *rw_ring_list(const struct rw_ring *ring, uint32_t seq)
+{
+	return ring->lists[seq % RW_RING_SLOTS];
 }
 
 /* One-to-one in each argument, so a single wrong word always changes the result. */

@@ -4,6 +4,9 @@
 #define LOADED_TOTAL (2 * RW_MIB)
 #define LOADED_QUEUE (128.0 * RW_KIB)
 
+/* Paths on one link gain only if the fabric slows some, so a split must cost next to nothing. */
+#define SPLIT_ON_ONE_LINK (2 * RW_CHUNK_BYTES)
+
 /* Two flows on one uplink get half of it each. */
 #define CONGESTED_EFFICIENCY 0.7
 #define JUDGED_AFTER_BYTES (8 * RW_MIB)
@@ -115,6 +118,40 @@ static RW_POOL_LOCKED void collect_usable(struct rw_conn *conn, enum rw_path_sta
 	}
 }
 
+static RW_POOL_LOCKED bool share_one_link(const struct rw_schedule *schedule)
+{
+	for (unsigned i = 0; i < schedule->usable_count; i++) {
+		const struct rw_path *path = schedule->usable[i];
+
+		if (path->ends.bonded || path->spec.port != schedule->usable[0]->spec.port ||
+		    path->spec.remote_port != schedule->usable[0]->spec.remote_port)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * A shadow takes chunks of the usual size. So does a lone path that is measured, or it would have a
+ * whole message before it got company or was redrawn.
+ */
+static RW_POOL_LOCKED void choose_longest_chunk(struct rw_schedule *schedule)
+{
+	uint64_t bytes = schedule->longest_seen ? schedule->longest_seen : RW_LONGEST_CHUNK;
+
+	for (unsigned i = 0; i < schedule->usable_count; i++)
+		bytes = RW_MIN(bytes, schedule->usable[i]->ends.speed * RW_CHUNK_TIME / 8000);
+	if (schedule->borrows || (schedule->measuring && schedule->usable_count == 1))
+		bytes = 0;
+	schedule->longest_chunk = (uint32_t)RW_MAX(bytes - bytes % RW_CHUNK_BYTES, RW_CHUNK_BYTES);
+}
+
+void rw_schedule_limit_chunks(struct rw_conn *conn, uint64_t bytes)
+{
+	conn->schedule.longest_seen =
+		(uint32_t)RW_MIN(RW_MAX(bytes, RW_CHUNK_BYTES), RW_LONGEST_CHUNK);
+	choose_longest_chunk(&conn->schedule);
+}
+
 static RW_POOL_LOCKED void refresh_sender(struct rw_conn *conn)
 {
 	struct rw_schedule *schedule = &conn->schedule;
@@ -129,6 +166,10 @@ static RW_POOL_LOCKED void refresh_sender(struct rw_conn *conn)
 		rw_for_each_path(path, conn)
 			start_measuring(path);
 	schedule->measuring = measuring;
+	schedule->split_from = share_one_link(schedule) && !rw_settings.split_data_on_qps
+				       ? SPLIT_ON_ONE_LINK
+				       : 2 * RW_SMALLEST_PIECE;
+	choose_longest_chunk(schedule);
 }
 
 void rw_schedule_refresh(struct rw_conn *conn)

@@ -9,12 +9,21 @@
 #include "base/settings.h"
 #include "transport/path/conn.h"
 
-/* A message is cut into chunks of between these sizes. The last may also take in a sliver. */
+/* No cut leaves less than this, so a last chunk may take in a sliver. */
 #define RW_SMALLEST_PIECE (16U << 10)
-#define RW_CHUNK_BYTES (1U << 20)
 
-/* LL128 flags each line of this size, and the GPU reads lines as they land. */
-#define RW_LINE_BYTES 128U
+/*
+ * Only a chunk's completion shows progress, so a chunk should take about this long: far less than a
+ * stall. But it may always have RW_CHUNK_BYTES. A long chunk counts as the several of that size
+ * which it becomes if it is sent again.
+ */
+#define RW_CHUNK_TIME RW_MSEC
+#define RW_CHUNK_BYTES (1U << 20)
+#define RW_LONG_CHUNK (RW_CHUNK_BYTES + RW_SMALLEST_PIECE)
+#define RW_LONGEST_CHUNK (256U << 20)
+
+/* A message goes whole unless it would then take this many times as long to finish. */
+#define RW_WHOLE_TOLERANCE 1.15
 
 /* What a path may have queued: little until it has shown its rate, then this much time's worth. */
 #define RW_FIRST_BACKLOG (512.0 * RW_KIB)
@@ -35,6 +44,9 @@ RW_POOL_LOCKED void rw_schedule_add(struct rw_path *path);
 
 /* For a path that has had no work lately: assume that it is faster now, so that it gets some. */
 RW_POOL_LOCKED void rw_schedule_retry(struct rw_path *path);
+
+/* Chunks are no longer than that from now on, as far as RW_CHUNK_BYTES allows. */
+RW_POOL_LOCKED void rw_schedule_limit_chunks(struct rw_conn *conn, uint64_t bytes);
 
 /* may_grow: wake the connection once it is loaded. */
 RW_POOL_LOCKED void rw_schedule_set_width(struct rw_conn *conn, unsigned paths_per_pair,
@@ -68,53 +80,97 @@ static RW_INLINE RW_POOL_LOCKED double rw_schedule_backlog(const struct rw_path 
 	return RW_MIN(bytes, RW_MIN(earned, RW_LARGEST_BACKLOG));
 }
 
-static RW_INLINE uint32_t rw_schedule_cut(uint32_t length, double wanted)
+/* The first chunk of that many bytes. A long one ends the message, or is whole RW_CHUNK_BYTES. */
+static RW_INLINE uint32_t rw_schedule_cut(uint32_t length, uint32_t wanted)
 {
-	uint32_t piece = (uint32_t)RW_MAX(RW_MIN(wanted, RW_CHUNK_BYTES), RW_SMALLEST_PIECE);
+	uint32_t piece = RW_MAX(wanted, RW_SMALLEST_PIECE);
 
 	piece -= piece % RW_LINE_BYTES;
-	return length < piece + RW_SMALLEST_PIECE ? length : piece;
+	if (length < piece + RW_SMALLEST_PIECE)
+		return length;
+	return piece < RW_LONG_CHUNK ? piece : piece - piece % RW_CHUNK_BYTES;
+}
+
+/* How many chunks it counts as. */
+static RW_INLINE uint32_t rw_chunk_weight(uint32_t length)
+{
+	return length < RW_LONG_CHUNK ? 1 : (length - RW_SMALLEST_PIECE) / RW_CHUNK_BYTES + 1;
+}
+
+/* The path that would finish that many more bytes first, and when. */
+static RW_INLINE RW_POOL_LOCKED struct rw_path *
+rw_schedule_first(struct rw_path *const *paths, unsigned count, double bytes, double *time)
+{
+	struct rw_path *best = paths[0];
+
+	*time = (best->estimate.queued + bytes) / best->estimate.rate;
+	for (struct rw_path *const *at = paths + 1; at < paths + count; at++) {
+		double other = ((*at)->estimate.queued + bytes) / (*at)->estimate.rate;
+
+		if (other < *time) {
+			best = *at;
+			*time = other;
+		}
+	}
+	return best;
+}
+
+/* When all the paths would finish, if they shared those bytes. */
+static RW_INLINE RW_POOL_LOCKED double rw_schedule_together(struct rw_path *const *paths,
+							    unsigned count, double bytes)
+{
+	double rate = 0;
+
+	for (struct rw_path *const *at = paths; at < paths + count; at++) {
+		bytes += (*at)->estimate.queued;
+		rate += (*at)->estimate.rate;
+	}
+	return bytes / rate;
 }
 
 /*
- * If may_cut, it can shorten *length to the path's share, such that all paths finish the message
- * together. NULL: wait for the best path.
+ * If may_cut, it can shorten *length: to what a chunk may be, or to the path's share, such that all
+ * paths finish the message together. NULL: wait for the best path.
  */
-static RW_INLINE RW_POOL_LOCKED struct rw_path *
-rw_schedule(struct rw_path *const *paths, unsigned count, uint32_t *length, bool may_cut)
+static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(const struct rw_schedule *schedule,
+							    struct rw_path *const *paths,
+							    unsigned count, uint32_t *length,
+							    bool may_cut)
 {
-	bool splits = may_cut && *length >= 2 * RW_SMALLEST_PIECE;
-	double first = splits ? RW_SMALLEST_PIECE : *length;
-	struct rw_path *best = paths[0];
-	double queued = best->estimate.queued, rate = best->estimate.rate;
-	double best_time = (queued + first) / rate, backlog, share;
+	double wanted = *length, time, backlog;
+	struct rw_path *best;
 
 	if (count == 1) {
-		if (splits)
-			*length = rw_schedule_cut(*length, RW_CHUNK_BYTES);
-		return best;
+		if (may_cut && *length >= RW_LONG_CHUNK)
+			*length = rw_schedule_cut(*length, schedule->longest_chunk);
+		return paths[0];
 	}
 
-	for (unsigned i = 1; i < count; i++) {
-		const struct rw_rate_estimate *other = &paths[i]->estimate;
-		double time = (other->queued + first) / other->rate;
+	best = rw_schedule_first(paths, count, wanted, &time);
+	may_cut &= *length >= 2 * RW_SMALLEST_PIECE;
+	if (!may_cut && best->estimate.queued < RW_SMALLEST_BACKLOG)
+		return best;
 
-		queued += other->queued;
-		rate += other->rate;
-		if (time < best_time) {
-			best = paths[i];
-			best_time = time;
+	if (may_cut && *length >= schedule->split_from) {
+		double together = rw_schedule_together(paths, count, wanted);
+
+		if (time > together * RW_WHOLE_TOLERANCE) {
+			best = rw_schedule_first(paths, count, RW_SMALLEST_PIECE, &time);
+			wanted = RW_MAX(together * best->estimate.rate - best->estimate.queued, 0);
 		}
 	}
-	if (!splits && best->estimate.queued < RW_SMALLEST_BACKLOG)
-		return best;
 
 	backlog = rw_schedule_backlog(best);
 	if (best->estimate.queued >= backlog)
 		return NULL;
-	share = (*length + queued) / rate * best->estimate.rate - best->estimate.queued;
-	if (splits)
-		*length = rw_schedule_cut(*length, RW_MIN(share, backlog / RW_CHUNKS_PER_BACKLOG));
+	wanted = RW_MIN(wanted, backlog / RW_CHUNKS_PER_BACKLOG);
+	if (rw_unlikely(wanted > RW_CHUNK_BYTES)) {
+		double timely = RW_MAX(best->estimate.rate * RW_CHUNK_TIME, RW_CHUNK_BYTES);
+
+		wanted = RW_MIN(wanted, RW_MIN(timely, schedule->longest_chunk));
+	}
+	if (may_cut && wanted < *length)
+		*length = rw_schedule_cut(*length, (uint32_t)wanted);
 	return best;
 }
 

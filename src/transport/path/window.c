@@ -40,25 +40,6 @@ static RW_INLINE RW_POOL_LOCKED void commit(struct rw_path *path, struct rw_chai
 
 /* The sender's. */
 
-static uint32_t max_chunks(const struct rw_path *path, uint32_t extra_writes)
-{
-	uint32_t taken = rw_window_splits(path) ? RW_DIV_UP(extra_writes, 2) : extra_writes;
-
-	return RW_MAX_CHUNKS - RW_MIN(taken, RW_MAX_CHUNKS);
-}
-
-static RW_POOL_LOCKED void set_extra_writes(struct rw_path *path, uint32_t count)
-{
-	path->window.extra_writes = count;
-	path->window.max_chunks = max_chunks(path, count);
-}
-
-bool rw_window_has_room_for_batch(const struct rw_path *path, unsigned writes)
-{
-	return path->window.posted - path->window.completed <
-	       max_chunks(path, path->window.extra_writes + writes - 1);
-}
-
 void rw_window_read_credit(struct rw_path *path)
 {
 	const struct rw_ring *ring = &path->conn->ring;
@@ -76,7 +57,7 @@ static RW_POOL_LOCKED struct rw_span note_extent(const struct rw_path *path)
 	const struct rw_path_ends *ends = &path->ends;
 	struct rw_extent *entry = (struct rw_extent *)ends->extents.data + position % RW_RECV_DEPTH;
 
-	*entry = (struct rw_extent){ chunk->offset, chunk->length };
+	*entry = (struct rw_extent){ rw_chunk_offset(*chunk), chunk->length };
 	return (struct rw_span){ (uintptr_t)entry,
 				 ends->remote_extents + position % RW_RECV_DEPTH * sizeof(*entry),
 				 ends->extent_keys.local, ends->remote_extents_key,
@@ -103,40 +84,22 @@ int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span, uint
 	return rw_chain_commit(&chain);
 }
 
-void rw_window_post_batch(struct rw_path *path, struct rw_chunk chunk, const struct rw_batch *batch,
-			  uint32_t imm)
-{
-	struct rw_queue *queue = &path->queue;
-	struct rw_chain chain;
-
-	rw_chain_begin(&chain, queue);
-	for (unsigned i = 0; i < batch->count; i++) {
-		unsigned flags = rw_inline_flag(queue, chunk.length, batch->on_gpu >> i & 1);
-
-		if (i + 1 < batch->count)
-			rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), batch->spans[i],
-				       flags);
-		else
-			rw_chain_write_imm(&chain, path->window.usual_wr_id, batch->spans[i],
-					   flags | RW_SIGNALLED, imm);
-	}
-	path->chunks[path->window.posted++ % RW_SEND_DEPTH] = chunk;
-	set_extra_writes(path, path->window.extra_writes + batch->count - 1);
-	commit(path, &chain);
-}
-
 static RW_POOL_LOCKED void deliver_oldest(struct rw_path *path, uint64_t *now)
 {
 	struct rw_chunk chunk = rw_window_take_chunk(path);
 
-	path->conn->ops->delivered(path, chunk);
+	path->conn->ops->delivered(chunk);
 	rw_schedule_delivered(path->conn, path, chunk.length, now);
 }
 
-void rw_window_take_batch(struct rw_path *path, unsigned writes, uint32_t length)
+uint32_t rw_window_oldest_length(const struct rw_path *path)
 {
-	path->window.bytes += (uint64_t)length * (writes - 1);
-	set_extra_writes(path, path->window.extra_writes - (writes - 1));
+	const struct rw_chunk *chunk = rw_window_oldest(path);
+
+	if (!chunk)
+		return 0;
+	return rw_chunk_listed_writes(*chunk) ? RW_MIN(rw_chunk_longest(*chunk), RW_CHUNK_BYTES)
+					      : chunk->length;
 }
 
 /* The receiver posts a receive for each chunk that it takes, so its credit counts them. */
@@ -156,7 +119,7 @@ void rw_window_confirm(struct rw_path *path)
 void rw_window_settle(struct rw_path *path, uint32_t arrived)
 {
 	while (rw_before(path->window.completed, arrived) && !rw_window_is_empty(path))
-		path->conn->ops->delivered(path, rw_window_take_chunk(path));
+		path->conn->ops->delivered(rw_window_take_chunk(path));
 	/* Their WRs still fill the send queue, so it takes no more. */
 	path->window.proof = RW_PROOF_COUNT;
 	rw_schedule_refresh(path->conn);
@@ -172,14 +135,21 @@ int rw_window_take_back(struct rw_path *path)
 	rw_assert(window->proof == RW_PROOF_COUNT && rw_path_in(path, RW_PATH_RESENDING));
 	if (rw_window_is_empty(path))
 		return 0;
-	chunks = malloc((count + window->posted - window->completed) * sizeof(*chunks));
+	chunks = malloc((count + window->posted - window->completed + window->extra_writes) *
+			sizeof(*chunks));
 	if (!chunks)
 		return -ENOMEM;
 
 	if (count)
 		memcpy(chunks, queue->chunks + queue->first, count * sizeof(*chunks));
-	for (uint32_t at = window->completed; at != window->posted; at++)
-		chunks[count++] = path->chunks[at % RW_SEND_DEPTH];
+	for (uint32_t at = window->completed; at != window->posted; at++) {
+		struct rw_chunk chunk = path->chunks[at % RW_SEND_DEPTH];
+
+		if (rw_chunk_listed_writes(chunk) > 1)
+			count += path->conn->ops->unbatch(chunk, chunks + count);
+		else
+			chunks[count++] = chunk;
+	}
 	window->posted = window->completed;
 
 	free(queue->chunks);
@@ -295,7 +265,7 @@ void rw_window_open(struct rw_path *path)
 					      : UINT32_MAX;
 		if (rw_window_has_extents(path))
 			window->split_above = 0;
-		set_extra_writes(path, 0);
+		rw_window_set_extra_writes(path, 0);
 		rw_queue_prepare_write_imm(queue, RW_WR_CHUNK);
 		return;
 	}

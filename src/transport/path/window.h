@@ -96,7 +96,26 @@ static RW_INLINE RW_POOL_LOCKED bool rw_window_has_room(const struct rw_path *pa
 	return path->window.posted - path->window.completed < path->window.max_chunks;
 }
 
-RW_POOL_LOCKED bool rw_window_has_room_for_batch(const struct rw_path *path, unsigned writes);
+static RW_INLINE uint32_t rw_window_max_chunks(const struct rw_path *path, uint32_t extra_writes)
+{
+	uint32_t taken = rw_window_splits(path) ? RW_DIV_UP(extra_writes, 2) : extra_writes;
+
+	return RW_MAX_CHUNKS - RW_MIN(taken, RW_MAX_CHUNKS);
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_window_set_extra_writes(struct rw_path *path,
+								uint32_t count)
+{
+	path->window.extra_writes = count;
+	path->window.max_chunks = count ? rw_window_max_chunks(path, count) : RW_MAX_CHUNKS;
+}
+
+static RW_INLINE RW_POOL_LOCKED bool rw_window_has_room_to_list(const struct rw_path *path,
+								unsigned writes)
+{
+	return path->window.posted - path->window.completed <
+	       rw_window_max_chunks(path, path->window.extra_writes + writes);
+}
 
 RW_POOL_LOCKED int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span,
 					 uint32_t imm, bool on_gpu);
@@ -118,15 +137,34 @@ static RW_INLINE RW_POOL_LOCKED void rw_window_post(struct rw_path *path, struct
 		rw_window_refused(path, err);
 }
 
-/* Several writes as one chunk: one doorbell, and one completion at each end. */
-struct rw_batch {
-	unsigned count;
-	uint32_t on_gpu; /* a bit for each */
-	struct rw_span spans[RW_MAX_CHAIN];
-};
+/* A listed chunk is a chain of these, and then its list: one doorbell, and one completion. */
+static RW_INLINE RW_POOL_LOCKED void rw_window_chain(struct rw_path *path, struct rw_chain *chain,
+						     struct rw_span span, bool on_gpu)
+{
+	rw_chain_write(chain, rw_wr_id(&path->queue, 0, RW_WR_BODY), span,
+		       rw_inline_flag(&path->queue, span.length, on_gpu));
+}
 
-RW_POOL_LOCKED void rw_window_post_batch(struct rw_path *path, struct rw_chunk chunk,
-					 const struct rw_batch *batch, uint32_t imm);
+/* The entries are in our ring, and go to the same place in the receiver's. */
+static RW_INLINE RW_POOL_LOCKED void
+rw_window_post_listed(struct rw_path *path, struct rw_chain *chain, struct rw_chunk chunk,
+		      const uint32_t *entries, unsigned count, uint32_t imm)
+{
+	uint64_t offset = (uintptr_t)entries - (uintptr_t)path->conn->ring.lists;
+	struct rw_span list = { (uintptr_t)entries, path->ends.remote_lists + offset,
+				path->ends.ring_keys.local, path->ends.remote_lists_key,
+				count * (uint32_t)sizeof(*entries) };
+	int err;
+
+	rw_chain_write_imm(chain, path->window.usual_wr_id, list,
+			   RW_SIGNALLED | rw_inline_flag(&path->queue, list.length, false), imm);
+	chunk.place = rw_chunk_offset(chunk) | count;
+	path->chunks[path->window.posted++ % RW_SEND_DEPTH] = chunk;
+	rw_window_set_extra_writes(path, path->window.extra_writes + count);
+	err = rw_chain_commit(chain);
+	if (rw_unlikely(err))
+		rw_window_refused(path, err);
+}
 
 /* Takes the oldest chunk, which has arrived. */
 static RW_INLINE RW_POOL_LOCKED struct rw_chunk rw_window_take_chunk(struct rw_path *path)
@@ -134,8 +172,12 @@ static RW_INLINE RW_POOL_LOCKED struct rw_chunk rw_window_take_chunk(struct rw_p
 	struct rw_chunk chunk = path->chunks[path->window.completed++ % RW_SEND_DEPTH];
 
 	path->window.bytes += chunk.length;
+	if (rw_unlikely(rw_chunk_listed_writes(chunk)))
+		rw_window_set_extra_writes(path, path->window.extra_writes -
+							 rw_chunk_listed_writes(chunk));
 	if (rw_unlikely(chunk.length > path->conn->longest_delivered))
-		path->conn->longest_delivered = chunk.length;
+		path->conn->longest_delivered =
+			RW_MAX(path->conn->longest_delivered, rw_chunk_longest(chunk));
 	return chunk;
 }
 
@@ -144,15 +186,15 @@ static inline RW_POOL_LOCKED void rw_window_forget_longest(struct rw_conn *conn)
 	conn->longest_delivered = 0;
 }
 
-/* Follows it, for a chunk that was a batch of that many writes. */
-RW_POOL_LOCKED void rw_window_take_batch(struct rw_path *path, unsigned writes, uint32_t length);
-
 /* NULL: none is in flight. */
 static inline RW_POOL_LOCKED const struct rw_chunk *rw_window_oldest(const struct rw_path *path)
 {
 	return rw_window_is_empty(path) ? NULL
 					: &path->chunks[path->window.completed % RW_SEND_DEPTH];
 }
+
+/* If the oldest is sent again, one of the chunks that it becomes is at least this long. */
+RW_POOL_LOCKED uint32_t rw_window_oldest_length(const struct rw_path *path);
 
 /* Where the proof is the credit: takes the chunks that it now covers. */
 RW_POOL_LOCKED void rw_window_confirm(struct rw_path *path);
@@ -170,9 +212,14 @@ static RW_INLINE RW_POOL_LOCKED const struct rw_chunk *rw_resend_peek(const stru
 						      : &conn->resend.chunks[conn->resend.first];
 }
 
-static inline RW_POOL_LOCKED void rw_resend_pop(struct rw_conn *conn)
+/* That much of the first has been sent again. */
+static inline RW_POOL_LOCKED void rw_resend_advance(struct rw_conn *conn, uint32_t length)
 {
-	conn->resend.first++;
+	struct rw_chunk *chunk = &conn->resend.chunks[conn->resend.first];
+
+	chunk->place += length;
+	chunk->length -= length;
+	conn->resend.first += !chunk->length;
 }
 
 /* The receiver's. */
@@ -183,7 +230,7 @@ RW_POOL_LOCKED void rw_window_replenish(struct rw_path *path);
 /* On a borrowed port. */
 RW_POOL_LOCKED void rw_window_repeat_credit(struct rw_path *path);
 
-/* Likewise: of the chunk that is being taken, unless that is empty or a batch. */
+/* Likewise: of the chunk that is being taken, unless that is empty or listed. */
 static inline RW_POOL_LOCKED struct rw_extent rw_window_extent(const struct rw_path *path)
 {
 	return ((const struct rw_extent *)
@@ -195,13 +242,18 @@ static RW_INLINE RW_POOL_LOCKED void rw_window_count_bytes(struct rw_path *path,
 	path->window.bytes += bytes;
 }
 
-static RW_INLINE RW_POOL_LOCKED void rw_window_count_arrival(struct rw_path *path)
+/* True: it is time to replenish. */
+static RW_INLINE RW_POOL_LOCKED bool rw_window_count_arrival(struct rw_path *path)
 {
-	if (rw_unlikely(++path->window.arrived == path->window.replenish_at))
-		rw_window_replenish(path);
+	return ++path->window.arrived == path->window.replenish_at;
 }
 
-/* The credit, for a slot that is about to be written over the path. */
+static inline RW_POOL_LOCKED bool rw_window_owes_credit(const struct rw_path *path)
+{
+	return path->window.credit != path->window.recvs_posted;
+}
+
+/* The credit, for a slot that is about to be written. */
 static RW_INLINE RW_POOL_LOCKED uint32_t rw_window_give_credit(struct rw_path *path)
 {
 	return path->window.credit = path->window.recvs_posted;

@@ -166,6 +166,12 @@ static RW_INLINE RW_TRIES_POOL RW_UNCHECKED_LOCKING bool rw_pool_try_lock(struct
 	return rw_spin_try_lock(&pool->lock);
 }
 
+/* Its first try alone. That calls nothing, so the caller need not save its arguments. */
+static RW_INLINE RW_TRIES_POOL RW_UNCHECKED_LOCKING bool rw_pool_lock_if_free(struct rw_pool *pool)
+{
+	return rw_spin_lock_if_free(&pool->lock);
+}
+
 static RW_INLINE RW_UNLOCKS_POOL RW_UNCHECKED_LOCKING void rw_pool_unlock(struct rw_pool *pool)
 {
 	rw_spin_unlock(&pool->lock);

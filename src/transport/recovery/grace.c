@@ -126,11 +126,9 @@ static RW_LOOP_LOCKED void account_for_stops(struct rw_conn *conn, uint64_t elap
 static RW_LOOP_LOCKED void watch_for_oldest(const struct rw_path *stuck)
 {
 	struct rw_conn *conn = stuck->conn;
-	const struct rw_chunk *chunk;
 
 	rw_pool_lock(conn->pool);
-	chunk = rw_window_oldest(stuck);
-	conn->notes->grace.lost_bytes = chunk ? chunk->length : 0;
+	conn->notes->grace.lost_bytes = rw_window_oldest_length(stuck);
 	rw_window_forget_longest(conn);
 	rw_pool_unlock(conn->pool);
 }

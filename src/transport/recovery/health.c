@@ -182,7 +182,7 @@ static RW_LOOP_LOCKED bool note_loss(struct rw_path *path)
 
 	rw_pool_lock(path->conn->pool);
 	chunk = rw_window_oldest(path);
-	length = chunk ? chunk->length : 0;
+	length = rw_window_oldest_length(path);
 	rw_pool_unlock(path->conn->pool);
 
 	rw_port_pair_lost_chunk(path->notes->pair, length);

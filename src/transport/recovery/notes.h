@@ -39,6 +39,7 @@ struct rw_path_notes {
 		uint64_t bytes;
 		uint64_t measured;
 		uint32_t arrived;
+		uint32_t posted;
 		uint8_t score;
 		bool slow;
 	} pace;

@@ -13,6 +13,9 @@
 #define SENT_SAMPLE (4 * (uint64_t)RW_SMALLEST_PIECE)
 #define RECEIVED_SAMPLE_CHUNKS 8U
 
+/* A chunk may grow to this fraction of what a path that was not always busy moved in that time. */
+#define SHARE_OF_A_VISIT 16
+
 static RW_LOOP_LOCKED RW_POOL_LOCKED uint64_t moved(const struct rw_path *path)
 {
 	return path->window.bytes - path->notes->pace.bytes;
@@ -84,6 +87,25 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED void weigh(struct rw_path *path, bool any_s
 		score(path, true);
 }
 
+/*
+ * A path that still has a chunk from before the last visit was busy all the time, so what it moved
+ * is its rate. Any other may have been idle, and shows only what it can do at least.
+ */
+static RW_LOOP_LOCKED RW_POOL_LOCKED void limit_chunks(struct rw_conn *conn)
+{
+	uint64_t known = conn->schedule.longest_seen, at_most = UINT64_MAX, at_least = 0;
+
+	rw_for_each_path(path, conn) {
+		if (rw_before(path->window.completed, path->notes->pace.posted))
+			at_most = RW_MIN(at_most, moved(path) * RW_CHUNK_TIME / RW_TICK);
+		at_least = RW_MAX(at_least, moved(path) / SHARE_OF_A_VISIT);
+	}
+	if (at_most != UINT64_MAX)
+		rw_schedule_limit_chunks(conn, at_most);
+	else if (known && at_least > known)
+		rw_schedule_limit_chunks(conn, at_least);
+}
+
 void rw_judge_slowness(struct rw_conn *conn)
 {
 	bool any_moved = false, any_sampled = false;
@@ -95,9 +117,12 @@ void rw_judge_slowness(struct rw_conn *conn)
 	rw_for_each_path(path, conn)
 		if (any_moved && rw_path_in(path, RW_PATH_ACTIVE))
 			weigh(path, any_sampled);
+	if (rw_conn_sends(conn))
+		limit_chunks(conn);
 	rw_for_each_path(path, conn) {
 		path->notes->pace.bytes = path->window.bytes;
 		path->notes->pace.measured = path->estimate.measured;
 		path->notes->pace.arrived = path->window.arrived;
+		path->notes->pace.posted = path->window.posted;
 	}
 }
