@@ -71,7 +71,7 @@ enum rw_path_event rw_open_create_qp(struct rw_path *path)
 	struct rw_port *port = path->spec.port;
 	bool sends = rw_conn_sends(conn);
 	struct rw_qp_spec spec = {
-		.send_depth = sends && rw_window_splits(path) ? 2 * RW_SEND_DEPTH : RW_SEND_DEPTH,
+		.send_depth = RW_SEND_DEPTH,
 		.recv_depth = sends ? 0 : RW_RECV_DEPTH,
 		.status = &path->ends.status,
 		.gid = &path->ends.status.gids[path->spec.gid],

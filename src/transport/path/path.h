@@ -154,6 +154,7 @@ struct rw_window {
 	uint32_t extra_writes; /* of those */
 	uint32_t acknowledged; /* chunks, while the proof is the credit */
 	uint8_t proof;
+	bool splits; /* a chunk may be two WRs, so the send queue holds half as many */
 
 	/* Receiver. */
 	uint8_t crediting;    /* writes of the credit that are outstanding */

@@ -265,6 +265,7 @@ void rw_window_open(struct rw_path *path)
 					      : UINT32_MAX;
 		if (rw_window_has_extents(path))
 			window->split_above = 0;
+		window->splits = window->split_above != UINT32_MAX;
 		rw_window_set_extra_writes(path, 0);
 		rw_queue_prepare_write_imm(queue, RW_WR_CHUNK);
 		return;

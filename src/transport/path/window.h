@@ -71,12 +71,6 @@ static inline bool rw_window_has_extents(const struct rw_path *path)
 
 /* The sender's. */
 
-/* Whether a chunk may be two WRs, so that the send queue must be twice as deep. */
-static inline bool rw_window_splits(const struct rw_path *path)
-{
-	return path->spec.port->adaptive_routing || rw_path_peer_borrows(path);
-}
-
 static RW_INLINE RW_POOL_LOCKED void rw_window_take_credit(struct rw_path *path, uint32_t credit)
 {
 	if (rw_likely(!rw_before(credit, path->window.credit)))
@@ -98,16 +92,14 @@ static RW_INLINE RW_POOL_LOCKED bool rw_window_has_room(const struct rw_path *pa
 
 static RW_INLINE uint32_t rw_window_max_chunks(const struct rw_path *path, uint32_t extra_writes)
 {
-	uint32_t taken = rw_window_splits(path) ? RW_DIV_UP(extra_writes, 2) : extra_writes;
-
-	return RW_MAX_CHUNKS - RW_MIN(taken, RW_MAX_CHUNKS);
+	return (RW_MAX_CHUNKS - RW_MIN(extra_writes, RW_MAX_CHUNKS)) >> path->window.splits;
 }
 
 static RW_INLINE RW_POOL_LOCKED void rw_window_set_extra_writes(struct rw_path *path,
 								uint32_t count)
 {
 	path->window.extra_writes = count;
-	path->window.max_chunks = count ? rw_window_max_chunks(path, count) : RW_MAX_CHUNKS;
+	path->window.max_chunks = rw_window_max_chunks(path, count);
 }
 
 static RW_INLINE RW_POOL_LOCKED bool rw_window_has_room_to_list(const struct rw_path *path,
