@@ -1,12 +1,9 @@
 /* What a connection costs, at both ends together: the growth of the process, shared out. */
-#include <sched.h>
 #include <string.h>
 #include <time.h>
 
 #include "base/clock.h"
 #include "greeting.h"
-
-#define AT_ONCE 50
 
 struct usage {
 	struct rw_sim_counters verbs;
@@ -38,29 +35,11 @@ static struct usage read_usage(void)
 			       (double)cpu.tv_sec * 1e6 + (double)cpu.tv_nsec / 1e3 };
 }
 
-static void open_batch(const struct rw_bench_transport *from, const struct rw_bench_transport *to,
-		       int count)
-{
-	struct greeting sends[AT_ONCE] = { { 0 } }, receives[AT_ONCE] = { { 0 } };
-	struct comms comms[AT_ONCE];
-
-	rig_connect(from, to, comms, count);
-	for (int done = 0; done < 2 * count; sched_yield()) {
-		done = 0;
-		for (int i = 0; i < count; i++) {
-			done += greet(&receives[i], &to->net, comms[i].recv, false);
-			done += greet(&sends[i], &from->net, comms[i].send, true);
-		}
-		sim->wait_idle();
-	}
-}
-
 static json_t *share_out(const struct usage *before, const struct usage *after, double count)
 {
 #define EACH(field) ((double)(after->field - before->field) / count)
-	return json_pack("{s:f, s:f, s:f, s:f, s:f, s:f, s:f, s:f, s:f}", "resident_kib",
-			 EACH(resident_kib), "queue_kib", EACH(verbs.queue_bytes) / RW_KIB,
-			 "registered_kib", EACH(verbs.registered_bytes) / RW_KIB, "commands",
+	return json_pack("{s:f, s:f, s:f, s:f, s:f, s:f, s:f}", "resident_kib", EACH(resident_kib),
+			 "commands",
 			 EACH(verbs.create_cq) + EACH(verbs.create_qp) + EACH(verbs.modify_qp) +
 				 EACH(verbs.reg_mr) + EACH(verbs.alloc_pd),
 			 "qps", EACH(verbs.live_qps), "cqs", EACH(verbs.live_cqs), "descriptors",
@@ -79,8 +58,7 @@ json_t *run_connections(const struct parameters *parameters)
 	from = rig_end(&transport, parameters->from, 0);
 	to = rig_end(&transport, parameters->to, 0);
 	before = read_usage();
-	for (int opened = 0; opened < parameters->count; opened += AT_ONCE)
-		open_batch(&from, &to, RW_MIN(AT_ONCE, parameters->count - opened));
+	open_and_greet(&from, &to, parameters->count);
 	after = read_usage();
 
 	figures = share_out(&before, &after, parameters->count);

@@ -1,7 +1,9 @@
 """What connections cost, and what that comes to on a large job."""
 
+import pinned
 from bed import OURS, Bed, Experiment, Figures
-from tables import against_best, names, number, table, verdict
+from tables import names, number, table
+from targets import Targets
 
 ATTEMPTS = range(3)
 OPENED = 1000
@@ -18,52 +20,36 @@ def fanout(bed: Bed) -> list[Figures]:
     return bed.compare(Experiment("fanout", f"fanout --count {OPENED}"))
 
 
-def unit_costs(bed: Bed) -> str:
+def unit_costs(bed: Bed, targets: Targets) -> str:
     results, opened = bed.compare(opening(400)), fanout(bed)
     ours = results[0]
     seconds = [result["seconds"] for result in opened]
     more_descriptors = bed.measure(opening(1000))["descriptors_in_all"] - ours["descriptors_in_all"]
-    commands = [result["commands"] for result in opened]
-    descriptors = [result["descriptors"] for result in opened]
 
-    def row(name: str, field: str, judged: str = "") -> list[str | float]:
-        return [name, *(round(result[field], 2) for result in results), judged]
+    targets.at_most("resident memory, in KiB,", ours["resident_kib"], 64)
+    targets.at_most("the count of commands", ours["commands"], 9)
+    targets.at_most("what 600 more connections add in descriptors", round(more_descriptors), 0)
+    targets.at_most("the time to open, against NCCL's,", seconds[0] / min(seconds[1:]), 0.6)
+    targets.at_most(
+        "the sender's count of descriptors", opened[0]["descriptors"], 2 * opened[0]["peers"] - 1
+    )
 
     rows = [
-        row(
-            "Resident memory, KiB",
-            "resident_kib",
-            verdict("at most 64", ours["resident_kib"] <= 64),
-        ),
-        row("Registered memory, KiB", "registered_kib"),
-        row("Queues that the driver would pin besides, KiB", "queue_kib"),
-        row(
-            "Create, modify and register commands",
-            "commands",
-            verdict("at most 9", ours["commands"] <= 9),
-        ),
-        row("Queue pairs", "qps"),
-        row(
-            "Descriptors",
-            "descriptors",
-            verdict("600 more connections add none", round(more_descriptors) <= 0),
-        ),
-        [
-            f"{OPENED:,} connections to 16 peers: seconds to open",
-            *seconds,
-            against_best(seconds, 0.6),
-        ],
-        ["The same: commands at the sender", *commands, f"{commands[0] / min(commands[1:]):.2f}x"],
-        [
-            "The same: descriptors at the sender",
-            *descriptors,
-            verdict("fewer than two for each peer", descriptors[0] < 2 * opened[0]["peers"]),
-        ],
+        [name, *(round(result[field], 2) for result in source)]
+        for name, source, field in (
+            ("Resident memory, KiB", results, "resident_kib"),
+            ("Create, modify and register commands", results, "commands"),
+            ("Queue pairs", results, "qps"),
+            ("Descriptors", results, "descriptors"),
+            (f"{OPENED:,} connections to 16 peers: seconds to open", opened, "seconds"),
+            ("The same: commands at the sender", opened, "commands"),
+            ("The same: descriptors at the sender", opened, "descriptors"),
+        )
     ]
-    return table(["For each connection, both ends", *names(results), "Target"], rows)
+    return table(["For each connection, both ends", *names(results)], rows)
 
 
-def flatness(bed: Bed) -> str:
+def flatness(bed: Bed, targets: Targets) -> str:
     counts = (100, 1000, 10000)
     rows: list[list[str | float]] = []
     for name, field in (
@@ -74,15 +60,12 @@ def flatness(bed: Bed) -> str:
             min(bed.measure(opening(count, attempt), OURS)[field] for attempt in ATTEMPTS)
             for count in counts
         ]
-        rows.append(
-            [name, *values, verdict(f"grows less than {FLAT}x", max(values) <= FLAT * values[0])]
-        )
-    return table(
-        ["For each connection, out of", *(f"{count:,}" for count in counts), "Target"], rows
-    )
+        targets.at_most(f"{name}: its growth", max(values) / values[0], FLAT)
+        rows.append([name, *values])
+    return table(["For each connection, out of", *(f"{count:,}" for count in counts)], rows)
 
 
-def projection(bed: Bed) -> str:
+def projection(bed: Bed, _: Targets) -> str:
     costs, opened = bed.compare(opening(400)), fanout(bed)
     direct, through_pxn = RANKS - RANKS_ON_A_HOST, RANKS // RANKS_ON_A_HOST - 1
 
@@ -90,9 +73,7 @@ def projection(bed: Bed) -> str:
     for_each_peer = {
         "Queue pairs": [cost["qps"] for cost in costs],
         "Descriptors": [1, *(round(cost["descriptors"]) for cost in costs[1:])],
-        "Pinned memory, MiB": [
-            (cost["registered_kib"] + cost["queue_kib"]) / 1024 for cost in costs
-        ],
+        "Pinned memory, MiB": [pinned.kib(bed, plugin) / 1024 for plugin in bed.plugins],
         "Set-up, seconds": [2 * result["seconds"] / OPENED for result in opened],
     }
     rows = [

@@ -1,5 +1,8 @@
 #include "greeting.h"
 
+#include <sched.h>
+
+#define AT_ONCE 50
 #define PAGE 4096
 #define GREETING_BYTES 64
 
@@ -25,4 +28,31 @@ bool greet(struct greeting *greeting, const struct rw_net *net, void *comm, bool
 		must_succeed("irecv", rw_net_irecv(net, comm, 1, &data, &size, &tag, &greeting->mr,
 						   &greeting->request));
 	return greeting->done;
+}
+
+static void open_batch(const struct rw_bench_transport *from, const struct rw_bench_transport *to,
+		       int count)
+{
+	struct greeting sends[AT_ONCE] = { { 0 } }, receives[AT_ONCE] = { { 0 } };
+	struct comms comms[AT_ONCE];
+
+	rig_connect(from, to, comms, count);
+	for (int done = 0; done < 2 * count; sched_yield()) {
+		done = 0;
+		for (int i = 0; i < count; i++) {
+			done += greet(&receives[i], &to->net, comms[i].recv, false);
+			done += greet(&sends[i], &from->net, comms[i].send, true);
+		}
+		if (connectx)
+			connectx->step();
+		else
+			sim->wait_idle();
+	}
+}
+
+void open_and_greet(const struct rw_bench_transport *from, const struct rw_bench_transport *to,
+		    int count)
+{
+	for (int opened = 0; opened < count; opened += AT_ONCE)
+		open_batch(from, to, RW_MIN(AT_ONCE, count - opened));
 }

@@ -16,4 +16,8 @@ struct greeting {
 /* Never blocks. True once this end is done. */
 bool greet(struct greeting *greeting, const struct rw_net *net, void *comm, bool sends);
 
+/* Makes `count` connections, and passes a message over each. They stay open. */
+void open_and_greet(const struct rw_bench_transport *from, const struct rw_bench_transport *to,
+		    int count);
+
 #endif

@@ -1,144 +1,156 @@
-"""Instructions on the data path, counted by callgrind."""
+"""The cost of a message on the emulated ConnectX, with libibverbs and libmlx5 included."""
 
-from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache
 
-from bed import OURS, Bed, BedError, Experiment
-from tables import against_best, names, table, verdict
+import callgrind
+import rows
+from bed import DIRECT, OURS, Bed, BedError, Figures
+from rows import NEIGHBOURS, Row
+from tables import names, number, table
+from targets import Targets
 
+MOST_WORK = 1.02  # doorbells, completions and locked instructions, against NCCL's
+CROWD = 1000
 FLAT = 1.05
 
 
 @dataclass(frozen=True)
-class Setup:
-    """A kind of connection, and the parts of instructions.c that are reported for it."""
-
-    name: str
-    devices: str
-    data_qps: int
-    limits: dict[str, float | None]  # against NCCL, by part; None: no target
-    settings: tuple[str, ...] = ()
-
-
-ONE_PORT = Setup(
-    "One port",
-    "--from 0 --to 1",
-    1,
-    {"64 B": 0.5, "512 KiB": 0.5, "64 B, in batches": None, "idle isend": 1.0, "idle test": 1.0},
-)
-SETUPS = (
-    ONE_PORT,
-    Setup("Two fused ports", "--from 0+1 --to 2+3", 2, {"64 B": 0.8, "512 KiB": 1.0}),
-    Setup(
-        "Two queue pairs",
-        "--from 0 --to 1",
-        2,
-        {"64 B": 1.0, "512 KiB": 1.0},
-        ("NCCL_IB_QPS_PER_CONNECTION=2",),
-    ),
-)
-ROWS = {f"{setup.name}, {part}": (setup, part) for setup in SETUPS for part in setup.limits}
-
-
-def rows_with(text: str) -> dict[str, tuple[Setup, str]]:
-    return {name: row for name, row in ROWS.items() if text.lower() in name.lower()}
-
-
-def read_profile(profile: Path, library: str) -> Counter[str]:
-    """The library's functions, and whatever they call in other libraries but the verbs one."""
-    ours = Path(library).resolve().name
-    costs: Counter[str] = Counter()
-    state = {"ob": "", "fn": ""}
-    for line in profile.read_text(errors="replace").splitlines():
-        key, _, value = line.partition("=")
-        if not line[:1].isdigit():
-            state[key] = Path(value).name if key in ("ob", "cob") else value
-            continue
-        cost = int([*line.split(), "0"][1])
-        callee = state.pop("cob", state["ob"]) if state.pop("calls", None) else None
-        if state["ob"] != ours or callee == ours or (callee or "").startswith("libibverbs"):
-            continue
-        costs[f"{state['cfn']} ({callee})" if callee else state["fn"]] += cost
-    return costs
-
-
-@dataclass
 class Count:
     transport: str
-    profile: Path
-    costs: dict[str, float]  # instructions for each operation, by function
+    operations: int
+    window: Figures
+    profile: callgrind.Profile
 
     @property
-    def total(self) -> float:
-        return sum(self.costs.values())
+    def instructions(self) -> float:
+        return self.profile.instructions.total() / self.operations
+
+    @property
+    def locked(self) -> float:
+        return self.profile.locked.total() / self.operations
 
 
-def count(bed: Bed, plugin: str, setup: Setup, part: str, neighbours: int = 1) -> Count:
-    """One run under callgrind serves every part of a setup."""
-    stem = f"callgrind-{bed.plugins.index(plugin)}-{SETUPS.index(setup)}-{neighbours}"
-    callgrind = [
-        "valgrind",
-        "--quiet",
-        "--tool=callgrind",
-        "--fair-sched=yes",
-        "--collect-atstart=no",
-        "--toggle-collect=counted_*",
-        "--dump-after=end_of_part",
-        "--compress-strings=no",
-        "--compress-pos=no",
-        f"--callgrind-out-file={bed.scratch / stem}",
-    ]
-    arguments = f"instructions {setup.devices} --count {neighbours}"
-    result = bed.measure(Experiment("distant", arguments, setup.settings), plugin, callgrind)
-    transport = names([result])[0]
-    if result["data_qps"] != setup.data_qps:
+def check_way(row: Row, result: Figures) -> None:
+    for window in result["windows"]:
+        if why := rows.wrong_way(row, window, result["operations"]):
+            raise BedError(f"{row.name}, {names([result])[0]}: {why}")
+
+
+def check_backend(row: Row, plugin: str, counted: Count) -> None:
+    """Only the direct backend goes around the driver."""
+    if row.pattern != "idle-isend" and bool(counted.profile.in_driver) == (plugin == DIRECT):
         raise BedError(
-            f"{setup.name}: {transport} sent data on {result['data_qps']} QPs, not {setup.data_qps}"
+            f"{row.name}, {counted.transport}: {counted.profile.path} has "
+            f"{counted.profile.in_driver} instructions in libibverbs and libmlx5"
         )
 
-    runs = []
-    for index, run in enumerate(result["parts"], start=1):
-        if run["name"] == part:
-            profile = bed.scratch / f"{stem}.{index}"
-            costs = read_profile(profile, result["library"])
-            if not costs:
-                raise BedError(f"{profile} has nothing from {result['library']}")
-            each = {name: cost / run["operations"] for name, cost in costs.most_common()}
-            runs.append(Count(transport, profile, each))
 
-    # A run that meets a service thread at a lock spins for as long as valgrind keeps that one off.
-    return min(runs, key=lambda run: run.total)
-
-
-def comparison(bed: Bed, only: str = "") -> str:
-    rows: list[list[str | float]] = []
-    for name, (setup, part) in rows_with(only).items():
-        counts = [count(bed, plugin, setup, part) for plugin in bed.plugins]
-        totals = [each.total for each in counts]
-        limit = setup.limits[part]
-        judged = against_best(totals, limit) if limit else f"{totals[0] / min(totals[1:]):.2f}x"
-        rows.append([name, *totals, judged])
-    return table(["Instructions", *(each.transport for each in counts), "Against the lower"], rows)
-
-
-def neighbours(bed: Bed) -> str:
-    rows = []
-    for part in (part for part, limit in ONE_PORT.limits.items() if limit):
-        alone, crowded = (count(bed, OURS, ONE_PORT, part, idle).total for idle in (1, 1000))
-        ratio = crowded / alone
-        rows.append([part, verdict(f"{ratio:.3f}x; at most {FLAT}x", ratio <= FLAT)])
-    return table(["Instructions", "Beside 1,000 idle connections, against 1"], rows)
+@cache
+def count(bed: Bed, plugin: str, row: Row, neighbours: int = NEIGHBOURS) -> Count:
+    """The median window: in some, a call meets a service thread at a lock."""
+    column = [OURS, DIRECT, *bed.peers].index(plugin)
+    stem = bed.scratch / f"callgrind-{rows.ROWS.index(row)}-{column}-{neighbours}"
+    result = bed.measure(row.experiment(neighbours=neighbours), plugin, callgrind.command(stem))
+    check_way(row, result)
+    counts = [
+        Count(
+            names([result])[0],
+            result["operations"],
+            window,
+            callgrind.read(stem.with_suffix(f".{index}")),
+        )
+        for index, window in enumerate(result["windows"], start=2)
+    ]
+    median = sorted(counts, key=lambda each: each.instructions)[len(counts) // 2]
+    if not median.instructions:
+        raise BedError(f"{median.profile.path} has no instructions")
+    check_backend(row, plugin, median)
+    return median
 
 
-def hottest(bed: Bed, only: str = "") -> str:
-    """Railweave's instructions by function; not part of the page."""
-    tables = []
-    for name, (setup, part) in rows_with(only).items():
-        ours = count(bed, OURS, setup, part)
-        rows: list[list[str | float]] = [
-            [function, cost] for function, cost in ours.costs.items() if cost >= 0.5
+def comparison(bed: Bed, targets: Targets) -> str:
+    lines: list[list[str | float]] = []
+    for row in rows.named(bed.choice.rows):
+        ours = {plugin: count(bed, plugin, row) for plugin in bed.backends}
+        theirs = [count(bed, plugin, row) for plugin in bed.peers]
+        cells = []
+        for plugin, its in ours.items():
+            cells.append(number(its.instructions))
+            if theirs:
+                ratio = its.instructions / theirs[0].instructions
+                cells[-1] += f" ({ratio:.2f}x)"
+                if row.limits:
+                    what = f"{row.name}, {its.transport}: the ratio to {theirs[0].transport}"
+                    targets.at_most(what, ratio, row.limits[plugin == DIRECT])
+        lines.append([row.name, *cells, *(its.instructions for its in theirs)])
+    return table(["Instructions", *(its.transport for its in (*ours.values(), *theirs))], lines)
+
+
+def work(bed: Bed, plugin: str, row: Row) -> dict[str, float]:
+    """The NIC's counts come from a run of their own, as valgrind cannot trap doorbells."""
+    result = bed.measure(row.experiment("--exact-doorbells"), plugin)
+    check_way(row, result)
+    (window,) = result["windows"]
+    return {
+        "doorbells": window["doorbells"] / result["operations"],
+        "completions": window["cqes"] / result["operations"],
+        "locked instructions": count(bed, plugin, row).locked,
+    }
+
+
+def nic_work(bed: Bed, targets: Targets) -> str:
+    plugins = bed.backends + bed.peers
+    lines = []
+    for row in rows.named(bed.choice.rows):
+        done = {plugin: work(bed, plugin, row) for plugin in plugins}
+        transports = {plugin: count(bed, plugin, row).transport for plugin in plugins}
+        for plugin in bed.backends if bed.peers else ():
+            for kind, value in done[plugin].items():
+                what = f"{row.name}, {transports[plugin]}: the count of {kind}"
+                targets.at_most(what, value, MOST_WORK * done[bed.peers[0]][kind])
+        cells = [
+            ", ".join(f"{round(value, 2):g}" for value in its.values()) for its in done.values()
         ]
-        tables.append(table([name, "Instructions"], [*rows, ["In all", ours.total]]))
-        tables.append(f"By line: callgrind_annotate --threshold=100 {ours.profile}")
-    return "\n\n".join(tables)
+        lines.append([row.name, *cells])
+    return table(["Doorbells, completions, locked instructions", *transports.values()], lines)
+
+
+def neighbours(bed: Bed, targets: Targets) -> str:
+    lines: list[list[str | float]] = []
+    for name in ("64 B", "An isend that finds no receive", "A test that finds nothing"):
+        (row,) = rows.named(name)
+        few, many = (count(bed, OURS, row, idle).instructions for idle in (NEIGHBOURS, CROWD))
+        targets.at_most(f"{name}: the growth in instructions", many / few, FLAT)
+        lines.append([name, few, many])
+    return table(["Instructions, beside idle connections", f"{NEIGHBOURS}", f"{CROWD:,}"], lines)
+
+
+def by_function(row: Row, counted: Count) -> str:
+    profile, operations = counted.profile, counted.operations
+    lines: list[list[str | float]] = [
+        [
+            f"{function} ({library})",
+            cost / operations,
+            profile.locked[library, function] / operations,
+        ]
+        for (library, function), cost in profile.instructions.most_common()
+        if cost >= operations / 2
+    ]
+    lines += [
+        ["In all", counted.instructions, counted.locked],
+        ["Of that, in and below libibverbs and libmlx5", profile.in_driver / operations, ""],
+        ["Calls in vain", counted.window["vain_calls"] / operations, ""],
+        ["Work requests", counted.window["wqes"] / operations, ""],
+    ]
+    text = table([f"{row.name}: {counted.transport}", "Instructions", "Locked"], lines)
+    return f"{text}\n\nBy line: callgrind_annotate --threshold=100 {profile.path}"
+
+
+def hottest(bed: Bed, _: Targets) -> str:
+    """Railweave's instructions by function, or NCCL's if it alone is chosen."""
+    return "\n\n".join(
+        by_function(row, count(bed, plugin, row))
+        for row in rows.named(bed.choice.rows)
+        for plugin in bed.backends or bed.peers
+    )

@@ -9,13 +9,14 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/text.h"
-#include "rig.h"
+#include "exchange.h"
 
 static const struct experiment {
 	const char *name;
 	json_t *(*run)(const struct parameters *parameters);
 } experiments[] = {
 	{ "instructions", run_instructions },
+	{ "pinned", run_pinned },
 	{ "replay", run_replay },
 	{ "throughput", run_throughput },
 	{ "connections", run_connections },
@@ -25,9 +26,11 @@ static const struct experiment {
 };
 
 static const char help[] =
-	"Runs one experiment under 'railweave sim', and prints its figures as JSON.\v"
-	"Experiments:\n"
-	"  instructions  messages for callgrind, beside --count idle connections\n"
+	"Runs one experiment, and prints its figures as JSON.\v"
+	"Under tests/connectx/run:\n"
+	"  instructions  a --pattern of calls for callgrind, beside --count idle connections\n"
+	"  pinned        the memory that each of --count connections pins\n"
+	"Under 'railweave sim':\n"
 	"  replay        bandwidth, latency and verbs used, for each size of --traffic\n"
 	"  throughput    the bandwidth of --count connections at once\n"
 	"  connections   what each of --count connections costs\n"
@@ -40,6 +43,8 @@ enum {
 	FROM,
 	TO,
 	TRAFFIC,
+	PATTERN,
+	EXACT_DOORBELLS,
 	FAULT,
 	ONE_POOL,
 	SIZE,
@@ -54,6 +59,8 @@ static const struct argp_option option_table[] = {
 	{ "from", FROM, "DEVICES", .doc = "of the senders, as for railweave bench --device" },
 	{ "to", TO, "DEVICES", .doc = "of the receivers" },
 	{ "traffic", TRAFFIC, "KIND", .doc = "as for railweave bench replay" },
+	{ "pattern", PATTERN, "NAME", .doc = "of calls, from exchange.c" },
+	{ "exact-doorbells", EXACT_DOORBELLS, .doc = "trap each one, which valgrind cannot do" },
 	{ "fault", FAULT, "TEXT", .doc = "applied halfway through the warm-up" },
 	{ "one-pool", ONE_POOL, .doc = "one thread makes every connection" },
 	{ "size", SIZE, "SIZE", .doc = "of a message" },
@@ -85,6 +92,12 @@ static int take_option(int key, const char *arg, struct parameters *parameters)
 	case TRAFFIC:
 		parameters->traffic = arg;
 		return rw_bench_traffic_find(arg) ? 0 : -EINVAL;
+	case PATTERN:
+		parameters->pattern = arg;
+		return pattern_find(arg) ? 0 : -EINVAL;
+	case EXACT_DOORBELLS:
+		parameters->exact_doorbells = true;
+		return 0;
 	case FAULT:
 		parameters->fault = arg;
 		return 0;
@@ -134,12 +147,13 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	return err;
 }
 
-/* NCCL logs to stdout, and takes two descriptors for each connection. */
+/* NCCL logs to stdout, also at exit, and takes two descriptors for each connection. */
 static int run(const struct experiment *experiment, const struct parameters *parameters)
 {
 	const int real_stdout = dup(STDOUT_FILENO);
 	struct rlimit descriptors;
 	json_t *figures;
+	int err;
 
 	getrlimit(RLIMIT_NOFILE, &descriptors);
 	descriptors.rlim_cur = descriptors.rlim_max;
@@ -148,7 +162,9 @@ static int run(const struct experiment *experiment, const struct parameters *par
 	figures = experiment->run(parameters);
 	fflush(stdout);
 	dup2(real_stdout, STDOUT_FILENO);
-	return rw_json_print(figures) ? RW_EXIT_PROBLEM : RW_EXIT_FINE;
+	err = rw_json_print(figures) || fflush(stdout);
+	dup2(STDERR_FILENO, STDOUT_FILENO);
+	return err ? RW_EXIT_PROBLEM : RW_EXIT_FINE;
 }
 
 int main(int argc, char **argv)
@@ -157,6 +173,7 @@ int main(int argc, char **argv)
 	struct request request = { .parameters = { .plugin = "railweave",
 						   .from = "0",
 						   .to = "1",
+						   .pattern = "stream",
 						   .count = 1,
 						   .warmup = RW_MSEC,
 						   .duration = 2 * RW_MSEC } };

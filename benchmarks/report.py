@@ -2,6 +2,7 @@
 """Measures Railweave beside NCCL's own IB transport, and prints the tables of docs/performance.md.
 
 Exit status: 0 every target is met, 1 one is missed or cannot be measured, 2 wrong usage.
+Each miss is named on stderr.
 """
 
 import argparse
@@ -12,43 +13,46 @@ from pathlib import Path
 
 import connections
 import instructions
+import pinned
+import rows
 import shared_core
 import sharing
 import softroce
 import speed
-from bed import SOURCE, Bed, BedError
-from tables import MISSED
+from bed import BACKENDS, SOURCE, Bed, BedError, Choice
+from targets import Targets
 
 PAGE = SOURCE / "docs/performance.md"
 
-SECTIONS: dict[str, Callable[[Bed], str]] = {
+SECTIONS: dict[str, Callable[[Bed, Targets], str]] = {
     "instructions": instructions.comparison,
+    "nic-work": instructions.nic_work,
     "neighbours": instructions.neighbours,
     "sharing": sharing.shared_lines,
     "shared-core": shared_core.shares,
-    "nic-work": speed.nic_work,
     "healthy-link": speed.healthy_link,
     "uneven": speed.uneven,
     "ecmp": speed.ecmp,
     "softroce": softroce.bandwidth,
+    "pinned": pinned.comparison,
     "connections": connections.unit_costs,
     "flatness": connections.flatness,
     "projection": connections.projection,
 }
 
 # For tuning; printed only when named.
-DETAILS: dict[str, Callable[[Bed], str]] = {
+DETAILS: dict[str, Callable[[Bed, Targets], str]] = {
     "hottest": instructions.hottest,
     "every-size": speed.every_size,
 }
 
-BY_ROW: dict[str, Callable[[Bed, str], str]] = {
-    "instructions": instructions.comparison,
-    "hottest": instructions.hottest,
-}
+# The sections that --rows and --transports narrow.
+BY_ROW = ("instructions", "nic-work", "hottest")
+BY_TRANSPORT = (*BY_ROW, "pinned")
+TRANSPORTS = (*BACKENDS, "nccl")
 
 
-def parse_arguments() -> argparse.Namespace:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -65,7 +69,8 @@ def parse_arguments() -> argparse.Namespace:
         "--nccl",
         default="installed,2.32.3",
         metavar="LIST",
-        help="'installed', releases to download, or paths of libnccl (%(default)s)",
+        help="'installed', releases to download, or paths of libnccl (%(default)s). "
+        "Ratios of counts are to the first",
     )
     parser.add_argument(
         "--write", action="store_true", help="put the tables and plots into the page"
@@ -74,13 +79,39 @@ def parse_arguments() -> argparse.Namespace:
         "--rows",
         default="",
         metavar="TEXT",
-        help=f"in {' and '.join(BY_ROW)}, only the rows with this in their name, such as 'fused'",
+        help=f"in {', '.join(BY_ROW)}: only the row of this name, or else those with it in theirs",
     )
+    parser.add_argument(
+        "--transports",
+        type=lambda text: text.split(","),
+        default=TRANSPORTS,
+        metavar="LIST",
+        help=f"in {', '.join(BY_TRANSPORT)}: only some of {','.join(TRANSPORTS)}. "
+        "Without nccl there are no ratios to judge",
+    )
+    parser.add_argument(
+        "--plugin", type=Path, metavar="PATH", help="another build of Railweave's library"
+    )
+    return parser
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = make_parser()
     arguments = parser.parse_args()
-    if arguments.rows and (arguments.write or not set(arguments.sections or SECTIONS) <= {*BY_ROW}):
-        parser.error(f"--rows goes with the sections {' and '.join(BY_ROW)}, and without --write")
-    if not instructions.rows_with(arguments.rows):
-        parser.error(f"no row has '{arguments.rows}'. They are: {'; '.join(instructions.ROWS)}")
+    for option, given, sections in (
+        ("--rows", arguments.rows, BY_ROW),
+        ("--transports", arguments.transports != TRANSPORTS, BY_TRANSPORT),
+    ):
+        if given and (arguments.write or not set(arguments.sections or SECTIONS) <= {*sections}):
+            parser.error(f"{option} goes with {', '.join(sections)}, and without --write")
+    if not rows.named(arguments.rows):
+        known = "; ".join(row.name for row in rows.ROWS)
+        parser.error(f"no row has '{arguments.rows}'. They are: {known}")
+    for name in arguments.transports:
+        if name not in TRANSPORTS:
+            parser.error(f"there is no transport '{name}'. They are: {', '.join(TRANSPORTS)}")
+    if arguments.plugin and arguments.write:
+        parser.error("--plugin goes without --write")
     for name in arguments.sections:
         if name not in SECTIONS | DETAILS:
             parser.error(f"there is no section '{name}'")
@@ -103,30 +134,34 @@ def write_section(bed: Bed, name: str, text: str) -> None:
         plots.draw_all(bed, PAGE.parent / "images")
 
 
-def report_section(bed: Bed, name: str, rows: str, write: bool) -> bool:
+def report_section(bed: Bed, name: str, write: bool) -> bool:
     print(f"## {name}\n", flush=True)
+    targets = Targets()
     try:
-        text = BY_ROW[name](bed, rows) if rows else (SECTIONS | DETAILS)[name](bed)
+        text = (SECTIONS | DETAILS)[name](bed, targets)
         print(text + "\n", flush=True)
         if write and name in SECTIONS:
             write_section(bed, name, text)
     except BedError as error:
         print(f"report.py: cannot measure {name}: {error}", file=sys.stderr)
         return False
-    return MISSED not in text
+    for miss in targets.misses:
+        print(f"report.py: missed in {name}: {miss}", file=sys.stderr)
+    return not targets.misses
 
 
 def main() -> int:
     arguments = parse_arguments()
+    choice = Choice(arguments.rows, arguments.transports, arguments.plugin)
     try:
-        bed = Bed(arguments.build, arguments.nccl.split(","))
+        bed = Bed(arguments.build, arguments.nccl.split(","), choice)
     except BedError as error:
         print(f"report.py: {error}", file=sys.stderr)
         return 1
     bad = [
         name
         for name in arguments.sections or SECTIONS
-        if not report_section(bed, name, arguments.rows, arguments.write)
+        if not report_section(bed, name, arguments.write)
     ]
     if bad:
         print(f"report.py: missed or not measured: {', '.join(bad)}", file=sys.stderr)

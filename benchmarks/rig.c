@@ -4,12 +4,17 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "cli/bench/failure.h"
 #include "cli/commands.h"
 
 #define NAP_US 200
 
+/* The kernel compares deadlines with the real clock. Were that ahead, timed waits would spin. */
+#define HEAD_START (3600 * RW_SEC)
+
 const struct rw_sim_api *sim;
+const struct connectx *connectx;
 
 void must(int err)
 {
@@ -46,16 +51,31 @@ void rig_find_sim(void)
 		must(rw_fail(-ENODEV, "run this under 'railweave sim'."));
 }
 
-void rig_start(struct rw_bench_transport *transport, const char *plugin)
+static void start(struct rw_bench_transport *transport, const char *plugin)
 {
 	static uint64_t communicators;
 
-	rig_find_sim();
 	*transport = (struct rw_bench_transport){ .device = 0 };
 	must(rw_bench_transport_load(transport, plugin, 0));
 	transport->net.profiler = no_profiler;
 	transport->net.comm_id = ++communicators;
 	must(rw_bench_transport_start(transport));
+}
+
+void rig_start(struct rw_bench_transport *transport, const char *plugin)
+{
+	rig_find_sim();
+	start(transport, plugin);
+}
+
+void rig_start_on_connectx(struct rw_bench_transport *transport, const char *plugin)
+{
+	connectx = connectx_find();
+	if (!connectx)
+		must(rw_fail(-ENODEV, "run this under tests/connectx/run."));
+	connectx->simulate_clock(true);
+	connectx->advance(HEAD_START);
+	start(transport, plugin);
 }
 
 struct rw_bench_transport rig_end(const struct rw_bench_transport *transport, const char *devices,
@@ -99,6 +119,8 @@ void rig_connect(const struct rw_bench_transport *from, const struct rw_bench_tr
 			ready += rig_try_connect(from, &comms[i]);
 			ready += rig_try_accept(to, &comms[i]);
 		}
+		if (connectx)
+			connectx->advance(NAP_US * RW_USEC);
 	}
 }
 

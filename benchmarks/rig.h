@@ -1,6 +1,7 @@
 /*
- * Both ends of connections in one process on the simulated fabric, for experiments that treat every
- * transport alike. An experiment returns its figures as JSON, and any failure ends the process.
+ * Both ends of connections in one process, on the simulated fabric or the emulated ConnectX, for
+ * experiments that treat every transport alike. An experiment returns its figures as JSON, and any
+ * failure ends the process.
  */
 #ifndef RW_BENCHMARKS_RIG_H
 #define RW_BENCHMARKS_RIG_H
@@ -8,17 +9,19 @@
 #include "base/compiler.h"
 #include "cli/bench/transport.h"
 #include "cli/json.h"
+#include "connectx/connectx.h"
 #include "sim/sim_api.h"
 
 struct parameters {
 	const char *plugin;
 	const char *from, *to; /* devices, as for railweave bench --device */
 	const char *traffic;   /* NULL: plain, 8 in flight */
+	const char *pattern;   /* of exchange.h */
 	const char *fault;     /* applied halfway through the warm-up */
 	size_t size;           /* 0: each of the traffic's */
 	int count;             /* of connections or threads */
 	uint64_t warmup, duration, poll_interval;
-	bool one_pool;
+	bool one_pool, exact_doorbells;
 };
 
 struct link {
@@ -31,7 +34,9 @@ struct comms {
 	void *listen, *send, *recv;
 };
 
+/* One of the two is set. */
 extern const struct rw_sim_api *sim;
+extern const struct connectx *connectx;
 
 /* For the results of calls that report through failure.h, and of calls into the plugin. */
 void must(int err);
@@ -43,6 +48,9 @@ void rig_find_sim(void);
 
 /* Loads and initialises the plugin as another communicator, and finds the simulator. */
 void rig_start(struct rw_bench_transport *transport, const char *plugin);
+
+/* The same on the emulated ConnectX, whose NICs and clock then move only when told to. */
+void rig_start_on_connectx(struct rw_bench_transport *transport, const char *plugin);
 
 /* A copy of a started transport, on entry `turn` of a list of devices. */
 struct rw_bench_transport rig_end(const struct rw_bench_transport *transport, const char *devices,
@@ -74,6 +82,7 @@ struct rw_sim_counters rig_counters(const char *scope);
 int rig_descriptors(void);
 
 json_t *run_instructions(const struct parameters *parameters);
+json_t *run_pinned(const struct parameters *parameters);
 json_t *run_replay(const struct parameters *parameters);
 json_t *run_throughput(const struct parameters *parameters);
 json_t *run_connections(const struct parameters *parameters);

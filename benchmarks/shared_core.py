@@ -1,7 +1,8 @@
 """What a proxy thread keeps of a core that it shares with a spinning thread."""
 
 from bed import Bed, BedError, Experiment, Figures
-from tables import names, table, verdict
+from tables import names, table
+from targets import Targets
 
 CONNECTIONS = (1, 64, 256)
 SECONDS = 3
@@ -26,7 +27,7 @@ def check_control(result: Figures, count: int) -> None:
         )
 
 
-def shares(bed: Bed) -> str:
+def shares(bed: Bed, targets: Targets) -> str:
     rows: list[list[str | float]] = []
     for count in CONNECTIONS:
         arguments = f"shared-core --count {count} --warmup 300ms --duration {SECONDS}s"
@@ -34,22 +35,18 @@ def shares(bed: Bed) -> str:
         for control in results[1:]:
             check_control(control, count)
         ours = results[0]
-        met = proxy_share(ours) >= LEAST_SHARE and ours["messages"] > 0
+        name = f"{count} connection{'s' * (count > 1)}: the proxy thread's CPU time"
+        targets.at_least(name, proxy_share(ours), LEAST_SHARE)
+        targets.require(ours["messages"] > 0, f"no message arrived on {count} connections")
         rows += [
-            [
-                f"{count} connection{'s' * (count > 1)}: the proxy thread's CPU time",
-                *(f"{proxy_share(result):.2f}x" for result in results),
-                verdict(f"at least {LEAST_SHARE}x", met),
-            ],
+            [name, *(f"{proxy_share(result):.2f}x" for result in results)],
             [
                 "The same: the transport's own threads",
                 *(f"{others_share(result):.3f}x" for result in results),
-                "",
             ],
             [
                 f"The same: messages in {SECONDS} s",
                 *(f"{result['messages']:,}" for result in results),
-                "",
             ],
         ]
-    return table(["Against the spinner's CPU time", *names(results), "Target"], rows)
+    return table(["Against the spinner's CPU time", *names(results)], rows)

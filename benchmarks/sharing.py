@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bed import LIMIT_SECONDS, OURS, Bed, BedError, Experiment, environment
-from tables import table, verdict
+from tables import table
+from targets import Targets
 
 THREADS = 8
 LINE_BYTES = 64
@@ -114,30 +115,23 @@ def trace(bed: Bed, options: str = "") -> Trace:
     return result
 
 
-def shared_lines(bed: Bed) -> str:
+def shared_lines(bed: Bed, targets: Targets) -> str:
     apart, together = trace(bed), trace(bed, "--one-pool")
+    if not together.shared():
+        raise BedError("the control failed: threads that share a pool shared no cache line")
     shared = apart.shared()
     where = ", ".join(sorted({apart.file_at(line * LINE_BYTES) or "the heap" for line in shared}))
+    targets.require(not shared, f"threads share {len(shared)} written cache lines, in {where}")
     rows: list[list[str | float]] = [
-        [
-            "Each thread makes its own connection, as in NCCL",
-            len(apart.written),
-            len(shared),
-            verdict(f"none (they are in {where})" if shared else "none", not shared),
-        ],
-        [
-            "Control: one thread makes them all, so they share a pool",
-            len(together.written),
-            len(together.shared()),
-            verdict("some", bool(together.shared())),
-        ],
+        [name, len(traced.written), len(traced.shared())]
+        for name, traced in (
+            ("Each thread makes its own connection, as in NCCL", apart),
+            ("Control: one thread makes them all, so they share a pool", together),
+        )
     ]
-    return table(
-        [
-            f"{THREADS} threads on one pair of ports",
-            "Cache lines written",
-            "Of those, used by two threads",
-            "Target",
-        ],
-        rows,
-    )
+    headings = [
+        f"{THREADS} threads on one pair of ports",
+        "Cache lines written",
+        "Of those, used by two threads",
+    ]
+    return table(headings, rows)

@@ -3,7 +3,8 @@
 import json
 
 from bed import SOURCE, Bed, Figures, environment, run
-from tables import number, table, verdict
+from tables import number, table
+from targets import Targets
 
 LINKS = {
     "softroce-plain": "Not shaped",
@@ -25,12 +26,15 @@ def measure(bed: Bed, plugin: str) -> dict[str, Figures]:
     return {row["link"]: row for row in report["rows"]}
 
 
-def judge(link: str, row: Figures) -> str:
+def judge(targets: Targets, link: str, row: Figures) -> None:
+    name, ratio = f"{LINKS[link]}, beside {row['peer']}", row["ratio"]
     if link == "softroce-40+10":
-        return verdict(f"at least {FUSED_MBPS} MB/s", row["railweave_MBps"]["median"] >= FUSED_MBPS)
-    return verdict(
-        "within noise, or better", row["ratio"]["highest"] >= 1 or row["ratio"]["median"] >= 0.99
-    )
+        targets.at_least(f"{name}: MB/s", row["railweave_MBps"]["median"], FUSED_MBPS)
+    else:
+        targets.require(
+            ratio["highest"] >= 1 or ratio["median"] >= 0.99,
+            f"{name}: slower in every turn, with a median of {ratio['median']:.2f}x",
+        )
 
 
 def line(link: str, rows: dict[str, Figures]) -> list[str | float]:
@@ -42,12 +46,14 @@ def line(link: str, rows: dict[str, Figures]) -> list[str | float]:
         *(row[side]["median"] for side in sides),
         "{median:.2f}x ({lowest:.2f} to {highest:.2f})".format(**row["ratio"]),
         ", ".join(number(simulated[side]["median"]) for side in sides) if simulated else "",
-        judge(link, row),
     ]
 
 
-def bandwidth(bed: Bed) -> str:
+def bandwidth(bed: Bed, targets: Targets) -> str:
     results = [measure(bed, plugin) for plugin in bed.plugins[1:]]
+    for rows in results:
+        for link in LINKS:
+            judge(targets, link, rows[link])
     headings = [
         "Soft-RoCE link",
         "Peer",
@@ -55,6 +61,5 @@ def bandwidth(bed: Bed) -> str:
         "Peer, MB/s",
         "Ratio",
         "Both, simulated",
-        "Target",
     ]
     return table(headings, [line(link, rows) for link in LINKS for rows in results])

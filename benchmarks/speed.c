@@ -197,8 +197,7 @@ static json_t *per_message(const struct rw_sim_counters *before, uint64_t messag
 	const struct rw_sim_counters after = rig_counters(NULL);
 
 #define EACH(counter) #counter, (double)(after.counter - before->counter) / (double)messages
-	return json_pack("{s:f, s:f, s:f, s:f, s:f}", EACH(doorbells), EACH(send_wrs),
-			 EACH(completions), EACH(payload_fetches), EACH(recv_posts));
+	return json_pack("{s:f, s:f, s:f}", EACH(doorbells), EACH(send_wrs), EACH(completions));
 #undef EACH
 }
 

@@ -1,17 +1,15 @@
-"""Bandwidth, latency and the NIC's work, in simulated time."""
+"""Bandwidth and latency, in simulated time."""
 
 from statistics import mean
 
 from bed import OURS, Bed, Experiment, Figures
-from tables import names, size_name, table, verdict
+from tables import names, size_name, table
+from targets import Targets
 
 KINDS = ("ll", "ll128", "ring", "tree", "sendrecv", "alltoall", "registered")
 NIC_WORK = ("doorbells", "send_wrs", "completions")
 KIB = 1024
 ECMP_SEEDS = range(1, 9)
-
-# Counts for each message have a little of the start and the end of the run in them.
-COUNT_SLACK = 0.005
 
 
 def replay(bed: Bed, kind: str) -> list[Figures]:
@@ -30,47 +28,6 @@ def payload_share(bed: Bed) -> float:
     return float(bits / (long["latency_us"] - short["latency_us"]) / 1e3 / 400)
 
 
-def nic_work(bed: Bed) -> str:
-    def each(kind: str, size: int, *counters: str) -> list[str]:
-        row = next(row for row in rows_by_size(bed, kind) if row[0]["size"] == size)
-        return [", ".join(f"{round(its[counter], 2):g}" for counter in counters) for its in row]
-
-    def no_more(kind: str) -> bool:
-        return all(
-            ours[counter] <= min(its[counter] for its in peers) + COUNT_SLACK
-            for ours, *peers in rows_by_size(bed, kind)
-            for counter in NIC_WORK
-        )
-
-    small = rows_by_size(bed, "plain")[0][0]
-    work = "Doorbells, send work requests, completions"
-    rows = [
-        [
-            f"{work}: 64 B",
-            *each("plain", 64, *NIC_WORK),
-            verdict("no more, at any size to 1 MiB", no_more("plain")),
-        ],
-        [
-            "The same: 1 MiB, ring",
-            *each("ring", KIB * KIB, *NIC_WORK),
-            verdict("no more, in any traffic with single receives", all(map(no_more, KINDS[:5]))),
-        ],
-        ["The same: 128 KiB, in groups of 8", *each("alltoall", 128 * KIB, *NIC_WORK), ""],
-        ["The same: 16 MiB", *each("registered", 16 * KIB * KIB, *NIC_WORK), ""],
-        [
-            "Payload fetches: 64 B",
-            *each("plain", 64, "payload_fetches"),
-            verdict("0", small["payload_fetches"] == 0),
-        ],
-        [
-            "Receive posts: 64 B",
-            *each("plain", 64, "recv_posts"),
-            verdict("at most 0.25", small["recv_posts"] <= 0.25),
-        ],
-    ]
-    return table(["For each message, both ends", *names(replay(bed, "plain")), "Target"], rows)
-
-
 def span(values: list[float]) -> str:
     low, high = f"{min(values):.3f}", f"{max(values):.3f}"
     return f"{low}x" if low == high else f"{low}x to {high}x"
@@ -79,12 +36,10 @@ def span(values: list[float]) -> str:
 def share_of_link(kind: str, shares: list[float]) -> str:
     if not shares:
         return ""
-    if kind == "registered":
-        return f"{min(shares):.1%}, with one message in flight"
-    return verdict(f"{min(shares):.1%}", min(shares) >= 0.97)
+    return f"{min(shares):.1%}" + (", with one message in flight" if kind == "registered" else "")
 
 
-def healthy_link(bed: Bed) -> str:
+def healthy_link(bed: Bed, targets: Targets) -> str:
     payload_rate = 400 * payload_share(bed)
     rows = []
     for kind in KINDS:
@@ -94,21 +49,25 @@ def healthy_link(bed: Bed) -> str:
             ours["latency_us"] / min(its["latency_us"] for its in peers) for ours, *peers in sized
         ]
         large = [row[0]["gbps"] / payload_rate for row in sized if row[0]["size"] >= 128 * KIB]
+        targets.at_least(f"{kind}: the lowest ratio of bandwidth", min(bandwidth), 0.99)
+        targets.at_most(f"{kind}: the highest ratio of latency", max(latency), 1.01)
+        if large and kind != "registered":
+            targets.at_least(f"{kind}: the lowest share of the payload rate", min(large), 0.97)
         rows.append(
             [
                 f"`{kind}`",
                 f"{size_name(sized[0][0]['size'])} to {size_name(sized[-1][0]['size'])}",
-                verdict(span(bandwidth), min(bandwidth) >= 0.99),
-                verdict(span(latency), max(latency) <= 1.01),
+                span(bandwidth),
+                span(latency),
                 share_of_link(kind, large),
             ]
         )
     headings = [
         "Traffic",
         "Sizes",
-        "Bandwidth (at least 0.99x)",
-        "Latency (at most 1.01x)",
-        f"Of the payload rate, {payload_rate:.1f} Gbit/s, from 128 KiB (at least 97%)",
+        "Bandwidth",
+        "Latency",
+        f"Of the payload rate, {payload_rate:.1f} Gbit/s, from 128 KiB",
     ]
     plots = [
         f"![Simulated {quantity} by message size and traffic](images/replay-{quantity}.svg)"
@@ -117,7 +76,7 @@ def healthy_link(bed: Bed) -> str:
     return "\n\n".join([table(headings, rows), *plots])
 
 
-def every_size(bed: Bed) -> str:
+def every_size(bed: Bed, _: Targets) -> str:
     """The figures behind the plots; not part of the page."""
     fields = ("gbps", "latency_us", *NIC_WORK)
     rows = [
@@ -132,7 +91,7 @@ def every_size(bed: Bed) -> str:
     return table(["Traffic", "Size", *fields], rows)
 
 
-def uneven(bed: Bed) -> str:
+def uneven(bed: Bed, targets: Targets) -> str:
     share = payload_share(bed)
     fused = "throughput --from 0+1 --to 2+3 --duration 10ms"
     cases = [
@@ -160,9 +119,8 @@ def uneven(bed: Bed) -> str:
     for name, experiment, rate, least in cases:
         rates = [result["gbps"][0] for result in bed.compare(experiment)]
         reached = rates[0] / (rate * share)
-        rows.append(
-            [name, *rates, verdict(f"{reached:.1%}; at least {least:.0%}", reached >= least)]
-        )
+        targets.at_least(f"{name}: the share of the summed payload rates", reached, least)
+        rows.append([name, *rates, f"{reached:.1%}"])
     return table(
         ["One connection, Gbit/s", *names(bed.compare(cases[0][1])), "Of the summed payload rates"],
         rows,
@@ -186,7 +144,7 @@ def ecmp_flows(bed: Bed, plugin: str, to: str, redraw: bool) -> list[Figures]:
     ]
 
 
-def ecmp(bed: Bed) -> str:
+def ecmp(bed: Bed, targets: Targets) -> str:
     line_rate = 400 * payload_share(bed)
     runs = [(OURS, True), *((plugin, False) for plugin in bed.plugins)]
     apart = [
@@ -196,29 +154,15 @@ def ecmp(bed: Bed) -> str:
     slowest = [mean(min(seed["gbps"]) for seed in seeds) / line_rate for seeds in apart]
     average = [mean(mean(seed["gbps"]) for seed in seeds) / line_rate for seeds in apart]
     together = [mean(sum(seed["gbps"]) for seed in seeds) / line_rate for seeds in incast]
-    cost = 1 - together[0] / together[1]
+    targets.at_least("the slowest flow's share of a link, redrawing,", slowest[0], 0.85)
+    targets.at_most("the cost of redrawing in incast", 1 - together[0] / together[1], 0.02)
     rows = [
-        [name, *(f"{value:.1%}" for value in values), judged]
-        for name, values, judged in (
-            (
-                "Four flows to four NICs: the slowest",
-                slowest,
-                verdict("at least 85%", slowest[0] >= 0.85),
-            ),
-            ("The same: their mean", average, ""),
-            (
-                "Four flows to one NIC: their sum",
-                together,
-                verdict("redrawing costs under 2%", cost < 0.02),
-            ),
+        [name, *(f"{value:.1%}" for value in values)]
+        for name, values in (
+            ("Four flows to four NICs: the slowest", slowest),
+            ("The same: their mean", average),
+            ("Four flows to one NIC: their sum", together),
         )
     ]
-    return table(
-        [
-            "Of a link's payload rate",
-            "Railweave, redrawing",
-            *names([seeds[0] for seeds in apart[1:]]),
-            "Target",
-        ],
-        rows,
-    )
+    transports = names([seeds[0] for seeds in apart[1:]])
+    return table(["Of a link's payload rate", "Railweave, redrawing", *transports], rows)

@@ -1,10 +1,8 @@
-"""Markdown tables of figures and the targets that they meet or miss."""
+"""Markdown tables of figures."""
 
 from collections.abc import Sequence
 
 from bed import Figures
-
-MISSED = "**missed**"
 
 
 def number(value: float) -> str:
@@ -21,10 +19,6 @@ def size_name(size: int) -> str:
     return f"{size} B"
 
 
-def verdict(target: str, met: bool) -> str:
-    return f"{target}: {'met' if met else MISSED}"
-
-
 def names(results: Sequence[Figures]) -> list[str]:
     return [result["transport"].removesuffix(" IB") for result in results]
 
@@ -38,9 +32,3 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str | float]]) -> str
         )
 
     return "\n".join([line(headings), "|" + "---|" * len(headings), *map(line, rows)])
-
-
-def against_best(values: Sequence[float], limit: float) -> str:
-    """Ours, the first, over the lowest of the others."""
-    ratio = values[0] / min(values[1:])
-    return verdict(f"{ratio:.2f}x; at most {limit:g}x", ratio <= limit)
