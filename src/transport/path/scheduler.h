@@ -22,8 +22,11 @@
 #define RW_LONG_CHUNK (RW_CHUNK_BYTES + RW_SMALLEST_PIECE)
 #define RW_LONGEST_CHUNK (256U << 20)
 
-/* A message goes whole unless it would then take this many times as long to finish. */
-#define RW_WHOLE_TOLERANCE 1.15
+/*
+ * A message goes whole if even the slowest path would send it in this share of the time that the
+ * work in hand takes. On two equal paths that is from seven messages on, and the last is 14% late.
+ */
+#define RW_WHOLE_SHARE 0.3
 
 /* What a path may have queued: little until it has shown its rate, then this much time's worth. */
 #define RW_FIRST_BACKLOG (512.0 * RW_KIB)
@@ -97,35 +100,36 @@ static RW_INLINE uint32_t rw_chunk_weight(uint32_t length)
 	return length < RW_LONG_CHUNK ? 1 : (length - RW_SMALLEST_PIECE) / RW_CHUNK_BYTES + 1;
 }
 
-/* The path that would finish that many more bytes first, and when. */
-static RW_INLINE RW_POOL_LOCKED struct rw_path *
-rw_schedule_first(struct rw_path *const *paths, unsigned count, double bytes, double *time)
+/* The path that would finish that many more bytes first. */
+static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule_first(struct rw_path *const *paths,
+								  unsigned count, double bytes)
 {
 	struct rw_path *best = paths[0];
+	double best_time = (best->estimate.queued + bytes) / best->estimate.rate;
 
-	*time = (best->estimate.queued + bytes) / best->estimate.rate;
 	for (struct rw_path *const *at = paths + 1; at < paths + count; at++) {
-		double other = ((*at)->estimate.queued + bytes) / (*at)->estimate.rate;
+		double time = ((*at)->estimate.queued + bytes) / (*at)->estimate.rate;
 
-		if (other < *time) {
+		if (time < best_time) {
 			best = *at;
-			*time = other;
+			best_time = time;
 		}
 	}
 	return best;
 }
 
-/* When all the paths would finish, if they shared those bytes. */
+/* When all the paths would finish if they shared those bytes. 0: too little is gained by that. */
 static RW_INLINE RW_POOL_LOCKED double rw_schedule_together(struct rw_path *const *paths,
 							    unsigned count, double bytes)
 {
-	double rate = 0;
+	double queued = bytes, rate = 0, slowest = paths[0]->estimate.rate;
 
 	for (struct rw_path *const *at = paths; at < paths + count; at++) {
-		bytes += (*at)->estimate.queued;
+		queued += (*at)->estimate.queued;
 		rate += (*at)->estimate.rate;
+		slowest = RW_MIN(slowest, (*at)->estimate.rate);
 	}
-	return bytes / rate;
+	return bytes / slowest > queued / rate * RW_WHOLE_SHARE ? queued / rate : 0;
 }
 
 /*
@@ -137,7 +141,7 @@ static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(const struct rw_sche
 							    unsigned count, uint32_t *length,
 							    bool may_cut)
 {
-	double wanted = *length, time, backlog;
+	double wanted = *length, together = 0, backlog;
 	struct rw_path *best;
 
 	if (count == 1) {
@@ -146,18 +150,16 @@ static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(const struct rw_sche
 		return paths[0];
 	}
 
-	best = rw_schedule_first(paths, count, wanted, &time);
 	may_cut &= *length >= 2 * RW_SMALLEST_PIECE;
-	if (!may_cut && best->estimate.queued < RW_SMALLEST_BACKLOG)
-		return best;
-
-	if (may_cut && *length >= schedule->split_from) {
-		double together = rw_schedule_together(paths, count, wanted);
-
-		if (time > together * RW_WHOLE_TOLERANCE) {
-			best = rw_schedule_first(paths, count, RW_SMALLEST_PIECE, &time);
-			wanted = RW_MAX(together * best->estimate.rate - best->estimate.queued, 0);
-		}
+	if (may_cut && *length >= schedule->split_from)
+		together = rw_schedule_together(paths, count, wanted);
+	if (together > 0) {
+		best = rw_schedule_first(paths, count, RW_SMALLEST_PIECE);
+		wanted = RW_MAX(together * best->estimate.rate - best->estimate.queued, 0);
+	} else {
+		best = rw_schedule_first(paths, count, wanted);
+		if (!may_cut && best->estimate.queued < RW_SMALLEST_BACKLOG)
+			return best;
 	}
 
 	backlog = rw_schedule_backlog(best);
