@@ -93,6 +93,7 @@ static int open_cq(struct rw_cq *cq, struct rw_why *why)
 		err = rw_cq_create(domain, cq->room, &cq->cq, &cq->extended, why);
 	}
 	cq->way = cq->extended ? RW_WAY_EXTENDED : RW_WAY_PLAIN;
+	rw_plain_open_cq(cq);
 	return err;
 }
 

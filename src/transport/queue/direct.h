@@ -25,7 +25,8 @@ struct rw_direct_block {
 	__be32 number_and_segments;
 	__be32 flags;
 	__be32 imm;
-	struct mlx5_wqe_raddr_seg remote;
+	__be64 remote;
+	__le64 rkey; /* big-endian, in the first four bytes */
 	union {
 		struct mlx5_wqe_data_seg pointer;
 		struct {
@@ -37,10 +38,10 @@ struct rw_direct_block {
 
 _Static_assert(sizeof(struct rw_direct_block) == MLX5_SEND_WQE_BB, "a block of the send queue");
 
-/* What a CQE does not say of the WQE that begins at a block. */
-struct rw_direct_note {
-	uint64_t wr_id;
-	uint32_t posted; /* WRs, with this one */
+/* What a CQE does not say of a WQE, by the low byte of its position. */
+struct rw_direct_notes {
+	uint64_t wr_id[UINT8_MAX + 1];
+	uint32_t posted[UINT8_MAX + 1]; /* WRs, with this one */
 };
 
 #ifdef __x86_64__
@@ -84,32 +85,9 @@ static RW_INLINE void rw_copy_short(char *to, const char *from, size_t length)
 	}
 }
 
-/* Takes the next block of the ring. */
-static RW_INLINE struct rw_direct_block *rw_direct_take_block(struct rw_chain *chain)
+static RW_INLINE struct rw_direct_block *rw_direct_take_block(struct rw_direct_queue *rings)
 {
-	const struct rw_direct_queue *rings = &chain->queue->direct;
-
-	return &rings->blocks[chain->next_block++ & rings->block_mask];
-}
-
-/* Returns the WQE's segments. */
-static RW_INLINE unsigned rw_direct_put_inline(struct rw_chain *chain,
-					       struct rw_direct_block *block, struct rw_span span)
-{
-	const char *from = (const char *)(uintptr_t)span.local;
-
-	rw_assert(span.length && span.length <= RW_DIRECT_MAX_INLINE);
-	block->data.length = htobe32(span.length | MLX5_INLINE_SEG);
-	if (span.length > RW_FIRST_BLOCK_INLINE) {
-		chain->last_tail = rw_direct_take_block(chain);
-		rw_copy_short(block->data.bytes, from, RW_FIRST_BLOCK_INLINE);
-		rw_copy_short((char *)chain->last_tail, from + RW_FIRST_BLOCK_INLINE,
-			      span.length - RW_FIRST_BLOCK_INLINE);
-	} else {
-		rw_copy_short(block->data.bytes, from, span.length);
-	}
-	return RW_DIV_UP((unsigned)offsetof(struct rw_direct_block, data.bytes) + span.length,
-			 RW_SEGMENT_BYTES);
+	return &rings->blocks[rings->position++ & rings->block_mask];
 }
 
 static RW_INLINE uint32_t rw_direct_opcode(enum ibv_wr_opcode opcode)
@@ -119,41 +97,66 @@ static RW_INLINE uint32_t rw_direct_opcode(enum ibv_wr_opcode opcode)
 	return opcode == IBV_WR_RDMA_WRITE ? MLX5_OPCODE_RDMA_WRITE : MLX5_OPCODE_RDMA_READ;
 }
 
-static RW_INLINE RW_POOL_LOCKED void rw_direct_begin(struct rw_chain *chain)
-{
-	chain->next_block = chain->queue->direct.next_block;
-}
-
-static RW_INLINE RW_POOL_LOCKED void rw_direct_add(struct rw_chain *chain, struct rw_wr wr)
+/* All but its payload. False: the send queue is full. */
+static RW_INLINE RW_POOL_LOCKED bool rw_direct_start_wr(struct rw_chain *chain, struct rw_wr wr)
 {
 	struct rw_direct_queue *rings = &chain->queue->direct;
-	uint32_t position = chain->next_block, segments = 2;
-	struct rw_direct_note *note = &rings->notes[position & rings->block_mask];
-	struct rw_direct_block *block = rw_direct_take_block(chain);
+	uint32_t position = rings->position;
+	struct rw_direct_block *block;
 
-	if (rw_unlikely(rings->posted == rings->full_at)) {
-		chain->overflows = true;
-		return;
-	}
-	note->wr_id = wr.id;
-	note->posted = ++rings->posted;
-	chain->count++;
-	chain->last = block;
-	chain->last_tail = NULL;
-	chain->last_inlined = wr.flags & RW_INLINED;
+	if (rw_unlikely(rings->posted == rings->full_at))
+		return false;
+	rings->notes->wr_id[(uint8_t)position] = wr.id;
+	rings->notes->posted[(uint8_t)position] = ++rings->posted;
 
+	chain->last = block = rw_direct_take_block(rings);
 	block->index_and_opcode = htobe32(position << 8 | rw_direct_opcode(wr.opcode));
 	block->flags = htobe32(wr.flags & RW_SIGNALLED ? MLX5_WQE_CTRL_CQ_UPDATE : 0);
 	block->imm = htobe32(wr.imm);
-	block->remote =
-		(struct mlx5_wqe_raddr_seg){ htobe64(wr.span.remote), htobe32(wr.span.rkey), 0 };
-	if (wr.flags & RW_INLINED) {
-		segments = rw_direct_put_inline(chain, block, wr.span);
-	} else if (rw_likely(wr.span.length)) { /* the NIC takes a length of 0 for 2 GiB */
-		mlx5dv_set_data_seg(&block->pointer, wr.span.length, wr.span.lkey, wr.span.local);
-		segments = 3;
+	block->remote = htobe64(wr.span.remote);
+	block->rkey = htole64(htobe32(wr.span.rkey));
+	return true;
+}
+
+static RW_INLINE void rw_direct_end_wr(struct rw_chain *chain, uint32_t segments)
+{
+	chain->last->number_and_segments = chain->queue->direct.number | htobe32(segments);
+}
+
+/* An empty WR has no pointer, as the NIC takes a length of 0 for 2 GiB. */
+static RW_INLINE RW_POOL_LOCKED void rw_direct_set_pointer(struct rw_chain *chain,
+							   struct rw_span span)
+{
+	chain->last_inlined = false;
+	chain->last_tail = NULL;
+	if (rw_likely(span.length)) {
+		mlx5dv_set_data_seg(&chain->last->pointer, span.length, span.lkey, span.local);
+		rw_direct_end_wr(chain, 3);
+	} else {
+		rw_direct_end_wr(chain, 2);
 	}
-	block->number_and_segments = rings->number | htobe32(segments);
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_direct_set_inline(struct rw_chain *chain,
+							  struct rw_span span)
+{
+	const uint32_t start = offsetof(struct rw_direct_block, data.bytes);
+	const char *from = (const char *)(uintptr_t)span.local;
+	struct rw_direct_block *block = chain->last;
+
+	rw_assert(span.length && span.length <= RW_DIRECT_MAX_INLINE);
+	chain->last_inlined = true;
+	block->data.length = htobe32(span.length | MLX5_INLINE_SEG);
+	rw_direct_end_wr(chain, RW_DIV_UP(start + span.length, RW_SEGMENT_BYTES));
+	if (span.length > RW_FIRST_BLOCK_INLINE) {
+		rw_copy_short(block->data.bytes, from, RW_FIRST_BLOCK_INLINE);
+		chain->last_tail = rw_direct_take_block(&chain->queue->direct);
+		rw_copy_short((char *)chain->last_tail, from + RW_FIRST_BLOCK_INLINE,
+			      (size_t)span.length - RW_FIRST_BLOCK_INLINE);
+	} else {
+		chain->last_tail = NULL;
+		rw_copy_short(block->data.bytes, from, span.length);
+	}
 }
 
 /* In order of address, which memcpy does not promise. */
@@ -193,10 +196,10 @@ static RW_INLINE RW_POOL_LOCKED int rw_direct_commit(struct rw_chain *chain)
 
 	if (rw_unlikely(chain->overflows)) {
 		rings->posted -= chain->count;
+		rings->position = (uint16_t)be32toh(rings->record[MLX5_SND_DBR]);
 		return -ENOMEM;
 	}
-	rings->next_block = chain->next_block;
-	rw_direct_record(&rings->record[MLX5_SND_DBR], chain->next_block);
+	rw_direct_record(&rings->record[MLX5_SND_DBR], rings->position);
 	rw_flush_stores();
 	rw_direct_ring(chain);
 	/* Before the pool's lock goes, or another CPU's doorbell could overtake this one. */
@@ -217,7 +220,9 @@ static RW_INLINE uint8_t rw_direct_mark(const struct rw_direct_cq *ring)
 
 static RW_INLINE bool rw_direct_is_ready(uint8_t mark)
 {
-	return !(mark & MLX5_CQE_OWNER_MASK) && mark < MLX5_CQE_INVALID << 4;
+	if (rw_likely(mark & MLX5_CQE_OWNER_MASK))
+		return false;
+	return mark < MLX5_CQE_INVALID << 4;
 }
 
 /* NULL: the CQE's QP could not be destroyed, and has outlived its queue. */
@@ -238,11 +243,10 @@ static RW_INLINE RW_POOL_LOCKED struct rw_queue *rw_direct_find(const struct rw_
 static RW_INLINE void rw_direct_take_send(struct rw_direct_queue *rings,
 					  const struct mlx5_cqe64 *cqe, struct ibv_wc *wc)
 {
-	const struct rw_direct_note *note =
-		&rings->notes[be16toh(cqe->wqe_counter) & rings->block_mask];
+	uint8_t position = (uint8_t)be16toh(cqe->wqe_counter);
 
-	wc->wr_id = note->wr_id;
-	rings->full_at = note->posted + rings->depth;
+	wc->wr_id = rings->notes->wr_id[position];
+	rings->full_at = rings->notes->posted[position] + rings->depth;
 }
 
 static RW_INLINE void rw_direct_take_recv(struct rw_direct_queue *rings,
@@ -274,31 +278,39 @@ static RW_INLINE void rw_direct_release(const struct rw_direct_cq *ring)
 RW_POOL_LOCKED int rw_direct_take_rest(struct rw_direct_cq *ring, struct rw_completion *batch,
 				       int count);
 
-/* One success is the usual find, and is taken here. */
-static RW_INLINE RW_POOL_LOCKED int rw_direct_poll(struct rw_cq *cq, struct rw_completion *batch)
+static RW_INLINE RW_POOL_LOCKED int rw_direct_take_success(struct rw_direct_cq *ring,
+							   struct rw_completion *batch, bool sent)
 {
-	struct rw_direct_cq *ring = &cq->direct;
 	const struct mlx5_cqe64 *cqe = ring->next;
-	uint8_t mark = rw_direct_mark(ring);
 	struct rw_queue *queue;
 
-	if (mark != RW_MARK_SENT && mark != RW_MARK_RECEIVED)
-		return rw_unlikely(rw_direct_is_ready(mark)) ? rw_direct_take_rest(ring, batch, 0)
-							     : 0;
 	rw_order_loads();
 	queue = rw_direct_find(ring, cqe);
 	if (rw_unlikely(!queue))
 		return rw_direct_take_rest(ring, batch, 0);
-	if (mark == RW_MARK_SENT)
+	if (sent)
 		rw_direct_take_send(&queue->direct, cqe, &batch->wc);
 	else
 		rw_direct_take_recv(&queue->direct, cqe, &batch->wc);
-	batch->wc.status = IBV_WC_SUCCESS;
 	rw_direct_pass(ring, cqe);
-	if (rw_direct_is_ready(rw_direct_mark(ring)))
+	batch->wc.status = IBV_WC_SUCCESS;
+	if (rw_unlikely(rw_direct_is_ready(rw_direct_mark(ring))))
 		return rw_direct_take_rest(ring, batch, 1);
 	rw_direct_release(ring);
 	return 1;
+}
+
+/* One success is the usual find, and is taken inline. */
+static RW_INLINE RW_POOL_LOCKED int rw_direct_poll(struct rw_cq *cq, struct rw_completion *batch)
+{
+	struct rw_direct_cq *ring = &cq->direct;
+	uint8_t mark = rw_direct_mark(ring);
+
+	if (mark == RW_MARK_SENT)
+		return rw_direct_take_success(ring, batch, true);
+	if (mark == RW_MARK_RECEIVED)
+		return rw_direct_take_success(ring, batch, false);
+	return rw_unlikely(rw_direct_is_ready(mark)) ? rw_direct_take_rest(ring, batch, 0) : 0;
 }
 
 #endif

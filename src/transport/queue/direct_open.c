@@ -6,8 +6,8 @@
 #include "transport/queue/direct.h"
 
 #define CONSUMER_RECORD 0
-#define WQE_BLOCKS 2U         /* at most */
-#define MAX_BLOCKS (1U << 16) /* that a CQE can tell apart */
+#define WQE_BLOCKS 2U                            /* at most */
+#define MAX_DEPTH ((UINT8_MAX + 1) / WQE_BLOCKS) /* that the notes can tell apart */
 
 #define UNEXPECTED "its queues have an unexpected layout "
 
@@ -48,7 +48,8 @@ static bool register_is_usable(const struct mlx5dv_qp *shown)
 static bool rings_are_usable(const struct mlx5dv_qp *shown, unsigned depth)
 {
 	return shown->sq.stride == MLX5_SEND_WQE_BB && is_power_of_two(shown->sq.wqe_cnt) &&
-	       shown->sq.wqe_cnt <= MAX_BLOCKS && shown->sq.wqe_cnt >= WQE_BLOCKS * depth &&
+	       shown->sq.wqe_cnt <= UINT16_MAX && depth <= MAX_DEPTH &&
+	       shown->sq.wqe_cnt >= WQE_BLOCKS * depth &&
 	       (uintptr_t)shown->sq.buf % RW_SEGMENT_BYTES == 0 &&
 	       (!shown->rq.wqe_cnt || shown->rq.stride == sizeof(struct mlx5_wqe_data_seg));
 }
@@ -61,9 +62,10 @@ static bool variable_is_on(const char *name, bool unset)
 	return value ? strcmp(value, "0") != 0 : unset;
 }
 
-static void open_doorbell(struct rw_pool *pool, struct rw_doorbell *doorbell,
-			  const struct mlx5dv_qp *shown)
+/* False: the domain's other QPs have another register, on which this one would go unheard. */
+static bool share_doorbell(struct rw_cq *cq, const struct mlx5dv_qp *shown)
 {
+	struct rw_doorbell *doorbell = &cq->domain->doorbell;
 	bool blueflame = shown->bf.size && !variable_is_on("MLX5_SHUT_UP_BF", false);
 	struct rw_doorbell opened = {
 		.half = (uintptr_t)shown->bf.reg,
@@ -71,11 +73,14 @@ static void open_doorbell(struct rw_pool *pool, struct rw_doorbell *doorbell,
 		.takes_wqes = { blueflame && variable_is_on("MLX5_POST_SEND_PREFER_BF", true),
 				blueflame },
 	};
+	bool same;
 
-	rw_pool_lock(pool);
+	rw_pool_lock(cq->pool);
 	if (!doorbell->half)
 		*doorbell = opened;
-	rw_pool_unlock(pool);
+	same = (doorbell->half & ~doorbell->half_bytes) == opened.half;
+	rw_pool_unlock(cq->pool);
+	return same;
 }
 
 static bool show_qp(struct rw_queue *queue, unsigned depth, struct mlx5dv_qp *shown)
@@ -89,7 +94,7 @@ static bool show_qp(struct rw_queue *queue, unsigned depth, struct mlx5dv_qp *sh
 		return false;
 	}
 	if (rw_mlx5_queues.init_obj(&objects, MLX5DV_OBJ_QP) || !rings_are_usable(shown, depth) ||
-	    !register_is_usable(shown)) {
+	    !register_is_usable(shown) || !share_doorbell(queue->cq, shown)) {
 		rw_domain_refuse_direct(domain,
 					UNEXPECTED "(%u send blocks of %u bytes, receives of %u, "
 						   "doorbells of %u).",
@@ -102,23 +107,21 @@ static bool show_qp(struct rw_queue *queue, unsigned depth, struct mlx5dv_qp *sh
 
 int rw_direct_open_queue(struct rw_queue *queue, unsigned depth, struct rw_why *why)
 {
-	struct rw_doorbell *doorbell = &queue->cq->domain->doorbell;
 	struct mlx5dv_qp shown = { 0 };
-	struct rw_direct_note *notes;
+	struct rw_direct_notes *notes;
 
 	if (!show_qp(queue, depth, &shown))
 		return rw_explain(why, -EOPNOTSUPP, "Its queue pair cannot be used directly.");
-	notes = calloc(shown.sq.wqe_cnt, sizeof(*notes));
+	notes = calloc(1, sizeof(*notes));
 	if (!notes)
 		return rw_explain(why, -ENOMEM, RW_NO_MEMORY);
 
-	open_doorbell(queue->cq->pool, doorbell, &shown);
 	queue->qp.max_inline = RW_MIN(queue->qp.max_inline, RW_DIRECT_MAX_INLINE);
 	queue->direct = (struct rw_direct_queue){
 		.blocks = shown.sq.buf,
 		.notes = notes,
 		.record = shown.dbrec,
-		.doorbell = doorbell,
+		.doorbell = &queue->cq->domain->doorbell,
 		.block_mask = shown.sq.wqe_cnt - 1,
 		.number = htobe32(queue->qp.address.qpn << 8),
 		.full_at = depth,

@@ -20,19 +20,18 @@ void rw_extended_open(struct rw_queue *queue, unsigned depth);
 
 static RW_INLINE RW_POOL_LOCKED void rw_extended_begin(struct rw_chain *chain)
 {
-	ibv_wr_start(chain->queue->qp.extended);
+	chain->extended = chain->queue->qp.extended;
+	ibv_wr_start(chain->extended);
 }
 
-static RW_INLINE RW_POOL_LOCKED void rw_extended_add(struct rw_chain *chain, struct rw_wr wr)
+/* All but its payload. False: the send queue is full. */
+static RW_INLINE RW_POOL_LOCKED bool rw_extended_start_wr(struct rw_chain *chain, struct rw_wr wr)
 {
 	struct rw_extended_queue *counts = &chain->queue->extended;
-	struct ibv_qp_ex *qp = chain->queue->qp.extended;
+	struct ibv_qp_ex *qp = chain->extended;
 
-	if (rw_unlikely(counts->posted == counts->full_at)) {
-		chain->overflows = true;
-		return;
-	}
-	chain->count++;
+	if (rw_unlikely(counts->posted == counts->full_at))
+		return false;
 	qp->wr_id = wr.id | (uint64_t)++counts->posted << RW_WR_ID_BITS;
 	qp->wr_flags = wr.flags & RW_SIGNALLED;
 	if (wr.opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
@@ -41,12 +40,20 @@ static RW_INLINE RW_POOL_LOCKED void rw_extended_add(struct rw_chain *chain, str
 		ibv_wr_rdma_write(qp, wr.span.rkey, wr.span.remote);
 	else
 		ibv_wr_rdma_read(qp, wr.span.rkey, wr.span.remote);
+	return true;
+}
 
-	/* libmlx5 leaves an empty SGE out. */
-	if (wr.flags & RW_INLINED)
-		ibv_wr_set_inline_data(qp, (void *)(uintptr_t)wr.span.local, wr.span.length);
-	else
-		ibv_wr_set_sge(qp, wr.span.lkey, wr.span.local, wr.span.length);
+/* libmlx5 leaves an empty one out. */
+static RW_INLINE RW_POOL_LOCKED void rw_extended_set_pointer(struct rw_chain *chain,
+							     struct rw_span span)
+{
+	ibv_wr_set_sge(chain->extended, span.lkey, span.local, span.length);
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_extended_set_inline(struct rw_chain *chain,
+							    struct rw_span span)
+{
+	ibv_wr_set_inline_data(chain->extended, (void *)(uintptr_t)span.local, span.length);
 }
 
 /* A chain that is refused is taken back whole. */
@@ -56,8 +63,8 @@ static RW_INLINE RW_POOL_LOCKED int rw_extended_commit(struct rw_chain *chain)
 	int err = ENOMEM;
 
 	if (rw_unlikely(chain->overflows))
-		ibv_wr_abort(queue->qp.extended);
-	else if (rw_likely(!(err = ibv_wr_complete(queue->qp.extended))))
+		ibv_wr_abort(chain->extended);
+	else if (rw_likely(!(err = ibv_wr_complete(chain->extended))))
 		return 0;
 	queue->extended.posted = (uint8_t)(queue->extended.posted - chain->count);
 	return -abs(err);

@@ -29,7 +29,7 @@ static RW_INLINE void rw_plain_fill(struct ibv_send_wr *to, struct ibv_sge *sge,
 
 static RW_INLINE RW_POOL_LOCKED void rw_plain_add(struct rw_chain *chain, struct rw_wr wr)
 {
-	struct rw_plain_chain *room = &chain->queue->cq->chain;
+	struct rw_plain_cq *room = &chain->queue->cq->plain;
 	struct ibv_send_wr *to = &room->wr[chain->count];
 	struct ibv_sge *sge = &room->sge[chain->count++];
 
@@ -42,22 +42,30 @@ static RW_INLINE RW_POOL_LOCKED void rw_plain_add(struct rw_chain *chain, struct
 
 static RW_INLINE RW_POOL_LOCKED int rw_plain_commit(struct rw_chain *chain)
 {
-	struct ibv_send_wr *first = chain->queue->cq->chain.wr;
+	struct ibv_send_wr *first = chain->queue->cq->plain.wr;
 
 	first[chain->count - 1].next = NULL;
 	return rw_plain_post(chain->queue, first);
 }
 
+/* Links the CQ's list of receives, whose last ones serve for any count. */
+static inline void rw_plain_open_cq(struct rw_cq *cq)
+{
+	struct ibv_recv_wr *wr = cq->plain.recvs;
+
+	for (unsigned i = 0; i + 1 < RW_MAX_RECV_CHAIN; i++)
+		wr[i].next = &wr[i + 1];
+}
+
 static inline RW_POOL_LOCKED int rw_plain_post_recvs(struct rw_queue *queue, unsigned *count)
 {
-	struct ibv_recv_wr wr[RW_MAX_RECV_CHAIN], *bad = wr;
+	struct ibv_recv_wr *end = queue->cq->plain.recvs + RW_MAX_RECV_CHAIN;
+	struct ibv_recv_wr *wr = end - *count, *bad = wr;
 	uint64_t wr_id = rw_wr_id(queue, 0, RW_WR_RECV);
 	int err;
 
-	for (unsigned i = 0; i < *count; i++)
-		wr[i] = (struct ibv_recv_wr){ .wr_id = wr_id, .next = &wr[i + 1] };
-	wr[*count - 1].next = NULL;
-
+	for (struct ibv_recv_wr *each = wr; each != end; each++)
+		each->wr_id = wr_id;
 	err = ibv_post_recv(queue->qp.qp, wr, &bad);
 	if (err)
 		*count = (unsigned)(bad - wr);

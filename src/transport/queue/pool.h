@@ -59,8 +59,9 @@ struct rw_direct_cq {
 	struct rw_queue *queues[RW_DIRECT_BUCKETS]; /* by QP number, the newest first */
 };
 
-/* plain.h: room for the one chain that is being posted. */
-struct rw_plain_chain {
+/* plain.h: room for the WRs that one of a CQ's queues is posting. */
+struct rw_plain_cq {
+	struct ibv_recv_wr recvs[RW_MAX_RECV_CHAIN];
 	struct ibv_send_wr wr[RW_MAX_CHAIN];
 	struct ibv_sge sge[RW_MAX_CHAIN];
 };
@@ -77,7 +78,7 @@ struct rw_cq {
 	struct rw_cq *next;
 	union {
 		struct rw_direct_cq direct;
-		struct rw_plain_chain chain;
+		struct rw_plain_cq plain;
 	};
 };
 

@@ -74,12 +74,12 @@ struct rw_extended_queue {
 /* direct.h: a QP's rings. They are libmlx5's memory, and go with the QP. */
 struct rw_direct_queue {
 	struct rw_direct_block *blocks;
-	struct rw_direct_note *notes; /* ours: one for each block */
+	struct rw_direct_notes *notes; /* but this is ours */
 	__be32 *record;
 	struct rw_doorbell *doorbell;
 	uint32_t block_mask;
-	uint16_t next_block; /* counts on past the ring's end */
-	__be32 number;       /* the QP's, as a control segment holds it */
+	uint16_t position; /* of the next block; counts on past the ring's end */
+	__be32 number;     /* the QP's, as a control segment holds it */
 
 	/* Counts of WRs. */
 	uint32_t posted;
@@ -121,10 +121,11 @@ struct rw_chain {
 	unsigned count;
 	bool overflows; /* the send queue had no room for one of them */
 
+	struct ibv_qp_ex *extended; /* extended.h */
+
 	/* direct.h */
-	uint16_t next_block;
-	const struct rw_direct_block *last; /* WQE */
-	struct rw_direct_block *last_tail;  /* its second block; NULL: it has none */
+	struct rw_direct_block *last;      /* WQE */
+	struct rw_direct_block *last_tail; /* its second block; NULL: it has none */
 	bool last_inlined;
 };
 

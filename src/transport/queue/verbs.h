@@ -23,10 +23,9 @@ static RW_INLINE unsigned rw_inline_flag(const struct rw_queue *queue, uint32_t 
 static RW_INLINE RW_POOL_LOCKED void rw_chain_begin_as(struct rw_chain *chain,
 						       struct rw_queue *queue, enum rw_way way)
 {
+	rw_assert(queue->qp.qp);
 	*chain = (struct rw_chain){ .queue = queue, .way = way };
-	if (way == RW_WAY_DIRECT)
-		rw_direct_begin(chain);
-	else if (way == RW_WAY_EXTENDED)
+	if (way == RW_WAY_EXTENDED)
 		rw_extended_begin(chain);
 }
 
@@ -35,15 +34,38 @@ static RW_INLINE RW_POOL_LOCKED void rw_chain_begin(struct rw_chain *chain, stru
 	rw_chain_begin_as(chain, queue, queue->way);
 }
 
+/* The two ways that build a WR in place do so in two steps. False: there is no room for it. */
+static RW_INLINE RW_POOL_LOCKED bool rw_chain_start_wr(struct rw_chain *chain, struct rw_wr wr)
+{
+	if (rw_unlikely(chain->way == RW_WAY_DIRECT ? !rw_direct_start_wr(chain, wr)
+						    : !rw_extended_start_wr(chain, wr))) {
+		chain->overflows = true;
+		return false;
+	}
+	chain->count++;
+	return true;
+}
+
+static RW_INLINE RW_POOL_LOCKED void rw_chain_set_payload(struct rw_chain *chain,
+							  struct rw_span span, bool inlined)
+{
+	if (chain->way == RW_WAY_DIRECT && inlined)
+		rw_direct_set_inline(chain, span);
+	else if (chain->way == RW_WAY_DIRECT)
+		rw_direct_set_pointer(chain, span);
+	else if (inlined)
+		rw_extended_set_inline(chain, span);
+	else
+		rw_extended_set_pointer(chain, span);
+}
+
 static RW_INLINE RW_POOL_LOCKED void rw_chain_add(struct rw_chain *chain, struct rw_wr wr)
 {
 	rw_assert(chain->count < RW_MAX_CHAIN);
-	if (chain->way == RW_WAY_DIRECT)
-		rw_direct_add(chain, wr);
-	else if (chain->way == RW_WAY_EXTENDED)
-		rw_extended_add(chain, wr);
-	else
+	if (chain->way == RW_WAY_PLAIN)
 		rw_plain_add(chain, wr);
+	else if (rw_chain_start_wr(chain, wr))
+		rw_chain_set_payload(chain, wr.span, wr.flags & RW_INLINED);
 }
 
 static RW_INLINE RW_POOL_LOCKED void rw_chain_write(struct rw_chain *chain, uint64_t wr_id,
@@ -88,12 +110,13 @@ static RW_INLINE RW_POOL_LOCKED int rw_queue_post_usual(struct rw_queue *queue, 
 		wr.span.lkey = queue->sge.lkey;
 		wr.span.rkey = queue->wr.wr.rdma.rkey;
 	}
+	if (!rw_chain_start_wr(&chain, wr))
+		return rw_chain_commit(&chain);
 	if (rw_inline_flag(queue, wr.span.length, on_gpu)) {
-		wr.flags |= RW_INLINED;
-		rw_chain_add(&chain, wr);
+		rw_chain_set_payload(&chain, wr.span, true);
 		return rw_chain_commit(&chain);
 	}
-	rw_chain_add(&chain, wr);
+	rw_chain_set_payload(&chain, wr.span, false);
 	return rw_chain_commit(&chain);
 }
 
