@@ -55,6 +55,7 @@ include tests/parity/Makefile.inc
 include tests/fuzz/Makefile.inc
 include tests/softroce/Makefile.inc
 include tests/connectx/Makefile.inc
+include tests/connectx/twin/Makefile.inc
 include tests/nccl/Makefile.inc
 include tests/model/Makefile.inc
 include tests/lint/Makefile.inc
