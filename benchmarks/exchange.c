@@ -8,6 +8,7 @@
 #include "cli/bench/failure.h"
 
 #define DEPTH 8
+#define MOST_VAIN_CALLS 200000
 #define CHECKED_BYTES 4096 /* longer payloads are not copied; see bed.py */
 
 /* The arguments of one receive, and of its flush. */
@@ -59,11 +60,13 @@ LANDMARK void counted_test(const struct exchange *exchange, void *request, int *
 static bool after_call(struct exchange *exchange, const char *call, bool moved)
 {
 	must_succeed(call, result);
-	if (!moved) {
-		exchange->tally.vain_calls++;
-		sched_yield();
-	}
-	return moved;
+	if (moved)
+		return true;
+	if (++exchange->tally.vain_calls > MOST_VAIN_CALLS)
+		must(rw_fail(-ETIMEDOUT, "the traffic is stuck after %u messages, in %s.",
+			     exchange->receiver.finished, call));
+	sched_yield();
+	return false;
 }
 
 static unsigned slots(const struct exchange *exchange)
@@ -310,15 +313,22 @@ static void open_end(const struct exchange *exchange, struct exchange_end *end, 
 void exchange_open(struct exchange *exchange, const struct rw_bench_transport *from,
 		   const struct rw_bench_transport *to, const struct pattern *pattern, size_t size)
 {
+	const size_t megabits = (size_t)from->props.speed;
 	struct comms comms;
 
 	*exchange = (struct exchange){
 		.net = &from->net,
 		.pattern = pattern,
 		.size = size,
-		.wire_time = size * 8000 / (size_t)from->props.speed, /* which is in Mbit/s */
+		.wire_time = RW_MAX(size * 8000 / megabits, 1),
 	};
 	rig_connect(from, to, &comms, 1);
 	open_end(exchange, &exchange->sender, comms.send);
 	open_end(exchange, &exchange->receiver, comms.recv);
+}
+
+void exchange_load(struct exchange *exchange)
+{
+	if (exchange->pattern == pattern_find("stream"))
+		exchange->pattern = pattern_find("batches");
 }

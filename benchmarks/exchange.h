@@ -54,4 +54,7 @@ const struct pattern *pattern_find(const char *name);
 void exchange_open(struct exchange *exchange, const struct rw_bench_transport *from,
 		   const struct rw_bench_transport *to, const struct pattern *pattern, size_t size);
 
+/* From now on, a stream has eight sends outstanding in place of one. */
+void exchange_load(struct exchange *exchange);
+
 #endif

@@ -68,13 +68,17 @@ json_t *run_instructions(const struct parameters *parameters)
 	to = rig_end(&transport, parameters->to, 0);
 	rig_connect(&from, &to, neighbours, parameters->count);
 	free(neighbours);
-	exchange_open(&exchange, &from, &to, pattern_find(parameters->pattern), parameters->size);
+	exchange_open(&exchange, &from, &to, pattern_find(parameters->pattern),
+		      RW_MAX(parameters->size, 1));
 
 	json_decref(run_window(&exchange));
 	if (parameters->exact_doorbells)
 		connectx->trap_doorbells();
 	for (int i = parameters->exact_doorbells ? 1 : WINDOWS; i > 0; i--)
 		json_array_append_new(windows, run_window(&exchange));
-	return json_pack("{s:s, s:i, s:o}", "transport", transport.label, "operations", OPERATIONS,
-			 "windows", windows);
+	if (parameters->then_load)
+		exchange_load(&exchange);
+	return json_pack("{s:s, s:i, s:o, s:o?}", "transport", transport.label, "operations",
+			 OPERATIONS, "windows", windows, "loaded",
+			 parameters->then_load ? run_window(&exchange) : NULL);
 }

@@ -32,9 +32,8 @@ class Count:
 
 
 def check_way(row: Row, result: Figures) -> None:
-    for window in result["windows"]:
-        if why := rows.wrong_way(row, window, result["operations"]):
-            raise BedError(f"{row.name}, {names([result])[0]}: {why}")
+    if why := rows.wrong_way(row, result):
+        raise BedError(f"{row.name}, {names([result])[0]}: {why}")
 
 
 def check_backend(row: Row, plugin: str, counted: Count) -> None:
@@ -142,6 +141,7 @@ def by_function(row: Row, counted: Count) -> str:
         ["Of that, in and below libibverbs and libmlx5", profile.in_driver / operations, ""],
         ["Calls in vain", counted.window["vain_calls"] / operations, ""],
         ["Work requests", counted.window["wqes"] / operations, ""],
+        ["Payloads that the NIC fetched", counted.window["fetches"] / operations, ""],
     ]
     text = table([f"{row.name}: {counted.transport}", "Instructions", "Locked"], lines)
     return f"{text}\n\nBy line: callgrind_annotate --threshold=100 {profile.path}"

@@ -45,6 +45,7 @@ enum {
 	TRAFFIC,
 	PATTERN,
 	EXACT_DOORBELLS,
+	THEN_LOAD,
 	FAULT,
 	ONE_POOL,
 	SIZE,
@@ -61,6 +62,7 @@ static const struct argp_option option_table[] = {
 	{ "traffic", TRAFFIC, "KIND", .doc = "as for railweave bench replay" },
 	{ "pattern", PATTERN, "NAME", .doc = "of calls, from exchange.c" },
 	{ "exact-doorbells", EXACT_DOORBELLS, .doc = "trap each one, which valgrind cannot do" },
+	{ "then-load", THEN_LOAD, .doc = "end with eight sends outstanding, to show each path" },
 	{ "fault", FAULT, "TEXT", .doc = "applied halfway through the warm-up" },
 	{ "one-pool", ONE_POOL, .doc = "one thread makes every connection" },
 	{ "size", SIZE, "SIZE", .doc = "of a message" },
@@ -97,6 +99,9 @@ static int take_option(int key, const char *arg, struct parameters *parameters)
 		return pattern_find(arg) ? 0 : -EINVAL;
 	case EXACT_DOORBELLS:
 		parameters->exact_doorbells = true;
+		return 0;
+	case THEN_LOAD:
+		parameters->then_load = true;
 		return 0;
 	case FAULT:
 		parameters->fault = arg;

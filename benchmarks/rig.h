@@ -21,7 +21,7 @@ struct parameters {
 	size_t size;           /* 0: each of the traffic's */
 	int count;             /* of connections or threads */
 	uint64_t warmup, duration, poll_interval;
-	bool one_pool, exact_doorbells;
+	bool one_pool, exact_doorbells, then_load;
 };
 
 struct link {

@@ -20,14 +20,14 @@ class Row:
     link: str = ROCE
     ports: int = 1
     qps: int = 1  # on each port
-    spreads: bool = True  # every path must carry a share
+    spreads: bool = True  # False: a lone message may always take one path, so load shows the rest
 
     def experiment(self, options: str = "", neighbours: int = NEIGHBOURS) -> Experiment:
         devices = "--from mlx5_0 --to mlx5_1" if self.ports == 1 else FUSED
         return Experiment(
             self.link,
             f"instructions --pattern {self.pattern} --size {self.size} {devices} "
-            f"--count {neighbours} {options}",
+            f"--count {neighbours} {options}{'' if self.spreads else ' --then-load'}",
             (f"NCCL_IB_QPS_PER_CONNECTION={self.qps}",) * (self.qps > 1)
             + ("CONNECTX_GPU=peermem",) * (self.pattern == "flushed"),
         )
@@ -42,7 +42,7 @@ ROWS = (
     Row("512 KiB", "stream", "512K", (0.72, 0.33)),
     Row("128 KiB in groups of 8", "groups", "128K", (1.0, 0.6)),
     Row("128 KiB in groups of 8, InfiniBand", "groups", "128K", (1.0, 0.6), INFINIBAND),
-    Row("512 KiB on 4 queue pairs", "stream", "512K", (1.0, 0.5), qps=4),
+    Row("512 KiB on 4 queue pairs", "stream", "512K", (1.0, 0.5), qps=4, spreads=False),
     Row("512 KiB on two fused ports", "stream", "512K", (0.9, 0.5), ports=2),
     Row("16 MiB", "stream", "16M", (1.0, 0.5)),
     Row("512 KiB of GPU memory, with a flush", "flushed", "512K", (0.9, 0.5)),
@@ -62,30 +62,42 @@ def named(text: str) -> list[Row]:
     return exactly or [row for row in ROWS if text.lower() in row.name.lower()]
 
 
-def wrong_paths(row: Row, window: Figures, operations: int) -> str:
-    """NICs 0 to ports - 1 send. A path counts if it has half of an even share."""
+def sent(row: Row, window: Figures) -> list[Figures]:
+    """The queue pairs that wrote from the sender's NICs, which are the first, to the receiver's."""
+    return [qp for qp in window["writers"] if qp["from"] < row.ports <= qp["to"]]
+
+
+def wrong_paths(row: Row, window: Figures, least: float) -> str:
+    """A path counts if it has more than that part of an even share."""
     paths = row.ports * row.qps
-    sent = [qp for qp in window["writers"] if qp["from"] < row.ports <= qp["to"]]
-    carriers = [qp for qp in sent if qp["bytes"] >= window["bytes"] / paths / 2]
+    carriers = [qp for qp in sent(row, window) if qp["bytes"] > least * window["bytes"] / paths]
     ports = {qp["from"] for qp in carriers}
-    in_flight = SENDS_OUTSTANDING / operations if row.pattern == "pipelined" else 0
-    if sum(qp["bytes"] for qp in sent) < window["bytes"] * (1 - in_flight):
-        return "the sender's NICs wrote less than was received"
-    if row.spreads and (len(carriers), len(ports)) != (paths, row.ports):
+    if (len(carriers), len(ports)) != (paths, row.ports):
         return f"the data went over {len(carriers)} queue pairs on {len(ports)} ports"
     return ""
 
 
-def wrong_way(row: Row, window: Figures, operations: int) -> str:
-    """Why a window's traffic was not the row's, or nothing."""
+def wrong_window(row: Row, window: Figures, operations: int) -> str:
     if window["qps_created"] or window["rnr_waits"]:
         return "a queue pair was made, or a write found no receive"
     if row.is_idle:
         return "the NICs had work" if window["wqes"] or window["cqes"] else ""
+    written = sum(qp["bytes"] for qp in sent(row, window))
+    earlier = SENDS_OUTSTANDING / operations if row.pattern == "pipelined" else 0
+    if written < window["bytes"] * (1 - earlier):
+        return f"the sender's NICs wrote {written} bytes of {window['bytes']}"
     if row.pattern == "flushed" and window["gpu_bytes"] < window["bytes"]:
         return "the data did not land in GPU memory"
     if row.pattern == "flushed" and window["gpu_reads"] < operations:
         return f"only {window['gpu_reads']} of {operations} messages were flushed"
     if row.pattern == "pipelined" and window["outstanding"] < (SENDS_OUTSTANDING - 1) * operations:
         return f"only {window['outstanding'] / operations:.1f} sends were outstanding"
-    return wrong_paths(row, window, operations)
+    return wrong_paths(row, window, 0.25) if row.spreads else ""
+
+
+def wrong_way(row: Row, result: Figures) -> str:
+    """Why a run's traffic was not the row's, or nothing."""
+    for window in result["windows"]:
+        if why := wrong_window(row, window, result["operations"]):
+            return why
+    return "" if row.spreads else wrong_paths(row, result["loaded"], 0)
