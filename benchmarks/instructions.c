@@ -16,22 +16,26 @@ LANDMARK void end_of_window(void)
 	__asm__ volatile("");
 }
 
-/* The queue pairs that have written since the last call: the bytes, and the NICs at their ends. */
+static json_t *describe_work(const struct connectx_qp *before, const struct connectx_qp *after)
+{
+	return json_pack("{s:i, s:i, s:I, s:I}", "from", after->nic, "to", after->peer_nic, "wqes",
+			 (json_int_t)(after->wqes - before->wqes), "bytes",
+			 (json_int_t)(after->bytes_written - before->bytes_written));
+}
+
+/* The queue pairs that have had work since the last call. */
 static json_t *writers(void)
 {
-	static uint64_t before[MOST_QPS];
+	static struct connectx_qp before[MOST_QPS];
 	json_t *found = json_array();
 	struct connectx_qp qp;
 
 	for (uint32_t cursor = 0, i = 0; connectx->next_qp(&cursor, &qp); i++) {
 		if (i == MOST_QPS)
 			must(rw_fail(-E2BIG, "there are too many queue pairs. Lower --count."));
-		if (qp.bytes_written != before[i])
-			json_array_append_new(
-				found,
-				json_pack("{s:i, s:i, s:I}", "from", qp.nic, "to", qp.peer_nic,
-					  "bytes", (json_int_t)(qp.bytes_written - before[i])));
-		before[i] = qp.bytes_written;
+		if (qp.wqes != before[i].wqes)
+			json_array_append_new(found, describe_work(&before[i], &qp));
+		before[i] = qp;
 	}
 	return found;
 }

@@ -1,7 +1,11 @@
 """The cost of a message on the emulated ConnectX, with libibverbs and libmlx5 included."""
 
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import callgrind
 import rows
@@ -68,7 +72,15 @@ def count(bed: Bed, plugin: str, row: Row, neighbours: int = NEIGHBOURS) -> Coun
     return median
 
 
+def measure_ahead(bed: Bed, measure: Callable[[Bed, str, Row], object]) -> None:
+    """Counts do not depend on load, so every core may work on them. The bed keeps the results."""
+    jobs = product([bed], bed.backends + bed.peers, rows.named(bed.choice.rows))
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(lambda job: measure(*job), jobs))
+
+
 def comparison(bed: Bed, targets: Targets) -> str:
+    measure_ahead(bed, count)
     lines: list[list[str | float]] = []
     for row in rows.named(bed.choice.rows):
         ours = {plugin: count(bed, plugin, row) for plugin in bed.backends}
@@ -99,6 +111,7 @@ def work(bed: Bed, plugin: str, row: Row) -> dict[str, float]:
 
 
 def nic_work(bed: Bed, targets: Targets) -> str:
+    measure_ahead(bed, work)
     plugins = bed.backends + bed.peers
     lines = []
     for row in rows.named(bed.choice.rows):

@@ -63,14 +63,14 @@ def named(text: str) -> list[Row]:
 
 
 def sent(row: Row, window: Figures) -> list[Figures]:
-    """The queue pairs that wrote from the sender's NICs, which are the first, to the receiver's."""
+    """The queue pairs with work from the sender's NICs, which are the first, to the receiver's."""
     return [qp for qp in window["writers"] if qp["from"] < row.ports <= qp["to"]]
 
 
 def wrong_paths(row: Row, window: Figures, least: float) -> str:
-    """A path counts if it has more than that part of an even share."""
+    """A path counts if it has work, and at least that part of an even share of the bytes."""
     paths = row.ports * row.qps
-    carriers = [qp for qp in sent(row, window) if qp["bytes"] > least * window["bytes"] / paths]
+    carriers = [qp for qp in sent(row, window) if qp["bytes"] >= least * window["bytes"] / paths]
     ports = {qp["from"] for qp in carriers}
     if (len(carriers), len(ports)) != (paths, row.ports):
         return f"the data went over {len(carriers)} queue pairs on {len(ports)} ports"
