@@ -27,12 +27,13 @@
 /* No verb tells the limit. 92 bytes fill two 64-byte blocks of a ConnectX work request. */
 static const uint32_t inline_sizes[] = { 92, 64, 48, 32, 16, 0 };
 
-/* Not single-threaded: ibv_destroy_qp and a reset edit the CQ, beside its polls. */
 static struct ibv_cq_ex *create_extended_cq(const struct rw_domain *domain, unsigned entries)
 {
 	struct ibv_cq_init_attr_ex attr = {
 		.cqe = entries,
 		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_IMM,
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+		.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
 	};
 
 	return domain->extended ? ibv_create_cq_ex(domain->nic->context, &attr) : NULL;

@@ -10,7 +10,10 @@
 
 #include "device/domain.h"
 
-/* *extended is the same CQ, or NULL if it has no extended calls. Either way it has its own lock. */
+/*
+ * *extended is the same CQ, or NULL if it has no extended calls. Those take no lock, so they must
+ * not run while one of its QPs is made, reset or destroyed, which may edit it. ibv_poll_cq may.
+ */
 int rw_cq_create(const struct rw_domain *domain, unsigned entries, struct ibv_cq **cq,
 		 struct ibv_cq_ex **extended, struct rw_why *why);
 void rw_cq_destroy(struct ibv_cq *cq);

@@ -72,7 +72,7 @@ static void stop_for_good(struct rw_path *path)
 	alone = path->refs == 2;
 	rw_loop_unlock();
 	if (alone)
-		rw_qp_destroy(&path->queue.qp);
+		rw_queue_destroy_qp(&path->queue);
 }
 
 void rw_conn_stop(struct rw_conn *conn)

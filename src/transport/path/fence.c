@@ -110,12 +110,13 @@ enum rw_path_event rw_fence_catch_up(struct rw_path *path)
 
 enum rw_path_event rw_fence_stop_qp(struct rw_path *path)
 {
-	struct rw_qp *qp = &path->queue.qp;
+	struct rw_queue *queue = &path->queue;
+	struct rw_qp *qp = &queue->qp;
 	int err;
 
 	if (path->retry_pause_us)
 		usleep(path->retry_pause_us);
-	err = rw_path_in(path, RW_PATH_RESETTING) ? rw_qp_reset(qp) : rw_qp_stop(qp);
+	err = rw_path_in(path, RW_PATH_RESETTING) ? rw_queue_reset_qp(queue) : rw_qp_stop(qp);
 	path->stop_error = qp->nic->dead ? 0 : -err;
 	return path->stop_error ? RW_EV_FAILED : RW_EV_DONE;
 }

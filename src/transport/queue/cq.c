@@ -209,6 +209,33 @@ static int reserve(struct rw_pool *pool, struct rw_port *port, unsigned entries,
 	return err;
 }
 
+/* libmlx5 takes a QP's completions out of the CQ as it resets or destroys it; see extended.h. */
+static void count_editors(struct rw_cq *cq, int change)
+{
+	if (!cq || cq->way != RW_WAY_EXTENDED)
+		return;
+	rw_pool_lock(cq->pool);
+	cq->editors += change;
+	rw_pool_unlock(cq->pool);
+}
+
+int rw_queue_reset_qp(struct rw_queue *queue)
+{
+	int err;
+
+	count_editors(queue->cq, 1);
+	err = rw_qp_reset(&queue->qp);
+	count_editors(queue->cq, -1);
+	return err;
+}
+
+void rw_queue_destroy_qp(struct rw_queue *queue)
+{
+	count_editors(queue->cq, 1);
+	rw_qp_destroy(&queue->qp);
+	count_editors(queue->cq, -1);
+}
+
 /*
  * A CQE names only a QP number, which may have been another QP's a moment ago. All that one's CQEs
  * are in the CQ by now, and this one can have none yet, so a drain parts the two.
@@ -236,7 +263,9 @@ static int create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spec 
 		return err;
 	spec->domain = &queue->cq->domain->verbs;
 	spec->cq = queue->cq->cq;
+	count_editors(queue->cq, 1); /* it destroys a QP that it cannot finish */
 	err = rw_qp_create(port, spec, &queue->qp, why);
+	count_editors(queue->cq, -1);
 	if (err)
 		return err;
 	if (queue->cq->way == RW_WAY_DIRECT)
@@ -276,7 +305,7 @@ void rw_queue_mute(struct rw_pool *pool, const struct rw_queue *queue)
 
 void rw_queue_destroy(struct rw_pool *pool, struct rw_queue *queue)
 {
-	rw_qp_destroy(&queue->qp);
+	rw_queue_destroy_qp(queue);
 	if (!queue->cq)
 		return;
 

@@ -14,6 +14,10 @@ int rw_queue_create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spe
 /* Slow, with no lock. queue->completed is not called afterwards. */
 void rw_queue_destroy(struct rw_pool *pool, struct rw_queue *queue);
 
+/* Slow, with no lock. rw_qp_reset() and rw_qp_destroy(), made safe beside polls of the CQ. */
+int rw_queue_reset_qp(struct rw_queue *queue);
+void rw_queue_destroy_qp(struct rw_queue *queue);
+
 /* Its completions are dropped from now on. */
 RW_POOL_LOCKED void rw_queue_mute(struct rw_pool *pool, const struct rw_queue *queue);
 

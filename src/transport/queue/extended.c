@@ -1,5 +1,7 @@
 #include "transport/queue/extended.h"
 
+#include "transport/queue/plain.h"
+
 /* After a look that finds no second completion. */
 #define SHORT_POLLS 15
 
@@ -21,4 +23,14 @@ int rw_extended_take_rest(struct rw_cq *cq, struct rw_completion *batch)
 	ibv_end_poll(cq->extended);
 	cq->short_polls = count > 1 ? 0 : SHORT_POLLS;
 	return rw_likely(!err || err == ENOENT) ? count : -EPROTO;
+}
+
+int rw_extended_poll_with_lock(const struct rw_cq *cq, struct rw_completion *batch)
+{
+	int count = rw_plain_poll(cq, batch);
+
+	for (int i = 0; i < count; i++)
+		if ((uint8_t)batch[i].wc.wr_id != RW_WR_RECV)
+			batch[i].wc.wr_id = rw_extended_retire(cq, batch[i].wc.wr_id);
+	return count;
 }

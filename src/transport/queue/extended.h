@@ -5,6 +5,9 @@
  * A full send queue must never be left for libmlx5 to find: it reports the overflow, but writes the
  * new addresses over its last WQE, which the NIC may not have read yet. So each wr_id carries the
  * count of WRs posted in its top byte, and each completion says by that how much room there is.
+ *
+ * ibv_start_poll takes no lock of libmlx5's. While a slow verb may be editing the CQ under that
+ * lock, polls go through ibv_poll_cq, which takes it on any CQ.
  */
 #ifndef RW_TRANSPORT_QUEUE_EXTENDED_H
 #define RW_TRANSPORT_QUEUE_EXTENDED_H
@@ -70,6 +73,17 @@ static RW_INLINE RW_POOL_LOCKED int rw_extended_commit(struct rw_chain *chain)
 	return -abs(err);
 }
 
+/* Gives the wr_id of a completed send as its caller knows it. */
+static RW_INLINE RW_POOL_LOCKED uint64_t rw_extended_retire(const struct rw_cq *cq, uint64_t wr_id)
+{
+	struct rw_queue *queue = rw_pool_queue(cq->pool, wr_id & RW_WR_ID_MASK);
+
+	if (rw_likely(queue))
+		queue->extended.full_at =
+			(uint8_t)((wr_id >> RW_WR_ID_BITS) + queue->extended.depth);
+	return wr_id & RW_WR_ID_MASK;
+}
+
 static RW_INLINE RW_POOL_LOCKED void rw_extended_take(const struct rw_cq *cq, struct ibv_wc *wc)
 {
 	struct ibv_cq_ex *from = cq->extended;
@@ -81,12 +95,7 @@ static RW_INLINE RW_POOL_LOCKED void rw_extended_take(const struct rw_cq *cq, st
 		wc->imm_data = ibv_wc_read_imm_data(from);
 		wc->byte_len = ibv_wc_read_byte_len(from);
 	} else {
-		struct rw_queue *queue = rw_pool_queue(cq->pool, wr_id & RW_WR_ID_MASK);
-
-		wc->wr_id = wr_id & RW_WR_ID_MASK;
-		if (rw_likely(queue))
-			queue->extended.full_at =
-				(uint8_t)((wr_id >> RW_WR_ID_BITS) + queue->extended.depth);
+		wc->wr_id = rw_extended_retire(cq, wr_id);
 	}
 	if (rw_unlikely(wc->status != IBV_WC_SUCCESS))
 		wc->vendor_err = ibv_wc_read_vendor_err(from);
@@ -95,14 +104,20 @@ static RW_INLINE RW_POOL_LOCKED void rw_extended_take(const struct rw_cq *cq, st
 /* Ends a poll that has one completion so far. */
 RW_POOL_LOCKED int rw_extended_take_rest(struct rw_cq *cq, struct rw_completion *batch);
 
+RW_COLD RW_POOL_LOCKED int rw_extended_poll_with_lock(const struct rw_cq *cq,
+						      struct rw_completion *batch);
+
 /*
  * A look for one more completion costs about as much as a poll that finds none. While completions
  * come singly, most polls therefore stop at a chunk or a receive, and leave any other to the next.
  */
 static RW_INLINE RW_POOL_LOCKED int rw_extended_poll(struct rw_cq *cq, struct rw_completion *batch)
 {
-	int err = ibv_start_poll(cq->extended, &(struct ibv_poll_cq_attr){ 0 });
+	int err;
 
+	if (rw_unlikely(cq->editors))
+		return rw_extended_poll_with_lock(cq, batch);
+	err = ibv_start_poll(cq->extended, &(struct ibv_poll_cq_attr){ 0 });
 	if (err)
 		return rw_likely(err == ENOENT) ? 0 : -EPROTO;
 	rw_extended_take(cq, &batch->wc);

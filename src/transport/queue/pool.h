@@ -72,6 +72,7 @@ struct rw_cq {
 	atomic_bool broken; /* the completions that it held are lost */
 	struct ibv_cq *cq;
 	struct ibv_cq_ex *extended;
+	int editors;     /* slow verbs that may be editing it; under the pool's lock */
 	int short_polls; /* extended.h: how many more may stop at their first completion */
 	struct rw_pool *pool;
 	struct rw_pool_domain *domain;
