@@ -56,6 +56,7 @@ include tests/fuzz/Makefile.inc
 include tests/softroce/Makefile.inc
 include tests/connectx/Makefile.inc
 include tests/connectx/twin/Makefile.inc
+include tests/connectx/queues/Makefile.inc
 include tests/nccl/Makefile.inc
 include tests/model/Makefile.inc
 include tests/lint/Makefile.inc

@@ -54,41 +54,74 @@ static bool is_driven_by_libmlx5(struct rw_domain *domain)
 	return false;
 }
 
-static int allocate_thread_domain(struct rw_domain *domain)
+static int create_thread_domain(struct rw_nic *nic, struct rw_thread_domain **out)
 {
-	struct ibv_context *context = domain->nic->context;
-	struct ibv_parent_domain_init_attr parent = { .pd = domain->nic->pd };
-	int err;
+	struct ibv_parent_domain_init_attr parent = { .pd = nic->pd };
+	struct rw_thread_domain *made = calloc(1, sizeof(*made));
+	int err = -ENOSPC;
 
+	if (!made)
+		return -ENOMEM;
+	if (nic->live_thread_domains++ >= MAX_THREAD_DOMAINS)
+		goto uncount;
 	errno = 0;
-	parent.td = ibv_alloc_td(context, &(struct ibv_td_init_attr){ 0 });
-	if (!parent.td)
-		return rw_verbs_errno();
-	domain->thread_pd = ibv_alloc_parent_domain(context, &parent);
-	if (!domain->thread_pd) {
-		err = rw_verbs_errno();
-		ibv_dealloc_td(parent.td);
-		return err;
+	made->td = parent.td = ibv_alloc_td(nic->context, &(struct ibv_td_init_attr){ 0 });
+	made->pd = made->td ? ibv_alloc_parent_domain(nic->context, &parent) : NULL;
+	if (made->pd) {
+		*out = made;
+		return 0;
 	}
-	domain->td = parent.td;
-	return 0;
+	err = rw_verbs_errno();
+	if (made->td)
+		ibv_dealloc_td(made->td);
+uncount:
+	nic->live_thread_domains--;
+	free(made);
+	return err;
 }
 
-/* Without one, QPs share doorbell registers under a lock that only libmlx5 can take. */
-static void open_thread_domain(struct rw_domain *domain)
+/* A QP that could not be destroyed keeps the register. */
+static void destroy_thread_domain(struct rw_nic *nic, struct rw_thread_domain *thread)
 {
+	if (!rw_verbs.dealloc_pd(thread->pd) && !ibv_dealloc_td(thread->td))
+		nic->live_thread_domains--;
+	free(thread);
+}
+
+/*
+ * libmlx5 refuses a QP outside a thread domain if it cannot have a new page for it. So the NIC's
+ * first register is kept for all who come too late, and a process never needs a second page.
+ */
+static int provide_common_domain(struct rw_nic *nic)
+{
+	struct rw_thread_domain *made, *none = NULL;
 	int err;
 
-	if (domain->nic->live_thread_domains++ >= MAX_THREAD_DOMAINS)
+	if (nic->common_domain)
+		return 0;
+	err = create_thread_domain(nic, &made);
+	if (!err && !atomic_compare_exchange_strong(&nic->common_domain, &none, made))
+		destroy_thread_domain(nic, made);
+	return err;
+}
+
+static void open_thread_domain(struct rw_domain *domain)
+{
+	struct rw_nic *nic = domain->nic;
+	int err = provide_common_domain(nic);
+
+	if (!err)
+		err = create_thread_domain(nic, &domain->thread);
+	if (!err)
+		return;
+	if (nic->live_thread_domains >= MAX_THREAD_DOMAINS)
 		rw_domain_refuse_direct(domain,
 					"no doorbell page is left (a process takes registers for "
 					"%u communicators; those keep their direct queues).",
-					MAX_THREAD_DOMAINS);
-	else if ((err = allocate_thread_domain(domain)))
+					MAX_THREAD_DOMAINS - 1);
+	else
 		rw_domain_refuse_direct(domain, "no doorbell page is left (thread domain: %s).",
 					rw_errno_text(err));
-	if (!domain->td)
-		domain->nic->live_thread_domains--;
 }
 
 void rw_domain_open(struct rw_nic *nic, struct rw_domain *domain)
@@ -105,11 +138,16 @@ void rw_domain_open(struct rw_nic *nic, struct rw_domain *domain)
 	open_thread_domain(domain);
 }
 
-/* A QP that could not be destroyed keeps both, and so their register. */
 void rw_domain_close(struct rw_domain *domain)
 {
-	if (domain->td && !rw_verbs.dealloc_pd(domain->thread_pd) && !ibv_dealloc_td(domain->td))
-		domain->nic->live_thread_domains--;
+	if (domain->thread)
+		destroy_thread_domain(domain->nic, domain->thread);
+}
+
+void rw_nic_close_common_domain(struct rw_nic *nic)
+{
+	if (nic->common_domain)
+		destroy_thread_domain(nic, nic->common_domain);
 }
 
 void rw_nic_log_way(struct rw_nic *nic, enum rw_way way)

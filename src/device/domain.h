@@ -7,6 +7,7 @@
 #ifndef RW_DEVICE_DOMAIN_H
 #define RW_DEVICE_DOMAIN_H
 
+#include "base/spin.h"
 #include "device/port.h"
 
 /* How work is posted, or polled. */
@@ -16,12 +17,18 @@ enum rw_way {
 	RW_WAY_DIRECT,   /* a ConnectX's rings, in place */
 };
 
+/* Its QPs have one doorbell register, and libmlx5 takes no lock to post to them. */
+struct rw_thread_domain {
+	struct ibv_td *td;
+	struct ibv_pd *pd;   /* the NIC's PD, in it */
+	struct rw_spin lock; /* for posts, if it is the NIC's common one */
+};
+
 struct rw_domain {
 	struct rw_nic *nic;
-	struct ibv_td *td;
-	struct ibv_pd *thread_pd; /* the NIC's PD in that thread domain; NULL: there is none */
-	bool extended;            /* the extended calls are worth asking for */
-	atomic_bool direct;       /* new queues are to be direct; never set again once cleared */
+	struct rw_thread_domain *thread; /* NULL: its QPs go in the NIC's common one, if any */
+	bool extended;                   /* the extended calls are worth asking for */
+	atomic_bool direct; /* new queues are to be direct; never set again once cleared */
 };
 
 /* It cannot fail: it goes without whatever is refused. */
@@ -29,6 +36,9 @@ void rw_domain_open(struct rw_nic *nic, struct rw_domain *domain);
 
 /* After its QPs. */
 void rw_domain_close(struct rw_domain *domain);
+
+/* As the NIC is closed. */
+void rw_nic_close_common_domain(struct rw_nic *nic);
 
 /* Later queues use verbs. The reason is a sentence; a NIC's first is logged as a warning. */
 RW_COLD RW_PRINTF(2, 3) void rw_domain_refuse_direct(struct rw_domain *domain, const char *format,

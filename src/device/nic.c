@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "device/domain.h"
 #include "device/internal.h"
 #include "device/retry.h"
 #include "dl/mlx5.h"
@@ -47,6 +48,7 @@ free_nic:
 
 void rw_nic_close(struct rw_nic *nic)
 {
+	rw_nic_close_common_domain(nic);
 	if (nic->pd && rw_verbs.dealloc_pd(nic->pd))
 		rw_verbs.dealloc_pd(nic->pd);
 	if (nic->context)

@@ -59,7 +59,8 @@ struct rw_nic {
 	atomic_uint live_cqs;
 	atomic_uint live_mrs;
 	atomic_uint live_thread_domains;
-	atomic_uint ways_logged; /* a bit for each enum rw_way */
+	struct rw_thread_domain *_Atomic common_domain; /* for those that get none of their own */
+	atomic_uint ways_logged;                        /* a bit for each enum rw_way */
 	atomic_bool direct_refusal_logged;
 	atomic_uint inline_refusals;        /* how many sizes of inline data were too large */
 	const char *_Atomic keeps_refusing; /* a verb that is not worth many tries for now */

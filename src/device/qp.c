@@ -80,11 +80,10 @@ void rw_cq_destroy(struct ibv_cq *cq)
 }
 
 /* ibv_create_qp makes every send entry large enough to bind a memory window. */
-static void create_extended_qp(const struct rw_qp_spec *spec, struct ibv_qp_cap cap,
-			       struct rw_qp *qp)
+static void create_extended_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd,
+			       struct ibv_qp_cap cap, struct rw_qp *qp)
 {
-	const struct rw_domain *domain = spec->domain;
-	struct ibv_context *context = domain->nic->context;
+	struct ibv_context *context = pd->context;
 	/* The header's ibv_create_qp_ex would link ibv_create_qp. */
 	struct verbs_context *calls = verbs_get_ctx_op(context, create_qp_ex);
 	struct ibv_qp_init_attr_ex attr = {
@@ -93,7 +92,7 @@ static void create_extended_qp(const struct rw_qp_spec *spec, struct ibv_qp_cap 
 		.qp_type = IBV_QPT_RC,
 		.cap = cap,
 		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-		.pd = domain->thread_pd ? domain->thread_pd : domain->nic->pd,
+		.pd = pd,
 		.send_ops_flags = IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
 				  IBV_QP_EX_WITH_RDMA_READ,
 	};
@@ -119,11 +118,23 @@ static void create_plain_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd, st
 	qp->max_inline = attr.cap.max_inline_data;
 }
 
+/* For a QP in its NIC's common thread domain. */
+static int post_in_turn(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	int err;
+
+	rw_spin_lock(qp->qp_context);
+	err = ibv_post_send(qp, wr, bad);
+	rw_spin_unlock(qp->qp_context);
+	return err;
+}
+
 /* Asks for less at each refusal. Only the last one counts as a failure. */
 static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec, uint32_t bytes,
 			      struct rw_qp *qp)
 {
-	struct ibv_pd *thread_pd = spec->domain->thread_pd;
+	struct rw_thread_domain *own = spec->domain->thread;
+	struct rw_thread_domain *thread = own ? own : nic->common_domain;
 	struct ibv_qp_cap cap = {
 		.max_send_wr = spec->send_depth,
 		.max_recv_wr = spec->recv_depth,
@@ -133,14 +144,23 @@ static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec,
 	};
 
 	if (spec->domain->extended)
-		create_extended_qp(spec, cap, qp);
-	if (!qp->qp && thread_pd)
-		create_plain_qp(spec, thread_pd, cap, qp);
-	qp->in_thread_domain = qp->qp && thread_pd;
-	if (!qp->qp)
+		create_extended_qp(spec, thread ? thread->pd : nic->pd, cap, qp);
+	if (!qp->qp && thread)
+		create_plain_qp(spec, thread->pd, cap, qp);
+	if (!qp->qp) {
+		thread = NULL;
 		create_plain_qp(spec, nic->pd, cap, qp);
+	}
 	if (!qp->qp)
 		return rw_verbs_errno();
+
+	qp->post_send = qp->qp->context->ops.post_send;
+	qp->in_thread_domain = thread && own;
+	if (thread && !own) {
+		qp->qp->qp_context = &thread->lock;
+		qp->post_send = post_in_turn;
+		qp->extended = NULL;
+	}
 	nic->live_qps++;
 	return 0;
 }

@@ -37,11 +37,13 @@ struct rw_qp_address {
 struct rw_qp {
 	struct ibv_qp *qp;
 	struct ibv_qp_ex *extended; /* the same QP; NULL: it has no extended calls */
+	/* In place of ibv_post_send, as it may have to take a doorbell register's lock. */
+	int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad);
 	struct rw_port *port;
-	struct rw_nic *nic;  /* the port's, when it was made */
-	uint32_t max_inline; /* as granted; may be 0 */
-	bool in_thread_domain;
-	bool receiving; /* it has reached RTR */
+	struct rw_nic *nic;    /* the port's, when it was made */
+	uint32_t max_inline;   /* as granted; may be 0 */
+	bool in_thread_domain; /* in its domain's own */
+	bool receiving;        /* it has reached RTR */
 	bool grh_required;
 	uint16_t pkey_index;
 	struct rw_qp_address address;

@@ -1,4 +1,4 @@
-/* F44: a provider that refuses a verb now and then. */
+/* Providers that lack a verb, or (F44) refuse one now and then. */
 #include <errno.h>
 
 #include "field/field.h"
@@ -96,6 +96,30 @@ static void f44_exhaustion_and_a_known_refusal_are_not_waited_for(void **state)
 	scene_run(&(struct scene){ .fabric = BROADCOM, .ends = 1, .body = count_tries });
 }
 
+static void direct_queues_on_another_nic_give_way_to_verbs_with_one_warning(void **state)
+{
+	field_works(&(struct field_case){
+		.fabric = BROADCOM,
+		.env = "NCCL_RAILWEAVE_QUEUES=mlx5 NCCL_IB_QPS_PER_CONNECTION=4" });
+	for (int rank = 0; rank < 2; rank++) {
+		expect_warnings(rank,
+				"NCCL_RAILWEAVE_QUEUES=mlx5 cannot be used on bnxt_re0|"
+				"verbs are used instead|not a ConnectX",
+				1);
+		expect_warnings(rank, "", 1);
+		expect_lines(rank, NCCL_LOG_INFO, "bnxt_re0 posts and polls with plain verbs", 1,
+			     1);
+		expect_lines(rank, ANY_LEVEL, "posts and polls", 1, 1);
+	}
+}
+
+static void a_provider_without_extended_verbs_gets_plain_ones_and_no_warning(void **state)
+{
+	field_works(&(struct field_case){ .fabric = TWO_HOSTS "nic mlx5_0\n" });
+	expect_lines(0, NCCL_LOG_INFO, "mlx5_0 posts and polls with plain verbs", 1, 1);
+	expect_warnings(ANY_END, "", 0);
+}
+
 int field_provider_tests(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -103,6 +127,8 @@ int field_provider_tests(void)
 		cmocka_unit_test(f44_later_refusals_get_no_more_warnings),
 		cmocka_unit_test(f44_a_lasting_refusal_is_an_error_that_says_what_to_update),
 		cmocka_unit_test(f44_exhaustion_and_a_known_refusal_are_not_waited_for),
+		cmocka_unit_test(direct_queues_on_another_nic_give_way_to_verbs_with_one_warning),
+		cmocka_unit_test(a_provider_without_extended_verbs_gets_plain_ones_and_no_warning),
 	};
 
 	return cmocka_run_group_tests_name("provider", tests, NULL, NULL);

@@ -6,8 +6,9 @@
 #include "transport/queue/direct.h"
 
 #define CONSUMER_RECORD 0
-#define WQE_BLOCKS 2U                            /* at most */
-#define MAX_DEPTH ((UINT8_MAX + 1) / WQE_BLOCKS) /* that the notes can tell apart */
+#define WQE_BLOCKS 2U /* at most */
+
+_Static_assert(RW_MAX_SEND_DEPTH *WQE_BLOCKS <= UINT8_MAX + 1, "the notes tell all WQEs apart");
 
 #define UNEXPECTED "its queues have an unexpected layout "
 
@@ -48,7 +49,7 @@ static bool register_is_usable(const struct mlx5dv_qp *shown)
 static bool rings_are_usable(const struct mlx5dv_qp *shown, unsigned depth)
 {
 	return shown->sq.stride == MLX5_SEND_WQE_BB && is_power_of_two(shown->sq.wqe_cnt) &&
-	       shown->sq.wqe_cnt <= UINT16_MAX && depth <= MAX_DEPTH &&
+	       shown->sq.wqe_cnt <= UINT16_MAX && depth <= RW_MAX_SEND_DEPTH &&
 	       shown->sq.wqe_cnt >= WQE_BLOCKS * depth &&
 	       (uintptr_t)shown->sq.buf % RW_SEGMENT_BYTES == 0 &&
 	       (!shown->rq.wqe_cnt || shown->rq.stride == sizeof(struct mlx5_wqe_data_seg));

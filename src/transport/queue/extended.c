@@ -7,7 +7,7 @@
 
 void rw_extended_open(struct rw_queue *queue, unsigned depth)
 {
-	if (!queue->qp.extended || queue->cq->way != RW_WAY_EXTENDED || depth > UINT8_MAX)
+	if (!queue->qp.extended || queue->cq->way != RW_WAY_EXTENDED || depth > RW_MAX_SEND_DEPTH)
 		return;
 	queue->extended = (struct rw_extended_queue){ 0, (uint8_t)depth, (uint8_t)depth };
 	queue->way = RW_WAY_EXTENDED;

@@ -10,7 +10,7 @@
 static RW_INLINE RW_POOL_LOCKED int rw_plain_post(struct rw_queue *queue, struct ibv_send_wr *wr)
 {
 	struct ibv_send_wr *bad;
-	int err = ibv_post_send(queue->qp.qp, wr, &bad);
+	int err = queue->qp.post_send(queue->qp.qp, wr, &bad);
 
 	return rw_likely(!err) ? 0 : -abs(err);
 }

@@ -34,6 +34,7 @@ enum rw_wr_kind {
 #define RW_WR_ID_MASK ((UINT64_C(1) << RW_WR_ID_BITS) - 1)
 
 #define RW_POLL_BATCH 16
+#define RW_MAX_SEND_DEPTH 128 /* a deeper queue gets plain verbs: the other ways count in bytes */
 #define RW_MAX_CHAIN 9
 #define RW_MAX_RECV_CHAIN 64
 

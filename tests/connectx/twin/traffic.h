@@ -8,7 +8,7 @@
 #include "connectx/twin/coverage.h"
 #include "connectx/twin/rig.h"
 
-#define MAX_SEND_DEPTH 255
+#define MAX_SEND_DEPTH RW_MAX_SEND_DEPTH
 
 struct end {
 	struct rw_queue queue;
