@@ -1,4 +1,7 @@
 # The direct backend beside libmlx5. See docs/verification.md.
+EXTRA_DIST += tests/connectx/twin/mutants
+CLEANFILES += tests/connectx/twin/logs/*
+
 if HAVE_CONNECTX
 check_PROGRAMS += tests/connectx/twin/twin
 tests_connectx_twin_twin_CPPFLAGS = $(TEST_CPPFLAGS)
@@ -12,3 +15,8 @@ tests_connectx_twin_twin_SOURCES = tests/connectx/twin/twin.c \
 	tests/connectx/twin/traffic.c tests/connectx/twin/traffic.h \
 	tests/connectx/twin/transcript.c tests/connectx/twin/transcript.h
 endif
+
+# Not part of check, as it compiles the data path once for each mutant.
+.PHONY: check-twin-mutants
+check-twin-mutants: $(connectx_nic) src/libcore.la tests/support/mutant.conf
+	$(AM_TESTS_ENVIRONMENT) $(srcdir)/tests/connectx/twin/mutants

@@ -1,6 +1,7 @@
 #include "connectx/twin/rig.h"
 
 #include <err.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -20,6 +21,17 @@ static void require(int err, const char *what)
 {
 	if (err)
 		errx(1, "%s failed with %d. %s", what, err, why.text);
+}
+
+static void log_warnings(int level, unsigned long subsystems, const char *file, int line,
+			 const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	if (level == NCCL_LOG_WARN)
+		vwarnx(format, args);
+	va_end(args);
 }
 
 static void *allocate(size_t size)
@@ -51,6 +63,7 @@ void rig_open(enum rw_way way)
 	rig.nics = connectx_find();
 	rig.nics->simulate_clock(false);
 	setenv("NCCL_RAILWEAVE_QUEUES", way == RW_WAY_DIRECT ? "mlx5" : "verbs", 1);
+	rw_log_set(log_warnings);
 	rw_settings_load();
 	require(rw_ports_open(&why), "rw_ports_open");
 	if (rw_port_count() < RIG_PORTS)

@@ -16,6 +16,7 @@
 #define LONGER_THAN_ALL_RETRIES (100 * RW_SEC)
 
 static struct end *ends[CONNECTIONS][2];
+static struct end *lingering; /* its QP is gone, and its queue is not */
 
 /* Short rings wrap often, and the deepest queue may need a second CQ. */
 static const unsigned send_depths[] = { RW_MAX_CHAIN, 16, 16, 24, 64, MAX_SEND_DEPTH };
@@ -156,14 +157,16 @@ static struct end *replace(struct end *old)
 		return create_any_end(port);
 	}
 
-	/* One worker has got this far in rw_queue_destroy, when another is given the same number.
-	 */
+	/* The queue outlives its QP, as a stopped connection's does, and the number is reused. */
 	mute(old);
 	rw_qp_destroy(&old->queue.qp);
 	new = create_any_end(port);
 	reached[NUMBER_REUSED_WITH_CQES_WAITING] +=
 		waiting && new->queue.cq == old->queue.cq &&new->queue.qp.address.qpn == number;
-	destroy_end(old);
+	drain(old->queue.cq);
+	if (lingering)
+		destroy_end(lingering);
+	lingering = old;
 	transcript_cqs();
 	return new;
 }

@@ -35,6 +35,12 @@ struct line {
 	size_t room;
 };
 
+/* The emulated NIC aborts at what it cannot execute, and the last lines say what that was. */
+static void flush_transcript(int number)
+{
+	fflush(stdout); // NOLINT(bugprone-signal-handler): abort() is never called inside stdio
+}
+
 static struct player start(unsigned seed, enum rw_way way, uint32_t completions)
 {
 	struct player player = { .coverage =
@@ -49,6 +55,7 @@ static struct player start(unsigned seed, enum rw_way way, uint32_t completions)
 		close(channel[0]);
 		if (!freopen("/dev/null", "w", stdout) || dup2(channel[1], fileno(stdout)) < 0)
 			err(1, "cannot redirect stdout");
+		signal(SIGABRT, flush_transcript);
 		scenario_play(seed, way, completions, player.coverage);
 		_exit(fflush(stdout) != 0);
 	}
