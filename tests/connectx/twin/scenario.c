@@ -12,6 +12,7 @@
 #define LONGEST_ROUND 150
 #define TRACE_ONE_IN 100
 #define TRACE_ONE_IN_A_LONG_RUN 5000
+#define ACTIONS_TO_MOVE 1000
 #define PAST_16_BITS (0x10000U + 1000)
 #define LONGER_THAN_ALL_RETRIES (100 * RW_SEC)
 
@@ -19,7 +20,7 @@ static struct end *ends[CONNECTIONS][2];
 static struct end *lingering; /* its QP is gone, and its queue is not */
 
 /* Short rings wrap often, and the deepest queue may need a second CQ. */
-static const unsigned send_depths[] = { RW_MAX_CHAIN, 16, 16, 24, 64, MAX_SEND_DEPTH };
+static const unsigned send_depths[] = { RW_MAX_CHAIN, 16, 16, 24, 64, RW_MAX_SEND_DEPTH };
 static const unsigned recv_depths[] = { 0, 4, 16, 64, 64 };
 
 static void drain(struct rw_cq *cq)
@@ -143,7 +144,7 @@ static struct end *replace(struct end *old)
 	printf("QP %u/%u goes, in way %u\n", port, number, choice);
 	if (choice == 0) {
 		mute(old);
-		if (rw_qp_reset(&old->queue.qp))
+		if (rw_queue_reset_qp(&old->queue))
 			errx(1, "a QP cannot be reset");
 		drain(old->queue.cq);
 		transcript_queue(&old->view);
@@ -159,7 +160,7 @@ static struct end *replace(struct end *old)
 
 	/* The queue outlives its QP, as a stopped connection's does, and the number is reused. */
 	mute(old);
-	rw_qp_destroy(&old->queue.qp);
+	rw_queue_destroy_qp(&old->queue);
 	new = create_any_end(port);
 	reached[NUMBER_REUSED_WITH_CQES_WAITING] +=
 		waiting && new->queue.cq == old->queue.cq &&new->queue.qp.address.qpn == number;
@@ -215,9 +216,12 @@ static void play_long_run(uint32_t completions)
 	connect_ends((struct end *[]){ end, end });
 	traffic.trace_one_in = TRACE_ONE_IN_A_LONG_RUN;
 	while (*receives < goal || traffic.coverage->completions < completions) {
-		act(end);
-		if (end->failed)
-			errx(1, "a healthy QP has failed");
+		const unsigned long before = *receives;
+
+		for (int i = 0; i < ACTIONS_TO_MOVE; i++)
+			act(end);
+		if (end->failed || *receives == before)
+			errx(1, "a healthy QP has failed or stopped");
 	}
 }
 

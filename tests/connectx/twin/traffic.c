@@ -198,7 +198,7 @@ static void count_wrs(struct end *end, const struct post *post, uint32_t block)
 		block += blocks_of(wr);
 		end->posted++;
 		if (wr->signalled)
-			end->signalled[end->signals++ % MAX_SEND_DEPTH] = end->last_signalled =
+			end->signalled[end->signals++ % RW_MAX_SEND_DEPTH] = end->last_signalled =
 				end->posted;
 	}
 	if (block % COUNTER_END != rig_counter(&end->view.record, MLX5_SND_DBR))
@@ -325,9 +325,11 @@ void traffic_poll(struct cq_view *cq)
 	rw_pool_lock(rig.pool);
 	/* Extended verbs may leave the rest for the next poll, which is not libmlx5's doing. */
 	cq->cq->short_polls = 0;
+	cq->cq->editors = one_in(8); /* they then poll by ibv_poll_cq */
 	transcript_begin(NULL, cq, traced);
 	count = rw_cq_next_completions(cq->cq, batch);
 	transcript_end();
+	cq->cq->editors = 0;
 	printf("  gives %d\n", count);
 	if (count < 0)
 		errx(1, "a poll gave %d", count);
@@ -365,5 +367,5 @@ void traffic_completed(struct rw_queue *queue, const struct rw_completion *compl
 	if (receive)
 		end->receives_out--;
 	else if (status == IBV_WC_SUCCESS)
-		end->vouched_for = end->signalled[end->signals_seen++ % MAX_SEND_DEPTH];
+		end->vouched_for = end->signalled[end->signals_seen++ % RW_MAX_SEND_DEPTH];
 }

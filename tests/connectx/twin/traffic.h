@@ -8,8 +8,6 @@
 #include "connectx/twin/coverage.h"
 #include "connectx/twin/rig.h"
 
-#define MAX_SEND_DEPTH RW_MAX_SEND_DEPTH
-
 struct end {
 	struct rw_queue queue;
 	struct queue_view view;
@@ -22,7 +20,7 @@ struct end {
 	unsigned receives_out;
 
 	/* The value of posted at each signalled WR that is yet to complete. */
-	unsigned signalled[MAX_SEND_DEPTH];
+	unsigned signalled[RW_MAX_SEND_DEPTH];
 	unsigned signals, signals_seen;
 };
 
