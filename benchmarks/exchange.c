@@ -134,7 +134,6 @@ static bool start_send(struct exchange *exchange)
 	if (!after_call(exchange, "isend", *request))
 		return false;
 	end->started++;
-	exchange->tally.outstanding += end->started - end->finished;
 	return true;
 }
 
@@ -235,20 +234,37 @@ static void in_bursts(struct exchange *exchange, unsigned messages)
 	}
 }
 
-/* Each round lasts as long as one message takes on the wire, and replaces the oldest. */
+/* How many messages' worth the sender's NICs, which are the first, have delivered. */
+static unsigned landed(const struct exchange *exchange)
+{
+	uint64_t bytes = 0;
+
+	for (int nic = 0; nic < exchange->ports; nic++)
+		bytes += connectx->counters(nic).bytes_written;
+	return (unsigned)(bytes / exchange->size);
+}
+
+/* Each round lasts as long as one message takes on the wire, and replaces those that are done. */
 static void pipelined(struct exchange *exchange, unsigned messages)
 {
 	const struct exchange_end *sender = &exchange->sender, *receiver = &exchange->receiver;
+	const uint64_t round = exchange->size / CONNECTX_BYTES_PER_NS / (unsigned)exchange->ports;
 	const unsigned limit = receiver->finished + messages;
 
 	while (receiver->finished < limit) {
+		unsigned due;
+
 		post_receives(exchange, UINT_MAX);
 		post_sends(exchange, UINT_MAX);
-		connectx->advance(exchange->wire_time);
-		if (sender->finished < sender->started)
-			finish_send(exchange);
-		if (receiver->finished < sender->finished)
-			finish_receive(exchange);
+		exchange->tally.rounds++;
+		exchange->tally.on_the_wire +=
+			sender->started - RW_MIN(landed(exchange), sender->started);
+		connectx->advance(RW_MAX(round, CONNECTX_LATENCY_NS));
+		due = RW_MIN(landed(exchange), RW_MIN(sender->started, limit));
+		while (sender->finished < due && finish_send(exchange))
+			continue;
+		while (receiver->finished < sender->finished && finish_receive(exchange))
+			continue;
 	}
 }
 
@@ -313,14 +329,13 @@ static void open_end(const struct exchange *exchange, struct exchange_end *end, 
 void exchange_open(struct exchange *exchange, const struct rw_bench_transport *from,
 		   const struct rw_bench_transport *to, const struct pattern *pattern, size_t size)
 {
-	const size_t megabits = (size_t)from->props.speed;
 	struct comms comms;
 
 	*exchange = (struct exchange){
 		.net = &from->net,
 		.pattern = pattern,
 		.size = size,
-		.wire_time = RW_MAX(size * 8000 / megabits, 1),
+		.ports = from->props.vprops.ndevs,
 	};
 	rig_connect(from, to, &comms, 1);
 	open_end(exchange, &exchange->sender, comms.send);

@@ -33,16 +33,16 @@ struct exchange_end {
 };
 
 struct tally {
-	uint64_t bytes;       /* received */
-	uint64_t vain_calls;  /* that posted or finished nothing; they are counted like any other */
-	uint64_t outstanding; /* summed over the sends: those not yet done, with itself */
+	uint64_t bytes;      /* received */
+	uint64_t vain_calls; /* that posted or finished nothing; they are counted like any other */
+	uint64_t rounds, on_the_wire; /* if pipelined: sends yet to land, summed over the rounds */
 };
 
 struct exchange {
 	const struct rw_net *net;
 	const struct pattern *pattern;
 	size_t size;
-	uint64_t wire_time; /* of one message, over all of the device's ports */
+	int ports;
 	struct exchange_end sender, receiver;
 	struct tally tally;
 };

@@ -52,10 +52,11 @@ static json_t *run_window(struct exchange *exchange)
 
 #define NIC(counter) #counter, (json_int_t)(after.counter - before.counter)
 #define TALLY(count) #count, (json_int_t)exchange->tally.count
-	return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}",
+	return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}",
 			 NIC(doorbells), NIC(wqes), NIC(fetches), NIC(cqes), NIC(gpu_bytes),
 			 NIC(gpu_reads), NIC(qps_created), NIC(rnr_waits), TALLY(bytes),
-			 TALLY(vain_calls), TALLY(outstanding), "writers", writers());
+			 TALLY(vain_calls), TALLY(rounds), TALLY(on_the_wire), "writers",
+			 writers());
 #undef TALLY
 #undef NIC
 }

@@ -8,6 +8,7 @@ from bed import INFINIBAND, ROCE, Experiment, Figures
 # a job's, share theirs under a lock.
 NEIGHBOURS = 4
 SENDS_OUTSTANDING = 8
+LEAST_ON_THE_WIRE = 6  # on average; one that lands out of turn waits for the oldest
 FUSED = "--from mlx5_0+mlx5_1 --to mlx5_2+mlx5_3"
 
 
@@ -90,8 +91,8 @@ def wrong_window(row: Row, window: Figures, operations: int) -> str:
         return "the data did not land in GPU memory"
     if row.pattern == "flushed" and window["gpu_reads"] < operations:
         return f"only {window['gpu_reads']} of {operations} messages were flushed"
-    if row.pattern == "pipelined" and window["outstanding"] < (SENDS_OUTSTANDING - 1) * operations:
-        return f"only {window['outstanding'] / operations:.1f} sends were outstanding"
+    if row.pattern == "pipelined" and window["on_the_wire"] < LEAST_ON_THE_WIRE * window["rounds"]:
+        return f"only {window['on_the_wire'] / window['rounds']:.1f} sends were on the wire"
     return wrong_paths(row, window, 0.25) if row.spreads else ""
 
 
