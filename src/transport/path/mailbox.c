@@ -83,9 +83,9 @@ static RW_LOOP_LOCKED void post(struct rw_mailbox *box)
 	struct rw_chain chain;
 
 	box->posted_at = rw_now();
+	rw_pool_lock(box->pool);
 	rw_chain_begin(&chain, &box->queue);
 	rw_chain_write(&chain, rw_wr_id(&box->queue, 0, RW_WR_MAIL), box->span, RW_SIGNALLED);
-	rw_pool_lock(box->pool);
 	box->posted += !rw_chain_commit(&chain);
 	rw_pool_unlock(box->pool);
 }
