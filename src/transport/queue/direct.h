@@ -44,17 +44,21 @@ struct rw_direct_notes {
 	uint32_t posted[UINT8_MAX + 1]; /* WRs, with this one */
 };
 
-#ifdef __x86_64__
-#define RW_FENCE(instruction) __asm__ volatile(instruction ::: "memory")
-#else
-#define RW_FENCE(instruction) atomic_thread_fence(memory_order_seq_cst)
-#endif
-
 /* Earlier stores are seen before later ones, and none lingers in a write-combining buffer. */
-#define rw_flush_stores() RW_FENCE("sfence")
+static RW_INLINE void rw_flush_stores(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("sfence" ::: "memory");
+#endif
+}
 
 /* Nothing of a CQE is read before the byte that says that it is there. */
-#define rw_order_loads() RW_FENCE("lfence")
+static RW_INLINE void rw_order_loads(void)
+{
+#ifdef __x86_64__
+	__asm__ volatile("lfence" ::: "memory");
+#endif
+}
 
 /* The NIC may act on a doorbell record at any time, so it comes after all that it stands for. */
 static RW_INLINE void rw_direct_record(__be32 *record, uint32_t count)

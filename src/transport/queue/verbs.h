@@ -25,7 +25,7 @@ static RW_INLINE RW_POOL_LOCKED void rw_chain_begin_as(struct rw_chain *chain,
 {
 	rw_assert(queue->qp.qp);
 	*chain = (struct rw_chain){ .queue = queue, .way = way };
-	if (way == RW_WAY_EXTENDED)
+	if (way != RW_WAY_DIRECT && way != RW_WAY_PLAIN)
 		rw_extended_begin(chain);
 }
 
@@ -215,6 +215,9 @@ static RW_INLINE uint32_t rw_completion_vendor_error(const struct rw_completion 
 	return completion->wc.vendor_err;
 }
 
+/* A receive has these two. */
+/* NOLINTBEGIN(clang-analyzer-core.CallAndMessage,clang-analyzer-core.uninitialized.UndefReturn) */
+
 static RW_INLINE uint32_t rw_completion_imm(const struct rw_completion *completion)
 {
 	return be32toh(completion->wc.imm_data);
@@ -224,5 +227,7 @@ static RW_INLINE uint32_t rw_completion_length(const struct rw_completion *compl
 {
 	return completion->wc.byte_len;
 }
+
+/* NOLINTEND(clang-analyzer-core.CallAndMessage,clang-analyzer-core.uninitialized.UndefReturn) */
 
 #endif
