@@ -55,7 +55,8 @@ AM_CONDITIONAL([THREAD_SANITIZED], [test "x$SANITIZER" = xthread])
 
 dnl The emulated ConnectX is written for x86-64, against the kernel's headers of Linux 5.12.
 AS_IF([test "x$host_cpu" = xx86_64],
-	[AC_CHECK_DECL([UVERBS_METHOD_REG_DMABUF_MR], [have_connectx=yes], [],
+	[AC_CHECK_DECL([UVERBS_METHOD_REG_DMABUF_MR],
+		[AC_CHECK_LIB([mlx5], [mlx5dv_init_obj], [have_connectx=yes], [], [-libverbs])], [],
 		[[#include <rdma/ib_user_ioctl_cmds.h>]])])
 AM_CONDITIONAL([HAVE_CONNECTX], [test "x$have_connectx" = xyes])
 

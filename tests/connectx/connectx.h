@@ -35,7 +35,8 @@ struct connectx_counters {
 	uint64_t fetches;    /* payloads that were not inline */
 	uint64_t reads;
 	uint64_t bytes_written;
-	uint64_t gpu_bytes; /* written into memory from gpu_alloc */
+	uint64_t bytes_received; /* that were written to this NIC */
+	uint64_t gpu_bytes;      /* written into memory from gpu_alloc */
 	uint64_t gpu_reads;
 	uint64_t cqes;
 	uint64_t error_cqes; /* flushes not included */
@@ -48,6 +49,7 @@ struct connectx_counters {
 	uint64_t qps_created;
 	uint64_t qp_numbers_reused;
 	uint64_t uars_refused;
+	uint64_t port_changes;
 
 	/* Alive now. */
 	uint64_t contexts, pds, mrs, cqs, qps, uar_pages;
@@ -94,9 +96,13 @@ struct connectx {
 	/* Moves the simulated clock by this much, and does the work that ends by then. */
 	bool (*advance)(uint64_t ns);
 
+	/* Speeds up CLOCK_MONOTONIC and epoll_wait, here and in later children. The clock jumps. */
+	void (*hasten)(unsigned factor);
+
 	/*
-	 * Pauses the NICs for good, and traps each store to a UAR page, so that no doorbell hides
-	 * another. It takes SIGSEGV and SIGTRAP, and does not work under valgrind.
+	 * Pauses the NICs, and for good traps each store to a UAR page, so that no doorbell hides
+	 * another, and each must end in an sfence. It takes SIGSEGV and SIGTRAP, and does not work
+	 * under valgrind.
 	 */
 	void (*trap_doorbells)(void);
 
@@ -109,6 +115,9 @@ struct connectx {
 	/* Silently: the port stays active, and loopback works. Waiting requests go on once whole.
 	 */
 	void (*cut)(int nic, enum connectx_cut cut);
+
+	/* A port that is down is cut too, and says so in its state and by an event. */
+	void (*set_port)(int nic, bool up);
 
 	/*
 	 * The queue pair's next request, or the next receive that a peer consumes, ends with this
@@ -136,6 +145,10 @@ struct connectx {
 
 	/* Makes a new fabric, which the caller and the children that it forks from now on share. */
 	void (*share)(void);
+
+	/* Every NIC and command waits in between, so that a process can be stopped outside them. */
+	void (*lock)(void);
+	void (*unlock)(void);
 };
 
 /* NULL unless the process runs under tests/connectx/run. */

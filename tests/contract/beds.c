@@ -10,7 +10,7 @@
 		profile "+dmabuf", profile, GPU_DMABUF                                           \
 	}
 
-const struct bed beds[] = {
+const struct bed simulated_beds[] = {
 	ON_EVERY_MEMORY("connectx-roce"),
 	ON_EVERY_MEMORY("connectx-ib"),
 	ON_EVERY_MEMORY("broadcom"),
@@ -24,6 +24,21 @@ const struct bed beds[] = {
 	{ "four-qps+peermem", "connectx-roce", GPU_PEERMEM,
 	  .env = "NCCL_IB_QPS_PER_CONNECTION=4 NCCL_IB_SPLIT_DATA_ON_QPS=1" },
 	{ "fused-two-qps+threads", "connectx-ib", HOST_MEMORY, .members = { 2, 2 }, .threads = true,
+	  .env = "NCCL_IB_QPS_PER_CONNECTION=2" },
+	{ NULL },
+};
+
+/* The launcher chooses the link layer. */
+const struct bed connectx_beds[] = {
+	{ "host", .memory = HOST_MEMORY },
+	{ "peermem", .memory = GPU_PEERMEM },
+	{ "dmabuf", .memory = GPU_DMABUF },
+	{ "threads", .threads = true },
+	{ "fused+host", .members = { 2, 2 } },
+	{ "fused-3-to-2+dmabuf", .memory = GPU_DMABUF, .members = { 3, 2 } },
+	{ "four-qps+peermem", .memory = GPU_PEERMEM,
+	  .env = "NCCL_IB_QPS_PER_CONNECTION=4 NCCL_IB_SPLIT_DATA_ON_QPS=1" },
+	{ "fused-two-qps+threads", .members = { 2, 2 }, .threads = true,
 	  .env = "NCCL_IB_QPS_PER_CONNECTION=2" },
 	{ NULL },
 };
@@ -58,6 +73,24 @@ static char *describe_fabric(const struct trial *trial)
 		describe_host(text, trial->bed, rank);
 	fclose(text);
 	return fabric;
+}
+
+static void describe_connectx(const struct trial *trial, char *text, size_t size)
+{
+	static const char *const gpus[] = {
+		[HOST_MEMORY] = "none", [GPU_PEERMEM] = "peermem", [GPU_DMABUF] = "dmabuf"
+	};
+	const struct bed *bed = trial->bed;
+	const int members = RW_MAX(bed->members[0], bed->members[1]);
+
+	if (trial->test->hosts) {
+		check(trial->test->connectx,
+		      "this case does not say what its hosts are on ConnectX");
+		snprintf(text, size, "%s", trial->test->connectx);
+	} else {
+		snprintf(text, size, "CONNECTX_NICS=%d CONNECTX_FUNCTIONS=%d CONNECTX_GPU=%s",
+			 RW_MAX(members, 2), RW_MAX(members, 1), gpus[bed->memory]);
+	}
 }
 
 static int fastest_device(struct end *end)
@@ -156,10 +189,12 @@ void trial_run(const struct trial *trial)
 {
 	static char *fabric; /* kept here, as a failure jumps out of this function */
 	const struct contract_case *test = trial->test;
-	char env[256];
+	char env[256], hardware[256];
 
 	free(fabric);
-	fabric = trial->real ? NULL : describe_fabric(trial);
+	fabric = trial->real || trial->connectx ? NULL : describe_fabric(trial);
+	if (trial->connectx)
+		describe_connectx(trial, hardware, sizeof(hardware));
 	snprintf(env, sizeof(env), "%s %s", trial->bed->env ? trial->bed->env : "",
 		 test->env ? test->env : "");
 	scene_run(&(struct scene){
@@ -167,6 +202,7 @@ void trial_run(const struct trial *trial)
 		.epilogue = check_aftermath,
 		.arg = trial,
 		.fabric = fabric,
+		.connectx = trial->connectx ? hardware : NULL,
 		.ends = test->ends,
 		.threads = trial->bed->threads,
 		.plugin = trial->plugin,
@@ -179,4 +215,6 @@ void trial_run(const struct trial *trial)
 	/* Real ports may deserve a warning about their set-up. */
 	if (!trial->real && !(test->flags & MAY_WARN))
 		expect_warnings(ANY_END, "", 0);
+	if (trial->connectx && !trial->is_nccl)
+		connectx_expect_queues(trial->connectx);
 }

@@ -9,7 +9,7 @@
 
 enum case_flag {
 	MOVES_DATA = 1 << 0,             /* runs on other beds than the plain one too */
-	NEEDS_SIM = 1 << 1,              /* reads counters or gives faults */
+	NEEDS_SIM = 1 << 1,              /* reads counters or gives faults, as ConnectX can too */
 	NEEDS_GPU = 1 << 2,              /* only on a bed with GPU memory */
 	PROCESSES = 1 << 3,              /* its ends cannot be threads */
 	OWN_INIT = 1 << 4,               /* calls init and finalize itself */
@@ -28,6 +28,7 @@ struct contract_case {
 	int ends;                   /* 0: two */
 	int oldest_abi, newest_abi; /* 0: no limit */
 	const char *hosts;          /* in place of the bed's own, as lines of a fabric file */
+	const char *connectx;       /* the same hosts, as variables of tests/connectx/run */
 	const char *env;
 	const char *beyond_nccl; /* what NCCL's own transport does instead; NULL if it passes */
 };
@@ -50,7 +51,8 @@ struct bed {
 	const char *env;
 };
 
-extern const struct bed beds[]; /* the plain one first; a NULL name ends the list */
+/* The plain one is first, and a NULL name ends each list. */
+extern const struct bed simulated_beds[], connectx_beds[];
 
 /* What a case runs on: the arg of its scene. */
 struct trial {
@@ -58,6 +60,7 @@ struct trial {
 	const struct bed *bed;
 	const char *plugin;
 	const char *devices[2]; /* real ones, for even and odd ranks; NULL: the first */
+	const char *connectx;   /* on the emulated ConnectX, the queues that must be used there */
 	int abi;
 	bool is_nccl; /* NCCL's own transport, whose log and resources are not judged */
 	bool real;    /* the machine's own devices */

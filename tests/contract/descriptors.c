@@ -12,7 +12,10 @@
 #define LIMIT 1024
 #define BUFFERS 1100
 #define BUFFER_BYTES (64 * RW_KIB)
-#define HOSTS "host h count=2 peermem=no\nnic rdma0 dmabuf=yes pcie_switch=0\ngpu pcie_switch=0\n"
+#define HOSTS                                                                          \
+	.hosts = "host h count=2 peermem=no\nnic rdma0 dmabuf=yes pcie_switch=0\ngpu " \
+		 "pcie_switch=0\n",                                                    \
+	.connectx = "CONNECTX_NICS=1 CONNECTX_GPU=dmabuf"
 
 static void limit_descriptors(void)
 {
@@ -144,9 +147,9 @@ static void kept_dmabufs_give_way_to_a_new_peer(struct end *end)
 }
 
 const struct contract_case descriptor_cases[] = {
-	CONTRACT_CASE(dmabufs_leave_the_application_its_descriptors, .hosts = HOSTS),
-	CONTRACT_CASE(a_forked_child_inherits_no_dmabuf, .hosts = HOSTS),
-	CONTRACT_CASE(kept_dmabufs_give_way_to_a_new_peer, .hosts = HOSTS,
+	CONTRACT_CASE(dmabufs_leave_the_application_its_descriptors, HOSTS),
+	CONTRACT_CASE(a_forked_child_inherits_no_dmabuf, HOSTS),
+	CONTRACT_CASE(kept_dmabufs_give_way_to_a_new_peer, HOSTS,
 		      .beyond_nccl = "keeps none, and so has none to give"),
 	{ NULL },
 };

@@ -4,13 +4,15 @@
 
 #include "contract/contract.h"
 
-#define FOUR_NICS "host h count=2\nnic rdma{n} count=4 rate=100G\n"
-#define EIGHT_NICS "host h count=2\nnic rdma{n} count=8 rate=100G\n"
-#define TWO_CARDS                                            \
-	"host h count=2\n"                                   \
-	"nic left{n} count=2 rate=100G pci=0000:10:00.{n}\n" \
-	"nic right{n} count=2 rate=100G pci=0000:20:00.{n}\n"
-#define NIC_SPEED 100000
+#define NICS(n)                                                           \
+	.hosts = "host h count=2\nnic mlx5_{n} count=" #n " rate=400G\n", \
+	.connectx = "CONNECTX_NICS=" #n
+#define TWO_CARDS                                                       \
+	.hosts = "host h count=2\n"                                     \
+		 "nic left{n} count=2 rate=400G pci=0000:10:00.{n}\n"   \
+		 "nic right{n} count=2 rate=400G pci=0000:20:00.{n}\n", \
+	.connectx = "CONNECTX_NICS=4 CONNECTX_FUNCTIONS=2"
+#define NIC_SPEED 400000
 
 static int device_count(struct end *end)
 {
@@ -155,7 +157,7 @@ static uint64_t bytes_through(struct end *end, int nic)
 	struct rw_sim_counters counters;
 	char port[32];
 
-	snprintf(port, sizeof(port), "h%d:rdma%d", end->rank, nic);
+	snprintf(port, sizeof(port), "h%d:mlx5_%d", end->rank, nic);
 	counters = sim_count(end, port);
 	return counters.bytes_sent + counters.bytes_received;
 }
@@ -253,8 +255,8 @@ static void fused_devices_are_not_counted_as_physical_ones(struct end *end)
 	assert_int_equal(device_count(end), 4);
 	assert_int_equal(device_fuse(end, 2, 2), 4);
 	assert_int_equal(device_count(end), 5);
-	assert_string_equal(properties(end, 4).name, "rdma2+rdma3");
-	assert_string_equal(name, "rdma0+rdma1");
+	assert_string_equal(properties(end, 4).name, "mlx5_2+mlx5_3");
+	assert_string_equal(name, "mlx5_0+mlx5_1");
 	prove_device(end, 4);
 }
 
@@ -304,14 +306,14 @@ static void a_port_that_is_down_at_a_later_init_is_still_offered(struct end *end
 
 	for (int dev = 0; dev < 4; dev++)
 		before[dev] = properties(end, dev);
-	give_fault(end, "down h%d:rdma1", end->rank);
+	give_fault(end, "down h%d:mlx5_1", end->rank);
 	restart(end);
 	assert_true(sim_count(end, "*").faults_fired);
 	assert_int_equal(device_count(end), 4);
 	for (int dev = 0; dev < 4; dev++)
 		expect_same_properties(end, dev, &before[dev]);
 
-	give_fault(end, "up h%d:rdma1", end->rank);
+	give_fault(end, "up h%d:mlx5_1", end->rank);
 	barrier(end);
 	side = side_open(end, 1);
 	for (bool mine = false, theirs = false; !(mine && theirs);) {
@@ -333,19 +335,19 @@ static void the_plugin_fuses_a_card_when_nccl_cannot(struct end *end)
 	}
 }
 
-#define FUSING .oldest_abi = 9, .hosts = FOUR_NICS
-#define RESTARTING .oldest_abi = 11, .hosts = FOUR_NICS
+#define FUSING .oldest_abi = 9, NICS(4)
+#define RESTARTING .oldest_abi = 11, NICS(4)
 
 const struct contract_case device_cases[] = {
 	CONTRACT_CASE(every_property_is_filled_in, .ends = 1),
 	CONTRACT_CASE(memory_that_works_is_advertised, MOVES_DATA),
-	CONTRACT_CASE(property_strings_stay_valid, .ends = 1, .hosts = FOUR_NICS),
+	CONTRACT_CASE(property_strings_stay_valid, .ends = 1, NICS(4)),
 	CONTRACT_CASE(unknown_devices_are_refused, MAY_WARN, .ends = 1,
 		      .beyond_nccl = "reads outside its table for a negative index"),
 	CONTRACT_CASE(a_fused_device_is_appended_and_sums_its_members, FUSING),
 	CONTRACT_CASE(a_group_of_one_is_appended_too, FUSING),
 	CONTRACT_CASE(ends_may_fuse_different_numbers_of_ports, FUSING),
-	CONTRACT_CASE(the_largest_group_works, .oldest_abi = 9, .hosts = EIGHT_NICS),
+	CONTRACT_CASE(the_largest_group_works, .oldest_abi = 9, NICS(8)),
 	CONTRACT_CASE(fusing_a_fused_device_works_or_is_refused, MAY_WARN, FUSING),
 	CONTRACT_CASE(bad_groups_are_refused, MAY_WARN, .ends = 1, FUSING,
 		      .beyond_nccl = "accepts a negative member"),
@@ -355,7 +357,6 @@ const struct contract_case device_cases[] = {
 	CONTRACT_CASE(fused_devices_outlive_the_last_finalize, RESTARTING),
 	CONTRACT_CASE(a_port_that_is_down_at_a_later_init_is_still_offered, NEEDS_SIM | MAY_WARN,
 		      RESTARTING),
-	CONTRACT_CASE(the_plugin_fuses_a_card_when_nccl_cannot, .newest_abi = 8,
-		      .hosts = TWO_CARDS),
+	CONTRACT_CASE(the_plugin_fuses_a_card_when_nccl_cannot, .newest_abi = 8, TWO_CARDS),
 	{ NULL },
 };

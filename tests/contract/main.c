@@ -16,6 +16,8 @@ static const char usage[] =
 	"\n"
 	"  --plugin WHICH   a path, or nccl[:PATH] for NCCL's own IB transport\n"
 	"  --real[=A,B]     on this machine's devices; the ends use the two that are named\n"
+	"  --connectx[=HOW] on the emulated ConnectX, under tests/connectx/run. The plugin must\n"
+	"                   say that it posts and polls so: extended (the default) or direct\n"
 	"  --abi N          only this version\n"
 	"  --case PATTERN   only these cases, by shell pattern\n"
 	"  --bed PATTERN    only these beds\n"
@@ -50,6 +52,11 @@ static struct {
 static struct trial trials[MAX_TRIALS];
 static size_t trial_count;
 
+static const struct bed *all_beds(void)
+{
+	return options.common.connectx ? connectx_beds : simulated_beds;
+}
+
 static bool suits_version(const struct contract_case *test, int abi)
 {
 	return abi >= test->oldest_abi && (!test->newest_abi || abi <= test->newest_abi) &&
@@ -58,11 +65,11 @@ static bool suits_version(const struct contract_case *test, int abi)
 
 static bool suits_bed(const struct contract_case *test, const struct bed *bed)
 {
-	const bool gpu = bed->memory != HOST_MEMORY;
+	const bool gpu = bed->memory != HOST_MEMORY, plain = bed == all_beds();
 
 	if (fnmatch(options.beds, bed->name, 0) || (bed->threads && (test->flags & PROCESSES)))
 		return false;
-	if (options.common.real && (gpu || bed->members[0] || (bed != beds && !bed->threads)))
+	if (options.common.real && (gpu || bed->members[0] || (!plain && !bed->threads)))
 		return false;
 
 	/* NCCL 2.28 writes a group's sizes with the remote key of its own member's index. */
@@ -70,7 +77,7 @@ static bool suits_bed(const struct contract_case *test, const struct bed *bed)
 		return false;
 	if (test->flags & NEEDS_GPU)
 		return bed->memory == GPU_PEERMEM;
-	return bed == beds || (test->flags & MOVES_DATA);
+	return plain || (test->flags & MOVES_DATA);
 }
 
 static bool is_wanted(const struct contract_case *test)
@@ -127,6 +134,7 @@ static unsigned bed_spacing(const struct contract_case *test)
 static void add_case(const struct contract_case *test)
 {
 	static unsigned turn;
+	const struct bed *beds = all_beds();
 	bool first = true;
 
 	turn++;
@@ -188,6 +196,9 @@ static bool set_option(int option, char *value)
 		common->devices[0] = strsep(&copy, ",");
 		common->devices[1] = copy ? copy : common->devices[0];
 		return true;
+	case 'x':
+		common->connectx = value ? value : "extended";
+		return true;
 	case 'a':
 		common->abi = (int)strtol(value, NULL, 10);
 		return common->abi >= NCCL_ABI_OLDEST && common->abi <= NCCL_ABI_NEWEST;
@@ -215,6 +226,7 @@ static bool parse_options(int argc, char **argv)
 	static const struct option known[] = {
 		{ "plugin", required_argument, NULL, 'p' },
 		{ "real", optional_argument, NULL, 'r' },
+		{ "connectx", optional_argument, NULL, 'x' },
 		{ "abi", required_argument, NULL, 'a' },
 		{ "case", required_argument, NULL, 'c' },
 		{ "bed", required_argument, NULL, 'b' },
@@ -281,7 +293,7 @@ int main(int argc, char **argv)
 		for_each_case(list_case);
 		return 0;
 	}
-	if (!common->real)
+	if (!common->real && !common->connectx)
 		fabric_init(argv);
 	if (!common->plugin)
 		common->plugin = scene_default_plugin();

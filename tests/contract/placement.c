@@ -15,6 +15,11 @@
 
 static __typeof__(ibv_create_cq) *real_create_cq;
 static __typeof__(ibv_create_qp) *real_create_qp;
+static __typeof__(ibv_open_device) *real_open_device;
+static struct ibv_cq_ex *(*_Atomic real_create_cq_ex)(struct ibv_context *,
+						      struct ibv_cq_init_attr_ex *);
+static struct ibv_qp *(*_Atomic real_create_qp_ex)(struct ibv_context *,
+						   struct ibv_qp_init_attr_ex *);
 static cpu_set_t all_cpus, proxy_cpus;
 static atomic_int cqs, qps, misplaced, refusals;
 
@@ -47,10 +52,44 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr
 	return real_create_qp(pd, attr);
 }
 
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+{
+	note_queue(&cqs);
+	return real_create_cq_ex(context, attr);
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+{
+	note_queue(&qps);
+	return real_create_qp_ex(context, attr);
+}
+
+/* The extended verbs have no symbols: each context holds them. */
+static struct ibv_context *open_device(struct ibv_device *device)
+{
+	struct ibv_context *context = real_open_device(device);
+	struct verbs_context *verbs = context ? verbs_get_ctx_op(context, create_cq_ex) : NULL;
+
+	if (verbs) {
+		real_create_cq_ex = verbs->create_cq_ex;
+		verbs->create_cq_ex = create_cq_ex;
+	}
+	verbs = context ? verbs_get_ctx_op(context, create_qp_ex) : NULL;
+	if (verbs) {
+		real_create_qp_ex = verbs->create_qp_ex;
+		verbs->create_qp_ex = create_qp_ex;
+	}
+	return context;
+}
+
 static void *find_verb(void *library, const char *name, const char *version)
 {
 	void *verb = dlvsym(library, name, version);
 
+	if (!strcmp(name, "ibv_open_device")) {
+		real_open_device = verb;
+		return open_device;
+	}
 	if (!strcmp(name, "ibv_create_cq")) {
 		real_create_cq = verb;
 		return create_cq;

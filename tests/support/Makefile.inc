@@ -16,6 +16,7 @@ tests_support_libharness_la_SOURCES = \
 	tests/support/buffer.h \
 	tests/support/census.c tests/support/census.h \
 	tests/support/check.c tests/support/check.h \
+	tests/support/connectx.c tests/support/connectx.h \
 	tests/support/driver.c tests/support/driver.h \
 	tests/support/end.c tests/support/harness.h \
 	tests/support/logs.c tests/support/logs.h \

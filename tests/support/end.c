@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "support/connectx.h"
 #include "support/stage.h"
 
 void barrier(struct end *end)
@@ -45,7 +46,10 @@ void signal_end(struct end *end, int rank, int signal)
 	wait_until(stage->ends[rank].pid);
 	if (signal == SIGKILL)
 		stage->ends[rank].killed = true;
-	assert_int_equal(kill(stage->ends[rank].pid, signal), 0);
+	if (signal == SIGSTOP && end->scene->connectx)
+		connectx_stop(stage->ends[rank].pid);
+	else
+		assert_int_equal(kill(stage->ends[rank].pid, signal), 0);
 }
 
 void give_fault(struct end *end, const char *format, ...)

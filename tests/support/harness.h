@@ -4,6 +4,7 @@
 
 #include "support/census.h"
 #include "support/check.h"
+#include "support/connectx.h"
 #include "support/fabric.h"
 #include "support/logs.h"
 #include "support/pattern.h"

@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "support/connectx.h"
 #include "support/fabric.h"
 #include "support/logs.h"
 #include "support/stage.h"
@@ -136,6 +137,9 @@ static int run_process(void *arg)
 	stage->ends[end.rank].pid = getpid();
 	logs_set_rank(end.rank);
 	setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+	set_environment(scene->connectx);
+	if (scene->connectx)
+		end.sim = connectx_join(scene->one_host ? 0 : end.rank);
 	set_environment(scene->env);
 	set_environment(scene->end_env[end.rank]);
 	if (!scene->no_load)
@@ -251,6 +255,8 @@ bool scene_passes(const struct scene *scene)
 		fabric = fabric_start(scene->fabric);
 		check(fabric, "this fabric did not start:\n%s", scene->fabric);
 	}
+	if (scene->connectx)
+		connectx()->share();
 	passed = run_processes(scene);
 	violations = fabric_stop(fabric);
 	if (violations)

@@ -39,13 +39,14 @@ struct scene {
 	void (*body)(struct end *end);
 	void (*epilogue)(struct end *end); /* once in each process, after the last finalize */
 	const void *arg;
-	const char *fabric; /* a fabric file's text; NULL: the machine's own devices */
-	int ends;           /* 0: two */
-	bool threads;       /* the ends are threads of one process, not a process each */
-	bool one_host;      /* every process is on the first host, not on that of its rank */
-	const char *plugin; /* as for rw_net_load; NULL: RW_TEST_PLUGIN, or else this build's */
-	int abi;            /* 0: the newest */
-	const char *env;    /* "NAME=value NAME=value", for every process */
+	const char *fabric;   /* a fabric file's text; NULL: the machine's own devices */
+	const char *connectx; /* instead, the variables of tests/connectx/run, in the form of env */
+	int ends;             /* 0: two */
+	bool threads;         /* the ends are threads of one process, not a process each */
+	bool one_host;        /* every process is on the first host, not on that of its rank */
+	const char *plugin;   /* as for rw_net_load; NULL: RW_TEST_PLUGIN, or else this build's */
+	int abi;              /* 0: the newest */
+	const char *env;      /* "NAME=value NAME=value", for every process */
 	const char *end_env[MAX_ENDS]; /* likewise, for one */
 	bool no_init;                  /* the body calls init and finalize itself */
 	bool no_load;                  /* and loads the plugin too */
@@ -57,7 +58,7 @@ struct end {
 	struct rw_net net; /* logs to support/logs.h */
 	const struct scene *scene;
 	const void *arg;
-	const struct rw_sim_api *sim; /* NULL on real devices */
+	const struct rw_sim_api *sim; /* NULL on real devices; see also connectx.h */
 	void *shared;                 /* scene_shared() */
 };
 

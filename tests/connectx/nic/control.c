@@ -19,6 +19,16 @@ static void cut(int nic, enum connectx_cut how)
 	fabric_unlock();
 }
 
+static void set_port(int number, bool up)
+{
+	struct nic *nic;
+
+	fabric_lock();
+	nic = fabric_nic((unsigned)number);
+	nic->counters.port_changes += is_port_up(nic) != up;
+	fabric_unlock();
+}
+
 static struct qp *lock_qp(int nic, uint32_t number)
 {
 	struct qp *qp;
@@ -67,10 +77,12 @@ EXPORT const struct connectx connectx_controls = {
 	.step = engine_step,
 	.simulate_clock = simulate_clock,
 	.advance = engine_advance,
+	.hasten = clock_hasten,
 	.trap_doorbells = trap_doorbells,
 	.counters = inspect_counters,
 	.next_qp = inspect_next_qp,
 	.cut = cut,
+	.set_port = set_port,
 	.fail_send = fail_send,
 	.fail_receive = fail_receive,
 	.limit_uars = limit_uars,
@@ -80,4 +92,6 @@ EXPORT const struct connectx connectx_controls = {
 	.gpu_free = gpu_free,
 	.dmabuf_export = dmabuf_export,
 	.share = fabric_share,
+	.lock = fabric_lock,
+	.unlock = fabric_unlock,
 };

@@ -1,7 +1,6 @@
 /* What a ConnectX-7 says about itself. */
-#include <sys/eventfd.h>
-
 #include "connectx/nic/command.h"
+#include "connectx/nic/events.h"
 #include "connectx/nic/uar.h"
 
 int get_context(const struct call *call)
@@ -23,10 +22,10 @@ int get_context(const struct call *call)
 		.log_uar_size = 12,
 		.num_uars_per_page = 1,
 	};
-	const int events = eventfd(0, EFD_CLOEXEC); /* never readable */
+	const int events = events_open((struct context *)call->context);
 
 	if (events < 0)
-		return errno;
+		return -events;
 	response.async_fd = (uint32_t)events;
 	GIVE(call, CORE_OUT, response);
 	GIVE(call, UHW_OUT, driver);
@@ -70,18 +69,18 @@ int query_device(const struct call *call)
 
 int query_port(const struct call *call)
 {
-	const bool infiniband = this_host()->infiniband;
+	const bool infiniband = this_host()->infiniband, up = is_port_up(call->context->nic);
 	const struct ib_uverbs_query_port_resp response = {
 		.max_msg_sz = 1 << 30,
 		.gid_tbl_len = gid_count(),
 		.pkey_tbl_len = 1,
 		.lid = infiniband ? nic_address(call->context->nic->number) : 0,
-		.state = IBV_PORT_ACTIVE,
+		.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
-		.active_width = 2,   /* four lanes */
-		.active_speed = 128, /* of 100 Gb/s */
-		.phys_state = 5,     /* link up */
+		.active_width = 2,        /* four lanes */
+		.active_speed = 128,      /* of 100 Gb/s */
+		.phys_state = up ? 5 : 2, /* link up, or polling */
 		.link_layer = infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
 		.flags = infiniband ? 0 : IBV_QPF_GRH_REQUIRED,
 	};

@@ -2,11 +2,16 @@
 
 #include <errno.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <unistd.h>
+
+#define LINE_BYTES 128
+#define PIECES_PER_CALL 512
 
 typedef uint64_t word __attribute__((aligned(1), may_alias));
 
-/* Not memcpy, which stores in any order, and which a sanitizer would take for the program's own. */
+/* Not memcpy, which stores in any order. Nothing here calls libc, which sanitizers watch. */
 static void copy_upwards(volatile uint8_t *to, const volatile uint8_t *from, size_t length)
 {
 	size_t at = 0;
@@ -32,19 +37,47 @@ bool dma_read(const struct object *owner, void *to, const void *from, size_t len
 	const struct iovec here = { to, length }, there = { (void *)from, length };
 
 	if (owner->process != this_process())
-		return was_moved(owner, process_vm_readv(owner->process, &here, 1, &there, 1, 0),
-				 length);
+		return was_moved(
+			owner,
+			syscall(SYS_process_vm_readv, owner->process, &here, 1, &there, 1, 0),
+			length);
 	copy_upwards(to, from, length);
+	return true;
+}
+
+/* The kernel copies each piece in any order, so each flag of LL128 begins a new one. */
+static bool write_elsewhere(const struct object *owner, uint8_t *to, const uint8_t *from,
+			    size_t length)
+{
+	struct iovec pieces[PIECES_PER_CALL];
+
+	while (length) {
+		struct iovec there = { to, 0 };
+		size_t count = 0;
+
+		for (; length && count < PIECES_PER_CALL; count++) {
+			const size_t piece = MIN(
+				length, LINE_BYTES - ((uintptr_t)to + sizeof(word)) % LINE_BYTES);
+
+			pieces[count] = (struct iovec){ (void *)from, piece };
+			there.iov_len += piece;
+			to += piece;
+			from += piece;
+			length -= piece;
+		}
+		if (!was_moved(owner,
+			       syscall(SYS_process_vm_writev, owner->process, pieces, count, &there,
+				       1, 0),
+			       there.iov_len))
+			return false;
+	}
 	return true;
 }
 
 bool dma_write(const struct object *owner, void *to, const void *from, size_t length)
 {
-	const struct iovec here = { (void *)from, length }, there = { to, length };
-
 	if (owner->process != this_process())
-		return was_moved(owner, process_vm_writev(owner->process, &here, 1, &there, 1, 0),
-				 length);
+		return write_elsewhere(owner, to, from, length);
 	copy_upwards(to, from, length);
 	return true;
 }

@@ -10,7 +10,7 @@
 
 bool dma_read(const struct object *owner, void *to, const void *from, size_t length);
 
-/* It lands after every earlier write. */
+/* It lands after every earlier write, and the last 8 bytes of each 128 after the others. */
 bool dma_write(const struct object *owner, void *to, const void *from, size_t length);
 
 bool dma_read_record(const struct object *owner, const __be32 *record, uint32_t *value);

@@ -7,6 +7,7 @@
 
 #include "connectx/nic/clock.h"
 #include "connectx/nic/dma.h"
+#include "connectx/nic/events.h"
 #include "connectx/nic/requester.h"
 #include "connectx/nic/responder.h"
 #include "connectx/nic/uar.h"
@@ -52,6 +53,7 @@ static bool run_until(uint64_t end)
 	bool worked;
 
 	fabric_lock();
+	events_report();
 	engine_listen();
 	worked = run_once(&next);
 	while (next != NEVER && next <= end) {

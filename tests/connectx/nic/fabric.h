@@ -41,6 +41,13 @@ struct object {
 	unsigned users;
 };
 
+struct context {
+	struct object object;
+	bool has_events;
+	int events;            /* the end that is written */
+	uint64_t port_changes; /* that it has been told of */
+};
+
 struct uar {
 	struct object object;
 	uint8_t *page;      /* the NIC's mapping; NULL until the provider has its own */
@@ -111,6 +118,7 @@ struct qp {
 
 union slot {
 	struct object object;
+	struct context context;
 	struct uar uar;
 	struct mr mr;
 	struct cq cq;
@@ -145,6 +153,11 @@ void *object_next(const struct nic *nic, enum kind kind, uint32_t *handle);
 
 /* The same among those of this process, on all its NICs. Start with *cursor 0. */
 void *own_next(enum kind kind, uint32_t *cursor);
+
+static inline bool is_port_up(const struct nic *nic)
+{
+	return nic->counters.port_changes % 2 == 0;
+}
 
 static inline uint32_t qp_number(const struct qp *qp)
 {

@@ -1,5 +1,7 @@
 #include "connectx/nic/inspect.h"
 
+#include "connectx/nic/uverbs.h"
+
 #define MAX_RECORD_PAGES 1024
 
 struct record_pages {
@@ -61,10 +63,11 @@ static void add_pinned(const struct nic *nic, struct connectx_counters *sum)
 	sum->record_bytes += pages.count * PAGE_BYTES;
 }
 
-static void add_nic(const struct nic *nic, struct connectx_counters *sum)
+static void add_nic(struct nic *nic, struct connectx_counters *sum)
 {
 	const uint64_t *from = (const uint64_t *)&nic->counters;
 
+	uverbs_reap(nic);
 	for (size_t i = 0; i < sizeof(*sum) / sizeof(*from); i++)
 		((uint64_t *)sum)[i] += from[i];
 	sum->contexts += count_objects(nic, KIND_CONTEXT);

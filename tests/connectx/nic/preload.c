@@ -5,17 +5,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/netlink.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "connectx/nic/netlink.h"
 #include "connectx/nic/sysfs.h"
 #include "connectx/nic/uar.h"
 #include "connectx/nic/uverbs.h"
@@ -107,7 +106,6 @@ WRAP_OPEN(openat64, (int at, const char *path, int flags, ...), at, path, flags)
 WRAP(int, __open_2, (const char *path, int flags), path, flags)
 WRAP(FILE *, fopen, (const char *path, const char *mode), path, mode)
 WRAP(FILE *, fopen64, (const char *path, const char *mode), path, mode)
-WRAP(DIR *, opendir, (const char *path), path)
 WRAP(int, access, (const char *path, int mode), path, mode)
 WRAP(ssize_t, readlink, (const char *path, char *out, size_t size), path, out, size)
 WRAP(char *, realpath, (const char *path, char *out), path, out)
@@ -117,6 +115,37 @@ WRAP(int, stat, (const char *path, struct stat *out), path, out)
 WRAP(int, stat64, (const char *path, struct stat64 *out), path, out)
 #endif
 /* clang-format on */
+
+/* The devices are listed in the order of their numbers, whatever the file system's own. */
+static __thread DIR *listing;
+static __thread unsigned listed;
+
+EXPORT DIR *opendir(const char *path)
+{
+	char moved[PATH_MAX];
+	const char *real = redirect(path, moved);
+	DIR *dir = NEXT(opendir)(real);
+
+	if (real == moved && !strcmp(path, "/sys/class/infiniband_verbs")) {
+		listing = dir;
+		listed = 0;
+	}
+	return dir;
+}
+
+EXPORT struct dirent *readdir(DIR *dir)
+{
+	static __thread struct dirent entry;
+
+	if (dir != listing)
+		return NEXT(readdir)(dir);
+	if (listed == this_host()->nics) {
+		listing = NULL;
+		return NULL;
+	}
+	snprintf(entry.d_name, sizeof(entry.d_name), "uverbs%u", listed++);
+	return &entry;
+}
 
 /* What stat is in a library that was built for glibc before 2.33. */
 EXPORT int __xstat(int version, const char *path, struct stat *out);
@@ -135,17 +164,8 @@ EXPORT int close(int fd)
 		contexts[fd] = NULL;
 		uverbs_close(context);
 	}
+	netlink_close(fd);
 	return NEXT(close)(fd);
-}
-
-/* Without RDMA netlink, libibverbs looks in sysfs. */
-EXPORT int socket(int domain, int type, int protocol)
-{
-	if (domain == AF_NETLINK && protocol == NETLINK_RDMA) {
-		errno = EPROTONOSUPPORT;
-		return -1;
-	}
-	return NEXT(socket)(domain, type, protocol);
 }
 
 EXPORT int ioctl(int fd, unsigned long request, ...)

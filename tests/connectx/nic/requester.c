@@ -9,7 +9,8 @@
 
 static bool is_cut(const struct nic *from, const struct nic *to)
 {
-	return from != to && ((from->cut & CONNECTX_MUTE) || (to->cut & CONNECTX_DEAF));
+	return from != to && ((from->cut & CONNECTX_MUTE) || (to->cut & CONNECTX_DEAF) ||
+			      !is_port_up(from) || !is_port_up(to));
 }
 
 /* Whether a packet gets through, towards the peer or back. */

@@ -56,6 +56,7 @@ static void count(struct qp *requester, bool is_read, const struct span *remote)
 	} else {
 		requester->bytes_written += remote->length;
 		counters->bytes_written += remote->length;
+		requester->peer_nic->counters.bytes_received += remote->length;
 		counters->gpu_bytes += remote->on_gpu ? remote->length : 0;
 	}
 }

@@ -9,8 +9,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "connectx/nic/host.h"
+#include "connectx/nic/fabric.h"
 
+#define NICS "/sys/class/infiniband/mlx5_"
+#define WHILE_DOWN ".down" /* the end of the name of the file that is shown then */
 #define NAME_BYTES 512
 #define FORMAT(name, ...)                                            \
 	char name[NAME_BYTES];                                       \
@@ -81,6 +83,7 @@ static void put_nic(const char *root, unsigned n)
 	if (symlink(pci, link))
 		die("cannot make %s: %s", link, strerror(errno));
 	put(port, "state", "4: ACTIVE\n");
+	put(port, "state" WHILE_DOWN, "1: DOWN\n");
 	put(port, "pkeys/0", "0xffff\n");
 	for (unsigned index = 0; index < gid_count(); index++)
 		put_gid(port, nic, index);
@@ -102,6 +105,23 @@ static void write_tree(const char *root)
 		die("cannot make %s: %s", root, strerror(errno));
 }
 
+static bool is_state_of_down_port(const char *path)
+{
+	unsigned long n;
+	char *rest;
+	bool up;
+
+	if (strncmp(path, NICS, strlen(NICS)) != 0)
+		return false;
+	n = strtoul(path + strlen(NICS), &rest, 10);
+	if (n >= this_host()->nics || strcmp(rest, "/ports/1/state") != 0)
+		return false;
+	fabric_lock();
+	up = is_port_up(fabric_nic(this_host()->first_nic + (unsigned)n));
+	fabric_unlock();
+	return !up;
+}
+
 static const char *move(const char *path, char moved[PATH_MAX])
 {
 	const struct host *host = this_host();
@@ -115,7 +135,8 @@ static const char *move(const char *path, char moved[PATH_MAX])
 	       host->infiniband, host->gpu);
 	if (access(root, F_OK))
 		write_tree(root);
-	snprintf(moved, PATH_MAX, "%s%s", root, path + strlen("/sys"));
+	snprintf(moved, PATH_MAX, "%s%s%s", root, path + strlen("/sys"),
+		 is_state_of_down_port(path) ? WHILE_DOWN : "");
 	errno = saved;
 	return moved;
 }

@@ -1,4 +1,4 @@
-/* A store to a UAR page faults. It is then let through, for one instruction. */
+/* A store to a UAR page faults. Its thread then goes on in single steps, as far as its fence. */
 #include "connectx/nic/trap.h"
 
 #include <signal.h>
@@ -10,9 +10,12 @@
 #include "connectx/nic/uar.h"
 
 #define SINGLE_STEP 0x100 /* the trap flag */
+#define SFENCE "\x0f\xae\xf8"
+#define MAX_STEPS 4096
 
 static struct sigaction earlier;
 static uint8_t *open_page; /* the fabric is locked while there is one */
+static unsigned steps;
 
 /* A thread that blocked either signal would die of its first doorbell. */
 EXPORT int pthread_sigmask(int how, const sigset_t *wanted, sigset_t *before)
@@ -40,8 +43,7 @@ static bool is_uar_page(const uint8_t *page)
 
 static void before_store(int signal, siginfo_t *info, void *context)
 {
-	const size_t offset = (uintptr_t)info->si_addr % PAGE_BYTES;
-	uint8_t *page = (uint8_t *)info->si_addr - offset;
+	uint8_t *page = (uint8_t *)info->si_addr - (uintptr_t)info->si_addr % PAGE_BYTES;
 
 	fabric_lock();
 	if (!is_uar_page(page)) {
@@ -49,17 +51,24 @@ static void before_store(int signal, siginfo_t *info, void *context)
 		sigaction(SIGSEGV, &earlier, NULL);
 		return;
 	}
-	if (offset % BLUEFLAME_HALF_BYTES == 0)
-		engine_listen();
+	steps = 0;
 	open_page = page;
 	mprotect(page, PAGE_BYTES, PROT_READ | PROT_WRITE);
 	((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] |= SINGLE_STEP;
 }
 
-static void after_store(int signal, siginfo_t *info, void *context)
+static void after_step(int signal, siginfo_t *info, void *context)
 {
-	((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= ~SINGLE_STEP;
+	greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+
+	if (strncmp((const char *)registers[REG_RIP], SFENCE, strlen(SFENCE)) != 0) {
+		if (++steps == MAX_STEPS)
+			die("no sfence follows a doorbell, so it may never leave the CPU");
+		return;
+	}
+	registers[REG_EFL] &= ~SINGLE_STEP;
 	mprotect(open_page, PAGE_BYTES, PROT_READ);
+	uar_listen(true);
 	fabric_unlock();
 }
 
@@ -69,7 +78,7 @@ void trap_doorbells(void)
 
 	engine_pause(true);
 	sigaction(SIGSEGV, &action, &earlier);
-	action.sa_sigaction = after_store;
+	action.sa_sigaction = after_step;
 	sigaction(SIGTRAP, &action, NULL);
 	fabric_lock();
 	uar_protect(PROT_READ);

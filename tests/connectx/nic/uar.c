@@ -49,7 +49,7 @@ void *uar_map(struct object *context, off_t offset)
 
 void uar_unmap(struct uar *uar)
 {
-	if (uar->page)
+	if (uar->page && uar->object.process == this_process())
 		munmap(uar->page, PAGE_BYTES);
 }
 

@@ -5,9 +5,11 @@
 #include "connectx/nic/uverbs.h"
 
 #include <rdma/mlx5_user_ioctl_cmds.h>
+#include <signal.h>
 
 #include "connectx/nic/command.h"
 #include "connectx/nic/engine.h"
+#include "connectx/nic/events.h"
 
 #define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##command)
 #define METHOD(object, method) ((uint32_t)(object) << 16 | (method))
@@ -104,16 +106,33 @@ struct object *uverbs_open(unsigned nic)
 	return context;
 }
 
-void uverbs_close(struct object *context)
+static void destroy_context(struct object *context)
 {
 	const struct call call = { context, &(struct ib_uverbs_ioctl_hdr){ 0 } };
 
-	fabric_lock();
 	for (enum kind kind = 0; kind < KIND_CONTEXT; kind++) {
 		for (uint32_t handle = 0; handle < context->nic->ends[kind]; handle++)
 			destroy(&call, kind, handle);
 	}
 	context->nic = NULL;
+}
+
+void uverbs_close(struct object *context)
+{
+	fabric_lock();
+	events_close((struct context *)context);
+	destroy_context(context);
 	fabric_unlock();
 	engine_release();
+}
+
+void uverbs_reap(struct nic *nic)
+{
+	struct object *context;
+
+	for (uint32_t handle = 0; (context = object_next(nic, KIND_CONTEXT, &handle));) {
+		if (context->process != this_process() && kill(context->process, 0) &&
+		    errno == ESRCH)
+			destroy_context(context);
+	}
 }

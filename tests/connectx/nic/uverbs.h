@@ -10,6 +10,9 @@
 struct object *uverbs_open(unsigned nic);
 void uverbs_close(struct object *context);
 
+/* Closes the contexts of processes that are gone. This alone needs the lock. */
+void uverbs_reap(struct nic *nic);
+
 /* 0 or an errno. */
 int uverbs_ioctl(struct object *context, struct ib_uverbs_ioctl_hdr *header);
 

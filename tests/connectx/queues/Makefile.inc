@@ -1,5 +1,6 @@
 # The queue layer's fallbacks and guards, on libmlx5.
 if HAVE_CONNECTX
+connectx_tests += tests/connectx/queues/ways
 check_PROGRAMS += tests/connectx/queues/ways
 tests_connectx_queues_ways_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_connectx_queues_ways_CFLAGS = $(TEST_CFLAGS)

@@ -3,6 +3,7 @@ EXTRA_DIST += tests/connectx/twin/mutants
 CLEANFILES += tests/connectx/twin/logs/*
 
 if HAVE_CONNECTX
+connectx_tests += tests/connectx/twin/twin
 check_PROGRAMS += tests/connectx/twin/twin
 tests_connectx_twin_twin_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_connectx_twin_twin_CFLAGS = $(TEST_CFLAGS)
