@@ -129,6 +129,25 @@ static void messages_go_whole_while_several_are_in_flight(void **state)
 	assert_near(steady_cost("rate=25G", "", stream_of(RW_MIB / 2, 8, FUSED), 200).chunks, 1);
 }
 
+/* NCCL_IB_QPS_PER_CONNECTION is set so that ECMP has several flows to spread. */
+static void lone_messages_take_the_paths_of_one_link_in_turn(void **state)
+{
+	struct flow_plan plan = stream_of(RW_MIB / 2, 1, 0);
+	struct rw_sim_qp_info qp;
+	struct flow *flow;
+	unsigned busy = 0;
+
+	begin(1, "", "NCCL_IB_QPS_PER_CONNECTION=4", 0);
+	plan.pace = RW_MSEC;
+	flow = job_add(&plan);
+	job_start();
+	run_receives(flow, 80);
+	for (uint32_t cursor = 0; !world.sim->next_qp(&cursor, &qp);)
+		busy += qp.bytes_sent > 16 * plan.most_size;
+	assert_int_equal(busy, 4);
+	script_end();
+}
+
 static void offers_carry_the_credit_of_every_path(void **state)
 {
 	struct cost cost =
@@ -228,6 +247,7 @@ int chunk_tests(void)
 		cmocka_unit_test(long_message_is_cut_by_the_link_speed),
 		cmocka_unit_test(lone_message_is_split_only_where_that_is_sooner),
 		cmocka_unit_test(messages_go_whole_while_several_are_in_flight),
+		cmocka_unit_test(lone_messages_take_the_paths_of_one_link_in_turn),
 		cmocka_unit_test(offers_carry_the_credit_of_every_path),
 		cmocka_unit_test(chunks_follow_the_rate_that_is_delivered),
 		cmocka_unit_test(grace_period_ends_when_a_long_chunk_has_arrived_in_pieces),

@@ -15,6 +15,7 @@ static struct rw_path *paths[MAX_PATHS];
 static void start(unsigned count, const unsigned *rates)
 {
 	conn.schedule.split_from = 2 * RW_SMALLEST_PIECE;
+	conn.schedule.fair_rate = 1e9;
 	conn.schedule.longest_chunk = 8 * RW_MIB;
 	for (unsigned i = 0; i < count; i++) {
 		storage[i] = (struct rw_path){ .conn = &conn,
@@ -30,17 +31,18 @@ static unsigned spread(unsigned count, uint32_t size)
 {
 	unsigned chunks = 0;
 	uint32_t left = size;
+	struct rw_choices choices = { paths, count };
 
 	do {
 		uint32_t length = left;
-		struct rw_path *path = rw_schedule(&conn.schedule, paths, count, &length, true);
+		struct rw_path *path = rw_schedule(&conn.schedule, &choices, &length, true);
 
 		assert_non_null(path);
 		assert_in_range(length, RW_MIN(size, RW_SMALLEST_PIECE), left);
 		assert_true(length < conn.schedule.longest_chunk + RW_SMALLEST_PIECE);
 		assert_true(length < RW_LONG_CHUNK || length == left || !(length % RW_CHUNK_BYTES));
 		assert_int_equal((size - left) % 128, 0);
-		rw_schedule_posting(&conn, path, length);
+		rw_schedule_posting(&conn, path, length, &(uint64_t){ 0 });
 		left -= length;
 		chunks++;
 	} while (left);
@@ -124,7 +126,9 @@ static void a_chunk_that_is_sent_again_keeps_its_length(void **state)
 	uint32_t length = RW_MIB;
 
 	start(2, (unsigned[]){ 100, 400 });
-	assert_ptr_equal(rw_schedule(&conn.schedule, paths, 2, &length, false), paths[1]);
+	assert_ptr_equal(
+		rw_schedule(&conn.schedule, &(struct rw_choices){ paths, 2 }, &length, false),
+		paths[1]);
 	assert_int_equal(length, RW_MIB);
 }
 

@@ -145,7 +145,7 @@ static RW_NOINLINE RW_POOL_LOCKED void replenish(struct rw_recv_comm *receiver,
 	rw_window_replenish(path);
 	if (path != receiver->offer_path && rw_window_owes_credit(path)) {
 		receiver->uncredited |= 1U << path->slot;
-		rw_comm_set_single(&receiver->comm, NULL);
+		receiver->plain_path = NULL;
 	}
 }
 
@@ -166,7 +166,9 @@ static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
 		if (size)
 			rw_deliver_note_port(receiver, recv, path);
 		rw_request_set(&recv->request, RW_REQUEST_DONE);
-	} else {
+	} else if (single || !recv || rw_imm_kind(imm) == RW_CHUNK_LISTED ||
+		   !take_piece(receiver, recv, path, slot, rw_imm_piece(imm),
+			       rw_completion_length(completion))) {
 		rw_arrival_take_chunk(path, imm, rw_completion_length(completion));
 	}
 	if (rw_unlikely(rw_window_count_arrival(path)))
@@ -204,8 +206,7 @@ static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_recv_comm *receiver, stru
 	const struct rw_completion *next = batch;
 	int count = rw_cq_next_completions(cq, batch);
 
-	if (single)
-		count = take_own(receiver, path, &next, count, true);
+	count = take_own(receiver, path, &next, count, single);
 	if (count)
 		take_any(receiver, cq, next, count);
 }

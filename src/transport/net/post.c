@@ -134,7 +134,6 @@ static RW_INLINE RW_POOL_LOCKED void post_batch(struct rw_send_comm *sender, str
 	last->batch_next = NULL;
 	first->extra_chunks = 1;
 	sender->backlog = send;
-	rw_schedule_posting(path->conn, path, batch.length);
 	rw_window_post_listed(path, &chain, (struct rw_chunk){ first, longest, batch.length },
 			      entries, batch.count,
 			      rw_imm_whole(first->seq, first->turn, batch.count));
@@ -161,10 +160,12 @@ static RW_POOL_LOCKED bool post_oldest(struct rw_send_comm *sender)
 	struct batch batch = gather(send, conn->schedule.longest_chunk, NULL);
 	struct rw_path *storage[RW_MAX_PATHS], *path;
 	uint32_t length = batch.length;
+	struct rw_choices choices;
 
 	if (batch.count < 2 || send->cut_bytes)
 		return post_alone(sender);
-	path = rw_post_choose(&sender->comm, rw_post_choices(conn, send, storage), &length, true);
+	choices = rw_post_choices(conn, send, storage);
+	path = rw_post_choose(&sender->comm, &choices, &length, true);
 	if (!path)
 		return false;
 	if (length < batch.length || path->spec.borrows)
@@ -175,6 +176,7 @@ static RW_POOL_LOCKED bool post_oldest(struct rw_send_comm *sender)
 	if (!rw_window_has_room_to_list(path, batch.count))
 		return false;
 	post_batch(sender, path, batch);
+	rw_schedule_posting(conn, path, batch.length, &(uint64_t){ 0 });
 	return true;
 }
 
@@ -185,14 +187,15 @@ static RW_COLD RW_POOL_LOCKED bool post_again(struct rw_comm *comm, struct rw_ch
 	struct rw_outgoing message = message_of(send);
 	uint32_t length = rw_schedule_cut(chunk.length, RW_CHUNK_BYTES);
 	struct rw_path *storage[RW_MAX_PATHS];
-	struct rw_path *path =
-		rw_post_choose(comm, rw_post_choices(&comm->conn, send, storage), &length, false);
+	struct rw_choices choices = rw_post_choices(&comm->conn, send, storage);
+	struct rw_path *path = rw_post_choose(comm, &choices, &length, false);
 
 	if (!path)
 		return false;
 	send->extra_chunks += length < chunk.length;
 	rw_resend_advance(&comm->conn, length);
-	rw_post_chunk(&comm->conn, path, &message, rw_chunk_offset(chunk), length, false);
+	rw_post_chunk(path, &message, rw_chunk_offset(chunk), length, false);
+	rw_schedule_posting(&comm->conn, path, length, &(uint64_t){ 0 });
 	return true;
 }
 

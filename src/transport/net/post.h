@@ -61,28 +61,24 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_uses_early_keys(const struct rw_pat
 	return rw_unlikely(path->keys.early) && rw_before(seq, path->keys.early->until);
 }
 
-struct rw_choices {
-	struct rw_path *const *paths;
-	unsigned count;
-};
-
 static RW_INLINE RW_POOL_LOCKED struct rw_choices
 rw_post_choices(struct rw_conn *conn, const struct rw_send *send, struct rw_path **storage)
 {
 	if (rw_unlikely(conn->schedule.borrows))
-		return (struct rw_choices){ storage, rw_post_find_allowed(conn, send, storage) };
-	return (struct rw_choices){ conn->schedule.usable, conn->schedule.usable_count };
+		return (struct rw_choices){ storage, rw_post_find_allowed(conn, send, storage), 0,
+					    0 };
+	return rw_schedule_choices(&conn->schedule);
 }
 
 /* The path for the next *length bytes, which it may shorten if asked to. NULL: wait. */
 static RW_INLINE RW_POOL_LOCKED struct rw_path *
-rw_post_choose(struct rw_comm *comm, struct rw_choices choices, uint32_t *length, bool may_cut)
+rw_post_choose(struct rw_comm *comm, struct rw_choices *choices, uint32_t *length, bool may_cut)
 {
 	struct rw_path *path;
 
-	if (rw_unlikely(!choices.count))
+	if (rw_unlikely(!choices->count))
 		return NULL;
-	path = rw_schedule(&comm->conn.schedule, choices.paths, choices.count, length, may_cut);
+	path = rw_schedule(&comm->conn.schedule, choices, length, may_cut);
 	if (rw_unlikely(!path || !rw_window_has_room(path)))
 		return NULL;
 	return rw_likely(rw_window_has_credit(path)) || rw_post_look_for_credit(comm, path) ? path
@@ -122,12 +118,10 @@ static RW_INLINE uint32_t rw_post_imm(const struct rw_outgoing *message, uint32_
 		      rw_last_value(size, message->send->cut_chunks + 1));
 }
 
-static RW_INLINE RW_POOL_LOCKED void rw_post_chunk(struct rw_conn *conn, struct rw_path *path,
+static RW_INLINE RW_POOL_LOCKED void rw_post_chunk(struct rw_path *path,
 						   const struct rw_outgoing *message,
 						   uint32_t offset, uint32_t length, bool single)
 {
-	if (!single)
-		rw_schedule_posting(conn, path, length);
 	rw_window_post(path, (struct rw_chunk){ message->send, offset, length },
 		       rw_post_span(path, message, offset, length, single),
 		       rw_post_imm(message, offset, length), message->mr->on_gpu);
@@ -151,8 +145,6 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_long_chunk(struct rw_path *path,
 		return false;
 	send->cut_chunks = earlier + weight - 1;
 	*entry = rw_list_entry(message->buffer, message->size);
-	if (!single)
-		rw_schedule_posting(path->conn, path, length);
 	rw_chain_begin(&chain, &path->queue);
 	rw_window_chain(path, &chain, rw_post_span(path, message, offset, length, single), true);
 	rw_window_post_listed(path, &chain, (struct rw_chunk){ send, offset, length }, entry, 1,
@@ -174,13 +166,14 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_message(struct rw_comm *comm,
 	struct rw_path *storage[RW_MAX_PATHS], *path = comm->single;
 	struct rw_send *send = message->send;
 	struct rw_choices choices;
+	uint64_t now = 0;
 
 	if (single) {
 		if (rw_unlikely(!rw_window_has_room(path) || !rw_window_has_credit(path)))
 			return false;
 		if (message->size >= RW_LONG_CHUNK)
 			return rw_post_long_chunk(path, message, 0, message->size, true);
-		rw_post_chunk(&comm->conn, path, message, 0, message->size, true);
+		rw_post_chunk(path, message, 0, message->size, true);
 		return true;
 	}
 
@@ -188,13 +181,14 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_message(struct rw_comm *comm,
 	for (;;) {
 		uint32_t left = message->size - offset, length = left;
 
-		path = rw_post_choose(comm, choices, &length, true);
+		path = rw_post_choose(comm, &choices, &length, true);
 		if (rw_unlikely(!path))
 			return false;
 		if (rw_likely(length < RW_LONG_CHUNK))
-			rw_post_chunk(&comm->conn, path, message, offset, length, false);
+			rw_post_chunk(path, message, offset, length, false);
 		else if (!rw_post_long_piece(path, send, offset, length))
 			return false;
+		rw_schedule_posting(&comm->conn, path, length, &now);
 		if (length == left)
 			return true;
 		send->cut_bytes = offset += length;

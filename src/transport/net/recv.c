@@ -1,6 +1,7 @@
 /*
- * Each function that takes `single` is compiled for true and for false. With true, the connection
- * has one key and one CQ, and the receive has one buffer.
+ * Each function that takes `plain` is compiled for true and for false. With true, the receive has
+ * one buffer, no port is borrowed, and the offer can be written at once, with its own path's
+ * credit.
  */
 #include "transport/net/recv.h"
 
@@ -55,11 +56,15 @@ static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
 {
 	struct rw_recv_comm *receiver = rw_receiver_of(conn);
 	struct rw_path *path = receiver->offer_path;
-	bool single = path && rw_window_may_post(path) && !path->keys.local &&
-		      conn->schedule.cq_count == 1 && conn->keys.offered_slots == 1 &&
-		      !receiver->reoffering && !receiver->uncredited;
+	bool home = path && rw_window_may_post(path) && !rw_path_borrows(path) &&
+		    conn->keys.offered_slots == conn->members && !receiver->reoffering;
 
-	rw_comm_set_single(&receiver->comm, single ? path : NULL);
+	receiver->plain_path = home && !receiver->uncredited ? path : NULL;
+	if (home)
+		receiver->plain_head = rw_head(0, 1, conn->members, 0, path->id);
+	rw_comm_set_single(&receiver->comm,
+			   home && conn->members == 1 && conn->schedule.cq_count == 1 ? path
+										      : NULL);
 }
 
 /* Returns the path whose credit the next offer carries, in place of the one that it takes. */
@@ -86,12 +91,12 @@ struct call {
 
 /* There is room for the offer, and a request is free. path is NULL if the offer must wait. */
 static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, struct rw_path *path,
-						struct call call, bool single)
+						struct call call, unsigned rkeys, bool plain)
 {
 	struct rw_comm *comm = &receiver->comm;
 	struct rw_conn *conn = &comm->conn;
 	struct rw_recv *recv = (struct rw_recv *)rw_request_take(comm);
-	struct rw_shape shape = { call.count, single ? 1 : conn->keys.offered_slots };
+	struct rw_shape shape = { call.count, rkeys };
 	uint32_t seq = comm->seq++;
 	struct rw_offer *offer = rw_comm_offer(comm, seq);
 	struct rw_path *credited = path;
@@ -108,7 +113,7 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 
 	for (unsigned i = 0; i < call.count; i++) {
 		struct rw_mr *mr = call.mrs[i];
-		rw_half_word *rkeys = rw_offer_rkeys(offer, shape, i);
+		rw_half_word *keys = rw_offer_rkeys(offer, shape, i);
 		unsigned slot = 0;
 
 		recv->buffers[i].mr = mr;
@@ -117,15 +122,15 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 						  (uint32_t)RW_MIN(call.sizes[i], RW_MAX_MESSAGE),
 						  call.tags[i] };
 		do
-			rkeys[slot] = mr->keys[slot];
+			keys[slot] = mr->keys[slot];
 		while (++slot < shape.rkeys);
 	}
-	if (!single && rw_unlikely(receiver->uncredited) && path)
+	if (!plain && rw_unlikely(receiver->uncredited) && path)
 		credited = take_uncredited(receiver, path);
-	*rw_offer_credit(offer, shape) = single || path ? rw_window_give_credit(credited) : 0;
+	*rw_offer_credit(offer, shape) = plain || path ? rw_window_give_credit(credited) : 0;
 
-	if (single)
-		head = comm->single_head | seq;
+	if (plain)
+		head = receiver->plain_head | seq;
 	else
 		head = rw_head(seq, shape.count, shape.rkeys,
 			       shape.rkeys > conn->members ? grant(conn, recv, offer, shape) : 0,
@@ -133,7 +138,7 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 	offer->head = head;
 	offer->check = rw_offer_check(offer, conn->ring.seed, head, shape, false);
 
-	if (single || (path && rw_window_writes_unsignalled(path)))
+	if (plain || (path && rw_window_writes_unsignalled(path)))
 		rw_window_write(path, offer, rw_offer_bytes(shape));
 	else if (path)
 		rw_window_write_signalled(path, offer, rw_offer_bytes(shape), RW_WR_OFFER);
@@ -186,7 +191,8 @@ static RW_INLINE RW_POOL_LOCKED void receive(struct rw_recv_comm *receiver, stru
 		return;
 	}
 	path = receiver->offer_path;
-	post_offer(receiver, path && rw_window_may_post(path) ? path : NULL, call, false);
+	post_offer(receiver, path && rw_window_may_post(path) ? path : NULL, call,
+		   conn->keys.offered_slots, false);
 }
 
 static RW_NOINLINE nccl_result_t receive_slowly(void *comm, int n, void **data, size_t *sizes,
@@ -224,14 +230,39 @@ static RW_NOINLINE nccl_result_t receive_slowly(void *comm, int n, void **data, 
 	return !made && conn->error ? rw_conn_error(conn) : NCCL_SUCCESS;
 }
 
-/* Takes the pool's lock from its caller. */
+/* These take the pool's lock from their caller. */
+
 static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t receive_one(struct rw_recv_comm *receiver,
 							     void **request, void **data,
-							     size_t *sizes, int *tags, void **mrs)
+							     const size_t *sizes, const int *tags,
+							     void *const *mrs)
 {
 	receive(receiver, (struct call){ 1, data, sizes, tags, mrs, request });
 	rw_pool_unlock(receiver->comm.conn.pool);
 	return NCCL_SUCCESS;
+}
+
+static RW_INLINE RW_UNLOCKS_POOL nccl_result_t receive_plainly(struct rw_recv_comm *receiver,
+							       struct call call, unsigned rkeys)
+{
+	post_offer(receiver, receiver->plain_path, call, rkeys, true);
+	rw_pool_unlock(receiver->comm.conn.pool);
+	return NCCL_SUCCESS;
+}
+
+/* Two ports are the usual fused device, so they get their own copy too. */
+static RW_INLINE RW_UNLOCKS_POOL nccl_result_t receive_locked(struct rw_recv_comm *receiver,
+							      struct call call)
+{
+	const struct rw_path *path = receiver->plain_path;
+
+	if (rw_likely(path && has_slot(receiver) && rw_window_writes_unsignalled(path))) {
+		if (rw_likely(receiver->comm.conn.members == 1))
+			return receive_plainly(receiver, call, 1);
+		if (receiver->comm.conn.members == 2)
+			return receive_plainly(receiver, call, 2);
+	}
+	return receive_one(receiver, call.request, call.data, call.sizes, call.tags, call.mrs);
 }
 
 nccl_result_t rw_irecv(void *comm, int n, void **data, size_t *sizes, int *tags, void **mhandles,
@@ -239,21 +270,11 @@ nccl_result_t rw_irecv(void *comm, int n, void **data, size_t *sizes, int *tags,
 {
 	struct rw_recv_comm *receiver = comm;
 	struct rw_conn *conn = &receiver->comm.conn;
-	struct rw_path *path;
 
-	if (rw_unlikely(rw_conn_on_slow_path(conn) || n != 1 || !mhandles || !mhandles[0]))
+	if (rw_unlikely(rw_conn_on_slow_path(conn) || n != 1 || !mhandles || !mhandles[0] ||
+			!rw_pool_lock_if_free(conn->pool)))
 		return receive_slowly(comm, n, data, sizes, tags, mhandles, phandles, request);
-	if (!rw_pool_try_lock(conn->pool)) {
-		*request = NULL;
-		return NCCL_SUCCESS;
-	}
-
-	path = receiver->comm.single;
-	if (!path || rw_unlikely(!has_slot(receiver) || !rw_window_writes_unsignalled(path)))
-		return receive_one(receiver, request, data, sizes, tags, mhandles);
-	post_offer(receiver, path, (struct call){ 1, data, sizes, tags, mhandles, request }, true);
-	rw_pool_unlock(conn->pool);
-	return NCCL_SUCCESS;
+	return receive_locked(receiver, (struct call){ 1, data, sizes, tags, mhandles, request });
 }
 
 /* For the connection. */

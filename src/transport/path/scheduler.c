@@ -1,11 +1,14 @@
 #include "transport/path/scheduler.h"
 
+#include <float.h>
+
 /* A connection counts as loaded when a path has moved the one and has the other queued. */
 #define LOADED_TOTAL (2 * RW_MIB)
 #define LOADED_QUEUE (128.0 * RW_KIB)
 
 /* Paths on one link gain only if the fabric slows some, so a split must cost next to nothing. */
 #define SPLIT_ON_ONE_LINK (2 * RW_CHUNK_BYTES)
+#define FAIR_EFFICIENCY 0.75 /* of an even share of that link */
 
 /* Two flows on one uplink get half of it each. */
 #define CONGESTED_EFFICIENCY 0.7
@@ -127,7 +130,24 @@ static RW_POOL_LOCKED bool share_one_link(const struct rw_schedule *schedule)
 		    path->spec.remote_port != schedule->usable[0]->spec.remote_port)
 			return false;
 	}
-	return true;
+	return schedule->usable_count > 1;
+}
+
+static RW_POOL_LOCKED void choose_sharing(struct rw_schedule *schedule)
+{
+	unsigned count = schedule->usable_count;
+
+	for (unsigned i = 0; i < count; i++)
+		schedule->usable[count + i] = schedule->usable[i];
+	schedule->split_from = 2 * RW_SMALLEST_PIECE;
+	schedule->fair_rate = DBL_MAX;
+	schedule->turn = schedule->last_turn = 0;
+	if (!share_one_link(schedule))
+		return;
+	if (!rw_settings.split_data_on_qps)
+		schedule->split_from = SPLIT_ON_ONE_LINK;
+	schedule->fair_rate = FAIR_EFFICIENCY * schedule->usable[0]->ends.speed / 8000 / count;
+	schedule->last_turn = count - 1;
 }
 
 /*
@@ -166,9 +186,7 @@ static RW_POOL_LOCKED void refresh_sender(struct rw_conn *conn)
 		rw_for_each_path(path, conn)
 			start_measuring(path);
 	schedule->measuring = measuring;
-	schedule->split_from = share_one_link(schedule) && !rw_settings.split_data_on_qps
-				       ? SPLIT_ON_ONE_LINK
-				       : 2 * RW_SMALLEST_PIECE;
+	choose_sharing(schedule);
 	choose_longest_chunk(schedule);
 }
 

@@ -11,6 +11,7 @@
 
 /* No cut leaves less than this, so a last chunk may take in a sliver. */
 #define RW_SMALLEST_PIECE (16U << 10)
+#define RW_SMALLEST_SHARE (RW_SMALLEST_PIECE * 0.75) /* is rounded up to one */
 
 /*
  * Only a chunk's completion shows progress, so a chunk should take about this long: far less than a
@@ -100,85 +101,116 @@ static RW_INLINE uint32_t rw_chunk_weight(uint32_t length)
 	return length < RW_LONG_CHUNK ? 1 : (length - RW_SMALLEST_PIECE) / RW_CHUNK_BYTES + 1;
 }
 
-/* The path that would finish that many more bytes first. */
-static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule_first(struct rw_path *const *paths,
-								  unsigned count, double bytes)
-{
-	struct rw_path *best = paths[0];
-	double best_time = (best->estimate.queued + bytes) / best->estimate.rate;
+/* The paths that a message may take, and how far it has been spread over them. */
+struct rw_choices {
+	struct rw_path *const *paths;
+	unsigned count;
+	unsigned unserved; /* the first of them have yet to get their shares */
+	double together;   /* when they will all finish */
+};
 
-	for (struct rw_path *const *at = paths + 1; at < paths + count; at++) {
-		double time = ((*at)->estimate.queued + bytes) / (*at)->estimate.rate;
+/* The path that would finish that many more bytes first. Of equals, the first. */
+static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule_first(const struct rw_choices *choices,
+								  double bytes, double fair_rate)
+{
+	struct rw_path *best = choices->paths[0];
+	double best_time = (best->estimate.queued + bytes) / RW_MIN(best->estimate.rate, fair_rate);
+
+	for (unsigned i = 1; i < choices->count; i++) {
+		const struct rw_rate_estimate *other = &choices->paths[i]->estimate;
+		double time = (other->queued + bytes) / RW_MIN(other->rate, fair_rate);
 
 		if (time < best_time) {
-			best = *at;
+			best = choices->paths[i];
 			best_time = time;
 		}
 	}
 	return best;
 }
 
-/* When all the paths would finish if they shared those bytes. 0: too little is gained by that. */
-static RW_INLINE RW_POOL_LOCKED double rw_schedule_together(struct rw_path *const *paths,
-							    unsigned count, double bytes)
+/* Gives each path a share of those bytes, such that all finish together, if that gains enough. */
+static RW_INLINE RW_POOL_LOCKED void rw_schedule_spread(struct rw_choices *choices, double bytes)
 {
-	double queued = bytes, rate = 0, slowest = paths[0]->estimate.rate;
+	double rate = choices->paths[0]->estimate.rate, slowest = rate;
+	double queued = choices->paths[0]->estimate.queued + bytes;
 
-	for (struct rw_path *const *at = paths; at < paths + count; at++) {
-		queued += (*at)->estimate.queued;
-		rate += (*at)->estimate.rate;
-		slowest = RW_MIN(slowest, (*at)->estimate.rate);
+	for (unsigned i = 1; i < choices->count; i++) {
+		queued += choices->paths[i]->estimate.queued;
+		rate += choices->paths[i]->estimate.rate;
+		slowest = RW_MIN(slowest, choices->paths[i]->estimate.rate);
 	}
-	return bytes / slowest > queued / rate * RW_WHOLE_SHARE ? queued / rate : 0;
+	choices->together = queued / rate;
+	if (bytes > slowest * choices->together * RW_WHOLE_SHARE)
+		choices->unserved = choices->count;
 }
 
-/*
- * If may_cut, it can shorten *length: to what a chunk may be, or to the path's share, such that all
- * paths finish the message together. NULL: wait for the best path.
- */
-static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(const struct rw_schedule *schedule,
-							    struct rw_path *const *paths,
-							    unsigned count, uint32_t *length,
-							    bool may_cut)
+/* Shortens *length to about what is wanted, or to what the path may take. False: it has enough. */
+static RW_INLINE RW_POOL_LOCKED bool rw_schedule_fit(const struct rw_schedule *schedule,
+						     const struct rw_path *path, double wanted,
+						     uint32_t *length)
 {
-	double wanted = *length, together = 0, backlog;
-	struct rw_path *best;
+	double backlog = rw_schedule_backlog(path);
 
-	if (count == 1) {
-		if (may_cut && *length >= RW_LONG_CHUNK)
-			*length = rw_schedule_cut(*length, schedule->longest_chunk);
-		return paths[0];
-	}
-
-	may_cut &= *length >= 2 * RW_SMALLEST_PIECE;
-	if (may_cut && *length >= schedule->split_from)
-		together = rw_schedule_together(paths, count, wanted);
-	if (together > 0) {
-		best = rw_schedule_first(paths, count, RW_SMALLEST_PIECE);
-		wanted = RW_MAX(together * best->estimate.rate - best->estimate.queued, 0);
-	} else {
-		best = rw_schedule_first(paths, count, wanted);
-		if (!may_cut && best->estimate.queued < RW_SMALLEST_BACKLOG)
-			return best;
-	}
-
-	backlog = rw_schedule_backlog(best);
-	if (best->estimate.queued >= backlog)
-		return NULL;
+	if (path->estimate.queued >= backlog)
+		return false;
 	wanted = RW_MIN(wanted, backlog / RW_CHUNKS_PER_BACKLOG);
 	if (rw_unlikely(wanted > RW_CHUNK_BYTES)) {
-		double timely = RW_MAX(best->estimate.rate * RW_CHUNK_TIME, RW_CHUNK_BYTES);
+		double timely = RW_MAX(path->estimate.rate * RW_CHUNK_TIME, RW_CHUNK_BYTES);
 
 		wanted = RW_MIN(wanted, RW_MIN(timely, schedule->longest_chunk));
 	}
-	if (may_cut && wanted < *length)
+	if (wanted < *length)
 		*length = rw_schedule_cut(*length, (uint32_t)wanted);
-	return best;
+	return true;
 }
 
-/* A path is timed only while it has a piece's worth queued: less says more about latency. */
-static RW_INLINE RW_POOL_LOCKED void rw_schedule_posting(const struct rw_conn *conn,
-							 struct rw_path *path, uint32_t bytes)
+/* The path for the next *length bytes, which it may shorten if may_cut. NULL: wait. */
+static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(const struct rw_schedule *schedule,
+							    struct rw_choices *choices,
+							    uint32_t *length, bool may_cut)
+{
+	struct rw_path *path;
+
+	if (choices->count == 1) {
+		if (may_cut && *length >= RW_LONG_CHUNK)
+			*length = rw_schedule_cut(*length, schedule->longest_chunk);
+		return choices->paths[0];
+	}
+
+	if (may_cut && !choices->unserved && *length >= schedule->split_from)
+		rw_schedule_spread(choices, *length);
+	while (choices->unserved) {
+		double share;
+
+		path = choices->paths[--choices->unserved];
+		share = choices->together * path->estimate.rate - path->estimate.queued;
+		if (share >= RW_SMALLEST_SHARE && rw_schedule_fit(schedule, path, share, length))
+			return path;
+	}
+
+	path = rw_schedule_first(choices, *length, schedule->fair_rate);
+	if (may_cut && *length >= 2 * RW_SMALLEST_PIECE)
+		return rw_schedule_fit(schedule, path, *length, length) ? path : NULL;
+	return path->estimate.queued < RW_SMALLEST_BACKLOG ||
+			       path->estimate.queued < rw_schedule_backlog(path)
+		       ? path
+		       : NULL;
+}
+
+/* The usable paths. Those on one link take turns to come first. */
+static RW_INLINE RW_POOL_LOCKED struct rw_choices rw_schedule_choices(struct rw_schedule *schedule)
+{
+	schedule->turn = schedule->turn ? schedule->turn - 1 : schedule->last_turn;
+	return (struct rw_choices){ schedule->usable + schedule->turn, schedule->usable_count, 0,
+				    0 };
+}
+
+/*
+ * A path is timed only while it has a piece's worth queued: less says more about latency. *now is 0
+ * until the clock is first needed, so that one message or one poll reads it once.
+ */
+static RW_INLINE RW_POOL_LOCKED void
+rw_schedule_posting(const struct rw_conn *conn, struct rw_path *path, uint32_t bytes, uint64_t *now)
 {
 	struct rw_rate_estimate *estimate = &path->estimate;
 	double before = estimate->queued;
@@ -188,13 +220,15 @@ static RW_INLINE RW_POOL_LOCKED void rw_schedule_posting(const struct rw_conn *c
 	estimate->queued += bytes;
 	if (estimate->queued < RW_SMALLEST_PIECE)
 		return;
-	if (before < RW_SMALLEST_PIECE)
-		estimate->mark = rw_now();
+	if (before < RW_SMALLEST_PIECE) {
+		if (!*now)
+			*now = rw_now();
+		estimate->mark = *now;
+	}
 	if (rw_unlikely(conn->schedule.may_grow))
 		rw_schedule_check_load(path);
 }
 
-/* *now is 0 until the clock is first needed, so that one poll reads it once. */
 static RW_INLINE RW_POOL_LOCKED void rw_schedule_delivered(const struct rw_conn *conn,
 							   struct rw_path *path, uint32_t bytes,
 							   uint64_t *now)
