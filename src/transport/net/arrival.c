@@ -191,14 +191,6 @@ static RW_INLINE RW_POOL_LOCKED int take_own(struct rw_recv_comm *receiver, stru
 	return count;
 }
 
-static RW_NOINLINE RW_POOL_LOCKED void take_any(struct rw_recv_comm *receiver, struct rw_cq *cq,
-						const struct rw_completion *next, int count)
-{
-	count = take_own(receiver, NULL, &next, count, false);
-	if (rw_unlikely(count))
-		rw_cq_dispatch(receiver->comm.conn.pool, cq, next, count);
-}
-
 static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_recv_comm *receiver, struct rw_cq *cq,
 					     struct rw_path *path, bool single)
 {
@@ -207,11 +199,11 @@ static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_recv_comm *receiver, stru
 	int count = rw_cq_next_completions(cq, batch);
 
 	count = take_own(receiver, path, &next, count, single);
-	if (count)
-		take_any(receiver, cq, next, count);
+	if (rw_unlikely(count))
+		rw_cq_dispatch(receiver->comm.conn.pool, cq, next, count);
 }
 
-RW_NOINLINE void rw_arrival_poll(struct rw_recv_comm *receiver)
+static RW_INLINE RW_POOL_LOCKED void poll_cqs(struct rw_recv_comm *receiver)
 {
 	const struct rw_conn *conn = &receiver->comm.conn;
 
@@ -219,28 +211,30 @@ RW_NOINLINE void rw_arrival_poll(struct rw_recv_comm *receiver)
 		poll_cq(receiver, conn->schedule.cqs[i], NULL, false);
 }
 
-/* Takes the pool's lock from its caller. */
-static RW_COLD RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t
-test_while_staging(struct rw_request *request, int *done, int *sizes)
+void rw_arrival_poll(struct rw_recv_comm *receiver)
 {
-	rw_pool_unlock(request->comm->conn.pool);
-	rw_staging_advance(rw_receiver_of(&request->comm->conn));
+	poll_cqs(receiver);
+}
+
+nccl_result_t rw_arrival_test_single(struct rw_request *request, int *done, int *sizes)
+{
+	struct rw_comm *comm = request->comm;
+
+	poll_cq(rw_receiver_of(&comm->conn), comm->single->queue.cq, comm->single, true);
+	rw_pool_unlock(comm->conn.pool);
 	return rw_request_test(request, done, sizes);
 }
 
-nccl_result_t rw_arrival_test(struct rw_request *request, int *done, int *sizes)
+nccl_result_t rw_arrival_test_any(struct rw_request *request, int *done, int *sizes)
 {
-	struct rw_comm *comm = request->comm;
-	struct rw_recv_comm *receiver = rw_receiver_of(&comm->conn);
+	struct rw_recv_comm *receiver = rw_receiver_of(&request->comm->conn);
 
-	if (rw_pool_try_lock(comm->conn.pool)) {
-		if (rw_likely(comm->single))
-			poll_cq(receiver, comm->single->queue.cq, comm->single, true);
-		else if (rw_likely(!rw_staging_has_chunks(receiver)))
-			rw_arrival_poll(receiver);
-		else
-			return test_while_staging(request, done, sizes);
-		rw_pool_unlock(comm->conn.pool);
+	if (rw_unlikely(rw_staging_has_chunks(receiver))) {
+		rw_pool_unlock(receiver->comm.conn.pool);
+		rw_staging_advance(receiver);
+	} else {
+		poll_cqs(receiver);
+		rw_pool_unlock(receiver->comm.conn.pool);
 	}
 	return rw_request_test(request, done, sizes);
 }

@@ -4,8 +4,11 @@
 
 #include "transport/net/recv.h"
 
-/* test, for a request that is RECEIVING. */
-nccl_result_t rw_arrival_test(struct rw_request *request, int *done, int *sizes);
+/* test, for a request that is RECEIVING. They take the pool's lock from their caller. */
+RW_UNLOCKS_POOL nccl_result_t rw_arrival_test_single(struct rw_request *request, int *done,
+						     int *sizes);
+RW_UNLOCKS_POOL nccl_result_t rw_arrival_test_any(struct rw_request *request, int *done,
+						  int *sizes);
 
 /* Polls each of its CQs once. */
 RW_POOL_LOCKED void rw_arrival_poll(struct rw_recv_comm *receiver);

@@ -6,14 +6,40 @@
 #include "transport/net/send.h"
 #include "transport/path/close.h"
 
+static RW_INLINE RW_UNLOCKS_POOL nccl_result_t poll_and_test(struct rw_request *request, int *done,
+							     int *sizes, bool sends)
+{
+	if (rw_likely(request->comm->single))
+		return sends ? rw_send_test_single(request, done, sizes)
+			     : rw_arrival_test_single(request, done, sizes);
+	return sends ? rw_send_test_any(request, done, sizes)
+		     : rw_arrival_test_any(request, done, sizes);
+}
+
+static RW_COLD RW_NOINLINE nccl_result_t test_if_lock_comes(struct rw_request *request, int *done,
+							    int *sizes, bool sends)
+{
+	if (rw_pool_try_lock(request->comm->conn.pool))
+		return poll_and_test(request, done, sizes, sends);
+	return rw_request_test(request, done, sizes);
+}
+
+static RW_INLINE nccl_result_t test_transfer(struct rw_request *request, int *done, int *sizes,
+					     bool sends)
+{
+	if (rw_likely(rw_pool_lock_if_free(request->comm->conn.pool)))
+		return poll_and_test(request, done, sizes, sends);
+	return test_if_lock_comes(request, done, sizes, sends);
+}
+
 nccl_result_t rw_test(void *request, int *done, int *sizes)
 {
 	enum rw_request_state state = rw_request_state(request);
 
 	if (state == RW_REQUEST_SENDING)
-		return rw_send_test(request, done, sizes);
+		return test_transfer(request, done, sizes, true);
 	if (state == RW_REQUEST_RECEIVING)
-		return rw_arrival_test(request, done, sizes);
+		return test_transfer(request, done, sizes, false);
 	if (state == RW_REQUEST_DONE)
 		return rw_request_report(request, done, sizes);
 	return rw_deliver_test(request, done, sizes);

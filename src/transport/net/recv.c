@@ -63,8 +63,8 @@ static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
 	if (home)
 		receiver->plain_head = rw_head(0, 1, conn->members, 0, path->id);
 	rw_comm_set_single(&receiver->comm,
-			   home && conn->members == 1 && conn->schedule.cq_count == 1 ? path
-										      : NULL);
+			   home && conn->members == 1 && conn->schedule.path_count == 1 ? path
+											: NULL);
 }
 
 /* Returns the path whose credit the next offer carries, in place of the one that it takes. */

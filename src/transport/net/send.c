@@ -352,7 +352,7 @@ static RW_NOINLINE RW_POOL_LOCKED void confirm(struct rw_conn *conn)
 		rw_window_confirm(path);
 }
 
-static RW_NOINLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
+static RW_INLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
 {
 	struct rw_conn *conn = &sender->comm.conn;
 	uint64_t now = 0;
@@ -367,17 +367,19 @@ static RW_NOINLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
 	return !rw_sender_is_behind(sender);
 }
 
-nccl_result_t rw_send_test(struct rw_request *request, int *done, int *sizes)
+nccl_result_t rw_send_test_single(struct rw_request *request, int *done, int *sizes)
 {
 	struct rw_comm *comm = request->comm;
 
-	if (rw_pool_try_lock(comm->conn.pool)) {
-		if (rw_likely(comm->single))
-			poll_cq(&comm->conn, comm->single->queue.cq, comm->single, NULL, true);
-		else
-			progress(rw_sender_of(&comm->conn));
-		rw_pool_unlock(comm->conn.pool);
-	}
+	poll_cq(&comm->conn, comm->single->queue.cq, comm->single, NULL, true);
+	rw_pool_unlock(comm->conn.pool);
+	return rw_request_test(request, done, sizes);
+}
+
+nccl_result_t rw_send_test_any(struct rw_request *request, int *done, int *sizes)
+{
+	progress(rw_sender_of(&request->comm->conn));
+	rw_pool_unlock(request->comm->conn.pool);
 	return rw_request_test(request, done, sizes);
 }
 

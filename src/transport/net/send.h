@@ -52,7 +52,9 @@ static RW_INLINE RW_POOL_LOCKED bool rw_sender_is_behind(const struct rw_send_co
 
 extern const struct rw_comm_ops rw_send_ops;
 
-/* test, for a request that is SENDING. */
-nccl_result_t rw_send_test(struct rw_request *request, int *done, int *sizes);
+/* test, for a request that is SENDING. They take the pool's lock from their caller. */
+RW_UNLOCKS_POOL nccl_result_t rw_send_test_single(struct rw_request *request, int *done,
+						  int *sizes);
+RW_UNLOCKS_POOL nccl_result_t rw_send_test_any(struct rw_request *request, int *done, int *sizes);
 
 #endif

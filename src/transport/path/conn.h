@@ -134,6 +134,7 @@ struct rw_conn_use {
 
 /* scheduler.c: what the data path needs to know of the table of paths. */
 struct rw_schedule {
+	unsigned path_count; /* that are connected */
 	unsigned cq_count;
 	unsigned usable_count;
 	bool borrows;   /* some usable path has a borrowed port at one end */

@@ -192,10 +192,13 @@ static RW_POOL_LOCKED void refresh_sender(struct rw_conn *conn)
 
 void rw_schedule_refresh(struct rw_conn *conn)
 {
-	conn->schedule.cq_count = 0;
-	rw_for_each_path(path, conn)
-		if (!rw_path_in(path, RW_PATHS_UNCONNECTED))
-			add_cq(&conn->schedule, path->queue.cq);
+	conn->schedule.path_count = conn->schedule.cq_count = 0;
+	rw_for_each_path(path, conn) {
+		if (rw_path_in(path, RW_PATHS_UNCONNECTED))
+			continue;
+		conn->schedule.path_count++;
+		add_cq(&conn->schedule, path->queue.cq);
+	}
 	if (rw_conn_sends(conn))
 		refresh_sender(conn);
 	conn->ops->paths_changed(conn);
