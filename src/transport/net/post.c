@@ -217,7 +217,9 @@ void rw_post_choose_single(struct rw_conn *conn)
 {
 	struct rw_send_comm *sender = rw_sender_of(conn);
 
-	rw_comm_set_single(&sender->comm, rw_sender_is_behind(sender) || conn->error
+	rw_comm_set_single(&sender->comm, rw_sender_is_behind(sender) ||
+							  rw_sender_group_size(sender) ||
+							  conn->error
 						  ? NULL
 						  : rw_schedule_single(conn));
 }
@@ -226,6 +228,7 @@ void rw_post_backlog(struct rw_send_comm *sender)
 {
 	struct rw_conn *conn = &sender->comm.conn;
 
+	rw_post_release(sender);
 	while (rw_sender_is_behind(sender) && !conn->error) {
 		const struct rw_chunk *again = rw_resend_peek(conn);
 

@@ -20,10 +20,9 @@ RW_POOL_LOCKED unsigned rw_post_find_allowed(struct rw_conn *conn, const struct 
 /* After a change to the paths, or to what waits. */
 RW_POOL_LOCKED void rw_post_choose_single(struct rw_conn *conn);
 
-/* Posts as much as it can of what waits. */
+/* Posts as much as it can of what waits or is held. */
 RW_POOL_LOCKED void rw_post_backlog(struct rw_send_comm *sender);
 
-/* A member of a group is held, as the rest often follows. If not, the next call posts it. */
 static RW_INLINE RW_POOL_LOCKED void rw_post_enqueue(struct rw_send_comm *sender,
 						     struct rw_send *send)
 {
@@ -33,10 +32,16 @@ static RW_INLINE RW_POOL_LOCKED void rw_post_enqueue(struct rw_send_comm *sender
 	else
 		sender->backlog = send;
 	sender->backlog_tail = send;
-	if (sender->matched)
-		rw_comm_set_single(&sender->comm, NULL);
-	else
-		rw_post_backlog(sender);
+}
+
+/* Puts the members that are held into the backlog. */
+static RW_INLINE RW_POOL_LOCKED void rw_post_release(struct rw_send_comm *sender)
+{
+	unsigned count = rw_sender_group_size(sender);
+
+	for (unsigned i = sender->group.released; i < count; i++)
+		rw_post_enqueue(sender, sender->group.sends[i]);
+	sender->group.released = (uint8_t)count;
 }
 
 /* For the connection. */

@@ -41,21 +41,10 @@ static RW_INLINE int match(const struct rw_send_comm *sender, const struct rw_of
 	if (rw_likely(count == 1))
 		return rw_likely(offer->buffers[0].tag == tag) ? 0 : -1;
 
-	for (unsigned i = (unsigned)__builtin_ctz(~sender->matched); i < count; i++)
-		if (offer->buffers[i].tag == tag && !(sender->matched >> i & 1))
+	for (unsigned i = (unsigned)__builtin_ctz(~sender->group.matched); i < count; i++)
+		if (offer->buffers[i].tag == tag && !(sender->group.matched >> i & 1))
 			return (int)i;
 	return -1;
-}
-
-static RW_INLINE void consume(struct rw_send_comm *sender, unsigned count, unsigned buffer)
-{
-	if (rw_unlikely(count > 1)) {
-		sender->matched |= (uint8_t)(1U << buffer);
-		if (++sender->turn != count)
-			return;
-		sender->matched = sender->turn = 0;
-	}
-	sender->comm.seq++;
 }
 
 /* The arguments of isend. */
@@ -67,105 +56,137 @@ struct call {
 	void **request;
 };
 
-/* The offer has landed whole, and a request is free. */
-static RW_INLINE RW_POOL_LOCKED void send_to(struct rw_send_comm *sender, struct rw_offer *offer,
-					     uint64_t head, struct rw_shape shape, unsigned buffer,
-					     struct call call, bool single)
+/* A request is free. */
+static RW_INLINE struct rw_send *start(struct rw_comm *comm, struct call call, unsigned buffer,
+				       unsigned turn, bool single)
 {
-	struct rw_comm *comm = &sender->comm;
 	struct rw_send *send = (struct rw_send *)rw_request_take(comm);
-	struct rw_outgoing message = { send,
-				       call.mr,
-				       call.data,
-				       (uint32_t)call.size,
-				       (uint32_t)head,
-				       buffer,
-				       shape.count > 1 ? sender->turn : 0,
-				       offer,
-				       shape };
 
 	*call.request = send;
-	send->request.sizes[0] = (int)message.size;
+	send->request.sizes[0] = (int)call.size;
 	send->mr = call.mr;
 	send->data = call.data;
-	send->seq = message.seq;
+	send->seq = comm->seq;
 	send->buffer = (uint8_t)buffer;
-	send->turn = (uint8_t)message.turn;
-	rw_request_set(&send->request, RW_REQUEST_SENDING);
-
-	if (single) {
-		rw_window_take_credit(comm->single, *rw_offer_credit(offer, shape));
-	} else {
-		if (shape.count == 1 || !sender->matched) {
-			take_credit(&comm->conn, head, *rw_offer_credit(offer, shape));
-			sender->head = head;
-		}
+	send->turn = (uint8_t)turn;
+	if (!single)
 		send->cut_bytes = send->cut_chunks = 0;
-	}
-	consume(sender, shape.count, buffer);
-	if ((!single && (shape.count > 1 || rw_sender_is_behind(sender) || comm->conn.error)) ||
+	rw_request_set(&send->request, RW_REQUEST_SENDING);
+	return send;
+}
+
+/* The offer has landed whole, and has one buffer. */
+static RW_INLINE RW_POOL_LOCKED void send_alone(struct rw_send_comm *sender, struct rw_offer *offer,
+						uint64_t head, struct rw_shape shape,
+						struct call call, bool single)
+{
+	struct rw_comm *comm = &sender->comm;
+	struct rw_outgoing message = { .send = start(comm, call, 0, 0, single),
+				       .mr = call.mr,
+				       .data = call.data,
+				       .size = (uint32_t)call.size,
+				       .seq = (uint32_t)head,
+				       .offer = offer,
+				       .shape = shape };
+
+	comm->seq = message.seq + 1;
+	if (single)
+		rw_window_take_credit(comm->single, *rw_offer_credit(offer, shape));
+	else
+		take_credit(&comm->conn, head, *rw_offer_credit(offer, shape));
+	if ((!single && (rw_sender_is_behind(sender) || comm->conn.error)) ||
 	    !rw_post_message(comm, &message, 0, single)) {
 		if (single)
-			send->cut_bytes = send->cut_chunks = 0;
-		rw_post_enqueue(sender, send);
+			message.send->cut_bytes = message.send->cut_chunks = 0;
+		rw_post_enqueue(sender, message.send);
+		rw_post_backlog(sender);
 	}
 }
 
-/* whole: the offer is known to have landed. These functions take the pool's lock from the caller.
- */
+static RW_INLINE void hold(struct rw_send_comm *sender, struct call call, unsigned buffer,
+			   unsigned turn)
+{
+	sender->group.matched |= (uint8_t)(1U << buffer);
+	sender->group.sends[turn] = start(&sender->comm, call, buffer, turn, false);
+	atomic_store_explicit(&sender->group.count, (uint8_t)(turn + 1), memory_order_release);
+}
+
+/* The offer has landed whole, and is a group. */
+static RW_INLINE RW_POOL_LOCKED void send_in_group(struct rw_send_comm *sender,
+						   struct rw_offer *offer, uint64_t head,
+						   unsigned buffer, struct call call)
+{
+	unsigned turn = rw_sender_group_size(sender);
+
+	hold(sender, call, buffer, turn);
+	if (!turn) {
+		take_credit(&sender->comm.conn, head, *rw_offer_credit(offer, rw_head_shape(head)));
+		sender->group.head = head;
+		rw_comm_set_single(&sender->comm, NULL);
+	} else if (turn + 1 == rw_head_count(head)) {
+		rw_post_release(sender);
+		sender->group.matched = sender->group.released = 0;
+		atomic_store_explicit(&sender->group.count, 0, memory_order_relaxed);
+		sender->comm.seq++;
+		rw_post_backlog(sender);
+	}
+}
+
+/* From here on, a function that is entered with the pool's lock lets go of it. */
+
 static RW_INLINE RW_UNLOCKS_POOL nccl_result_t match_and_send(struct rw_send_comm *sender,
 							      struct rw_offer *offer, uint64_t head,
 							      struct rw_shape shape,
-							      struct call call, bool whole)
+							      struct call call)
 {
 	struct rw_comm *comm = &sender->comm;
 	int buffer = -1;
 
-	if (whole || (rw_head_valid(head, shape, comm->seq, &comm->conn.ring) &&
-		      rw_offer_whole(offer, &comm->conn.ring, head, shape)))
+	if ((shape.count > 1 && sender->group.matched) ||
+	    (rw_head_valid(head, shape, comm->seq, &comm->conn.ring) &&
+	     rw_offer_whole(offer, &comm->conn.ring, head, shape)))
 		buffer = match(sender, offer, shape.count, call.tag);
 
 	if (rw_likely(buffer >= 0 && (comm->free_requests || rw_request_make(comm, 0)) &&
 		      (call.size <= offer->buffers[buffer].size ||
 		       may_cut(&comm->conn, call.size, offer->buffers[buffer].size)))) {
 		call.size = RW_MIN(call.size, offer->buffers[buffer].size);
-		send_to(sender, offer, head, shape, (unsigned)buffer, call, false);
+		if (shape.count == 1)
+			send_alone(sender, offer, head, shape, call, false);
+		else
+			send_in_group(sender, offer, head, (unsigned)buffer, call);
 		rw_pool_unlock(comm->conn.pool);
 		return NCCL_SUCCESS;
 	}
 	*call.request = NULL;
-	if (sender->matched)
+	if (sender->group.matched)
 		rw_post_backlog(sender);
 	rw_pool_unlock(comm->conn.pool);
 	return comm->conn.violation ? rw_conn_error(&comm->conn) : NCCL_SUCCESS;
 }
 
-/* A later member of a group. */
 static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_member(struct rw_send_comm *sender,
 							     void *data, size_t size, int tag,
 							     struct rw_mr *mr, void **request)
 {
 	struct rw_offer *offer = rw_comm_offer(&sender->comm, sender->comm.seq);
-	uint64_t head = sender->head;
+	uint64_t head = sender->group.matched ? sender->group.head : rw_word_read(&offer->head);
 
-	rw_assume(rw_head_count(head) > 1 && sender->matched);
 	return match_and_send(sender, offer, head, rw_head_shape(head),
-			      (struct call){ data, size, tag, mr, request }, true);
+			      (struct call){ data, size, tag, mr, request });
 }
 
-/* A count of one is usual, so it gets its own copy. */
 static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_any(struct rw_send_comm *sender, void *data,
 							  size_t size, int tag, struct rw_mr *mr,
 							  void **request)
 {
 	struct rw_offer *offer = rw_comm_offer(&sender->comm, sender->comm.seq);
 	uint64_t head = rw_word_read(&offer->head);
-	struct call call = { data, size, tag, mr, request };
 
-	if (rw_likely(rw_head_count(head) == 1))
-		return match_and_send(sender, offer, head,
-				      (struct rw_shape){ 1, rw_head_rkeys(head) }, call, false);
-	return match_and_send(sender, offer, head, rw_head_shape(head), call, false);
+	if (rw_unlikely(rw_head_count(head) != 1))
+		return send_member(sender, data, size, tag, mr, request);
+	return match_and_send(sender, offer, head, (struct rw_shape){ 1, rw_head_rkeys(head) },
+			      (struct call){ data, size, tag, mr, request });
 }
 
 /* The connection is single, and the message fits its offer and one chunk. */
@@ -173,7 +194,7 @@ static RW_INLINE RW_UNLOCKS_POOL nccl_result_t send_single(struct rw_send_comm *
 							   struct rw_offer *offer, uint64_t head,
 							   struct call call)
 {
-	send_to(sender, offer, head, RW_SINGLE_SHAPE, 0, call, true);
+	send_alone(sender, offer, head, RW_SINGLE_SHAPE, call, true);
 	rw_pool_unlock(sender->comm.conn.pool);
 	return NCCL_SUCCESS;
 }
@@ -213,20 +234,33 @@ static RW_INLINE RW_UNLOCKS_POOL nccl_result_t send_locked(struct rw_send_comm *
 							   size_t size, int tag, struct rw_mr *mr,
 							   void **request)
 {
-	if (sender->matched)
-		return send_member(sender, data, size, tag, mr, request);
 	if (rw_likely(sender->comm.single))
 		return send_if_single(sender, data, size, tag, mr, request);
 	return send_any(sender, data, size, tag, mr, request);
 }
 
-static RW_COLD RW_NOINLINE nccl_result_t send_if_lock_comes(struct rw_send_comm *sender, void *data,
-							    size_t size, int tag, struct rw_mr *mr,
-							    void **request)
+static RW_NOINLINE nccl_result_t send_if_lock_comes(struct rw_send_comm *sender, void *data,
+						    size_t size, int tag, struct rw_mr *mr,
+						    void **request)
 {
 	if (rw_pool_try_lock(sender->comm.conn.pool))
 		return send_locked(sender, data, size, tag, mr, request);
 	*request = NULL;
+	return NCCL_SUCCESS;
+}
+
+/* With no lock, when a group has its first send. */
+static RW_NOINLINE nccl_result_t send_next_member(struct rw_send_comm *sender, void *data,
+						  size_t size, int tag, struct rw_mr *mr,
+						  void **request)
+{
+	const struct rw_offer *offer = rw_comm_offer(&sender->comm, sender->comm.seq);
+	unsigned count = rw_head_count(sender->group.head), turn = rw_sender_group_size(sender);
+	int buffer = turn + 1 < count ? match(sender, offer, count, tag) : -1;
+
+	if (buffer < 0 || size > offer->buffers[buffer].size || !sender->comm.free_requests)
+		return send_if_lock_comes(sender, data, size, tag, mr, request);
+	hold(sender, (struct call){ data, size, tag, mr, request }, (unsigned)buffer, turn);
 	return NCCL_SUCCESS;
 }
 
@@ -239,6 +273,8 @@ static RW_INLINE nccl_result_t send_if_offered(struct rw_send_comm *sender, void
 		*request = NULL;
 		return NCCL_SUCCESS;
 	}
+	if (sender->group.matched)
+		return send_next_member(sender, data, size, tag, mr, request);
 	if (rw_likely(rw_pool_lock_if_free(comm->conn.pool)))
 		return send_locked(sender, data, size, tag, mr, request);
 	return send_if_lock_comes(sender, data, size, tag, mr, request);
@@ -247,7 +283,7 @@ static RW_INLINE nccl_result_t send_if_offered(struct rw_send_comm *sender, void
 /* Never 0, and changes with every send that is taken. */
 static uint64_t position(const struct rw_send_comm *sender)
 {
-	return (uint64_t)sender->comm.seq << 32 | (uint64_t)sender->matched << 1 | 1;
+	return (uint64_t)sender->comm.seq << 32 | (uint64_t)rw_sender_group_size(sender) << 1 | 1;
 }
 
 /* No offer will come, and NCCL takes an error from test better than one from isend. */
@@ -352,6 +388,12 @@ static RW_NOINLINE RW_POOL_LOCKED void confirm(struct rw_conn *conn)
 		rw_window_confirm(path);
 }
 
+static RW_INLINE RW_POOL_LOCKED bool has_unposted(const struct rw_send_comm *sender)
+{
+	return rw_sender_is_behind(sender) ||
+	       rw_sender_group_size(sender) != sender->group.released;
+}
+
 static RW_INLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
 {
 	struct rw_conn *conn = &sender->comm.conn;
@@ -361,7 +403,7 @@ static RW_INLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
 		poll_cq(conn, conn->schedule.cqs[i], NULL, &now, false);
 	if (rw_unlikely(conn->schedule.borrows))
 		confirm(conn);
-	if (rw_likely(!rw_sender_is_behind(sender)))
+	if (rw_likely(!has_unposted(sender)))
 		return true;
 	rw_post_backlog(sender);
 	return !rw_sender_is_behind(sender);
@@ -389,7 +431,7 @@ static RW_POOL_LOCKED bool catch_up(struct rw_comm *comm)
 {
 	struct rw_send_comm *sender = rw_sender_of(&comm->conn);
 
-	return !rw_sender_is_behind(sender) || progress(sender);
+	return !has_unposted(sender) || progress(sender);
 }
 
 static RW_POOL_LOCKED void resume(struct rw_conn *conn)

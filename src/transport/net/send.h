@@ -26,10 +26,18 @@ struct rw_send_comm {
 	struct rw_send *backlog RW_POOL_GUARDED;
 	struct rw_send *backlog_tail RW_POOL_GUARDED;
 
-	/* The progress thread's. It changes matched under the pool's lock. */
-	uint8_t matched; /* a bit for each buffer of the current offer that has its send */
-	uint8_t turn;    /* how many those are */
-	uint64_t head;   /* of that offer, while there are some */
+	/*
+	 * The sends of the present offer, while it is a group that lacks some. They are held, as
+	 * the rest often follows, until any other call. The progress thread adds the first and the
+	 * last under the pool's lock, and the others without it.
+	 */
+	struct {
+		uint64_t head;   /* the offer's */
+		uint8_t matched; /* a bit for each buffer that has its send */
+		_Atomic uint8_t count;
+		uint8_t released RW_POOL_GUARDED; /* of those, to the backlog */
+		struct rw_send *sends[RW_MAX_RECVS];
+	} group;
 
 	_Atomic uint64_t refused_at; /* position() when isend last took no send */
 };
@@ -42,6 +50,11 @@ static RW_INLINE struct rw_send_comm *rw_sender_of(const struct rw_conn *conn)
 static RW_INLINE uint32_t rw_send_size(const struct rw_send *send)
 {
 	return (uint32_t)send->request.sizes[0];
+}
+
+static RW_INLINE unsigned rw_sender_group_size(const struct rw_send_comm *sender)
+{
+	return atomic_load_explicit(&sender->group.count, memory_order_acquire);
 }
 
 /* Whether anything waits for a path, a credit or room in a send queue. */
