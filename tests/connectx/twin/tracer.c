@@ -17,8 +17,8 @@ static struct range {
 	int protection;
 
 	/* The instruction under way has faulted here, and the range is open until it is done. */
-	const void *touched;
 	bool stored;
+	const void *touched;
 } ranges[MAX_RANGES];
 
 static unsigned range_count;
