@@ -10,11 +10,11 @@
 #include "base/settings.h"
 #include "dl/mlx5.h"
 
-#define PAGE_BYTES 4096U
 #define RECORD_BYTES 8
 #define QP_NUMBER_MASK 0xffffffU
 
 struct rig rig;
+struct rig_buffers rig_buffers;
 static struct rw_why why;
 
 static void require(int err, const char *what)
@@ -45,9 +45,10 @@ static void *allocate(size_t size)
 
 static void register_buffers(void)
 {
-	struct rw_buffer buffer = {
-		.data = &rig, .size = sizeof(rig), .nccl_type = NCCL_PTR_HOST, .dmabuf_fd = -1
-	};
+	struct rw_buffer buffer = { .data = &rig_buffers,
+				    .size = sizeof(rig_buffers),
+				    .nccl_type = NCCL_PTR_HOST,
+				    .dmabuf_fd = -1 };
 	struct rw_port *ports[RIG_PORTS] = { rw_port_at(0), rw_port_at(1) };
 	struct rw_region *region;
 
@@ -131,7 +132,7 @@ static void open_view(const struct rw_queue *queue, struct queue_view *view)
 		  (size_t)shown.rq.wqe_cnt * shown.rq.stride);
 	open_area(&view->record, "record of", queue, shown.dbrec, RECORD_BYTES);
 	view->blocks = shown.sq.wqe_cnt;
-	view->doorbell_page = (uint8_t *)shown.bf.reg - (uintptr_t)shown.bf.reg % PAGE_BYTES;
+	view->doorbell_page = (uint8_t *)shown.bf.reg - (uintptr_t)shown.bf.reg % RIG_PAGE_BYTES;
 	view->cq = view_of_cq(queue);
 }
 

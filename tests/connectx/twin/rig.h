@@ -13,6 +13,7 @@
 #include "transport/queue/cq.h"
 
 #define RIG_PORTS 2
+#define RIG_PAGE_BYTES 4096U
 #define RIG_BUFFER_BYTES 8192U
 
 /* Memory that the NIC reads, with a copy of what the transcript last said of it. */
@@ -44,10 +45,15 @@ extern struct rig {
 	enum rw_way way;
 	struct cq_view *cqs;
 
-	/* At the same addresses in every process that was forked from this program. */
-	uint8_t source[RIG_BUFFER_BYTES], target[RIG_BUFFER_BYTES], read_back[RIG_BUFFER_BYTES];
-	struct rw_keys keys[RIG_PORTS];
+	struct rw_keys keys[RIG_PORTS]; /* of rig_buffers */
 } rig;
+
+/* At one address in every process forked from this one. Whole pages, as a child may lose them. */
+extern struct rig_buffers {
+	_Alignas(RIG_PAGE_BYTES) uint8_t source[RIG_BUFFER_BYTES];
+	uint8_t target[RIG_BUFFER_BYTES];
+	uint8_t read_back[RIG_BUFFER_BYTES];
+} rig_buffers;
 
 void rig_open(enum rw_way way);
 

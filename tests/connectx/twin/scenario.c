@@ -243,8 +243,8 @@ void scenario_play(unsigned seed, enum rw_way way, uint32_t completions, struct 
 	if (variant == 3)
 		setenv("MLX5_POST_SEND_PREFER_BF", "0", 1);
 	rig_open(way);
-	for (size_t i = 0; i < sizeof(rig.source); i++)
-		rig.source[i] = (uint8_t)pick(256);
+	for (size_t i = 0; i < sizeof(rig_buffers.source); i++)
+		rig_buffers.source[i] = (uint8_t)pick(256);
 
 	if (variant == 0 || completions)
 		play_long_run(completions);

@@ -89,8 +89,9 @@ static struct wr choose_wr(const struct end *end)
 	if (wr.request == WRITE_WITH_IMM && !end->peer->recv_depth)
 		wr.request = WRITE;
 	wr.id = rw_wr_id(&end->queue, pick(256), RW_WR_CHUNK);
-	wr.span.local = somewhere_in(wr.request == READ ? rig.read_back : rig.source);
-	wr.span.remote = somewhere_in(rig.target);
+	wr.span.local =
+		somewhere_in(wr.request == READ ? rig_buffers.read_back : rig_buffers.source);
+	wr.span.remote = somewhere_in(rig_buffers.target);
 	wr.span.lkey = rig.keys[end->port].local;
 	wr.span.rkey = rig.keys[end->peer->port].remote;
 	wr.span.length = choose_length();

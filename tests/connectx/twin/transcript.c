@@ -4,7 +4,6 @@
 
 #include "connectx/twin/tracer.h"
 
-#define PAGE_BYTES 4096U
 #define WORD_BYTES 8U
 #define NO_CQE (-1)
 
@@ -16,7 +15,7 @@ static struct call {
 	struct cq_view *cq;
 	bool traced;
 
-	uint64_t page_told[PAGE_BYTES / WORD_BYTES];
+	uint64_t page_told[RIG_PAGE_BYTES / WORD_BYTES];
 	struct doorbell doorbell;
 	const uint8_t *last_doorbell_store; /* NULL: the last event was not such a store */
 
@@ -137,7 +136,7 @@ static void on_access(const void *address, bool is_store)
 	if (in_cq < call.cq->entries * sizeof(struct mlx5_cqe64)) {
 		on_cq_access(in_cq, is_store);
 	} else if (call.queue &&
-		   (uintptr_t)address - (uintptr_t)call.queue->doorbell_page < PAGE_BYTES) {
+		   (uintptr_t)address - (uintptr_t)call.queue->doorbell_page < RIG_PAGE_BYTES) {
 		on_doorbell_store(address);
 	} else {
 		/* A record. Once the CQ's has moved, the NIC may write over what was being read. */
@@ -158,12 +157,12 @@ void transcript_begin(struct queue_view *queue, struct cq_view *cq, bool traced)
 	if (queue) {
 		for (size_t i = 0; i < RW_ARRAY_SIZE(call.page_told); i++)
 			call.page_told[i] = UNWRITTEN;
-		memcpy(queue->doorbell_page, call.page_told, PAGE_BYTES);
+		memcpy(queue->doorbell_page, call.page_told, RIG_PAGE_BYTES);
 	}
 	if (!traced)
 		return;
 	if (queue) {
-		tracer_watch(queue->doorbell_page, PAGE_BYTES, TRACER_STORES);
+		tracer_watch(queue->doorbell_page, RIG_PAGE_BYTES, TRACER_STORES);
 		tracer_watch(queue->record.memory, queue->record.length, TRACER_STORES);
 	}
 	tracer_watch(cq->record.memory, cq->record.length, TRACER_STORES);
@@ -178,7 +177,7 @@ struct doorbell transcript_end(void)
 	catch_up();
 	if (call.queue) {
 		/* The emulated NIC takes a word that is not zero for a doorbell, and clears it. */
-		memset(call.queue->doorbell_page, 0, PAGE_BYTES);
+		memset(call.queue->doorbell_page, 0, RIG_PAGE_BYTES);
 		memcpy(call.queue->doorbell_page + call.doorbell.offset,
 		       (const uint8_t *)call.page_told + call.doorbell.offset, call.doorbell.bytes);
 	}
