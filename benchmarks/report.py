@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import connections
+import headline
 import instructions
 import pinned
 import rows
@@ -23,6 +24,7 @@ from bed import BACKENDS, SOURCE, Bed, BedError, Choice
 from targets import Targets
 
 PAGE = SOURCE / "docs/performance.md"
+README = SOURCE / "README.md"
 
 SECTIONS: dict[str, Callable[[Bed, Targets], str]] = {
     "instructions": instructions.comparison,
@@ -38,6 +40,7 @@ SECTIONS: dict[str, Callable[[Bed, Targets], str]] = {
     "connections": connections.unit_costs,
     "flatness": connections.flatness,
     "projection": connections.projection,
+    "headline": headline.summary,
 }
 
 # For tuning; printed only when named.
@@ -73,7 +76,7 @@ def make_parser() -> argparse.ArgumentParser:
         "Ratios of counts are to the first",
     )
     parser.add_argument(
-        "--write", action="store_true", help="put the tables and plots into the page"
+        "--write", action="store_true", help="put the tables and plots into the page, and headline into README.md"
     )
     parser.add_argument(
         "--rows",
@@ -117,17 +120,18 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"there is no section '{name}'")
     if not (arguments.build / "benchmarks/measure").exists():
         parser.error(
-            f"{arguments.build}/benchmarks/measure is missing. Give --build, and run 'make benchmarks/measure' there"
+            f"{arguments.build}/benchmarks/measure is missing. Give --build, and run 'make benchmarks/measure connectx-nic' there"
         )
     return arguments
 
 
 def write_section(bed: Bed, name: str, text: str) -> None:
     block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page, found = block.subn(lambda _: f"\n{text}\n\n", PAGE.read_text(), count=1)
+    page = README if name == "headline" else PAGE
+    written, found = block.subn(lambda _: f"\n{text}\n\n", page.read_text(), count=1)
     if found != 1:
-        raise BedError(f"{PAGE} needs one pair of lines '<!-- {name} -->' and '<!-- end -->'")
-    PAGE.write_text(page)
+        raise BedError(f"{page} needs one pair of lines '<!-- {name} -->' and '<!-- end -->'")
+    page.write_text(written)
     if name == "healthy-link":
         import plots  # only this needs matplotlib
 

@@ -10,9 +10,6 @@
 
 #define NAP_US 200
 
-/* The kernel compares deadlines with the real clock. Were that ahead, timed waits would spin. */
-#define HEAD_START (3600 * RW_SEC)
-
 const struct rw_sim_api *sim;
 const struct connectx *connectx;
 
@@ -74,7 +71,6 @@ void rig_start_on_connectx(struct rw_bench_transport *transport, const char *plu
 	if (!connectx)
 		must(rw_fail(-ENODEV, "run this under tests/connectx/run."));
 	connectx->simulate_clock(true);
-	connectx->advance(HEAD_START);
 	start(transport, plugin);
 }
 

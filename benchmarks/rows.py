@@ -21,7 +21,7 @@ class Row:
     link: str = ROCE
     ports: int = 1
     qps: int = 1  # on each port
-    spreads: bool = True  # False: a lone message may always take one path, so load shows the rest
+    spreads: bool = True  # False: lone messages need not use every path, so a load shows them
 
     def experiment(self, options: str = "", neighbours: int = NEIGHBOURS) -> Experiment:
         devices = "--from mlx5_0 --to mlx5_1" if self.ports == 1 else FUSED
