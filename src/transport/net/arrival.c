@@ -5,16 +5,27 @@
 #include "transport/net/staging.h"
 #include "transport/path/window.h"
 
-/* Returns whether the buffer is now complete. */
-static RW_INLINE bool add_piece(struct rw_recv_buffer *buffer, int *size, struct rw_piece piece)
+/*
+ * Returns whether the buffer is now complete. A chunk in two WRs has the second's length, so the
+ * path that ends a message is credited with the rest.
+ */
+static RW_INLINE RW_POOL_LOCKED bool add_piece(struct rw_recv *recv, struct rw_path *path,
+					       struct rw_piece piece, uint32_t length)
 {
-	if (!buffer->cut)
-		*size = 0;
-	buffer->cut = true;
-	*size |= (int)piece.size;
+	struct rw_recv_buffer *buffer = &recv->buffers[piece.buffer];
+
+	buffer->size |= piece.size;
 	buffer->balance += piece.balance;
 	buffer->last_seen |= piece.last;
-	return buffer->last_seen && !(buffer->balance & RW_IMM_COUNT_MASK);
+	if (!buffer->last_seen || buffer->balance & RW_IMM_COUNT_MASK) {
+		rw_window_count_bytes(path, length);
+		buffer->counted += length;
+		return false;
+	}
+	rw_window_count_bytes(path, buffer->size - buffer->counted);
+	recv->request.sizes[piece.buffer] = (int)buffer->size;
+	*buffer = (struct rw_recv_buffer){ .mr = buffer->mr };
+	return true;
 }
 
 static RW_COLD RW_NOINLINE RW_POOL_LOCKED void stray_chunk(struct rw_conn *conn, uint32_t imm)
@@ -57,25 +68,15 @@ static RW_INLINE RW_POOL_LOCKED void complete(struct rw_recv_comm *receiver, str
 	rw_deliver(recv, slot);
 }
 
-/* A chunk in two WRs has the second's length, so the path that ends a message is credited. */
 static RW_INLINE RW_POOL_LOCKED bool take_piece(struct rw_recv_comm *receiver, struct rw_recv *recv,
 						struct rw_path *path, unsigned slot,
 						struct rw_piece piece, uint32_t length)
 {
-	struct rw_recv_buffer *buffer = &recv->buffers[piece.buffer];
-	int *size = &recv->request.sizes[piece.buffer];
-
 	if (rw_unlikely(!awaits(recv, piece.buffer)))
 		return false;
 	note_port(receiver, recv, path, slot, piece.size || piece.balance);
-	if (!add_piece(buffer, size, piece)) {
-		rw_window_count_bytes(path, length);
-		buffer->counted += length;
-		return true;
-	}
-	rw_window_count_bytes(path, (uint32_t)*size - buffer->counted);
-	*buffer = (struct rw_recv_buffer){ .mr = buffer->mr };
-	complete(receiver, recv, slot, 1U << piece.buffer);
+	if (add_piece(recv, path, piece, length))
+		complete(receiver, recv, slot, 1U << piece.buffer);
 	return true;
 }
 
@@ -157,18 +158,23 @@ static RW_INLINE RW_POOL_LOCKED void take_arrival(struct rw_recv_comm *receiver,
 	uint32_t imm = rw_completion_imm(completion), size = imm & RW_IMM_VALUE_MASK;
 	unsigned slot = rw_imm_slot(imm);
 	struct rw_recv *recv = receiver->open[slot];
+	bool plain = recv && !recv->intricate &&
+		     (single || path->keys.local < receiver->comm.conn.members);
 
-	if (rw_likely(!(imm & RW_IMM_PIECE_MASK) && recv && !recv->intricate &&
-		      (single || path->keys.local < receiver->comm.conn.members))) {
+	if (rw_likely(plain && !(imm & RW_IMM_PIECE_MASK))) {
 		recv->request.sizes[0] = (int)size;
 		rw_window_count_bytes(path, size);
 		receiver->open[slot] = NULL;
 		if (size)
 			rw_deliver_note_port(receiver, recv, path);
 		rw_request_set(&recv->request, RW_REQUEST_DONE);
-	} else if (single || !recv || rw_imm_kind(imm) == RW_CHUNK_LISTED ||
-		   !take_piece(receiver, recv, path, slot, rw_imm_piece(imm),
-			       rw_completion_length(completion))) {
+	} else if (!single && plain && !rw_imm_buffer(imm) && rw_imm_kind(imm) != RW_CHUNK_LISTED) {
+		rw_deliver_note_port(receiver, recv, path);
+		if (add_piece(recv, path, rw_imm_piece(imm), rw_completion_length(completion))) {
+			receiver->open[slot] = NULL;
+			rw_deliver(recv, slot);
+		}
+	} else {
 		rw_arrival_take_chunk(path, imm, rw_completion_length(completion));
 	}
 	if (rw_unlikely(rw_window_count_arrival(path)))
@@ -205,10 +211,8 @@ static RW_INLINE RW_POOL_LOCKED void poll_cq(struct rw_recv_comm *receiver, stru
 
 static RW_INLINE RW_POOL_LOCKED void poll_cqs(struct rw_recv_comm *receiver)
 {
-	const struct rw_conn *conn = &receiver->comm.conn;
-
-	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
-		poll_cq(receiver, conn->schedule.cqs[i], NULL, false);
+	rw_for_each_cq(cq, &receiver->comm.conn)
+		poll_cq(receiver, *cq, NULL, false);
 }
 
 void rw_arrival_poll(struct rw_recv_comm *receiver)

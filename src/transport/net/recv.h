@@ -8,9 +8,9 @@
 
 struct rw_recv_buffer {
 	struct rw_mr *mr;
+	uint32_t size;    /* the bits that pieces have told so far */
 	uint32_t counted; /* bytes already credited to a path */
 	uint16_t balance; /* chunks announced, less those that arrived */
-	bool cut;
 	bool last_seen;
 };
 

@@ -8,15 +8,21 @@
 /* isend. */
 
 /* The receiver will not give this credit again, so a path that is out of use must get it too. */
-static RW_INLINE RW_POOL_LOCKED void take_credit(struct rw_conn *conn, uint64_t head,
+static RW_INLINE RW_POOL_LOCKED void take_credit(struct rw_send_comm *sender, uint64_t head,
 						 uint32_t credit)
 {
-	rw_for_each_path(path, conn) {
-		if (rw_head_credits(head, path->id)) {
+	unsigned slot = sender->credited;
+
+	do {
+		struct rw_path *path = sender->comm.conn.paths[slot];
+
+		if (rw_likely(path && rw_head_credits(head, path->id))) {
 			rw_window_take_credit(path, credit);
+			sender->credited = slot;
 			return;
 		}
-	}
+		slot = (slot + 1) % RW_MAX_PATHS;
+	} while (slot != sender->credited);
 }
 
 /* Under v8 alone, NCCL sends a registered buffer whole, and learns from test how much fitted. */
@@ -93,7 +99,7 @@ static RW_INLINE RW_POOL_LOCKED void send_alone(struct rw_send_comm *sender, str
 	if (single)
 		rw_window_take_credit(comm->single, *rw_offer_credit(offer, shape));
 	else
-		take_credit(&comm->conn, head, *rw_offer_credit(offer, shape));
+		take_credit(sender, head, *rw_offer_credit(offer, shape));
 	if ((!single && (rw_sender_is_behind(sender) || comm->conn.error)) ||
 	    !rw_post_message(comm, &message, 0, single)) {
 		if (single)
@@ -120,7 +126,7 @@ static RW_INLINE RW_POOL_LOCKED void send_in_group(struct rw_send_comm *sender,
 
 	hold(sender, call, buffer, turn);
 	if (!turn) {
-		take_credit(&sender->comm.conn, head, *rw_offer_credit(offer, rw_head_shape(head)));
+		take_credit(sender, head, *rw_offer_credit(offer, rw_head_shape(head)));
 		sender->group.head = head;
 		rw_comm_set_single(&sender->comm, NULL);
 	} else if (turn + 1 == rw_head_count(head)) {
@@ -399,8 +405,8 @@ static RW_INLINE RW_POOL_LOCKED bool progress(struct rw_send_comm *sender)
 	struct rw_conn *conn = &sender->comm.conn;
 	uint64_t now = 0;
 
-	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
-		poll_cq(conn, conn->schedule.cqs[i], NULL, &now, false);
+	rw_for_each_cq(cq, conn)
+		poll_cq(conn, *cq, NULL, &now, false);
 	if (rw_unlikely(conn->schedule.borrows))
 		confirm(conn);
 	if (rw_likely(!has_unposted(sender)))

@@ -26,6 +26,9 @@ struct rw_send_comm {
 	struct rw_send *backlog RW_POOL_GUARDED;
 	struct rw_send *backlog_tail RW_POOL_GUARDED;
 
+	unsigned credited RW_POOL_GUARDED; /* the slot of the path that the last offer's credit was
+					      for */
+
 	/*
 	 * The sends of the present offer, while it is a group that lacks some. They are held, as
 	 * the rest often follows, until any other call. The progress thread adds the first and the

@@ -100,8 +100,8 @@ static RW_POOL_LOCKED struct rw_staged_chunk *advance_all(struct rw_recv_comm *r
 
 	if (!rw_staging_has_chunks(receiver) || rw_conn_in(conn, RW_CONNS_ABANDONED))
 		return NULL;
-	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
-		rw_cq_poll(conn->pool, conn->schedule.cqs[i]);
+	rw_for_each_cq(cq, conn)
+		rw_cq_poll(conn->pool, *cq);
 	rw_courier_poll(conn);
 	rw_list_for_each_safe(node, &receiver->staging.chunks) {
 		struct rw_staged_chunk *chunk = rw_container_of(node, struct rw_staged_chunk, node);

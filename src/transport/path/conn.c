@@ -165,8 +165,8 @@ void rw_path_tell(const struct rw_path *path, unsigned type)
 
 void rw_conn_drain_cqs(struct rw_conn *conn)
 {
-	for (unsigned i = 0; i < conn->schedule.cq_count; i++)
-		rw_cq_drain(conn->pool, conn->schedule.cqs[i]);
+	rw_for_each_cq(cq, conn)
+		rw_cq_drain(conn->pool, *cq);
 }
 
 void rw_conn_touch(struct rw_conn *conn)

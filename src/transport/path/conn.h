@@ -150,8 +150,8 @@ struct rw_schedule {
 	unsigned turn;
 	unsigned last_turn;
 	struct rw_path
-		*usable[2 * RW_MAX_PATHS]; /* sender; twice over, so that any may come first */
-	struct rw_cq *cqs[RW_MAX_PATHS];
+		*usable[2 * RW_MAX_PATHS];   /* sender; twice over, so that any may come first */
+	struct rw_cq *cqs[RW_MAX_PATHS + 1]; /* NULL from cq_count on */
 };
 
 /* window.c: chunks to send again, oldest first. */
@@ -242,6 +242,10 @@ struct rw_conn {
 	for (struct rw_path *const *path##_at = (conn)->paths, *(path); \
 	     path##_at < (conn)->paths + RW_MAX_PATHS; path##_at++)     \
 		if (((path) = *path##_at))
+
+/* cq points to each in turn. */
+#define rw_for_each_cq(cq, conn) \
+	for (struct rw_cq *const *(cq) = (conn)->schedule.cqs; *(cq); (cq)++)
 
 static inline bool rw_conn_in(const struct rw_conn *conn, unsigned states)
 {

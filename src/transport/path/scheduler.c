@@ -1,6 +1,7 @@
 #include "transport/path/scheduler.h"
 
 #include <float.h>
+#include <string.h>
 
 /* A connection counts as loaded when a path has moved the one and has the other queued. */
 #define LOADED_TOTAL (2 * RW_MIB)
@@ -192,6 +193,7 @@ static RW_POOL_LOCKED void refresh_sender(struct rw_conn *conn)
 
 void rw_schedule_refresh(struct rw_conn *conn)
 {
+	memset(conn->schedule.cqs, 0, sizeof(conn->schedule.cqs));
 	conn->schedule.path_count = conn->schedule.cq_count = 0;
 	rw_for_each_path(path, conn) {
 		if (rw_path_in(path, RW_PATHS_UNCONNECTED))

@@ -114,8 +114,11 @@ static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule_first(const struct r
 								  double bytes, double fair_rate)
 {
 	struct rw_path *best = choices->paths[0];
-	double best_time = (best->estimate.queued + bytes) / RW_MIN(best->estimate.rate, fair_rate);
+	double best_time;
 
+	if (best->estimate.rate >= fair_rate && best->estimate.queued <= 0)
+		return best;
+	best_time = (best->estimate.queued + bytes) / RW_MIN(best->estimate.rate, fair_rate);
 	for (unsigned i = 1; i < choices->count; i++) {
 		const struct rw_rate_estimate *other = &choices->paths[i]->estimate;
 		double time = (other->queued + bytes) / RW_MIN(other->rate, fair_rate);

@@ -161,7 +161,8 @@ rw_window_post_listed(struct rw_path *path, struct rw_chain *chain, struct rw_ch
 /* Takes the oldest chunk, which has arrived. */
 static RW_INLINE RW_POOL_LOCKED struct rw_chunk rw_window_take_chunk(struct rw_path *path)
 {
-	struct rw_chunk chunk = path->chunks[path->window.completed++ % RW_SEND_DEPTH];
+	const struct rw_chunk *oldest = &path->chunks[path->window.completed++ % RW_SEND_DEPTH];
+	struct rw_chunk chunk = { oldest->owner, oldest->place, oldest->length };
 
 	path->window.bytes += chunk.length;
 	if (rw_unlikely(rw_chunk_listed_writes(chunk)))
