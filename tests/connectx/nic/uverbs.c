@@ -14,6 +14,9 @@
 #define EXTENDED(command) (IB_USER_VERBS_CMD_FLAG_EXTENDED | IB_USER_VERBS_EX_CMD_##command)
 #define METHOD(object, method) ((uint32_t)(object) << 16 | (method))
 
+/* MLX5_IB_METHOD_GET_DATA_DIRECT_SYSFS_PATH, which older headers lack. */
+#define GET_DATA_DIRECT_PATH ((1U << UVERBS_ID_NS_SHIFT) + 1)
+
 static int invoke_write(const struct call *call)
 {
 	union {
@@ -70,6 +73,8 @@ static int dispatch(const struct call *call)
 	switch (METHOD(call->header->object_id, call->header->method_id)) {
 	case METHOD(UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE):
 		return invoke_write(call);
+	case METHOD(UVERBS_OBJECT_DEVICE, GET_DATA_DIRECT_PATH):
+		return ENODEV;
 	case METHOD(UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR):
 		return reg_dmabuf_mr(call);
 	case METHOD(MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC):
