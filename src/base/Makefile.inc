@@ -1,6 +1,6 @@
 src_libcore_la_SOURCES += \
 	src/base/assert.h \
-	src/base/clock.c src/base/clock.h \
+	src/base/clock.h \
 	src/base/compiler.h \
 	src/base/counters.c src/base/counters.h src/base/counters_format.h \
 	src/base/cpus.c src/base/cpus.h \

@@ -3,12 +3,19 @@
 #define RW_BASE_CLOCK_H
 
 #include <stdint.h>
+#include <time.h>
 
 #define RW_USEC UINT64_C(1000)
 #define RW_MSEC UINT64_C(1000000)
 #define RW_SEC UINT64_C(1000000000)
 
-uint64_t rw_now(void);
+static inline uint64_t rw_now(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * RW_SEC + (uint64_t)now.tv_nsec;
+}
 
 static inline double rw_seconds(uint64_t nanoseconds)
 {

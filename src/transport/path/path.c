@@ -270,6 +270,7 @@ static RW_LOOP_LOCKED struct rw_path *create(struct rw_conn *conn, const struct 
 	path->id = id;
 	path->slot = (uint8_t)slot;
 	path->spec = *spec;
+	path->chunks = path->chunk_storage;
 	path->notes = (struct rw_path_notes *)((char *)path + notes_at);
 	path->refs = 1;
 	path->timer.expired = time_to_poll;

@@ -252,6 +252,7 @@ struct rw_path {
 
 	struct rw_queue queue;
 	struct rw_window window RW_POOL_GUARDED;
+	struct rw_chunk *chunks; /* window.c, at the sender: RW_SEND_DEPTH, by position */
 	struct rw_path_keys keys;
 	struct rw_rate_estimate estimate RW_POOL_GUARDED;
 	struct rw_path_spec spec;
@@ -273,7 +274,7 @@ struct rw_path {
 	struct rw_why why;
 	struct rw_cause cause; /* of RW_EV_NO_RESOURCES, RW_EV_REFUSED_HARD and RW_EV_ERROR */
 
-	struct rw_chunk chunks[]; /* window.c, at the sender: RW_SEND_DEPTH, by position */
+	struct rw_chunk chunk_storage[];
 };
 
 /*

@@ -46,11 +46,12 @@ static RW_INLINE RW_POOL_LOCKED struct rw_path *
 rw_window_usual_path(const struct rw_conn *conn, const struct rw_completion *completion,
 		     enum rw_wr_kind kind)
 {
-	struct rw_queue *queue = rw_completion_queue(conn->pool, completion);
+	struct rw_queue *queue;
 	struct rw_path *path;
 
-	if (rw_unlikely(!queue || rw_completion_kind(completion) != kind ||
-			rw_completion_status(completion) != IBV_WC_SUCCESS))
+	if (rw_unlikely(
+		    !rw_pool_queue_if(conn->pool, rw_completion_wr_id(completion), kind, &queue) ||
+		    rw_completion_status(completion) != IBV_WC_SUCCESS))
 		return NULL;
 	path = rw_container_of(queue, struct rw_path, queue);
 	return rw_likely(path->conn == conn) ? path : NULL;
@@ -90,7 +91,8 @@ static RW_INLINE RW_POOL_LOCKED bool rw_window_has_room(const struct rw_path *pa
 	return path->window.posted - path->window.completed < path->window.max_chunks;
 }
 
-static RW_INLINE uint32_t rw_window_max_chunks(const struct rw_path *path, uint32_t extra_writes)
+static RW_INLINE RW_POOL_LOCKED uint32_t rw_window_max_chunks(const struct rw_path *path,
+							      uint32_t extra_writes)
 {
 	return (RW_MAX_CHUNKS - RW_MIN(extra_writes, RW_MAX_CHUNKS)) >> path->window.splits;
 }
@@ -161,8 +163,7 @@ rw_window_post_listed(struct rw_path *path, struct rw_chain *chain, struct rw_ch
 /* Takes the oldest chunk, which has arrived. */
 static RW_INLINE RW_POOL_LOCKED struct rw_chunk rw_window_take_chunk(struct rw_path *path)
 {
-	const struct rw_chunk *oldest = &path->chunks[path->window.completed++ % RW_SEND_DEPTH];
-	struct rw_chunk chunk = { oldest->owner, oldest->place, oldest->length };
+	struct rw_chunk chunk = path->chunks[path->window.completed++ % RW_SEND_DEPTH];
 
 	path->window.bytes += chunk.length;
 	if (rw_unlikely(rw_chunk_listed_writes(chunk)))

@@ -151,6 +151,17 @@ static RW_INLINE RW_POOL_LOCKED struct rw_queue *rw_pool_queue(const struct rw_p
 	return rw_likely(entry->id == id) ? entry->queue : NULL;
 }
 
+/* The same, but false too unless the WR is of that kind, at position 0. */
+static RW_INLINE RW_POOL_LOCKED bool rw_pool_queue_if(const struct rw_pool *pool, uint64_t wr_id,
+						      enum rw_wr_kind kind, struct rw_queue **queue)
+{
+	const struct rw_queue_entry *entry =
+		&pool->queues[wr_id >> RW_WR_QUEUE_SHIFT & RW_WR_INDEX_MASK];
+
+	*queue = entry->queue;
+	return (entry->id << RW_WR_QUEUE_SHIFT) + kind == wr_id;
+}
+
 /* For work on that port's NIC. Lane 0 is for work on no one NIC. */
 static inline uint8_t rw_nic_lane(const struct rw_port *port)
 {
