@@ -78,10 +78,13 @@ static inline RW_POOL_LOCKED struct rw_path *rw_schedule_single(const struct rw_
 
 static RW_INLINE RW_POOL_LOCKED double rw_schedule_backlog(const struct rw_path *path)
 {
-	double bytes = RW_MAX(path->estimate.rate * RW_BACKLOG_TIME, RW_SMALLEST_BACKLOG);
-	double earned = RW_FIRST_BACKLOG + (double)(int64_t)path->window.bytes;
+	double bytes = path->estimate.rate * RW_BACKLOG_TIME;
 
-	return RW_MIN(bytes, RW_MIN(earned, RW_LARGEST_BACKLOG));
+	if (rw_likely(bytes >= RW_LARGEST_BACKLOG &&
+		      path->window.bytes >= (uint64_t)RW_LARGEST_BACKLOG))
+		return RW_LARGEST_BACKLOG;
+	bytes = RW_MIN(RW_MAX(bytes, RW_SMALLEST_BACKLOG), RW_LARGEST_BACKLOG);
+	return RW_MIN(bytes, RW_FIRST_BACKLOG + (double)path->window.bytes);
 }
 
 /* The first chunk of that many bytes. A long one ends the message, or is whole RW_CHUNK_BYTES. */
