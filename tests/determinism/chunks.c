@@ -31,7 +31,10 @@ static void begin(uint64_t seed, const char *nic_options, const char *settings, 
 
 static void run_receives(const struct flow *flow, unsigned count)
 {
+	const uint64_t start = world.now;
+
 	for (count += flow->ends[RECEIVER].done; flow->ends[RECEIVER].done < count;) {
+		assert_true(world.now < start + 20 * RW_SEC);
 		assert_false(flow->ends[RECEIVER].cut_short);
 		world_run(RW_MAX(flow->longest_gap / 8, 20 * RW_USEC), NULL);
 	}
@@ -106,10 +109,11 @@ static void group_is_one_chunk_at_any_size(void **state)
 
 static void long_message_is_cut_by_the_link_speed(void **state)
 {
-	const struct flow_plan plan = stream_of(12 * RW_MIB, 1, 0);
+	struct flow_plan plan = stream_of(12 * RW_MIB, 1, 0);
 
+	plan.pace = 10 * RW_MSEC; /* so that counts are read between messages */
 	assert_near(steady_cost("rate=400G", "", plan, 4).chunks, 1);
-	assert_near(steady_cost("rate=40G", "", plan, 4).chunks, 3);
+	assert_near(steady_cost("rate=100G", "", plan, 4).chunks, 3);
 }
 
 static void lone_message_is_split_only_where_that_is_sooner(void **state)
@@ -132,20 +136,22 @@ static void messages_go_whole_while_several_are_in_flight(void **state)
 /* NCCL_IB_QPS_PER_CONNECTION is set so that ECMP has several flows to spread. */
 static void lone_messages_take_the_paths_of_one_link_in_turn(void **state)
 {
-	struct flow_plan plan = stream_of(RW_MIB / 2, 1, 0);
-	struct rw_sim_qp_info qp;
-	struct flow *flow;
-	unsigned busy = 0;
+	for (size_t size = 2 * RW_KIB; size <= RW_MIB / 2; size *= 16) {
+		struct flow_plan plan = stream_of(size, 1, 0);
+		struct rw_sim_qp_info qp;
+		struct flow *flow;
+		unsigned busy = 0;
 
-	begin(1, "", "NCCL_IB_QPS_PER_CONNECTION=4", 0);
-	plan.pace = RW_MSEC;
-	flow = job_add(&plan);
-	job_start();
-	run_receives(flow, 80);
-	for (uint32_t cursor = 0; !world.sim->next_qp(&cursor, &qp);)
-		busy += qp.bytes_sent > 16 * plan.most_size;
-	assert_int_equal(busy, 4);
-	script_end();
+		begin(1, "", "NCCL_IB_QPS_PER_CONNECTION=4", 0);
+		plan.pace = 2 * RW_MSEC;
+		flow = job_add(&plan);
+		job_start();
+		run_receives(flow, 400);
+		for (uint32_t cursor = 0; !world.sim->next_qp(&cursor, &qp);)
+			busy += qp.bytes_sent > 75 * size;
+		assert_int_equal(busy, 4);
+		script_end();
+	}
 }
 
 static void offers_carry_the_credit_of_every_path(void **state)
@@ -154,6 +160,60 @@ static void offers_carry_the_credit_of_every_path(void **state)
 		steady_cost("", "NCCL_IB_QPS_PER_CONNECTION=4", stream_of(64 * RW_KIB, 8, 0), 2000);
 
 	assert_true(cost.receiver_doorbells < 1.005);
+}
+
+/* Each has a 512th of the rate that the port reports, as the most connections that NCCL keeps busy.
+ */
+static void crowded_port_is_no_stall(void **state)
+{
+	struct flow_plan plan = stream_of(6 * RW_MIB, 1, 0);
+
+	begin(1, "rate=50G real_rate=1562M", "", 0);
+	plan.receives = 1;
+	for (int i = 0; i < 16; i++)
+		job_add(&plan);
+	job_start();
+	script_end();
+	assert_int_equal(messages_seen[RW_MSG_QUERY], 0);
+}
+
+/* Each is two WRs, and too long to share a chunk, so they do not all fit. */
+static void long_sends_wait_for_room_in_the_send_queue(void **state)
+{
+	static const char *const links[] = { "rate=50G", "rate=50G profile=connectx-ib" };
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(links); i++) {
+		struct flow_plan plan = stream_of(RW_MIB * 9 / 8, MAX_DEPTH, 0);
+		struct flow *flow;
+
+		begin(1, links[i], "", 0);
+		plan.group = MAX_GROUP;
+		plan.back_to_back = true;
+		flow = job_add(&plan);
+		job_start();
+		run_receives(flow, 30);
+		assert_int_equal(fabric_counters("*").queue_full, 0);
+		script_end();
+	}
+}
+
+static void each_member_of_a_batch_waits_for_its_key_on_a_borrowed_port(void **state)
+{
+	struct flow_plan plan = stream_of(4 * RW_KIB, 1, 0);
+	struct flow *flow;
+
+	begin(1, "", "", 0);
+	plan.group = MAX_GROUP;
+	plan.back_to_back = plan.ends[SENDER].registers_twice = true;
+	plan.pace = 50 * RW_MSEC;
+	flow = job_add(&plan);
+	job_start();
+	run_receives(flow, 3);
+	fabric_fault("down h0:n0");
+	run_receives(flow, 10);
+	assert_true(fabric_counters("h0:n1").bytes_sent > 10 * plan.most_size);
+	assert_int_equal(fabric_counters("*").access_errors, 0);
+	script_end();
 }
 
 /* The port still reports 400G. A whole message would then take over half a second. */
@@ -211,10 +271,10 @@ static void grace_period_ends_when_a_long_chunk_has_arrived_in_pieces(void **sta
 	lose_one_and_go_on(group);
 }
 
-/* At 25G a chunk has up to 2 MiB, so messages have long chunks at their start, middle and end. */
+/* At 50G a chunk has up to 2 MiB, so messages have long chunks at their start, middle and end. */
 static void long_chunks_and_batches_arrive_once_through_faults(void **state)
 {
-	static const char *const links[] = { "rate=25G", "rate=40G profile=connectx-ib",
+	static const char *const links[] = { "rate=50G", "rate=100G profile=connectx-ib",
 					     "rate=400G" };
 	static const char *const faults[] = { "down h0:n0", "down h1:n0", "drop h1:n0",
 					      "drop h1:n0 what=acks", "hold h1:n0" };
@@ -249,6 +309,9 @@ int chunk_tests(void)
 		cmocka_unit_test(messages_go_whole_while_several_are_in_flight),
 		cmocka_unit_test(lone_messages_take_the_paths_of_one_link_in_turn),
 		cmocka_unit_test(offers_carry_the_credit_of_every_path),
+		cmocka_unit_test(crowded_port_is_no_stall),
+		cmocka_unit_test(long_sends_wait_for_room_in_the_send_queue),
+		cmocka_unit_test(each_member_of_a_batch_waits_for_its_key_on_a_borrowed_port),
 		cmocka_unit_test(chunks_follow_the_rate_that_is_delivered),
 		cmocka_unit_test(grace_period_ends_when_a_long_chunk_has_arrived_in_pieces),
 		cmocka_unit_test(long_chunks_and_batches_arrive_once_through_faults),

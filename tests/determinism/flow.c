@@ -371,6 +371,10 @@ static nccl_result_t register_driver(struct flow_end *end)
 	nccl_result_t result = end_register(end, &end->driver.buffer);
 
 	end->driver.comm = end->comm;
+	if (result == NCCL_SUCCESS && end->plan->registers_twice)
+		result = rw_net_reg_mr(&end->process->net, end->comm, end->driver.buffer.data,
+				       end->driver.buffer.size, NCCL_PTR_HOST,
+				       &end->driver.member_mr);
 	if (result == NCCL_SUCCESS)
 		driver_clear(&end->driver);
 	return result;
@@ -382,6 +386,7 @@ static void deregister_driver(struct flow_end *end)
 
 	if (buffer->mr && !end->cut_short)
 		driver_check_clear(&end->driver, "after done");
+	end_deregister(end, &(struct buffer){ .mr = end->driver.member_mr });
 	end_deregister(end, buffer);
 	if (buffer->memory == HOST_MEMORY && buffer->data && (end->cut_short || !buffer->mr))
 		driver_clear(&end->driver);

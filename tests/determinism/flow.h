@@ -27,6 +27,7 @@ struct end_plan {
 	unsigned pause_percent; /* per request, that NCCL stops calling for a while */
 	uint64_t longest_pause;
 	unsigned abort_after; /* requests posted; 0: never */
+	bool registers_twice; /* a sender's buffer, for the later members of a group */
 	bool registers_more;  /* another buffer, while traffic runs */
 };
 

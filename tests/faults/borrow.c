@@ -173,6 +173,7 @@ const struct fault_case borrow_cases[] = {
 	BORROWED("under the same switch", SAME_SWITCH, BORROW("switch"), "b", GPU),
 
 	STAGED("LL128 by NCCL's hint", SAME_NODE, "", RW_MIB, PROTO_LL128, .oldest_abi = 9),
+	STAGED("LL128 in long messages", SAME_NODE, "", 20 * RW_MIB, PROTO_LL128, .abi = 11),
 	STAGED("LL128 by its usual size", OTHER_NODE, "", USUAL_LL128, PROTO_LL128, .abi = 8),
 	STAGED("LL128 by the size that is set", SAME_NODE, "NCCL_LL128_BUFFSIZE=0x80000", USUAL_LL,
 	       PROTO_LL128, .abi = 7),

@@ -179,6 +179,8 @@ static bool post_send(struct driver *driver)
 {
 	const struct message message = send_at(driver, &driver->posted);
 	const size_t offset = message_offset(driver, driver->posted.sends);
+	void *mr = driver->posted.sends_of_step && driver->member_mr ? driver->member_mr
+								     : driver->buffer.mr;
 	void *request = STALE_REQUEST;
 
 	if (!driver->prepared)
@@ -186,7 +188,7 @@ static bool post_send(struct driver *driver)
 	driver->prepared = true;
 	if (!succeeded(driver, "isend",
 		       rw_net_isend(driver->net, driver->comm, driver->buffer.data + offset,
-				    message.size, message.tag, driver->buffer.mr, &request)) ||
+				    message.size, message.tag, mr, &request)) ||
 	    !request)
 		return false;
 	expect(driver, request != STALE_REQUEST, "isend left *request unwritten");

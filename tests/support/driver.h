@@ -62,6 +62,7 @@ struct driver {
 
 	uint64_t allowed; /* steps; the caller may change it at any time */
 	struct buffer buffer;
+	void *member_mr; /* if set, another handle of it, for a group's later sends */
 	struct position posted, done;
 	uint64_t arrived;
 	size_t last_sent; /* bytes */

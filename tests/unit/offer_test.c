@@ -160,20 +160,45 @@ static void a_listed_piece_is_read_as_it_was_written(void **state)
 	for (int round = 0; round < ROUNDS; round++) {
 		struct rw_piece piece = { random() % RW_MAX_RECVS, random(),
 					  random() & RW_IMM_COUNT_MASK, random() % 2 };
-		unsigned first = random() % RW_MAX_RECVS;
-		uint32_t imm = rw_imm_long_piece(round, first, piece);
+		unsigned first = random() % RW_MAX_RECVS, length = random() % (8 * RW_MIB);
+		uint32_t imm = rw_imm_long_piece(round, first, piece, length);
 		struct rw_piece read =
 			rw_listed_piece(imm, rw_list_entry(piece.buffer, piece.size));
 
 		assert_int_equal(rw_imm_kind(imm), RW_CHUNK_LISTED);
 		assert_int_equal(rw_imm_slot(imm), round % RW_RING_SLOTS);
 		assert_int_equal(rw_imm_buffer(imm), first);
-		assert_int_equal(rw_imm_whole_messages(imm), 0);
+		assert_true(imm & RW_IMM_LONG_PIECE);
+		assert_int_equal(rw_imm_amount(imm), RW_MIN(length / RW_IMM_LENGTH_UNIT, 31));
 		assert_int_equal(read.buffer, piece.buffer);
 		assert_int_equal(read.size, piece.size);
 		assert_int_equal(read.balance, piece.balance);
 		assert_int_equal(read.last, piece.last);
 	}
+}
+
+static void each_path_is_credited_with_its_own_long_piece(void **state)
+{
+	static rw_ring_lists lists;
+	static struct rw_recv_comm receiver = { .comm.conn = { .members = 1,
+							       .ring.lists = lists } };
+	static struct rw_path first = { .conn = &receiver.comm.conn },
+			      second = { .conn = &receiver.comm.conn };
+	const uint32_t size = 5 * RW_MIB;
+	struct rw_recv recv = { .request = { .state = RW_REQUEST_RECEIVING, .count = 1 } };
+
+	receiver.open[3] = &recv;
+	lists[3][0] = rw_list_entry(0, size);
+	rw_arrival_take_chunk(
+		&second, rw_imm_long_piece(3, 0, (struct rw_piece){ 0, size, 2, true }, 3 * RW_MIB),
+		4);
+	assert_int_equal(rw_request_state(&recv.request), RW_REQUEST_RECEIVING);
+	rw_arrival_take_chunk(
+		&first,
+		rw_imm_long_piece(3, 0, (struct rw_piece){ 0, size, -2, false }, 2 * RW_MIB), 4);
+	assert_int_equal(rw_request_state(&recv.request), RW_REQUEST_DONE);
+	assert_int_equal(first.window.bytes, 2 * RW_MIB);
+	assert_int_equal(second.window.bytes, 3 * RW_MIB);
 }
 
 int main(void)
@@ -187,6 +212,7 @@ int main(void)
 		cmocka_unit_test(a_cut_message_is_done_at_its_final_chunk_whichever_that_is),
 		cmocka_unit_test(the_count_of_chunks_may_wrap),
 		cmocka_unit_test(a_listed_piece_is_read_as_it_was_written),
+		cmocka_unit_test(each_path_is_credited_with_its_own_long_piece),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -31,7 +31,7 @@ static unsigned spread(unsigned count, uint32_t size)
 {
 	unsigned chunks = 0;
 	uint32_t left = size;
-	struct rw_choices choices = { paths, count };
+	struct rw_choices choices = { .paths = paths, .count = count };
 
 	do {
 		uint32_t length = left;
@@ -110,6 +110,14 @@ static void paths_get_bytes_in_proportion_to_their_rates(void **state)
 	assert_in_range(paths[0]->estimate.queued, 799 * 1024, 801 * 1024);
 }
 
+static void a_slow_path_gets_no_long_chunk(void **state)
+{
+	start(2, (unsigned[]){ 400, 400 });
+	assert_int_equal(spread(2, 8 * RW_MIB), 2);
+	start(2, (unsigned[]){ 10, 10 });
+	assert_int_equal(spread(2, 8 * RW_MIB), 8);
+}
+
 static void a_path_that_has_stopped_gets_nothing_more(void **state)
 {
 	start(2, (unsigned[]){ 400, 400 });
@@ -126,9 +134,10 @@ static void a_chunk_that_is_sent_again_keeps_its_length(void **state)
 	uint32_t length = RW_MIB;
 
 	start(2, (unsigned[]){ 100, 400 });
-	assert_ptr_equal(
-		rw_schedule(&conn.schedule, &(struct rw_choices){ paths, 2 }, &length, false),
-		paths[1]);
+	assert_ptr_equal(rw_schedule(&conn.schedule,
+				     &(struct rw_choices){ .paths = paths, .count = 2 }, &length,
+				     false),
+			 paths[1]);
 	assert_int_equal(length, RW_MIB);
 }
 
@@ -141,6 +150,7 @@ int main(void)
 		cmocka_unit_test(a_message_behind_several_others_goes_whole_to_the_shorter_queue),
 		cmocka_unit_test(a_small_message_is_never_split),
 		cmocka_unit_test(paths_get_bytes_in_proportion_to_their_rates),
+		cmocka_unit_test(a_slow_path_gets_no_long_chunk),
 		cmocka_unit_test(a_path_that_has_stopped_gets_nothing_more),
 		cmocka_unit_test(a_chunk_that_is_sent_again_keeps_its_length),
 	};

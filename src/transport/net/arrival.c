@@ -6,8 +6,8 @@
 #include "transport/path/window.h"
 
 /*
- * Returns whether the buffer is now complete. A chunk in two WRs has the second's length, so the
- * path that ends a message is credited with the rest.
+ * Returns whether the buffer is now complete. The length of a chunk in two WRs is not known
+ * exactly, so the path that ends a message is credited with the rest.
  */
 static RW_INLINE RW_POOL_LOCKED bool add_piece(struct rw_recv *recv, struct rw_path *path,
 					       struct rw_piece piece, uint32_t length)
@@ -85,7 +85,7 @@ static RW_INLINE RW_POOL_LOCKED bool take_whole_messages(struct rw_recv_comm *re
 							 uint32_t imm)
 {
 	unsigned slot = rw_imm_slot(imm), first = rw_imm_buffer(imm);
-	unsigned end = first + rw_imm_whole_messages(imm);
+	unsigned end = first + rw_imm_amount(imm);
 	const uint32_t *entries = rw_ring_list(&receiver->comm.conn.ring, slot);
 	uint32_t buffers = 0, bytes = 0;
 
@@ -117,7 +117,8 @@ static RW_NOINLINE RW_POOL_LOCKED bool take_long_piece(struct rw_recv_comm *rece
 	uint32_t weight = (0U - piece.balance) & RW_IMM_COUNT_MASK;
 
 	return take_piece(receiver, recv, path, slot, piece,
-			  piece.last ? 0 : weight * RW_CHUNK_BYTES);
+			  piece.last ? rw_imm_amount(imm) * RW_IMM_LENGTH_UNIT
+				     : weight * RW_CHUNK_BYTES);
 }
 
 void rw_arrival_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length)
@@ -131,7 +132,7 @@ void rw_arrival_take_chunk(struct rw_path *path, uint32_t imm, uint32_t length)
 		awaited = false;
 	else if (rw_imm_kind(imm) != RW_CHUNK_LISTED)
 		awaited = take_piece(receiver, recv, path, slot, rw_imm_piece(imm), length);
-	else if (rw_imm_whole_messages(imm))
+	else if (!(imm & RW_IMM_LONG_PIECE))
 		awaited = take_whole_messages(receiver, recv, path, imm);
 	else
 		awaited = take_long_piece(receiver, recv, path, imm);

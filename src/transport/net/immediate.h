@@ -25,6 +25,8 @@ enum rw_chunk_kind {
 #define RW_IMM_PIECE_MASK (0x1fU << RW_IMM_VALUE_BITS) /* 0: all of the first buffer */
 #define RW_IMM_COUNT_BITS 13 /* the count may wrap: far fewer are ever in flight */
 #define RW_IMM_COUNT_MASK ((1U << RW_IMM_COUNT_BITS) - 1)
+#define RW_IMM_LONG_PIECE 32U
+#define RW_IMM_LENGTH_UNIT (128U << 10)
 
 /* An entry is the buffer, above the low bits of the message's size. */
 #define RW_ENTRY_SIZE_BITS 29
@@ -55,19 +57,23 @@ static RW_INLINE uint32_t rw_list_entry(unsigned buffer, uint32_t size)
 	return buffer << RW_ENTRY_SIZE_BITS | (size & RW_ENTRY_SIZE_MASK);
 }
 
-/* A listed chunk has its first entry in place of the buffer. This one is that many whole messages.
- */
+/* A listed chunk has its first entry in place of the buffer. This is so many whole messages. */
 static RW_INLINE uint32_t rw_imm_whole(uint32_t seq, unsigned first, unsigned entries)
 {
 	return rw_imm(seq, first, RW_CHUNK_LISTED, entries);
 }
 
-/* From the low end: 0 entries (4 bits), the size's high bits (2), whether last (1), the balance. */
-static RW_INLINE uint32_t rw_imm_long_piece(uint32_t seq, unsigned entry, struct rw_piece piece)
+/*
+ * From the low end: its length in units (5 bits, which is enough where there are several paths), a
+ * set bit, the size's high bits (2), whether it is the last (1), and the balance.
+ */
+static RW_INLINE uint32_t rw_imm_long_piece(uint32_t seq, unsigned entry, struct rw_piece piece,
+					    uint32_t length)
 {
 	return rw_imm(seq, entry, RW_CHUNK_LISTED,
-		      (piece.balance & RW_IMM_COUNT_MASK) << 7 | (unsigned)piece.last << 6 |
-			      piece.size >> RW_ENTRY_SIZE_BITS << 4);
+		      (piece.balance & RW_IMM_COUNT_MASK) << 9 | (unsigned)piece.last << 8 |
+			      piece.size >> RW_ENTRY_SIZE_BITS << 6 | RW_IMM_LONG_PIECE |
+			      RW_MIN(length / RW_IMM_LENGTH_UNIT, RW_IMM_LONG_PIECE - 1));
 }
 
 static RW_INLINE unsigned rw_imm_slot(uint32_t imm)
@@ -85,10 +91,10 @@ static RW_INLINE enum rw_chunk_kind rw_imm_kind(uint32_t imm)
 	return (enum rw_chunk_kind)(imm >> RW_IMM_VALUE_BITS & 3);
 }
 
-/* Of a listed chunk. 0: it is a piece of one. */
-static RW_INLINE unsigned rw_imm_whole_messages(uint32_t imm)
+/* Of a listed chunk: its messages, or else its length in units. */
+static RW_INLINE unsigned rw_imm_amount(uint32_t imm)
 {
-	return imm & 0xf;
+	return imm % RW_IMM_LONG_PIECE;
 }
 
 /* Of a chunk that is not listed. */
@@ -108,9 +114,9 @@ static RW_INLINE struct rw_piece rw_imm_piece(uint32_t imm)
 static RW_INLINE struct rw_piece rw_listed_piece(uint32_t imm, uint32_t entry)
 {
 	return (struct rw_piece){ entry >> RW_ENTRY_SIZE_BITS,
-				  (imm >> 4 & 3) << RW_ENTRY_SIZE_BITS |
+				  (imm >> 6 & 3) << RW_ENTRY_SIZE_BITS |
 					  (entry & RW_ENTRY_SIZE_MASK),
-				  imm >> 7 & RW_IMM_COUNT_MASK, imm >> 6 & 1 };
+				  imm >> 9 & RW_IMM_COUNT_MASK, imm >> 8 & 1 };
 }
 
 #endif

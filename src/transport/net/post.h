@@ -146,16 +146,18 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_long_chunk(struct rw_path *path,
 				  (uint16_t)(last ? earlier : -weight), last };
 	struct rw_chain chain;
 
+	rw_assert(!rw_window_has_extents(path));
 	if (rw_unlikely(!rw_window_has_room_to_list(path, 1)))
 		return false;
 	send->cut_chunks = earlier + weight - 1;
 	*entry = rw_list_entry(message->buffer, message->size);
 	rw_chain_begin(&chain, &path->queue);
 	rw_window_chain(path, &chain, rw_post_span(path, message, offset, length, single), true);
-	rw_window_post_listed(path, &chain, (struct rw_chunk){ send, offset, length }, entry, 1,
-			      length == message->size
-				      ? rw_imm_whole(message->seq, message->turn, 1)
-				      : rw_imm_long_piece(message->seq, message->turn, piece));
+	rw_window_post_listed(
+		path, &chain, (struct rw_chunk){ send, offset, length }, entry, 1,
+		length == message->size
+			? rw_imm_whole(message->seq, message->turn, 1)
+			: rw_imm_long_piece(message->seq, message->turn, piece, length));
 	return true;
 }
 

@@ -145,10 +145,9 @@ struct rw_schedule {
 	uint32_t split_from;    /* a shorter message gains nothing from a second path */
 	uint32_t longest_chunk; /* in whole RW_CHUNK_BYTES */
 	uint32_t longest_seen;  /* what the pace so far allows; 0: nothing is known */
-	double fair_rate; /* paths that have it count as equal: on one link, more only means less
-			     for another */
+	double fair_rate;
 	unsigned turn;
-	unsigned last_turn;
+	unsigned last_turn; /* 0 unless the paths share one link */
 	struct rw_path
 		*usable[2 * RW_MAX_PATHS];   /* sender; twice over, so that any may come first */
 	struct rw_cq *cqs[RW_MAX_PATHS + 1]; /* NULL from cq_count on */

@@ -10,6 +10,7 @@
 /* Paths on one link gain only if the fabric slows some, so a split must cost next to nothing. */
 #define SPLIT_ON_ONE_LINK (2 * RW_CHUNK_BYTES)
 #define FAIR_EFFICIENCY 0.75 /* of an even share of that link */
+#define FAIR_SHARE_OF_BEST 0.5
 
 /* Two flows on one uplink get half of it each. */
 #define CONGESTED_EFFICIENCY 0.7
@@ -134,6 +135,19 @@ static RW_POOL_LOCKED bool share_one_link(const struct rw_schedule *schedule)
 	return schedule->usable_count > 1;
 }
 
+/*
+ * Whatever one path has beyond an even share, it takes from the others, and would keep by being
+ * chosen. Lone messages measure mostly latency, so there the paths are held against each other.
+ */
+void rw_schedule_find_fair_rate(struct rw_schedule *schedule)
+{
+	double even = schedule->usable[0]->ends.speed / 8000.0 / schedule->usable_count, best = 0;
+
+	for (unsigned i = 0; i < schedule->usable_count; i++)
+		best = RW_MAX(best, schedule->usable[i]->estimate.rate);
+	schedule->fair_rate = RW_MIN(even * FAIR_EFFICIENCY, best * FAIR_SHARE_OF_BEST);
+}
+
 static RW_POOL_LOCKED void choose_sharing(struct rw_schedule *schedule)
 {
 	unsigned count = schedule->usable_count;
@@ -147,7 +161,7 @@ static RW_POOL_LOCKED void choose_sharing(struct rw_schedule *schedule)
 		return;
 	if (!rw_settings.split_data_on_qps)
 		schedule->split_from = SPLIT_ON_ONE_LINK;
-	schedule->fair_rate = FAIR_EFFICIENCY * schedule->usable[0]->ends.speed / 8000 / count;
+	rw_schedule_find_fair_rate(schedule);
 	schedule->last_turn = count - 1;
 }
 

@@ -14,11 +14,12 @@
 #define RW_SMALLEST_SHARE (RW_SMALLEST_PIECE * 0.75) /* is rounded up to one */
 
 /*
- * Only a chunk's completion shows progress, so a chunk should take about this long: far less than a
- * stall. But it may always have RW_CHUNK_BYTES. A long chunk counts as the several of that size
- * which it becomes if it is sent again.
+ * Only a chunk's completion shows progress, so a chunk should take about this long. NCCL keeps up
+ * to 512 connections of a rank busy (64 channels of 8), and their chunks together then take less
+ * than a stall. But a chunk may always have RW_CHUNK_BYTES. A long one counts as the several of
+ * that size which it becomes if it is sent again.
  */
-#define RW_CHUNK_TIME RW_MSEC
+#define RW_CHUNK_TIME (350 * RW_USEC)
 #define RW_CHUNK_BYTES (1U << 20)
 #define RW_LONG_CHUNK (RW_CHUNK_BYTES + RW_SMALLEST_PIECE)
 #define RW_LONGEST_CHUNK (256U << 20)
@@ -112,15 +113,23 @@ struct rw_choices {
 	double together;   /* when they will all finish */
 };
 
+/* On one link, a path that has this rate counts as equal to any other. */
+RW_POOL_LOCKED void rw_schedule_find_fair_rate(struct rw_schedule *schedule);
+
 /* The path that would finish that many more bytes first. Of equals, the first. */
-static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule_first(const struct rw_choices *choices,
-								  double bytes, double fair_rate)
+static RW_INLINE RW_POOL_LOCKED struct rw_path *
+rw_schedule_first(struct rw_schedule *schedule, const struct rw_choices *choices, double bytes)
 {
 	struct rw_path *best = choices->paths[0];
-	double best_time;
+	double best_time, fair_rate;
 
-	if (best->estimate.rate >= fair_rate && best->estimate.queued <= 0)
-		return best;
+	if (best->estimate.rate >= schedule->fair_rate) {
+		if (best->estimate.queued <= 0)
+			return best;
+	} else if (schedule->last_turn) {
+		rw_schedule_find_fair_rate(schedule);
+	}
+	fair_rate = schedule->fair_rate;
 	best_time = (best->estimate.queued + bytes) / RW_MIN(best->estimate.rate, fair_rate);
 	for (unsigned i = 1; i < choices->count; i++) {
 		const struct rw_rate_estimate *other = &choices->paths[i]->estimate;
@@ -171,7 +180,7 @@ static RW_INLINE RW_POOL_LOCKED bool rw_schedule_fit(const struct rw_schedule *s
 }
 
 /* The path for the next *length bytes, which it may shorten if may_cut. NULL: wait. */
-static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(const struct rw_schedule *schedule,
+static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(struct rw_schedule *schedule,
 							    struct rw_choices *choices,
 							    uint32_t *length, bool may_cut)
 {
@@ -194,7 +203,7 @@ static RW_INLINE RW_POOL_LOCKED struct rw_path *rw_schedule(const struct rw_sche
 			return path;
 	}
 
-	path = rw_schedule_first(choices, *length, schedule->fair_rate);
+	path = rw_schedule_first(schedule, choices, *length);
 	if (may_cut && *length >= 2 * RW_SMALLEST_PIECE)
 		return rw_schedule_fit(schedule, path, *length, length) ? path : NULL;
 	return path->estimate.queued < RW_SMALLEST_BACKLOG ||

@@ -27,8 +27,9 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED uint64_t measured(const struct rw_path *pat
 }
 
 /*
- * Its pace against its port's speed. A receiver measures no rates, but the sender splits large
- * messages by them. In a ring that is the second witness, which tells a slow port from its far end.
+ * Its pace against its port's speed. A receiver measures no rates, but the sender shares out
+ * large messages by them. In a ring that is the second witness, which tells a slow port from its
+ * far end.
  */
 static RW_LOOP_LOCKED RW_POOL_LOCKED double merit(const struct rw_path *path)
 {
@@ -119,6 +120,8 @@ void rw_judge_slowness(struct rw_conn *conn)
 			weigh(path, any_sampled);
 	if (rw_conn_sends(conn))
 		limit_chunks(conn);
+	if (conn->schedule.last_turn)
+		rw_schedule_find_fair_rate(&conn->schedule);
 	rw_for_each_path(path, conn) {
 		path->notes->pace.bytes = path->window.bytes;
 		path->notes->pace.measured = path->estimate.measured;
