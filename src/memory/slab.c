@@ -12,7 +12,7 @@
 #include "memory/registration.h"
 
 /* Pages double in size, so that few connections lock little and many need few registrations. */
-#define FIRST_PAGE_BYTES (64 * RW_KIB)
+#define FIRST_PAGE_BYTES (128 * RW_KIB)
 #define LAST_PAGE_BYTES RW_BLOCK_MAX_BYTES
 #define UNIT_BYTES 128
 #define MAX_NUMA_NODES 1024

@@ -250,6 +250,7 @@ static void lose_one_and_go_on(struct flow_plan plan)
 	struct flow *flow;
 
 	begin(1, "rate=400G", "NCCL_RAILWEAVE_GRACE_SECONDS=2", 0);
+	job.longest_nap = 100 * RW_USEC;
 	flow = job_add(&plan);
 	job_start();
 	run_receives(flow, 2);

@@ -71,12 +71,12 @@ unsigned rw_post_find_allowed(struct rw_conn *conn, const struct rw_send *send,
 	return count;
 }
 
-bool rw_post_long_piece(struct rw_path *path, struct rw_send *send, uint32_t offset,
+void rw_post_long_piece(struct rw_path *path, struct rw_send *send, uint32_t offset,
 			uint32_t length)
 {
 	struct rw_outgoing message = message_of(send);
 
-	return rw_post_long_chunk(path, &message, offset, length, false);
+	rw_post_long_chunk(path, &message, offset, length, false);
 }
 
 _Static_assert(RW_LONGEST_CHUNK + RW_SMALLEST_PIECE <= RW_ENTRY_SIZE_MASK,

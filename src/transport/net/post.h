@@ -132,8 +132,8 @@ static RW_INLINE RW_POOL_LOCKED void rw_post_chunk(struct rw_path *path,
 		       rw_post_imm(message, offset, length), message->mr->on_gpu);
 }
 
-/* One of RW_LONG_CHUNK or more. False: the send queue has no room for it. */
-static RW_INLINE RW_POOL_LOCKED bool rw_post_long_chunk(struct rw_path *path,
+/* One of RW_LONG_CHUNK or more. */
+static RW_INLINE RW_POOL_LOCKED void rw_post_long_chunk(struct rw_path *path,
 							const struct rw_outgoing *message,
 							uint32_t offset, uint32_t length,
 							bool single)
@@ -147,8 +147,6 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_long_chunk(struct rw_path *path,
 	struct rw_chain chain;
 
 	rw_assert(!rw_window_has_extents(path));
-	if (rw_unlikely(!rw_window_has_room_to_list(path, 1)))
-		return false;
 	send->cut_chunks = earlier + weight - 1;
 	*entry = rw_list_entry(message->buffer, message->size);
 	rw_chain_begin(&chain, &path->queue);
@@ -158,11 +156,10 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_long_chunk(struct rw_path *path,
 		length == message->size
 			? rw_imm_whole(message->seq, message->turn, 1)
 			: rw_imm_long_piece(message->seq, message->turn, piece, length));
-	return true;
 }
 
 /* The same, out of line. */
-RW_POOL_LOCKED bool rw_post_long_piece(struct rw_path *path, struct rw_send *send, uint32_t offset,
+RW_POOL_LOCKED void rw_post_long_piece(struct rw_path *path, struct rw_send *send, uint32_t offset,
 				       uint32_t length);
 
 /* Cuts and posts the message from that offset on. False: the rest must wait. */
@@ -179,8 +176,9 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_message(struct rw_comm *comm,
 		if (rw_unlikely(!rw_window_has_room(path) || !rw_window_has_credit(path)))
 			return false;
 		if (message->size >= RW_LONG_CHUNK)
-			return rw_post_long_chunk(path, message, 0, message->size, true);
-		rw_post_chunk(path, message, 0, message->size, true);
+			rw_post_long_chunk(path, message, 0, message->size, true);
+		else
+			rw_post_chunk(path, message, 0, message->size, true);
 		return true;
 	}
 
@@ -193,8 +191,8 @@ static RW_INLINE RW_POOL_LOCKED bool rw_post_message(struct rw_comm *comm,
 			return false;
 		if (rw_likely(length < RW_LONG_CHUNK))
 			rw_post_chunk(path, message, offset, length, false);
-		else if (!rw_post_long_piece(path, send, offset, length))
-			return false;
+		else
+			rw_post_long_piece(path, send, offset, length);
 		rw_schedule_posting(&comm->conn, path, length, &now);
 		if (length == left)
 			return true;

@@ -20,7 +20,9 @@
 
 #define RW_RECV_DEPTH 64
 #define RW_SEND_DEPTH 64
-#define RW_MAX_CHUNKS (RW_SEND_DEPTH - 2) /* in flight on a path; a probe takes two WRs */
+
+/* In flight on a path. That leaves room for a probe's two WRs, and for the last chunk's list. */
+#define RW_MAX_CHUNKS (RW_SEND_DEPTH - 3)
 
 struct rw_conn;
 struct rw_message;
