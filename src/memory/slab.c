@@ -25,7 +25,7 @@ struct rw_slab_page {
 	char *memory;
 	size_t units;
 	size_t free_units;
-	struct ibv_mr *mrs[RW_MAX_PORTS]; /* each under the slab's lock for that NIC */
+	_Atomic(struct ibv_mr *) mrs[RW_MAX_PORTS]; /* by the index of the NIC */
 	bool used[];
 };
 
@@ -160,21 +160,32 @@ void rw_block_free(struct rw_block *block)
 	block->data = NULL;
 }
 
+/* One at a time on a NIC, so that a herd of new paths registers each page once. */
+static int register_page(struct rw_slab_page *page, struct rw_port *port, unsigned nic,
+			 struct rw_why *why)
+{
+	const struct rw_pages pages = { .start = (uintptr_t)page->memory,
+					.size = page->units * UNIT_BYTES,
+					.dmabuf_fd = -1 };
+	struct ibv_mr *mr;
+	int err = 0;
+
+	pthread_mutex_lock(&page->slab->registering[nic]);
+	if (!page->mrs[nic] && !(err = rw_register(port, &pages, &mr, why)))
+		page->mrs[nic] = mr;
+	pthread_mutex_unlock(&page->slab->registering[nic]);
+	return err;
+}
+
 int rw_block_keys(const struct rw_block *block, struct rw_port *port, struct rw_keys *keys,
 		  struct rw_why *why)
 {
 	struct rw_slab_page *page = block->page;
-	const struct rw_pages pages = { .start = (uintptr_t)page->memory,
-					.size = page->units * UNIT_BYTES,
-					.dmabuf_fd = -1 };
 	unsigned nic = port->nic->index;
-	int err = 0;
+	int err = page->mrs[nic] ? 0 : register_page(page, port, nic, why);
+	const struct ibv_mr *mr = page->mrs[nic];
 
-	pthread_mutex_lock(&page->slab->registering[nic]);
-	if (!page->mrs[nic])
-		err = rw_register(port, &pages, &page->mrs[nic], why);
 	if (!err)
-		*keys = (struct rw_keys){ page->mrs[nic]->lkey, page->mrs[nic]->rkey };
-	pthread_mutex_unlock(&page->slab->registering[nic]);
+		*keys = (struct rw_keys){ mr->lkey, mr->rkey };
 	return err;
 }

@@ -244,7 +244,7 @@ static void chunks_follow_the_rate_that_is_delivered(void **state)
 	script_end();
 }
 
-/* Work never stops, and no chunk is as long as the lost one, which must not look like an outage. */
+/* Work never stops, and no chunk is as long as the lost one, yet the next outage is a new one. */
 static void lose_one_and_go_on(struct flow_plan plan)
 {
 	struct flow *flow;
@@ -258,6 +258,8 @@ static void lose_one_and_go_on(struct flow_plan plan)
 	fabric_fault("rate h1:n1 200M");
 	world_run(5 * RW_SEC, NULL);
 	assert_true(messages_seen[RW_MSG_COUNT]);
+	fabric_fault("drop h1:n1 for=500ms");
+	world_run(2 * RW_SEC, NULL);
 	assert_false(flow->ends[SENDER].cut_short);
 	script_end();
 }

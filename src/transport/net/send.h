@@ -31,8 +31,8 @@ struct rw_send_comm {
 
 	/*
 	 * The sends of the present offer, while it is a group that lacks some. They are held, as
-	 * the rest often follows, until any other call. The progress thread adds the first and the
-	 * last under the pool's lock, and the others without it.
+	 * the rest often follows, until a test polls or an isend is refused. The progress thread
+	 * adds the first and the last under the pool's lock, and the others without it.
 	 */
 	struct {
 		uint64_t head;   /* the offer's */
