@@ -5,7 +5,7 @@
 
 #include "transport/queue/direct_open.h"
 
-#define FIRST_CQ_ENTRIES 512U
+#define FIRST_CQ_ENTRIES 1024U
 #define MAX_CQ_ENTRIES 4096U
 #define FIRST_QUEUES 16U
 #define MAX_FAILED_POLLS (MAX_CQ_ENTRIES / 32) /* in a row: more than a CQ has QPs */
