@@ -7,14 +7,16 @@
 
 #include "base/settings.h"
 #include "device/internal.h"
+#include "device/retry.h"
 #include "dl/mlx5.h"
 #include "dl/verbs.h"
 
 /*
- * A thread domain takes a doorbell register, and all processes share a NIC's pages of those. This
- * many is what libmlx5 takes by itself, for the QPs of a process that has no thread domain.
+ * A thread domain takes a doorbell register, and all processes share a NIC's pages of those. For
+ * QPs outside thread domains, libmlx5 takes up to this many, unless the user says otherwise.
  */
-#define MAX_THREAD_DOMAINS 16U
+#define DEFAULT_REGISTERS 16
+#define MAX_OWN_DOMAINS (DEFAULT_REGISTERS - RW_COMMON_DOMAINS)
 
 #ifdef __x86_64__
 #define CPU_HAS_DIRECT_FENCES true
@@ -54,72 +56,106 @@ static bool is_driven_by_libmlx5(struct rw_domain *domain)
 	return false;
 }
 
+/* libmlx5 applies these limits only to QPs outside thread domains. */
+static bool user_limits_registers(void)
+{
+	const char *total = getenv("MLX5_TOTAL_UUARS");
+
+	return rw_mlx5_variable_is_on("MLX5_SHUT_UP_BF", false) ||
+	       (total && strtol(total, NULL, 10) < DEFAULT_REGISTERS);
+}
+
 static int create_thread_domain(struct rw_nic *nic, struct rw_thread_domain **out)
 {
 	struct ibv_parent_domain_init_attr parent = { .pd = nic->pd };
+	struct rw_retry retry = { .nic = nic, .verb = "ibv_alloc_td" };
 	struct rw_thread_domain *made = calloc(1, sizeof(*made));
-	int err = -ENOSPC;
+	int err;
 
 	if (!made)
 		return -ENOMEM;
-	if (nic->live_thread_domains++ >= MAX_THREAD_DOMAINS)
-		goto uncount;
-	errno = 0;
-	made->td = parent.td = ibv_alloc_td(nic->context, &(struct ibv_td_init_attr){ 0 });
-	made->pd = made->td ? ibv_alloc_parent_domain(nic->context, &parent) : NULL;
+	do {
+		errno = 0;
+		if (!made->td)
+			made->td = ibv_alloc_td(nic->context, &(struct ibv_td_init_attr){ 0 });
+		parent.td = made->td;
+		made->pd = made->td ? ibv_alloc_parent_domain(nic->context, &parent) : NULL;
+		err = made->pd ? 0 : rw_verbs_errno();
+	} while (rw_try_again(&retry, err));
 	if (made->pd) {
 		*out = made;
 		return 0;
 	}
-	err = rw_verbs_errno();
 	if (made->td)
 		ibv_dealloc_td(made->td);
-uncount:
-	nic->live_thread_domains--;
 	free(made);
 	return err;
 }
 
-/* A QP that could not be destroyed keeps the register. */
-static void destroy_thread_domain(struct rw_nic *nic, struct rw_thread_domain *thread)
+/* False: a QP that could not be destroyed keeps the register. */
+static bool destroy_thread_domain(struct rw_thread_domain *thread)
 {
-	if (!rw_verbs.dealloc_pd(thread->pd) && !ibv_dealloc_td(thread->td))
-		nic->live_thread_domains--;
+	bool freed = !rw_verbs.dealloc_pd(thread->pd) && !ibv_dealloc_td(thread->td);
+
 	free(thread);
+	return freed;
+}
+
+/* An unused one, else a new one, else the least used. The NIC has one already. */
+static struct rw_thread_domain *choose_common_domain(struct rw_nic *nic)
+{
+	struct rw_thread_domain **all = nic->common_domains, *best = all[0];
+
+	for (unsigned i = 1; i < RW_COMMON_DOMAINS && best->users; i++) {
+		if (!all[i] && create_thread_domain(nic, &all[i]))
+			break;
+		if (all[i]->users < best->users)
+			best = all[i];
+	}
+	return best;
 }
 
 /*
  * libmlx5 refuses a QP outside a thread domain if it cannot have a new page for it. So the NIC's
- * first register is kept for all who come too late, and a process never needs a second page.
+ * first register is a common one, for all who come too late, and a process never needs a second
+ * page. -EDQUOT: the process has its share.
  */
-static int provide_common_domain(struct rw_nic *nic)
+static int take_thread_domain(struct rw_domain *domain)
 {
-	struct rw_thread_domain *made, *none = NULL;
-	int err;
+	struct rw_nic *nic = domain->nic;
+	int err = nic->common_domains[0] ? 0 : create_thread_domain(nic, &nic->common_domains[0]);
 
-	if (nic->common_domain)
-		return 0;
-	err = create_thread_domain(nic, &made);
-	if (!err && !atomic_compare_exchange_strong(&nic->common_domain, &none, made))
-		destroy_thread_domain(nic, made);
+	if (err)
+		return err;
+	err = nic->own_domains < MAX_OWN_DOMAINS ? create_thread_domain(nic, &domain->own)
+						 : -EDQUOT;
+	if (err) {
+		domain->common = choose_common_domain(nic);
+		domain->common->users++;
+	} else {
+		domain->common = nic->common_domains[0];
+		nic->own_domains++;
+	}
 	return err;
 }
 
 static void open_thread_domain(struct rw_domain *domain)
 {
-	struct rw_nic *nic = domain->nic;
-	int err = provide_common_domain(nic);
+	int err;
 
-	if (!err)
-		err = create_thread_domain(nic, &domain->thread);
-	if (!err)
-		return;
-	if (nic->live_thread_domains >= MAX_THREAD_DOMAINS)
+	pthread_mutex_lock(&domain->nic->domains_lock);
+	err = take_thread_domain(domain);
+	pthread_mutex_unlock(&domain->nic->domains_lock);
+	if (err == -EDQUOT)
 		rw_domain_refuse_direct(domain,
 					"no doorbell page is left (a process takes registers for "
 					"%u communicators; those keep their direct queues).",
-					MAX_THREAD_DOMAINS - 1);
-	else
+					MAX_OWN_DOMAINS);
+	else if (err == -EOPNOTSUPP)
+		rw_domain_refuse_direct(domain,
+					"libmlx5 has no thread domains here (without write "
+					"combining, as in some VMs, they need rdma-core 60).");
+	else if (err)
 		rw_domain_refuse_direct(domain, "no doorbell page is left (thread domain: %s).",
 					rw_errno_text(err));
 }
@@ -135,19 +171,26 @@ void rw_domain_open(struct rw_nic *nic, struct rw_domain *domain)
 		rw_domain_refuse_direct(
 			domain, "its queues have an unexpected layout (unset MLX5_QP_SIGNATURE).");
 	domain->extended = rw_verbs.qp_to_qp_ex;
-	open_thread_domain(domain);
+	if (domain->direct || !user_limits_registers())
+		open_thread_domain(domain);
 }
 
 void rw_domain_close(struct rw_domain *domain)
 {
-	if (domain->thread)
-		destroy_thread_domain(domain->nic, domain->thread);
+	if (!domain->common)
+		return;
+	pthread_mutex_lock(&domain->nic->domains_lock);
+	if (!domain->own)
+		domain->common->users--;
+	else if (destroy_thread_domain(domain->own))
+		domain->nic->own_domains--;
+	pthread_mutex_unlock(&domain->nic->domains_lock);
 }
 
-void rw_nic_close_common_domain(struct rw_nic *nic)
+void rw_nic_close_common_domains(struct rw_nic *nic)
 {
-	if (nic->common_domain)
-		destroy_thread_domain(nic, nic->common_domain);
+	for (unsigned i = 0; i < RW_COMMON_DOMAINS && nic->common_domains[i]; i++)
+		destroy_thread_domain(nic->common_domains[i]);
 }
 
 void rw_nic_log_way(struct rw_nic *nic, enum rw_way way)

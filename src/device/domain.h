@@ -20,14 +20,19 @@ enum rw_way {
 /* Its QPs have one doorbell register, and libmlx5 takes no lock to post to them. */
 struct rw_thread_domain {
 	struct ibv_td *td;
-	struct ibv_pd *pd;   /* the NIC's PD, in it */
-	struct rw_spin lock; /* for posts, if it is the NIC's common one */
+	struct ibv_pd *pd; /* the NIC's PD, in it */
+
+	/* If it is one of the NIC's common ones. */
+	struct rw_spin lock; /* for posts */
+	unsigned users;      /* domains that have none of their own */
 };
 
 struct rw_domain {
 	struct rw_nic *nic;
-	struct rw_thread_domain *thread; /* NULL: its QPs go in the NIC's common one, if any */
-	bool extended;                   /* the extended calls are worth asking for */
+	struct rw_thread_domain *own; /* may be NULL */
+	struct rw_thread_domain
+		*common;    /* for QPs outside that; NULL: libmlx5 finds them registers */
+	bool extended;      /* the extended calls are worth asking for */
 	atomic_bool direct; /* new queues are to be direct; never set again once cleared */
 };
 
@@ -38,7 +43,7 @@ void rw_domain_open(struct rw_nic *nic, struct rw_domain *domain);
 void rw_domain_close(struct rw_domain *domain);
 
 /* As the NIC is closed. */
-void rw_nic_close_common_domain(struct rw_nic *nic);
+void rw_nic_close_common_domains(struct rw_nic *nic);
 
 /* Later queues use verbs. The reason is a sentence; a NIC's first is logged as a warning. */
 RW_COLD RW_PRINTF(2, 3) void rw_domain_refuse_direct(struct rw_domain *domain, const char *format,

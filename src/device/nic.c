@@ -22,6 +22,7 @@ int rw_nic_open(struct ibv_device *device, struct rw_nic **nic)
 
 	if (!opened)
 		return -ENOMEM;
+	pthread_mutex_init(&opened->domains_lock, NULL);
 	snprintf(opened->name, sizeof(opened->name), "%s", rw_verbs.get_device_name(device));
 
 	do {
@@ -48,7 +49,7 @@ free_nic:
 
 void rw_nic_close(struct rw_nic *nic)
 {
-	rw_nic_close_common_domain(nic);
+	rw_nic_close_common_domains(nic);
 	if (nic->pd && rw_verbs.dealloc_pd(nic->pd))
 		rw_verbs.dealloc_pd(nic->pd);
 	if (nic->context)

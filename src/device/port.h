@@ -9,6 +9,7 @@
 #define RW_DEVICE_PORT_H
 
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -17,6 +18,7 @@
 
 #define RW_MAX_PORTS 64
 #define RW_MAX_GIDS 4
+#define RW_COMMON_DOMAINS 4
 #define RW_PORT_NAME_BYTES 72
 #define RW_GID_TEXT_BYTES 64
 
@@ -58,12 +60,15 @@ struct rw_nic {
 	atomic_uint live_qps;
 	atomic_uint live_cqs;
 	atomic_uint live_mrs;
-	atomic_uint live_thread_domains;
-	struct rw_thread_domain *_Atomic common_domain; /* for those that get none of their own */
-	atomic_uint ways_logged;                        /* a bit for each enum rw_way */
+	atomic_uint ways_logged; /* a bit for each enum rw_way */
 	atomic_bool direct_refusal_logged;
 	atomic_uint inline_refusals;        /* how many sizes of inline data were too large */
 	const char *_Atomic keeps_refusing; /* a verb that is not worth many tries for now */
+
+	/* Thread domains; see domain.h. The lock is held across slow verbs. */
+	pthread_mutex_t domains_lock;
+	unsigned own_domains;
+	struct rw_thread_domain *common_domains[RW_COMMON_DOMAINS]; /* made in order, as needed */
 };
 
 struct rw_port {

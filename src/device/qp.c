@@ -35,8 +35,14 @@ static struct ibv_cq_ex *create_extended_cq(const struct rw_domain *domain, unsi
 		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
 		.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
 	};
+	struct rw_retry retry = { .nic = domain->nic, .verb = "ibv_create_cq" };
+	struct ibv_cq_ex *created;
 
-	return domain->extended ? ibv_create_cq_ex(domain->nic->context, &attr) : NULL;
+	do {
+		errno = 0;
+		created = ibv_create_cq_ex(domain->nic->context, &attr);
+	} while (rw_try_again(&retry, created ? 0 : rw_verbs_errno()));
+	return created;
 }
 
 int rw_cq_create(const struct rw_domain *domain, unsigned entries, struct ibv_cq **cq,
@@ -47,8 +53,8 @@ int rw_cq_create(const struct rw_domain *domain, unsigned entries, struct ibv_cq
 	struct ibv_cq *created;
 	int err;
 
+	*extended = domain->extended ? create_extended_cq(domain, entries) : NULL;
 	do {
-		*extended = create_extended_cq(domain, entries);
 		errno = 0;
 		created = *extended ? ibv_cq_ex_to_cq(*extended)
 				    : rw_verbs.create_cq(nic->context, (int)entries, NULL, NULL, 0);
@@ -80,8 +86,8 @@ void rw_cq_destroy(struct ibv_cq *cq)
 }
 
 /* ibv_create_qp makes every send entry large enough to bind a memory window. */
-static void create_extended_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd,
-			       struct ibv_qp_cap cap, struct rw_qp *qp)
+static int create_extended_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd,
+			      struct ibv_qp_cap cap, struct rw_qp *qp)
 {
 	struct ibv_context *context = pd->context;
 	/* The header's ibv_create_qp_ex would link ibv_create_qp. */
@@ -97,13 +103,19 @@ static void create_extended_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd,
 				  IBV_QP_EX_WITH_RDMA_READ,
 	};
 
-	qp->qp = calls ? calls->create_qp_ex(context, &attr) : NULL;
-	qp->extended = qp->qp ? rw_verbs.qp_to_qp_ex(qp->qp) : NULL;
+	if (!calls)
+		return -EOPNOTSUPP;
+	errno = 0;
+	qp->qp = calls->create_qp_ex(context, &attr);
+	if (!qp->qp)
+		return rw_verbs_errno();
+	qp->extended = rw_verbs.qp_to_qp_ex(qp->qp);
 	qp->max_inline = attr.cap.max_inline_data;
+	return 0;
 }
 
-static void create_plain_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd, struct ibv_qp_cap cap,
-			    struct rw_qp *qp)
+static int create_plain_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd, struct ibv_qp_cap cap,
+			   struct rw_qp *qp)
 {
 	struct ibv_qp_init_attr attr = {
 		.send_cq = spec->cq,
@@ -116,9 +128,10 @@ static void create_plain_qp(const struct rw_qp_spec *spec, struct ibv_pd *pd, st
 	errno = 0;
 	qp->qp = rw_verbs.create_qp(pd, &attr);
 	qp->max_inline = attr.cap.max_inline_data;
+	return qp->qp ? 0 : rw_verbs_errno();
 }
 
-/* For a QP in its NIC's common thread domain. */
+/* For a QP in a common thread domain. */
 static int post_in_turn(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	int err;
@@ -129,30 +142,53 @@ static int post_in_turn(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_se
 	return err;
 }
 
-/* Asks for less at each refusal. Only the last one counts as a failure. */
-static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec, uint32_t bytes,
-			      struct rw_qp *qp)
+/* Asks for less inline data at each EINVAL, and waits out a passing refusal. */
+static int create_in(const struct rw_qp_spec *spec, struct ibv_pd *pd, bool extended,
+		     struct rw_retry *retry, struct rw_qp *qp)
 {
-	struct rw_thread_domain *own = spec->domain->thread;
-	struct rw_thread_domain *thread = own ? own : nic->common_domain;
+	struct rw_nic *nic = spec->domain->nic;
+	unsigned step = nic->inline_refusals;
 	struct ibv_qp_cap cap = {
 		.max_send_wr = spec->send_depth,
 		.max_recv_wr = spec->recv_depth,
 		.max_send_sge = 1,
 		.max_recv_sge = 1,
-		.max_inline_data = bytes,
 	};
+	int err;
 
-	if (spec->domain->extended)
-		create_extended_qp(spec, thread ? thread->pd : nic->pd, cap, qp);
-	if (!qp->qp && thread)
-		create_plain_qp(spec, thread->pd, cap, qp);
-	if (!qp->qp) {
-		thread = NULL;
-		create_plain_qp(spec, nic->pd, cap, qp);
+	*retry = (struct rw_retry){ .nic = nic, .verb = "ibv_create_qp" };
+	for (;;) {
+		cap.max_inline_data = inline_sizes[step];
+		err = extended ? create_extended_qp(spec, pd, cap, qp)
+			       : create_plain_qp(spec, pd, cap, qp);
+		if (err == -EINVAL && inline_sizes[step])
+			step++;
+		else if (!rw_try_again(retry, err))
+			break;
 	}
-	if (!qp->qp)
-		return rw_verbs_errno();
+	if (!err)
+		nic->inline_refusals = step;
+	return err;
+}
+
+/* Falls back a step at each lasting refusal. Only the last one counts as a failure. */
+static int create_best(const struct rw_qp_spec *spec, struct rw_retry *retry, struct rw_qp *qp)
+{
+	const struct rw_domain *domain = spec->domain;
+	struct rw_thread_domain *own = spec->in_common_domain ? NULL : domain->own;
+	struct rw_thread_domain *thread = own ? own : domain->common;
+	int err = -EOPNOTSUPP;
+
+	if (domain->extended)
+		err = create_in(spec, thread ? thread->pd : domain->nic->pd, true, retry, qp);
+	if (err && thread)
+		err = create_in(spec, thread->pd, false, retry, qp);
+	if (err) {
+		thread = NULL;
+		err = create_in(spec, domain->nic->pd, false, retry, qp);
+	}
+	if (err)
+		return err;
 
 	qp->post_send = qp->qp->context->ops.post_send;
 	qp->in_thread_domain = thread && own;
@@ -161,26 +197,20 @@ static int create_with_inline(struct rw_nic *nic, const struct rw_qp_spec *spec,
 		qp->post_send = post_in_turn;
 		qp->extended = NULL;
 	}
-	nic->live_qps++;
 	return 0;
 }
 
 static int create(struct rw_nic *nic, const struct rw_qp_spec *spec, struct rw_qp *qp,
 		  struct rw_why *why)
 {
-	struct rw_retry retry = { .nic = nic, .verb = "ibv_create_qp" };
-	unsigned step = nic->inline_refusals;
+	struct rw_retry retry;
 	int err;
 
 	if (spec->domain->nic != nic)
 		return rw_explain(why, -EIO, "%s has been reset meanwhile.", nic->name);
-	do {
-		while ((err = create_with_inline(nic, spec, inline_sizes[step], qp)) == -EINVAL &&
-		       inline_sizes[step])
-			step++;
-	} while (rw_try_again(&retry, err));
+	err = create_best(spec, &retry, qp);
 	if (!err) {
-		nic->inline_refusals = step;
+		nic->live_qps++;
 		return 0;
 	}
 	rw_explain(why, err,

@@ -51,7 +51,8 @@ struct rw_qp {
 
 struct rw_qp_spec {
 	const struct rw_domain *domain;
-	struct ibv_cq *cq; /* of that domain */
+	struct ibv_cq *cq;     /* of that domain */
+	bool in_common_domain; /* even if the domain has its own */
 	unsigned send_depth;
 	unsigned recv_depth; /* may be 0 */
 	const struct rw_port_status *status;

@@ -1,5 +1,8 @@
 #include "dl/mlx5.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #define AT(field) offsetof(struct rw_mlx5, field)
 
 static const char *const mlx5_files[] = { "libmlx5.so.1", "libmlx5.so", NULL };
@@ -22,3 +25,10 @@ static const struct rw_symbol queue_symbols[] = {
 struct rw_mlx5_queues rw_mlx5_queues;
 struct rw_library rw_mlx5_queues_library = RW_LIBRARY(mlx5_files, queue_symbols, rw_mlx5_queues,
 						      "Direct queues need rdma-core 22 or later.");
+
+bool rw_mlx5_variable_is_on(const char *name, bool unset)
+{
+	const char *value = getenv(name);
+
+	return value ? strcmp(value, "0") != 0 : unset;
+}

@@ -28,4 +28,7 @@ struct rw_mlx5_queues {
 extern struct rw_mlx5_queues rw_mlx5_queues;
 extern struct rw_library rw_mlx5_queues_library;
 
+/* Reads one of libmlx5's switches from the environment, by libmlx5's rule. */
+bool rw_mlx5_variable_is_on(const char *name, bool unset);
+
 #endif

@@ -86,8 +86,10 @@ static int open_cq(struct rw_cq *cq, struct rw_why *why)
 
 	if (!err && domain->direct) {
 		cq->way = RW_WAY_DIRECT;
-		if (rw_direct_open_cq(cq))
+		if (rw_direct_open_cq(cq)) {
+			cq->domain->has_direct_cq = true;
 			return 0;
+		}
 		/* libmlx5 no longer looks after one that it has shown. */
 		rw_cq_destroy(cq->cq);
 		err = rw_cq_create(domain, cq->room, &cq->cq, &cq->extended, why);
@@ -263,6 +265,10 @@ static int create(struct rw_pool *pool, struct rw_port *port, struct rw_qp_spec 
 		return err;
 	spec->domain = &queue->cq->domain->verbs;
 	spec->cq = queue->cq->cq;
+	/* libmlx5 and direct.h each keep their own turn of a register's halves, so they share none.
+	 */
+	spec->in_common_domain =
+		queue->cq->way != RW_WAY_DIRECT && queue->cq->domain->has_direct_cq;
 	count_editors(queue->cq, 1); /* it destroys a QP that it cannot finish */
 	err = rw_qp_create(port, spec, &queue->qp, why);
 	count_editors(queue->cq, -1);

@@ -55,23 +55,16 @@ static bool rings_are_usable(const struct mlx5dv_qp *shown, unsigned depth)
 	       (!shown->rq.wqe_cnt || shown->rq.stride == sizeof(struct mlx5_wqe_data_seg));
 }
 
-/* As libmlx5 reads its own. */
-static bool variable_is_on(const char *name, bool unset)
-{
-	const char *value = getenv(name);
-
-	return value ? strcmp(value, "0") != 0 : unset;
-}
-
 /* False: the domain's other QPs have another register, on which this one would go unheard. */
 static bool share_doorbell(struct rw_cq *cq, const struct mlx5dv_qp *shown)
 {
 	struct rw_doorbell *doorbell = &cq->domain->doorbell;
-	bool blueflame = shown->bf.size && !variable_is_on("MLX5_SHUT_UP_BF", false);
+	bool blueflame = shown->bf.size && !rw_mlx5_variable_is_on("MLX5_SHUT_UP_BF", false);
 	struct rw_doorbell opened = {
 		.half = (uintptr_t)shown->bf.reg,
 		.half_bytes = shown->bf.size,
-		.takes_wqes = { blueflame && variable_is_on("MLX5_POST_SEND_PREFER_BF", true),
+		.takes_wqes = { blueflame &&
+					rw_mlx5_variable_is_on("MLX5_POST_SEND_PREFER_BF", true),
 				blueflame },
 	};
 	bool same;
@@ -90,8 +83,7 @@ static bool show_qp(struct rw_queue *queue, unsigned depth, struct mlx5dv_qp *sh
 	struct mlx5dv_obj objects = { .qp = { queue->qp.qp, shown } };
 
 	if (!queue->qp.in_thread_domain) {
-		rw_domain_refuse_direct(domain, "no doorbell page is left (a queue pair was "
-						"refused in a thread domain).");
+		rw_domain_refuse_direct(domain, "libmlx5 refused a queue pair in a thread domain.");
 		return false;
 	}
 	if (rw_mlx5_queues.init_obj(&objects, MLX5DV_OBJ_QP) || !rings_are_usable(shown, depth) ||

@@ -43,6 +43,7 @@ struct rw_doorbell {
 struct rw_pool_domain {
 	struct rw_domain verbs;
 	struct rw_doorbell doorbell;
+	bool has_direct_cq; /* settled before it has any other CQ */
 	struct rw_pool_domain *next;
 };
 

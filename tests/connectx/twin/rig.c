@@ -67,6 +67,9 @@ void rig_open(enum rw_way way)
 	rw_log_set(log_warnings);
 	rw_settings_load();
 	require(rw_ports_open(&why), "rw_ports_open");
+	/* libmlx5 has read it by now. The reference must have a thread domain all the same. */
+	if (way != RW_WAY_DIRECT)
+		unsetenv("MLX5_SHUT_UP_BF");
 	if (rw_port_count() < RIG_PORTS)
 		errx(1, "%d ports are needed", RIG_PORTS);
 
