@@ -282,6 +282,7 @@ static void incast_puts_no_chunk_on_a_spare(void **state)
 static void heavy_incast_puts_no_chunk_on_a_spare(void **state)
 {
 	check_incast(64, 128 * RW_KIB, 20);
+	check_incast(80, 128 * RW_KIB, 20);
 }
 
 int loss_tests(void)

@@ -172,14 +172,30 @@ void rw_port_pair_path_opened(struct rw_port_pair *pair, struct rw_path *path)
 	pair->tried_at = rw_now();
 }
 
+/*
+ * A probe that a stalled chunk has overtaken is in a queue too. Fences empty that queue for a
+ * moment, so a quick answer just after a slow one says nothing.
+ */
+static void time_probe(struct rw_port_pair *pair, bool answered)
+{
+	uint64_t now = rw_now();
+
+	if (now > pair->prober->ends.probed_at + RW_CONGESTED_PROBE_TIME) {
+		pair->probe_queued = true;
+		pair->queued_at = now;
+	} else if (answered && now > pair->queued_at + RW_CONGESTION_MEMORY) {
+		pair->probe_queued = false;
+	}
+}
+
 void rw_port_pair_proved(const struct rw_path *path)
 {
 	struct rw_port_pair *pair = path->notes->pair;
 
 	if (pair->state == RW_PAIR_UP)
 		return;
-	if (path == pair->prober && !path->spec.probe_bytes)
-		pair->probe_queued = rw_now() > path->ends.probed_at + RW_CONGESTED_PROBE_TIME;
+	if (pair->prober && pair->prober->ends.probed_at && !pair->prober->spec.probe_bytes)
+		time_probe(pair, path == pair->prober);
 	pair->ever_up = true;
 	pair->up_at = pair->worked_at = rw_now();
 	pair->addresses = pair->stalled_chunks = 0;
