@@ -11,7 +11,7 @@
 #define STEPS 32
 
 /* The plugin keeps a slab of its own registered on a port that it has used. */
-#define OWN_BYTES (64 * RW_KIB)
+#define OWN_BYTES (128 * RW_KIB)
 
 static size_t first_size(const struct feed *feed)
 {
