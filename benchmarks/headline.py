@@ -36,6 +36,6 @@ def summary(bed: Bed, _: Targets) -> str:
     text = (
         f"Of the {len(ROWS)} kinds of traffic measured, the worst is {worst(OURS)}. "
         f"Direct, it is {worst(DIRECT)}. "
-        f"A connection pins {ours:.0f} KiB, and NCCL's {number(theirs)} KiB."
+        f"Among many, a connection pins {ours:.0f} KiB, and NCCL's {number(theirs)} KiB."
     )
     return f"{table(headings, lines)}\n\n{textwrap.fill(text, PAGE_WIDTH)}"

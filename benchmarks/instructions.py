@@ -104,6 +104,7 @@ def work(bed: Bed, plugin: str, row: Row) -> dict[str, float]:
     check_way(row, result)
     (window,) = result["windows"]
     return {
+        "fetches": window["fetches"] / result["operations"],
         "doorbells": window["doorbells"] / result["operations"],
         "completions": window["cqes"] / result["operations"],
         "locked instructions": count(bed, plugin, row).locked,
@@ -115,8 +116,12 @@ def nic_work(bed: Bed, targets: Targets) -> str:
     plugins = bed.backends + bed.peers
     lines = []
     for row in rows.named(bed.choice.rows):
-        done = {plugin: work(bed, plugin, row) for plugin in plugins}
+        done = {plugin: dict(work(bed, plugin, row)) for plugin in plugins}
         transports = {plugin: count(bed, plugin, row).transport for plugin in plugins}
+        fetches = {plugin: done[plugin].pop("fetches") for plugin in plugins}
+        for plugin in bed.backends if row.name == "64 B" else ():
+            what = f"{row.name}, {transports[plugin]}: the count of payloads fetched"
+            targets.at_most(what, fetches[plugin], 0)
         for plugin in bed.backends if bed.peers else ():
             for kind, value in done[plugin].items():
                 what = f"{row.name}, {transports[plugin]}: the count of {kind}"

@@ -167,8 +167,7 @@ static const struct rw_setting queue_pairs[] = {
 		  "decides." },
 	{ SWITCH("NCCL_IB_SPLIT_DATA_ON_QPS", split_data_on_qps, 0),
 	  .help = "Split a message over the paths of one port from 32 KiB, in place of 2 MiB, if "
-		  "it "
-		  "then finishes sooner. Over several ports or a bond it always is." },
+		  "it then finishes sooner. Over several ports or a bond, 32 KiB always applies." },
 	{ INTEGER(MODE, "NCCL_IB_ADAPTIVE_ROUTING", adaptive_routing, -2, -2, 1),
 	  .default_text = "1 on InfiniBand, 0 on RoCE",
 	  .help = "Send large messages in the form that switches may route adaptively." },

@@ -35,7 +35,7 @@ static struct ibv_cq_ex *create_extended_cq(const struct rw_domain *domain, unsi
 		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
 		.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
 	};
-	struct rw_retry retry = { .nic = domain->nic, .verb = "ibv_create_cq" };
+	struct rw_retry retry = { .nic = domain->nic, .verb = "ibv_create_cq_ex" };
 	struct ibv_cq_ex *created;
 
 	do {
@@ -156,7 +156,8 @@ static int create_in(const struct rw_qp_spec *spec, struct ibv_pd *pd, bool exte
 	};
 	int err;
 
-	*retry = (struct rw_retry){ .nic = nic, .verb = "ibv_create_qp" };
+	*retry = (struct rw_retry){ .nic = nic,
+				    .verb = extended ? "ibv_create_qp_ex" : "ibv_create_qp" };
 	for (;;) {
 		cap.max_inline_data = inline_sizes[step];
 		err = extended ? create_extended_qp(spec, pd, cap, qp)

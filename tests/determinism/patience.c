@@ -235,6 +235,36 @@ static void traffic_outlives_a_control_link_that_is_lost_for_an_hour(void **stat
 	assert_true(network.connections > 1);
 }
 
+static void lose_tcp_and_hang_the_flush(struct flow *flow)
+{
+	if (flow->ends[RECEIVER].posted) {
+		network.down[0][MANAGEMENT] = 1;
+		network_break(&processes[1], false);
+		fabric_fault("hang h1:n0 for=5s");
+	}
+}
+
+/* The sender closes, and that news is lost. The first flush waits for its QP to be made. */
+static void flush_outlives_its_sender_without_recovery(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	world_begin(1);
+	job_begin("fabric 1\nhost h count=2 peermem=yes\n gpu\n nic n0\n",
+		  "NCCL_RAILWEAVE_RECOVERY=0 NCCL_IB_TIMEOUT=13");
+	plan.ends[RECEIVER].memory = GPU_PEERMEM;
+	plan.receives = 1;
+	flow = job_add(&plan);
+	flow->on_post = lose_tcp_and_hang_the_flush;
+	job_start();
+	world_run(4 * RW_SEC, NULL);
+	assert_int_equal(flow->ends[SENDER].state, CLOSED);
+	assert_true(fabric_counters("h1:n0").commands_blocked);
+	assert_int_equal(flow->ends[RECEIVER].done, 0);
+	script_end();
+}
+
 /* Only the pair that ranks last of 64 works, and only from that long into the outage. */
 static void check_last_pair(uint64_t repair_time)
 {
@@ -364,6 +394,7 @@ int patience_tests(void)
 		cmocka_unit_test(time_for_which_the_peer_is_stopped_uses_no_grace),
 		cmocka_unit_test(peer_whose_verbs_are_slow_is_not_taken_for_a_stopped_one),
 		cmocka_unit_test(traffic_outlives_a_control_link_that_is_lost_for_an_hour),
+		cmocka_unit_test(flush_outlives_its_sender_without_recovery),
 		cmocka_unit_test(dead_pairs_do_not_keep_a_worse_one_from_its_turn),
 		cmocka_unit_test(sender_that_cannot_fence_a_lost_port_gets_an_error),
 		cmocka_unit_test(own_stop_is_not_taken_for_silence_of_the_peer),

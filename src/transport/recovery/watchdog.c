@@ -78,6 +78,7 @@ struct visit {
 	uint64_t now;
 	struct rw_signs signs;
 	bool link_down;
+	bool only_flushes; /* are open */
 	uint32_t stalled;
 	uint32_t delivering;
 };
@@ -95,6 +96,10 @@ static RW_LOOP_LOCKED RW_POOL_LOCKED bool deserves_probe(const struct visit *vis
 	if (rw_path_in(path, RW_PATH_SUSPECT) && path->notes->pair &&
 	    rw_port_pair_ports_up(path->notes->pair))
 		return visit->now >= path->entered_at + rw_stall_timeout(conn);
+
+	/* Flushes need nothing from the peer, and without recovery a lost probe would fail them. */
+	if (visit->only_flushes && !conn->terms.recovery)
+		return false;
 
 	/* A probe to a down port may use up the QP. But word of its return needs the link. */
 	if (path->notes->pair && !rw_port_pair_ports_up(path->notes->pair) &&
@@ -193,6 +198,7 @@ static RW_LOOP_LOCKED void inspect(struct visit *visit)
 		owing |= owes_credit(path);
 	load = conn->ops->workload(conn);
 	signs->has_work = load.open;
+	visit->only_flushes = load.open && load.open == load.flushing;
 	signs->in_use = running ? conn->use.touched || load.open ||
 					  rw_conn_in(conn, RW_CONNS_NEW) || owing ||
 					  rw_drain_concerns(conn)
