@@ -44,24 +44,23 @@ struct rw_port_status {
 
 struct rw_nic {
 	struct ibv_context *context; /* its async_fd does not block. NULL: it is absent */
-	atomic_bool dead;            /* absent, or after IBV_EVENT_DEVICE_FATAL; never undone */
+	struct ibv_pd *pd;           /* shared by its ports, and so are registrations */
 	int max_cqe;
-
-	struct ibv_pd *pd; /* shared by its ports, and so are registrations */
-	unsigned index;    /* for rw_nic_at() */
+	unsigned index; /* for rw_nic_at() */
 	char name[IBV_SYSFS_NAME_MAX];
 	char *pci_folder;         /* its own function's, in sysfs; may be NULL */
 	char *data_direct_folder; /* NULL unless it has Data Direct and that is allowed */
 	struct ibv_device_attr limits;
 	bool peer_memory; /* GPU pointers can be registered */
 	bool dmabuf;
+	atomic_bool dead; /* absent, or after IBV_EVENT_DEVICE_FATAL; never undone */
+	atomic_bool direct_refusal_logged;
 
 	/* Held by this process. */
 	atomic_uint live_qps;
 	atomic_uint live_cqs;
 	atomic_uint live_mrs;
-	atomic_uint ways_logged; /* a bit for each enum rw_way */
-	atomic_bool direct_refusal_logged;
+	atomic_uint ways_logged;            /* a bit for each enum rw_way */
 	atomic_uint inline_refusals;        /* how many sizes of inline data were too large */
 	const char *_Atomic keeps_refusing; /* a verb that is not worth many tries for now */
 

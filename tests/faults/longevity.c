@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "faults/faults.h"
@@ -97,6 +98,19 @@ static void f19_opening_and_closing_leaves_nothing_behind(struct end *end)
 	census_expect(end, &first);
 }
 
+/* The watch for drains has folders open for a moment, and each would leave a descriptor free. */
+static bool take_every_descriptor(int *hoard, int *held, int limit)
+{
+	struct stat status;
+
+	while ((hoard[*held] = open("/dev/null", O_RDONLY)) >= 0)
+		++*held;
+	for (int fd = 0; fd < limit; fd++)
+		if (fstat(fd, &status) || S_ISDIR(status.st_mode))
+			return false;
+	return true;
+}
+
 static void f19_running_out_of_descriptors_is_explained(struct end *end)
 {
 	const bool victim = end->rank == case_of(end)->number;
@@ -107,10 +121,10 @@ static void f19_running_out_of_descriptors_is_explained(struct end *end)
 	void *listener;
 
 	check_ok(rw_net_listen(&end->net, 0, handle, &listener));
-	if (victim)
+	if (victim) {
 		limit_descriptors(RW_ARRAY_SIZE(hoard));
-	while (victim && (hoard[held] = open("/dev/null", O_RDONLY)) >= 0)
-		held++;
+		wait_until(take_every_descriptor(hoard, &held, RW_ARRAY_SIZE(hoard)));
+	}
 	fault_together(end, "clock 100");
 	if (end->rank == 0)
 		assert_true(side_try_connect(end, 1, 0, &side));
