@@ -98,15 +98,16 @@ static void f19_opening_and_closing_leaves_nothing_behind(struct end *end)
 	census_expect(end, &first);
 }
 
-/* The watch for drains has folders open for a moment, and each would leave a descriptor free. */
+/* The watch for drains opens folders and /proc for a moment, which would leave one free. */
 static bool take_every_descriptor(int *hoard, int *held, int limit)
 {
-	struct stat status;
+	struct stat status, proc;
 
+	assert_int_equal(stat("/proc/self", &proc), 0);
 	while ((hoard[*held] = open("/dev/null", O_RDONLY)) >= 0)
 		++*held;
 	for (int fd = 0; fd < limit; fd++)
-		if (fstat(fd, &status) || S_ISDIR(status.st_mode))
+		if (fstat(fd, &status) || S_ISDIR(status.st_mode) || status.st_dev == proc.st_dev)
 			return false;
 	return true;
 }
