@@ -216,12 +216,12 @@ unsigned rw_post_unbatch(struct rw_chunk batch, struct rw_chunk *chunks)
 void rw_post_choose_single(struct rw_conn *conn)
 {
 	struct rw_send_comm *sender = rw_sender_of(conn);
+	bool waits = rw_sender_is_behind(sender) || rw_sender_group_size(sender);
+	struct rw_path *path = waits || conn->error ? NULL : rw_schedule_single(conn);
 
-	rw_comm_set_single(&sender->comm, rw_sender_is_behind(sender) ||
-							  rw_sender_group_size(sender) ||
-							  conn->error
-						  ? NULL
-						  : rw_schedule_single(conn));
+	sender->comm.single = path;
+	if (path)
+		sender->comm.usual_head = rw_head(0, 1, 1, 0, path->id);
 }
 
 void rw_post_backlog(struct rw_send_comm *sender)

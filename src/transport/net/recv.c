@@ -58,13 +58,12 @@ static RW_POOL_LOCKED void paths_changed(struct rw_conn *conn)
 	struct rw_path *path = receiver->offer_path;
 	bool home = path && rw_window_may_post(path) && !rw_path_borrows(path) &&
 		    conn->keys.offered_slots == conn->members && !receiver->reoffering;
+	bool single = conn->members == 1 && conn->schedule.path_count == 1;
 
 	receiver->plain_path = home && !receiver->uncredited ? path : NULL;
+	receiver->comm.single = home && single ? path : NULL;
 	if (home)
-		receiver->plain_head = rw_head(0, 1, conn->members, 0, path->id);
-	rw_comm_set_single(&receiver->comm,
-			   home && conn->members == 1 && conn->schedule.path_count == 1 ? path
-											: NULL);
+		receiver->comm.usual_head = rw_head(0, 1, conn->members, 0, path->id);
 }
 
 /* Returns the path whose credit the next offer carries, in place of the one that it takes. */
@@ -130,7 +129,7 @@ static RW_INLINE RW_POOL_LOCKED void post_offer(struct rw_recv_comm *receiver, s
 	*rw_offer_credit(offer, shape) = plain || path ? rw_window_give_credit(credited) : 0;
 
 	if (plain)
-		head = receiver->plain_head | seq;
+		head = comm->usual_head | seq;
 	else
 		head = rw_head(seq, shape.count, shape.rkeys,
 			       shape.rkeys > conn->members ? grant(conn, recv, offer, shape) : 0,

@@ -62,9 +62,7 @@ struct rw_recv_comm {
 
 	struct rw_path *offer_path RW_POOL_GUARDED; /* NULL: offers wait in the ring */
 	bool reoffering RW_POOL_GUARDED;            /* no slot may be reused yet */
-	struct rw_path
-		*plain_path RW_POOL_GUARDED; /* the same, while offers are plain; see recv.c */
-	uint64_t plain_head RW_POOL_GUARDED; /* theirs, but for the sequence number */
+	struct rw_path *plain_path RW_POOL_GUARDED; /* offer_path, while offers are plain */
 	uint32_t uncredited RW_POOL_GUARDED; /* a bit for each other path that is owed credit */
 	struct rw_recv *open[RW_RING_SLOTS] RW_POOL_GUARDED;
 

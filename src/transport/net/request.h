@@ -49,12 +49,11 @@ struct rw_comm_ops {
 struct rw_comm {
 	struct rw_conn conn;
 
-	/*
-	 * The path that offers or chunks take, while the connection is single: it has one CQ and
-	 * one key, and nothing waits. The head is that of its offers, but for the sequence number.
-	 */
+	/* The path that offers or chunks take, while the connection is single and nothing waits. */
 	struct rw_path *single RW_POOL_GUARDED;
-	uint64_t single_head RW_POOL_GUARDED;
+
+	/* Of an offer on that path, or on the receiver's plain one, but for the sequence number. */
+	uint64_t usual_head RW_POOL_GUARDED;
 
 	/* The progress thread's. It changes seq under the pool's lock. */
 	uint32_t seq; /* of the offer to read, or to write, next */
@@ -96,13 +95,6 @@ RW_LOOP_LOCKED void rw_comm_start_sequence(struct rw_comm *comm);
 
 /* After a path has changed state. */
 RW_POOL_LOCKED void rw_comm_choose_profiled_qp(struct rw_comm *comm);
-
-static RW_INLINE RW_POOL_LOCKED void rw_comm_set_single(struct rw_comm *comm, struct rw_path *path)
-{
-	comm->single = path;
-	if (path)
-		comm->single_head = rw_head(0, 1, 1, 0, path->id);
-}
 
 /* Counts the requests that are open. */
 RW_POOL_LOCKED struct rw_workload rw_comm_workload(struct rw_comm *comm);

@@ -128,7 +128,7 @@ static RW_INLINE RW_POOL_LOCKED void send_in_group(struct rw_send_comm *sender,
 	if (!turn) {
 		take_credit(sender, head, *rw_offer_credit(offer, rw_head_shape(head)));
 		sender->group.head = head;
-		rw_comm_set_single(&sender->comm, NULL);
+		sender->comm.single = NULL;
 	} else if (turn + 1 == rw_head_count(head)) {
 		rw_post_release(sender);
 		sender->group.matched = sender->group.released = 0;
@@ -226,7 +226,7 @@ static RW_NOINLINE RW_UNLOCKS_POOL nccl_result_t send_if_single(struct rw_send_c
 	struct rw_offer *offer = rw_comm_offer(comm, comm->seq);
 	uint64_t head = rw_word_read(&offer->head);
 
-	if (rw_unlikely(head != (comm->single_head | comm->seq) ||
+	if (rw_unlikely(head != (comm->usual_head | comm->seq) ||
 			!rw_offer_whole(offer, &comm->conn.ring, head, RW_SINGLE_SHAPE) ||
 			match(sender, offer, 1, tag) || size > offer->buffers[0].size ||
 			!comm->free_requests))

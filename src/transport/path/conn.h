@@ -135,7 +135,6 @@ struct rw_conn_use {
 /* scheduler.c: what the data path needs to know of the table of paths. */
 struct rw_schedule {
 	unsigned path_count; /* that are connected */
-	unsigned cq_count;
 	unsigned usable_count;
 	bool borrows;   /* some usable path has a borrowed port at one end */
 	bool measuring; /* rates */
@@ -150,7 +149,7 @@ struct rw_schedule {
 	unsigned last_turn; /* 0 unless the paths share one link */
 	struct rw_path
 		*usable[2 * RW_MAX_PATHS];   /* sender; twice over, so that any may come first */
-	struct rw_cq *cqs[RW_MAX_PATHS + 1]; /* NULL from cq_count on */
+	struct rw_cq *cqs[RW_MAX_PATHS + 1]; /* then NULLs */
 };
 
 /* window.c: chunks to send again, oldest first. */

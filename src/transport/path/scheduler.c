@@ -102,10 +102,11 @@ static RW_POOL_LOCKED void start_measuring(struct rw_path *path)
 
 static RW_POOL_LOCKED void add_cq(struct rw_schedule *schedule, struct rw_cq *cq)
 {
-	for (unsigned i = 0; i < schedule->cq_count; i++)
-		if (schedule->cqs[i] == cq)
-			return;
-	schedule->cqs[schedule->cq_count++] = cq;
+	struct rw_cq **at = schedule->cqs;
+
+	while (*at && *at != cq)
+		at++;
+	*at = cq;
 }
 
 static RW_POOL_LOCKED void collect_usable(struct rw_conn *conn, enum rw_path_state state)
@@ -208,7 +209,7 @@ static RW_POOL_LOCKED void refresh_sender(struct rw_conn *conn)
 void rw_schedule_refresh(struct rw_conn *conn)
 {
 	memset(conn->schedule.cqs, 0, sizeof(conn->schedule.cqs));
-	conn->schedule.path_count = conn->schedule.cq_count = 0;
+	conn->schedule.path_count = 0;
 	rw_for_each_path(path, conn) {
 		if (rw_path_in(path, RW_PATHS_UNCONNECTED))
 			continue;

@@ -72,7 +72,7 @@ static inline RW_POOL_LOCKED struct rw_path *rw_schedule_single(const struct rw_
 	const struct rw_schedule *schedule = &conn->schedule;
 	struct rw_path *path = schedule->usable[0];
 
-	if (schedule->usable_count != 1 || schedule->cq_count != 1 || schedule->measuring)
+	if (schedule->usable_count != 1 || schedule->cqs[1] || schedule->measuring)
 		return NULL;
 	return path->keys.local || path->keys.remote ? NULL : path;
 }

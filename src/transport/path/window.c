@@ -30,14 +30,6 @@ void rw_window_refused(struct rw_path *path, int err)
 	fault_happened(path);
 }
 
-static RW_INLINE RW_POOL_LOCKED void commit(struct rw_path *path, struct rw_chain *chain)
-{
-	int err = rw_chain_commit(chain);
-
-	if (err)
-		rw_window_refused(path, err);
-}
-
 /* The sender's. */
 
 void rw_window_read_credit(struct rw_path *path)
@@ -77,8 +69,7 @@ int rw_window_post_in_two(struct rw_path *path, const struct rw_span *span, uint
 	if (rw_unlikely(path->ends.extents.data))
 		second = note_extent(path);
 	rw_chain_begin(&chain, queue);
-	rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_BODY), *span,
-		       rw_inline_flag(queue, span->length, on_gpu));
+	rw_window_chain(path, &chain, *span, on_gpu);
 	rw_chain_write_imm(&chain, path->window.usual_wr_id, second,
 			   RW_SIGNALLED | rw_inline_flag(queue, second.length, false), imm);
 	return rw_chain_commit(&chain);
@@ -186,7 +177,7 @@ void rw_window_write_signalled(struct rw_path *path, const void *source, uint32_
 	rw_chain_begin(&chain, &path->queue);
 	rw_chain_write(&chain, rw_wr_id(&path->queue, window->posted, kind), span,
 		       RW_SIGNALLED | rw_inline_flag(&path->queue, bytes, false));
-	commit(path, &chain);
+	rw_window_commit(path, &chain);
 }
 
 /*
@@ -303,7 +294,7 @@ void rw_window_probe(struct rw_path *path, uint32_t bytes)
 	rw_chain_read(&chain, rw_wr_id(queue, 0, RW_WR_BODY), span, 0);
 	span.length = bytes;
 	rw_chain_write(&chain, rw_wr_id(queue, 0, RW_WR_PROBE), span, RW_SIGNALLED);
-	commit(path, &chain);
+	rw_window_commit(path, &chain);
 }
 
 static RW_POOL_LOCKED bool involves_gpu(const struct rw_path *path, enum rw_wr_kind kind)

@@ -20,6 +20,14 @@ RW_POOL_LOCKED void rw_window_open(struct rw_path *path);
 /* Gives it a fault, unless it has one. */
 RW_COLD RW_POOL_LOCKED void rw_window_refused(struct rw_path *path, int err);
 
+static RW_INLINE RW_POOL_LOCKED void rw_window_commit(struct rw_path *path, struct rw_chain *chain)
+{
+	int err = rw_chain_commit(chain);
+
+	if (rw_unlikely(err))
+		rw_window_refused(path, err);
+}
+
 /* The sender makes a short read, then a write of that many bytes. The receiver only writes 0. */
 RW_POOL_LOCKED void rw_window_probe(struct rw_path *path, uint32_t bytes);
 
@@ -131,7 +139,7 @@ static RW_INLINE RW_POOL_LOCKED void rw_window_post(struct rw_path *path, struct
 		rw_window_refused(path, err);
 }
 
-/* A listed chunk is a chain of these, and then its list: one doorbell, and one completion. */
+/* A write that the chain's last one signals. A listed chunk is some of these, and then its list. */
 static RW_INLINE RW_POOL_LOCKED void rw_window_chain(struct rw_path *path, struct rw_chain *chain,
 						     struct rw_span span, bool on_gpu)
 {
@@ -148,16 +156,13 @@ rw_window_post_listed(struct rw_path *path, struct rw_chain *chain, struct rw_ch
 	struct rw_span list = { (uintptr_t)entries, path->ends.remote_lists + offset,
 				path->ends.ring_keys.local, path->ends.remote_lists_key,
 				count * (uint32_t)sizeof(*entries) };
-	int err;
 
 	rw_chain_write_imm(chain, path->window.usual_wr_id, list,
 			   RW_SIGNALLED | rw_inline_flag(&path->queue, list.length, false), imm);
 	chunk.place = rw_chunk_offset(chunk) | count;
 	path->chunks[path->window.posted++ % RW_SEND_DEPTH] = chunk;
 	rw_window_set_extra_writes(path, path->window.extra_writes + count);
-	err = rw_chain_commit(chain);
-	if (rw_unlikely(err))
-		rw_window_refused(path, err);
+	rw_window_commit(path, chain);
 }
 
 /* Takes the oldest chunk, which has arrived. */
