@@ -216,6 +216,25 @@ static void each_member_of_a_batch_waits_for_its_key_on_a_borrowed_port(void **s
 	script_end();
 }
 
+/* The receiver may stage what it takes there, and learns where a chunk landed only if it is short. */
+static void borrowed_port_takes_no_long_chunk(void **state)
+{
+	struct flow_plan plan = stream_of(4 * RW_MIB, 1, 0);
+	struct flow *flow;
+
+	begin(1, "rate=400G", "", 0);
+	plan.pace = 50 * RW_MSEC;
+	flow = job_add(&plan);
+	job_start();
+	run_receives(flow, 2);
+	assert_near(measure(flow, 3).chunks, 1);
+	fabric_fault("down h1:n0");
+	run_receives(flow, 3);
+	assert_near(measure(flow, 3).chunks, 4);
+	assert_true(fabric_counters("h1:n1").arrivals >= 12);
+	script_end();
+}
+
 /* The port still reports 400G. A whole message would then take over half a second. */
 static void chunks_follow_the_rate_that_is_delivered(void **state)
 {
@@ -315,6 +334,7 @@ int chunk_tests(void)
 		cmocka_unit_test(crowded_port_is_no_stall),
 		cmocka_unit_test(long_sends_wait_for_room_in_the_send_queue),
 		cmocka_unit_test(each_member_of_a_batch_waits_for_its_key_on_a_borrowed_port),
+		cmocka_unit_test(borrowed_port_takes_no_long_chunk),
 		cmocka_unit_test(chunks_follow_the_rate_that_is_delivered),
 		cmocka_unit_test(grace_period_ends_when_a_long_chunk_has_arrived_in_pieces),
 		cmocka_unit_test(long_chunks_and_batches_arrive_once_through_faults),
