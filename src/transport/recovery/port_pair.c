@@ -172,20 +172,13 @@ void rw_port_pair_path_opened(struct rw_port_pair *pair, struct rw_path *path)
 	pair->tried_at = rw_now();
 }
 
-/*
- * A probe that a stalled chunk has overtaken is in a queue too. Fences empty that queue for a
- * moment, so a quick answer just after a slow one says nothing.
- */
+/* A probe that a stalled chunk has overtaken is in a queue too. */
 static void time_probe(struct rw_port_pair *pair, bool answered)
 {
-	uint64_t now = rw_now();
-
-	if (now > pair->prober->ends.probed_at + RW_CONGESTED_PROBE_TIME) {
+	if (rw_now() > pair->prober->ends.probed_at + RW_CONGESTED_PROBE_TIME)
 		pair->probe_queued = true;
-		pair->queued_at = now;
-	} else if (answered && now > pair->queued_at + RW_CONGESTION_MEMORY) {
+	else if (answered)
 		pair->probe_queued = false;
-	}
 }
 
 void rw_port_pair_proved(const struct rw_path *path)

@@ -50,7 +50,6 @@ struct rw_port_pair {
 	uint64_t worked_at; /* that, or when it was last seen to deliver */
 	uint64_t tried_at;  /* when its last prober was made */
 	bool probe_queued;  /* a short probe was lately answered, but slowly */
-	uint64_t queued_at; /* when */
 	uint64_t failed_at;
 	unsigned failures;       /* since data was last delivered */
 	unsigned flaps;          /* times that it has gone down, each soon after the last */

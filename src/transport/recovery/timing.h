@@ -38,7 +38,6 @@
 
 /* A probe queues behind the chunks that are stalled. One that takes as long as this met a queue. */
 #define RW_CONGESTED_PROBE_TIME (30 * RW_MSEC)
-#define RW_CONGESTION_MEMORY RW_SEC
 #define RW_STAGGER_PER_CHUNK (4 * RW_MSEC)
 
 /* How long a probe may take. It grows with each failure, in case the way is only slow. */
