@@ -10,7 +10,9 @@ src_libcore_la_SOURCES += \
 	src/base/list.h \
 	src/base/locking.h \
 	src/base/mutex.h \
+	src/base/nic_counters.c src/base/nic_counters.h \
 	src/base/spin.c src/base/spin.h \
+	src/base/sysfs.c src/base/sysfs.h \
 	src/base/table.c src/base/table.h
 
 src_libcore_la_SOURCES += \

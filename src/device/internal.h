@@ -2,15 +2,12 @@
 #ifndef RW_DEVICE_INTERNAL_H
 #define RW_DEVICE_INTERNAL_H
 
+#include "base/sysfs.h"
 #include "device/port.h"
 
-#define RW_SYSFS_NICS "/sys/class/infiniband"
 #define RW_VENDOR_MELLANOX 0x02c9
 
-/* sysfs.c: the first line of a file, or the error of opening or reading it. */
-RW_PRINTF(3, 4) int rw_sysfs_read(char *text, size_t size, const char *path_format, ...);
-
-/* Of a PCI function's folder, which may be NULL. -1: unknown. */
+/* sysfs.c. Of a PCI function's folder, which may be NULL. -1: unknown. */
 int rw_sysfs_numa_node(const char *folder);
 
 /* Slow. Searches a NIC's vital product data, which only root can read. */

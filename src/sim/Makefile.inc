@@ -21,6 +21,7 @@ SIM_ENGINE_SOURCES = $(SIM_SPEC_SOURCES) \
 	src/sim/engine/memory.c \
 	src/sim/engine/objects.c src/sim/engine/table.h \
 	src/sim/engine/placement.c \
+	src/sim/engine/nic_counters.c \
 	src/sim/engine/port.c \
 	src/sim/engine/queue_pair.c \
 	src/sim/engine/requester.c \

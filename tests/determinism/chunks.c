@@ -216,7 +216,8 @@ static void each_member_of_a_batch_waits_for_its_key_on_a_borrowed_port(void **s
 	script_end();
 }
 
-/* The receiver may stage what it takes there, and learns where a chunk landed only if it is short. */
+/* The receiver may stage what it takes there, and learns where a chunk landed only if it is short.
+ */
 static void borrowed_port_takes_no_long_chunk(void **state)
 {
 	struct flow_plan plan = stream_of(4 * RW_MIB, 1, 0);

@@ -70,11 +70,42 @@ static void the_state_follows_faults_and_queries_of_a_down_port_are_counted(void
 	}
 }
 
+static uint64_t counter(const char *host, const char *name)
+{
+	char path[PATH_MAX], text[32] = "";
+
+	snprintf(path, sizeof(path), "%s/hosts/%s" NICS "n/ports/1/%s", getenv("RAILWEAVE_SIM_DIR"),
+		 host, name);
+	read_file(path, text, sizeof(text) - 1);
+	return strtoull(text, NULL, 10);
+}
+
+static void loss_counts_at_both_ends_and_damage_at_one(void **state)
+{
+	start_pair("fabric 1\n" TWO_HOSTS);
+	assert_int_equal(sim->fault("drop b:n percent=2 damage=yes"), 0);
+	for (int i = 0; i < 1000 && !(counter("a", "hw_counters/packet_seq_err") &&
+				      counter("b", "hw_counters/out_of_sequence") &&
+				      counter("b", "counters/symbol_error"));
+	     i++) {
+		post(&a, IBV_WR_RDMA_WRITE, MIB);
+		expect_status(&a, IBV_WC_SUCCESS);
+	}
+	assert_true(counter("a", "hw_counters/packet_seq_err") > 0);
+	assert_true(counter("b", "hw_counters/out_of_sequence") > 0);
+	assert_true(counter("b", "counters/symbol_error") > 0);
+	assert_int_equal(counter("a", "counters/symbol_error"), 0);
+	assert_int_equal(sim->fault("down a:n"), 0);
+	assert_int_equal(counter("a", "counters/link_downed"), 1);
+	assert_int_equal(counter("b", "counters/link_downed"), 0);
+}
+
 int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(the_vpd_is_in_the_format_of_pci),
 		TEST(the_state_follows_faults_and_queries_of_a_down_port_are_counted),
+		TEST(loss_counts_at_both_ends_and_damage_at_one),
 	};
 
 	fabric_init(argv);

@@ -233,9 +233,14 @@ static bool find_partial_drop(const struct sim_packet *packet, bool must_strike)
 	for (size_t i = 0; i < SIM_COUNT(ends); i++) {
 		for (struct sim_fault *fault = TAILQ_FIRST(&ends[i]->filters); fault;
 		     fault = TAILQ_NEXT(fault, filter)) {
-			if (drops_some(fault) && applies(fault, packet) &&
-			    (!must_strike || strikes(fault)))
-				return true;
+			if (!drops_some(fault) || !applies(fault, packet) ||
+			    (must_strike && !strikes(fault)))
+				continue;
+			if (must_strike && fault->spec.damage && fault->port == packet->to) {
+				sim_nic_count(packet->to, SIM_SYMBOL_ERROR);
+				sim_nic_count(packet->to, SIM_PORT_RCV_ERRORS);
+			}
+			return true;
 		}
 	}
 	return false;

@@ -7,6 +7,7 @@
 #include "sim/engine/engine.h"
 #include "sim/engine/table.h"
 #include "sim/engine/timer.h"
+#include "sim/sysfs/sysfs.h"
 
 #define SIM_PSN_MASK 0xffffffU
 #define SIM_LINE 128         /* bytes that land whole, their last word last, unless they are torn */
@@ -44,6 +45,8 @@ struct sim_port {
 	struct sim_fault_list triggers; /* waiting for bytes */
 	struct sim_fault_list filters;  /* drop, hold, rnr and hang in force; when=acked */
 	uint32_t forced_status;
+	uint64_t nic_counters[SIM_NIC_COUNTERS];
+	struct sim_timer recount;
 	struct rw_sim_counters counters;
 };
 
@@ -441,6 +444,7 @@ void sim_faults_count_bytes(const struct sim_packet *packet, uint64_t bytes);
 uint64_t sim_faults_bytes_left(const struct sim_port *port);
 
 /* port.c */
+void sim_nic_count(struct sim_port *port, enum sim_nic_counter counter);
 void sim_port_init(struct sim_engine *engine, uint32_t index);
 void sim_port_raise(struct sim_port *port, uint32_t type);
 void sim_link_down(struct sim_port *port, const struct sim_fault_spec *how);

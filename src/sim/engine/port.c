@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "sim/engine/model.h"
-#include "sim/sysfs/sysfs.h"
 
 void sim_port_raise(struct sim_port *port, uint32_t type)
 {
@@ -150,6 +149,8 @@ static void set_link(struct sim_port *named, uint32_t state, bool events)
 		    port->state == state)
 			continue;
 		port->state = state;
+		if (state == SIM_PORT_DOWN)
+			sim_nic_count(port, SIM_LINK_DOWNED);
 		publish(port);
 		if (events)
 			sim_port_raise(port, state == SIM_PORT_ACTIVE ? IBV_EVENT_PORT_ACTIVE

@@ -63,6 +63,7 @@ static void retry_due(struct sim_timer *timer)
 	struct sim_qp *qp = SIM_CONTAINER(timer, struct sim_qp, retry);
 
 	SIM_QP_TALLY(qp, timeouts, 1);
+	sim_nic_count(qp->port, SIM_LOCAL_ACK_TIMEOUT_ERR);
 	retry(qp);
 }
 
@@ -296,6 +297,8 @@ void sim_requester_receive(struct sim_qp *qp, const struct sim_packet *packet)
 
 	if (psn > send->highest_psn)
 		return;
+	if (packet->kind == SIM_NAK_SEQUENCE)
+		sim_nic_count(qp->port, SIM_PACKET_SEQ_ERR);
 	acknowledge(qp, psn, false);
 	if (psn == send->unacked && psn < send->highest_psn) {
 		if (packet->kind == SIM_READ_RESPONSE)

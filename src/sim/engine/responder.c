@@ -191,6 +191,7 @@ void sim_responder_receive(struct sim_qp *qp, const struct sim_packet *packet)
 	uint32_t next_psn = (packet->psn + count) & SIM_PSN_MASK;
 
 	if (seen > HALF_PSN_RANGE) {
+		sim_nic_count(qp->port, SIM_OUT_OF_SEQUENCE);
 		if (!qp->recv.complained) {
 			SIM_QP_TALLY(qp, sequence_naks, 1);
 			answer(qp, SIM_NAK_SEQUENCE, 0);

@@ -43,6 +43,7 @@ static const struct sim_option loss_options[] = {
 	SIM_CHOICE("what", struct sim_fault_spec, what, "all, acks, data"),
 	SIM_CHOICE("dir", struct sim_fault_spec, direction, "both, in, out"),
 	FAULT("above", above, SIZE, 1, UINT32_MAX),
+	SIM_FLAG("damage", struct sim_fault_spec, damage),
 	{ 0 },
 };
 

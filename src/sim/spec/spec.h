@@ -235,7 +235,7 @@ struct sim_fault_spec {
 	uint64_t at, after, duration, every, times;
 	uint64_t gid_delay, above;
 	uint32_t gid, gid_shift, lid, what, when, direction, chance;
-	bool events;
+	bool events, damage;
 };
 
 struct sim_fail_spec {

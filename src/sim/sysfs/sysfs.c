@@ -343,6 +343,23 @@ static void put_port(struct tree *tree, const struct sim_spec *spec,
 	put(tree, "operstate", port->state == SIM_PORT_DOWN ? "down" : "up");
 }
 
+static void put_counters(struct tree *tree, const struct sim_spec *spec,
+			 const struct sim_port_spec *port, const uint64_t *values)
+{
+	static const char *const files[SIM_NIC_COUNTERS] = {
+		[SIM_SYMBOL_ERROR] = "counters/symbol_error",
+		[SIM_PORT_RCV_ERRORS] = "counters/port_rcv_errors",
+		[SIM_LINK_DOWNED] = "counters/link_downed",
+		[SIM_PACKET_SEQ_ERR] = "hw_counters/packet_seq_err",
+		[SIM_OUT_OF_SEQUENCE] = "hw_counters/out_of_sequence",
+		[SIM_LOCAL_ACK_TIMEOUT_ERR] = "hw_counters/local_ack_timeout_err",
+	};
+
+	go_to(tree, "sys/class/infiniband/%s/ports/%u", spec->nics[port->nic].name, port->number);
+	for (unsigned i = 0; i < SIM_NIC_COUNTERS; i++)
+		put(tree, files[i], "%" PRIu64, values[i]);
+}
+
 static void put_netdev(struct tree *tree, const struct sim_port_spec *port)
 {
 	char members[256] = "";
@@ -368,6 +385,8 @@ static void put_nic(struct tree *tree, const struct sim_spec *spec, const struct
 		const struct sim_port_spec *port = &spec->ports[nic->first_port + i];
 
 		put_port(tree, spec, port);
+		if (sim_shows_counters(spec))
+			put_counters(tree, spec, port, (uint64_t[SIM_NIC_COUNTERS]){ 0 });
 		if (port->link != SIM_LINK_IB)
 			put_netdev(tree, port);
 	}
@@ -456,5 +475,16 @@ int sim_sysfs_update_port(const char *folder, const struct sim_spec *spec,
 
 	snprintf(tree.top, sizeof(tree.top), "%s/hosts/%u", folder, spec->nics[port->nic].host);
 	put_port(&tree, spec, port);
+	return tree.err;
+}
+
+int sim_sysfs_update_counters(const char *folder, const struct sim_spec *spec,
+			      const struct sim_port_spec *port,
+			      const uint64_t values[SIM_NIC_COUNTERS])
+{
+	struct tree tree = { .err = 0 };
+
+	snprintf(tree.top, sizeof(tree.top), "%s/hosts/%u", folder, spec->nics[port->nic].host);
+	put_counters(&tree, spec, port, values);
 	return tree.err;
 }
