@@ -1,5 +1,6 @@
 /* What a host's sysfs tells without a command to the NIC. */
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 
 #include "rig.h"
