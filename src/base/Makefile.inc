@@ -18,8 +18,10 @@ src_libcore_la_SOURCES += \
 src_libcore_la_SOURCES += \
 	src/base/log.c src/base/log.h \
 	src/base/name_list.c src/base/name_list.h \
+	src/base/process_limits.c src/base/process_limits.h \
 	src/base/random.c src/base/random.h \
 	src/base/settings.c src/base/settings.h \
+	src/base/settings_check.c \
 	src/base/settings_load.c \
 	src/base/settings_names.c \
 	src/base/settings_parse.c \

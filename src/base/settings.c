@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/mutex.h"
 #include "base/settings_table.h"
@@ -47,6 +48,11 @@ const struct rw_setting_note *rw_settings_note_at(unsigned index)
 RW_UNCHECKED_LOCKING void rw_settings_forget_notes(void)
 {
 	note_count = 0;
+}
+
+bool rw_fallback_is_forbidden(void)
+{
+	return rw_settings.net && !strcasecmp(rw_settings.net, "Railweave");
 }
 
 double rw_retry_budget_seconds(void)

@@ -54,6 +54,18 @@ enum rw_counters_access {
 	RW_COUNTERS_ALL,
 };
 
+/* How far from a GPU NCCL lets a NIC be, for GPUDirect. */
+enum rw_gdr_level {
+	RW_GDR_AUTOMATIC, /* not set, or not understood */
+	RW_GDR_OFF,
+	RW_GDR_PIX,
+	RW_GDR_PXB,
+	RW_GDR_P2C,
+	RW_GDR_PXN,
+	RW_GDR_PHB,
+	RW_GDR_SYS,
+};
+
 struct rw_address_range {
 	int family; /* AF_UNSPEC: no range */
 	int bits;
@@ -80,6 +92,14 @@ struct rw_settings {
 	const char *force_merge;
 	const char *oob_ifname;
 	const char *topology_file;
+
+	/* NCCL's own, which are read only to be checked */
+	const char *net;            /* may be NULL */
+	const char *merge_level;    /* likewise */
+	const char *gdr_level_text; /* likewise */
+	enum rw_gdr_level gdr_level;
+	bool gdr_read;
+	bool dmabuf;
 
 	/* NCCL's own: addressing */
 	int gid_index;      /* -1: automatic */
@@ -131,6 +151,9 @@ extern struct rw_settings rw_settings;
 
 /* A bad value gets one warning and the default. */
 void rw_settings_load(void);
+
+/* With NCCL_NET=Railweave, NCCL does not fall back to another network. */
+bool rw_fallback_is_forbidden(void);
 
 /* How long a NIC waits for one acknowledgement, given a code from 0 to 31. 0: for ever. */
 static inline double rw_timeout_seconds(int code)

@@ -61,4 +61,5 @@ void rw_settings_load(void)
 	drop_rail_policy_where_nccl_does();
 	rw_settings.hca_tidied = hca && strpbrk(hca, " \t\r\n\"'\xef");
 	follow_retry_budget();
+	rw_settings_check();
 }

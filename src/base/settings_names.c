@@ -21,6 +21,13 @@ static bool has_our_prefix(const char *name)
 	       starts_with(name, RW_OWN_PREFIX);
 }
 
+/* NCCL has other names that are near those of its buffers' sizes, and near any short one. */
+static bool has_no_neighbours(const char *name)
+{
+	return has_our_prefix(name) || starts_with(name, "NCCL_NET_") ||
+	       starts_with(name, "NCCL_TOPO_") || starts_with(name, "NCCL_DMABUF_");
+}
+
 /* Levenshtein's. b is shorter than NAME_BYTES. */
 static unsigned edit_distance(const char *a, const char *b)
 {
@@ -109,7 +116,7 @@ void rw_setting_check_name(const char *variable)
 
 	nearest = nearest_name(name, &distance);
 	if (!has_our_prefix(name) && distance &&
-	    !(has_our_prefix(nearest) && distance <= SLIP_DISTANCE) &&
+	    !(has_no_neighbours(nearest) && distance <= SLIP_DISTANCE) &&
 	    !(starts_with(nearest, RW_OWN_PREFIX) && !strcmp(nearest + strlen("NCCL_"), name)))
 		return;
 	rw_settings_note(RW_NOTE_UNKNOWN_NAME, typed,

@@ -13,7 +13,7 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Strings outlive changes to the environment, and loading cannot fail. */
-static char strings[8][RW_SETTING_TEXT_BYTES];
+static char strings[16][RW_SETTING_TEXT_BYTES];
 static size_t string_count;
 
 void rw_setting_forget_strings(void)

@@ -91,7 +91,7 @@ static const struct rw_setting own[] = {
 	  .help = "Where railweave drain keeps its state, and jobs look for it." },
 };
 
-#define KEEPS_NAMES "Read only so that the devices it names keep their names."
+#define KEEPS_NAMES "Read only to be checked, and so that the devices it names keep their names."
 
 static const struct rw_setting devices[] = {
 	{ SWITCH("NCCL_IB_DISABLE", disable, 0), .help = "Offer no device." },
@@ -122,8 +122,24 @@ static const struct rw_setting devices[] = {
 	{ SWITCH("NCCL_GDR_FLUSH_DISABLE", flush_disable, 0),
 	  .help = "Skip the flush that NCCL asks for after a receive into GPU memory." },
 	{ FIELD(TEXT, "NCCL_NET_FORCE_MERGE", force_merge), .help = KEEPS_NAMES },
-	{ FIELD(TEXT, "NCCL_OOB_NET_IFNAME", oob_ifname), .help = KEEPS_NAMES },
+	{ FIELD(TEXT, "NCCL_OOB_NET_IFNAME", oob_ifname),
+	  .help = "Read only so that the devices it names keep their names." },
 	{ FIELD(TEXT, "NCCL_TOPO_FILE", topology_file), .help = KEEPS_NAMES },
+};
+
+static const struct rw_setting checked[] = {
+	{ FIELD(TEXT, "NCCL_NET", net),
+	  .help = "With Railweave, a failure to start is an error and not a fallback." },
+	{ FIELD(TEXT, "NCCL_NET_GDR_LEVEL", gdr_level_text), .default_text = "automatic",
+	  .help = "A warning if NCCL does not know the level, if it turns GPUDirect off, or if no "
+		  "NIC has GPUDirect." },
+	{ SWITCH("NCCL_NET_GDR_READ", gdr_read, 1), .default_text = "automatic",
+	  .help = "A warning with 0, which sends through host memory." },
+	{ SWITCH("NCCL_DMABUF_ENABLE", dmabuf, 1),
+	  .help = "A warning if 0 leaves no way to GPU memory." },
+	{ FIELD(TEXT, "NCCL_NET_MERGE_LEVEL", merge_level), .default_text = "PORT",
+	  .help = "A warning if NCCL does not know the level, or NCCL_IB_MERGE_NICS=0 defeats "
+		  "it." },
 };
 
 static const struct rw_setting addressing[] = {
@@ -252,6 +268,7 @@ const struct rw_setting_group rw_setting_groups[] = {
 	{ "Addressing", addressing, RW_ARRAY_SIZE(addressing) },
 	{ "Queue pairs", queue_pairs, RW_ARRAY_SIZE(queue_pairs) },
 	{ "Control links", sockets, RW_ARRAY_SIZE(sockets) },
+	{ "Read only to be checked", checked, RW_ARRAY_SIZE(checked) },
 	{ "Not needed", not_needed, RW_ARRAY_SIZE(not_needed) },
 	{ NULL, NULL, 0 },
 };

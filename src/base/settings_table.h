@@ -64,6 +64,9 @@ void rw_setting_forget_strings(void);
 /* Only while no other thread uses the notes. */
 void rw_settings_forget_notes(void);
 
+/* Notes values that point at nothing, or defeat each other. Settles gdr_level. */
+void rw_settings_check(void);
+
 /* Notes a variable, given as "NAME=value", that seems meant for us but is not in the table. */
 void rw_setting_check_name(const char *variable);
 

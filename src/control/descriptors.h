@@ -1,4 +1,4 @@
-/* Says why a descriptor could not be had. Any thread. */
+/* Says why a descriptor or a thread could not be had. Any thread. */
 #ifndef RW_CONTROL_DESCRIPTORS_H
 #define RW_CONTROL_DESCRIPTORS_H
 

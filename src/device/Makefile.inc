@@ -1,4 +1,5 @@
 src_libcore_la_SOURCES += \
+	src/device/advice.c \
 	src/device/candidate.h \
 	src/device/device.c src/device/device.h \
 	src/device/device_name.c \
@@ -18,9 +19,12 @@ src_libcore_la_SOURCES += \
 	src/device/port_list.c \
 	src/device/port_read.c \
 	src/device/port_reopen.c \
+	src/device/port_settings.c \
 	src/device/port_table.c \
 	src/device/qp.c src/device/qp.h \
 	src/device/rails.c \
+	src/device/reasons.c \
 	src/device/retry.c src/device/retry.h \
 	src/device/sysfs.c \
-	src/device/topology.c src/device/topology.h
+	src/device/topology.c src/device/topology.h \
+	src/device/unlisted.c

@@ -178,9 +178,16 @@ static void warn_if_not_as_asked(struct rw_port *port, const struct table *table
 	int asked = rw_settings.gid_index;
 	char text[RW_GID_TEXT_BYTES];
 
-	if (asked == chosen->gid.index)
-		return;
 	rw_gid_text(&chosen->gid, text);
+	if (asked == chosen->gid.index) {
+		if (unmet && rw_port_should_warn(port, RW_WARNED_GID_FILTER))
+			rw_settings_note(
+				RW_NOTE_DOUBTFUL, unmet,
+				"%s is ignored on %s, as NCCL_IB_GID_INDEX=%d names a GID that "
+				"does not fit it (%s). Unset one of them.",
+				unmet, port->name, asked, text);
+		return;
+	}
 	if (asked >= 0 && rw_port_should_warn(port, RW_WARNED_GID_INDEX))
 		rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_IB_GID_INDEX",
 				 "NCCL_IB_GID_INDEX=%d, but GID %d of %s %s. Using GID %u (%s). "
@@ -239,4 +246,26 @@ void rw_port_choose_gids(struct rw_port *port, int slots, struct rw_port_status 
 		choose_for_infiniband(port, slots, status);
 	else
 		choose_for_roce(port, slots, status);
+}
+
+const char *rw_port_find_barred_gid(const struct rw_port *port, const struct rw_gid *peer,
+				    struct rw_gid *gid)
+{
+	const struct entry *best = NULL, *asked;
+	struct table table;
+
+	read_table(port, port->gid_slots, &table);
+	for (const struct entry *entry = table.entries; entry < table.entries + table.count;
+	     entry++)
+		if (!entry->foreign && rw_gids_compatible(&entry->gid, peer) &&
+		    rw_gids_share_subnet(&entry->gid, peer) &&
+		    (!best || merits(entry) > merits(best)))
+			best = entry;
+	asked = entry_at(&table, rw_settings.gid_index);
+	if (!best || (asked && rw_gids_compatible(&asked->gid, peer) &&
+		      rw_gids_share_subnet(&asked->gid, peer)))
+		return NULL;
+	*gid = best->gid;
+	return asked && !rw_gid_is_link_local(&asked->gid) ? "NCCL_IB_GID_INDEX"
+							   : ruled_out_by(best);
 }

@@ -3,12 +3,19 @@
 #define RW_DEVICE_INTERNAL_H
 
 #include "base/sysfs.h"
+#include <net/if.h>
+
 #include "device/port.h"
 
+#define RW_DEVICE_NODES "/dev/infiniband"
 #define RW_VENDOR_MELLANOX 0x02c9
 
 /* sysfs.c. Of a PCI function's folder, which may be NULL. -1: unknown. */
 int rw_sysfs_numa_node(const char *folder);
+
+/* The driver of a NIC's PCI function; "unknown" if it has none. */
+#define RW_DRIVER_NAME_BYTES 32
+void rw_sysfs_driver(const char *nic, char name[RW_DRIVER_NAME_BYTES]);
 
 /* Slow. Searches a NIC's vital product data, which only root can read. */
 bool rw_sysfs_vpd_holds(const char *nic, const char *text);
@@ -41,6 +48,7 @@ struct rw_port_facts {
 	enum ibv_port_state state;
 	int gid_slots;
 	int pkey_slots;
+	uint8_t max_mtu;
 };
 
 /* Fills in all of status but the addresses, unless the link is down, and leaves it down. */
@@ -54,6 +62,7 @@ static inline const char *rw_port_folder(const struct rw_port *port)
 
 /* port.c */
 unsigned rw_port_count_bond_members(struct rw_port *port);
+int rw_port_interface(const struct rw_port *port, unsigned gid_index, char name[IF_NAMESIZE]);
 
 enum rw_port_warning {
 	RW_WARNED_GID_INDEX = 1,
@@ -79,11 +88,17 @@ bool rw_gids_share_ib_subnet(const struct rw_gid *a, const struct rw_gid *b);
 /* gid_choice.c: fills in status->gids. */
 void rw_port_choose_gids(struct rw_port *port, int slots, struct rw_port_status *status);
 
+/* Its best entry in that subnet, if a setting keeps it from use; else NULL. Names the setting. */
+const char *rw_port_find_barred_gid(const struct rw_port *port, const struct rw_gid *peer,
+				    struct rw_gid *gid);
+
 /* pkey.c */
 void rw_port_choose_pkey(struct rw_port *port, int slots, struct rw_port_status *status);
 
 /* Changes the key to one that the peer's admits, if need be and if the choice is ours. */
 void rw_port_match_pkey(struct rw_port *port, uint16_t peer, uint16_t *pkey, uint16_t *index);
+
+unsigned rw_port_count_pkeys(struct rw_port *port);
 
 /* Appends "0:0x7fff, 1:0x8012". */
 void rw_port_list_pkeys(struct rw_port *port, struct rw_why *why);
@@ -93,11 +108,35 @@ void rw_left_out_clear(void);
 RW_PRINTF(4, 5)
 void rw_leave_out(const char *nic, int number, enum rw_left_out_kind kind, const char *format, ...);
 void rw_left_out_log(void);
+
+/* Writes that no port is usable, and why. */
 void rw_left_out_explain(struct rw_why *why);
 
-/* hca_check.c: notes entries of NCCL_IB_HCA that match nothing, or more than they seem to. */
+/* reasons.c: these leave a port or a NIC out, with the real reason. */
+bool rw_leave_out_if_wrong_kind(const struct rw_port *port);
+void rw_leave_out_inactive(const struct rw_port *port, enum ibv_port_state state);
+void rw_leave_out_unaddressed(struct rw_port *port);
+
+/* "is an iWARP device ..."; NULL for one that speaks InfiniBand or RoCE. Static. */
+const char *rw_transport_reason(enum ibv_transport_type transport);
+
+/* These write what follows the NIC's name in a sentence. again: "" or " again". */
+void rw_describe_open_failure(const struct ibv_device *device, int err, const char *again,
+			      struct rw_why *why);
+void rw_describe_setup_failure(int err, const char *again, struct rw_why *why);
+
+/* unlisted.c: leaves out a NIC that the kernel has and libibverbs does not list. */
+void rw_leave_out_unlisted(const char *nic);
+
+/* For a host on which neither has any. err: why the list failed, or 0. */
+void rw_explain_no_device(int err, struct rw_why *why);
+
+/* hca_check.c: notes entries of NCCL_IB_HCA that give no port, or more than they seem to. */
 struct rw_name_list;
-void rw_check_hca_list(const struct rw_name_list *list, struct ibv_device **devices);
+void rw_check_hca_list(const struct rw_name_list *list);
+
+/* port_settings.c: notes other settings that mean nothing, or do harm, with the open ports. */
+void rw_check_settings_against_ports(void);
 
 /* device_name.c: writes the name by which NCCL is to know the port. */
 #define RW_DEVICE_NAME_BYTES (IBV_SYSFS_NAME_MAX + 8)

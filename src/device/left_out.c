@@ -54,7 +54,7 @@ static bool describe_group(unsigned first, char *text, size_t size)
 		if (i < first)
 			return false;
 		members++;
-		if (strlen(text) + sizeof(records[i].name) + sizeof(records[i].reason) + 32 < size)
+		if (!named || strlen(text) + strlen(records[i].name) + strlen(reason) + 32 < size)
 			rw_append(text, size, "%s%s", named++ ? ", " : "", records[i].name);
 	}
 	if (named < members)
@@ -69,7 +69,9 @@ void rw_left_out_log(void)
 
 	for (unsigned i = 0; i < count; i++) {
 		enum rw_left_out_kind kind = records[i].kind;
-		bool surprising = kind == RW_LEFT_OUT_LIMIT || kind == RW_LEFT_OUT_OTHER;
+		bool surprising = kind == RW_LEFT_OUT_LIMIT || kind == RW_LEFT_OUT_OTHER ||
+				  kind == RW_LEFT_OUT_CANNOT_OPEN ||
+				  kind == RW_LEFT_OUT_NO_PROVIDER;
 
 		if (describe_group(i, text, sizeof(text)))
 			rw_log(surprising ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__, __LINE__,
@@ -77,11 +79,15 @@ void rw_left_out_log(void)
 	}
 }
 
+/* What a setting left out comes last, where a long text is cut. */
 void rw_left_out_explain(struct rw_why *why)
 {
-	char text[448];
+	char text[512];
 
-	for (unsigned i = 0; i < count; i++)
-		if (describe_group(i, text, sizeof(text)))
-			rw_explain_more(why, " %s.", text);
+	rw_why_write(why, "No RDMA port is usable.");
+	for (int by_setting = 0; by_setting < 2; by_setting++)
+		for (unsigned i = 0; i < count; i++)
+			if ((records[i].kind == RW_LEFT_OUT_SETTING) == by_setting &&
+			    describe_group(i, text, sizeof(text)))
+				rw_explain_more(why, " %s.", text);
 }

@@ -5,13 +5,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
+
+#include "base/process_limits.h"
+#include "base/settings.h"
+
+/* What a driver pins for its queues can only be guessed. */
+#define MOST_UNSEEN_BYTES (16 * RW_MIB)
 
 static atomic_int_fast64_t locked_bytes;
 
-void rw_count_locked_bytes(int64_t change)
+void rw_count_locked_bytes(struct rw_nic *nic, int64_t change)
 {
 	locked_bytes += change;
+	nic->registered_bytes += change;
 }
 
 const char *rw_size_text(uint64_t bytes, char text[RW_SIZE_TEXT_BYTES])
@@ -22,7 +28,7 @@ const char *rw_size_text(uint64_t bytes, char text[RW_SIZE_TEXT_BYTES])
 	return text;
 }
 
-/* The kernel's count includes queues, and other libraries' registrations. */
+/* The kernel's count includes queues, and other libraries' registrations. 0: unknown. */
 static uint64_t pinned_bytes(void)
 {
 	FILE *status = fopen("/proc/self/status", "re");
@@ -34,72 +40,99 @@ static uint64_t pinned_bytes(void)
 			bytes = strtoull(line + strlen("VmPin:"), NULL, 10) * RW_KIB;
 	if (status)
 		fclose(status);
-	return RW_MAX(bytes, (uint64_t)locked_bytes);
+	return bytes;
 }
 
-static uint64_t lock_limit(void)
+/* exact: the verb asked to pin just that much. */
+static bool blame_lock_limit(size_t bytes, bool exact, struct rw_why *why)
 {
-	struct rlimit limit;
-
-	return getrlimit(RLIMIT_MEMLOCK, &limit) ? RLIM_INFINITY : limit.rlim_cur;
-}
-
-/* Half will do, as what a driver pins for its queues can only be guessed. */
-static bool near_lock_limit(size_t bytes)
-{
-	return lock_limit() != RLIM_INFINITY && pinned_bytes() + bytes > lock_limit() / 2;
-}
-
-static bool is_shortage(int err)
-{
-	return err == -ENOMEM || err == -EAGAIN || err == -ENOSPC || err == -EPERM;
-}
-
-static void blame_lock_limit(struct rw_why *why)
-{
+	const struct rw_memlock memlock = rw_memlock_read();
 	char registered[RW_SIZE_TEXT_BYTES];
 	char limit[RW_SIZE_TEXT_BYTES];
+	uint64_t pinned, unseen;
 
+	if (!rw_memlock_binds(&memlock))
+		return false;
+	pinned = pinned_bytes();
+	unseen = exact && pinned ? 0 : RW_MIN(memlock.soft / 2, MOST_UNSEEN_BYTES);
+	if (RW_MAX(pinned, (uint64_t)locked_bytes) + bytes + unseen < memlock.soft)
+		return false;
 	rw_explain_more(
-		why,
-		" This process has already registered %s and may lock %s by RLIMIT_MEMLOCK. "
-		"Raise that with \"ulimit -l unlimited\" where the job starts, "
-		"LimitMEMLOCK=infinity in systemd, or --ulimit memlock=-1 in Docker.",
+		why, " This process has already registered %s and may lock %s by RLIMIT_MEMLOCK.",
 		rw_size_text((uint64_t)locked_bytes, registered),
-		rw_size_text(lock_limit(), limit));
+		rw_size_text(memlock.soft, limit));
+	rw_explain_memlock_remedy(&memlock, why);
+	return true;
 }
 
-static void blame_nic(const struct rw_nic *nic, struct rw_why *why)
+/* EPERM is how the kernel refuses a limit of 0. */
+static bool may_be_lock_limit(int err)
 {
+	return err == -ENOMEM || err == -EPERM;
+}
+
+static void blame_nic(const struct rw_nic *nic, int err, struct rw_why *why)
+{
+	if (err != -ENOMEM && err != -EAGAIN && err != -ENOSPC) {
+		rw_explain_more(why, " Check dmesg for errors from the NIC's driver.");
+		return;
+	}
 	rw_explain_more(
 		why,
 		" On %s this process holds %u queue pairs, %u completion queues and %u memory "
 		"regions; the device's maxima, for all processes together, are %d, %d and %d. "
-		"See \"rdma resource\" and any rdma cgroup; fewer channels, or a lower "
-		"NCCL_IB_QPS_PER_CONNECTION, need less.",
+		"See %s; fewer channels%s need less.",
 		nic->name, nic->live_qps, nic->live_cqs, nic->live_mrs, nic->limits.max_qp,
-		nic->limits.max_cq, nic->limits.max_mr);
+		nic->limits.max_cq, nic->limits.max_mr,
+		err == -EAGAIN ? "rdma.max in the job's cgroup" : "\"rdma resource\"",
+		rw_settings.qps_per_connection > 1 ? ", or a lower NCCL_IB_QPS_PER_CONNECTION,"
+						   : "");
+}
+
+static void blame_page_entries(const struct rw_nic *nic, int err, struct rw_why *why)
+{
+	char total[RW_SIZE_TEXT_BYTES];
+
+	rw_explain_more(
+		why,
+		" This process has %s of host memory registered on %s, and no limit of its "
+		"own is in the way (errno %d). The NIC may be out of page entries, which all "
+		"processes share: put large buffers on huge pages, or register less.",
+		rw_size_text((uint64_t)nic->registered_bytes, total), nic->name, -err);
 }
 
 void rw_explain_queue_limit(const struct rw_nic *nic, int err, size_t bytes, bool at_maximum,
 			    struct rw_why *why)
 {
-	if (!is_shortage(err)) {
-		rw_explain_more(why, " Check dmesg for errors from the NIC's driver.");
-		return;
-	}
-	if (!at_maximum && near_lock_limit(bytes))
-		blame_lock_limit(why);
-	blame_nic(nic, why);
+	if (at_maximum || !may_be_lock_limit(err) || !blame_lock_limit(bytes, false, why) ||
+	    err == -ENOMEM)
+		blame_nic(nic, err, why);
 }
 
 void rw_explain_registration_limit(const struct rw_nic *nic, int err, size_t bytes,
 				   struct rw_why *why)
 {
-	bool at_maximum = nic->live_mrs >= (unsigned)nic->limits.max_mr;
+	bool pages_matter = bytes && nic->live_mrs < (unsigned)nic->limits.max_mr;
+	uint64_t longest = nic->limits.max_mr_size;
+	char text[RW_SIZE_TEXT_BYTES];
 
-	if (is_shortage(err) && !at_maximum && bytes && near_lock_limit(bytes))
-		blame_lock_limit(why);
+	if (pages_matter && may_be_lock_limit(err) && blame_lock_limit(bytes, true, why))
+		return;
+	if (longest && bytes > longest)
+		rw_explain_more(why, " A region on %s holds at most %s. Register it in parts.",
+				nic->name, rw_size_text(longest, text));
+	else if (pages_matter && (err == -ENOMEM || err == -EINVAL))
+		blame_page_entries(nic, err, why);
 	else
-		rw_explain_queue_limit(nic, err, bytes, true, why);
+		blame_nic(nic, err, why);
+}
+
+void rw_explain_setup_failure(int err, struct rw_why *why)
+{
+	if (err == -EMFILE)
+		rw_explain_descriptor_remedy(why);
+	else if (err == -EAGAIN)
+		rw_explain_more(why, " Raise rdma.max in the job's cgroup.");
+	else if (err != -ENOMEM || !blame_lock_limit(0, false, why))
+		rw_explain_more(why, " Check dmesg for errors from the NIC's driver.");
 }

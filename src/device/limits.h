@@ -4,8 +4,8 @@
 
 #include "device/port.h"
 
-/* Keeps the total of host memory that this process has registered. */
-void rw_count_locked_bytes(int64_t change);
+/* Keeps the totals of host memory that this process has registered. */
+void rw_count_locked_bytes(struct rw_nic *nic, int64_t change);
 
 /*
  * These add sentences to why, for a verb that failed with err while it needed to lock about this
@@ -15,6 +15,9 @@ void rw_explain_queue_limit(const struct rw_nic *nic, int err, size_t bytes, boo
 			    struct rw_why *why);
 void rw_explain_registration_limit(const struct rw_nic *nic, int err, size_t bytes,
 				   struct rw_why *why);
+
+/* The same, for opening a NIC or making its protection domain. */
+void rw_explain_setup_failure(int err, struct rw_why *why);
 
 #define RW_SIZE_TEXT_BYTES 48
 

@@ -24,6 +24,7 @@ int rw_nic_open(struct ibv_device *device, struct rw_nic **nic)
 		return -ENOMEM;
 	pthread_mutex_init(&opened->domains_lock, NULL);
 	snprintf(opened->name, sizeof(opened->name), "%s", rw_verbs.get_device_name(device));
+	opened->transport = device->transport_type;
 
 	do {
 		errno = 0;

@@ -118,6 +118,15 @@ void rw_port_match_pkey(struct rw_port *port, uint16_t peer, uint16_t *pkey, uin
 	}
 }
 
+unsigned rw_port_count_pkeys(struct rw_port *port)
+{
+	unsigned count = 0;
+
+	for (int index = count_slots(port); index--;)
+		count += read_pkey(port, index) != 0;
+	return count;
+}
+
 void rw_port_list_pkeys(struct rw_port *port, struct rw_why *why)
 {
 	int slots = count_slots(port);

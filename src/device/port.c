@@ -1,5 +1,4 @@
-/* The state of one port: the addresses chosen for it, its bond, and what to check. */
-#include <net/if.h>
+/* The state of one port: the addresses chosen for it, and its bond. */
 #include <string.h>
 
 #include "device/internal.h"
@@ -23,7 +22,7 @@ const char *rw_link_layer_name(uint8_t link_layer)
 	return link_layer == IBV_LINK_LAYER_INFINIBAND ? "InfiniBand" : "RoCE";
 }
 
-static int read_interface(const struct rw_port *port, unsigned gid_index, char name[IF_NAMESIZE])
+int rw_port_interface(const struct rw_port *port, unsigned gid_index, char name[IF_NAMESIZE])
 {
 	return rw_sysfs_read(name, IF_NAMESIZE, RW_SYSFS_NICS "/%s/ports/%u/gid_attrs/ndevs/%u",
 			     port->nic->name, port->number, gid_index);
@@ -34,7 +33,7 @@ bool rw_port_has_no_carrier(const struct rw_port *port)
 {
 	char interface[IF_NAMESIZE], state[16];
 
-	return !read_interface(port, 0, interface) &&
+	return !rw_port_interface(port, 0, interface) &&
 	       !rw_sysfs_read(state, sizeof(state), "/sys/class/net/%s/operstate", interface) &&
 	       !strcmp(state, "down");
 }
@@ -46,7 +45,7 @@ static unsigned count_members_behind(const struct rw_port *port, unsigned gid_in
 	char text[256];
 	unsigned count = 1;
 
-	if (read_interface(port, gid_index, interface))
+	if (rw_port_interface(port, gid_index, interface))
 		return 0;
 	rw_sysfs_read(text, sizeof(text), "/sys/class/net/%s/bonding/mode", interface);
 	if (strstr(text, "active-backup"))
@@ -71,45 +70,4 @@ unsigned rw_port_count_bond_members(struct rw_port *port)
 	if (!count)
 		count = strstr(port->nic->name, "_bond_") ? 2 : 1;
 	return count;
-}
-
-static void advise_on_infiniband(struct rw_port *port, const struct rw_port_status *status,
-				 struct rw_why *why)
-{
-	rw_why_write(why, "%s has LID %u and uses P_Key 0x%04x at index %u; its table is ",
-		     port->name, status->lid, status->pkey, status->pkey_index);
-	rw_port_list_pkeys(port, why);
-	rw_explain_more(why, ". Both ends need the same partition, one as a full member (bit "
-			     "0x8000): set NCCL_IB_PKEY to its index, and try ibping.");
-}
-
-static void advise_on_roce(struct rw_port *port, const struct rw_port_status *status,
-			   struct rw_why *why)
-{
-	const struct rw_gid *gid = &status->gids[0];
-	char interface[IF_NAMESIZE];
-	char text[RW_GID_TEXT_BYTES];
-
-	if (read_interface(port, gid->index, interface))
-		strcpy(interface, "INTERFACE");
-	rw_why_write(why,
-		     "%s uses GID %u (%s). Check the route and the MTU with \"ping -I %s -M do -s "
-		     "%u PEER\"; NCCL_IB_ADDR_RANGE or NCCL_IB_GID_INDEX chooses another address.",
-		     port->name, gid->index, rw_gid_text(gid, text), interface,
-		     128U << status->mtu);
-}
-
-void rw_port_advice(struct rw_port *port, struct rw_why *why)
-{
-	struct rw_port_status status;
-
-	rw_port_query(port, &status);
-	if (!status.up)
-		rw_why_write(why,
-			     "%s is down or has lost its address. Check ibv_devinfo and dmesg.",
-			     port->name);
-	else if (status.link_layer == IBV_LINK_LAYER_INFINIBAND)
-		advise_on_infiniband(port, &status, why);
-	else
-		advise_on_roce(port, &status, why);
 }

@@ -51,6 +51,7 @@ struct rw_nic {
 	char *pci_folder;         /* its own function's, in sysfs; may be NULL */
 	char *data_direct_folder; /* NULL unless it has Data Direct and that is allowed */
 	struct ibv_device_attr limits;
+	enum ibv_transport_type transport;
 	bool peer_memory; /* GPU pointers can be registered */
 	bool dmabuf;
 	atomic_bool dead; /* absent, or after IBV_EVENT_DEVICE_FATAL; never undone */
@@ -60,9 +61,10 @@ struct rw_nic {
 	atomic_uint live_qps;
 	atomic_uint live_cqs;
 	atomic_uint live_mrs;
-	atomic_uint ways_logged;            /* a bit for each enum rw_way */
-	atomic_uint inline_refusals;        /* how many sizes of inline data were too large */
-	const char *_Atomic keeps_refusing; /* a verb that is not worth many tries for now */
+	atomic_int_fast64_t registered_bytes; /* of host memory */
+	atomic_uint ways_logged;              /* a bit for each enum rw_way */
+	atomic_uint inline_refusals;          /* how many sizes of inline data were too large */
+	const char *_Atomic keeps_refusing;   /* a verb that is not worth many tries for now */
 
 	/* Thread domains; see domain.h. The lock is held across slow verbs. */
 	pthread_mutex_t domains_lock;
@@ -78,6 +80,8 @@ struct rw_port {
 	struct rw_port_status initial; /* if it is not up, the rest is from an earlier opening */
 	unsigned bond_members;         /* 1 unless queue pairs are spread over several links */
 	bool adaptive_routing;
+	int gid_slots;
+	uint8_t max_mtu; /* enum ibv_mtu: the most that its hardware can do */
 
 	uint8_t number;    /* on its NIC, from 1 */
 	bool data_direct;  /* the form of the port that reaches GPUs through Data Direct */
@@ -117,12 +121,16 @@ enum rw_left_out_kind {
 	RW_LEFT_OUT_SWITCH_MANAGEMENT,
 	RW_LEFT_OUT_LIMIT,
 	RW_LEFT_OUT_OTHER,
+	RW_LEFT_OUT_NOT_ACTIVE,  /* it has a link */
+	RW_LEFT_OUT_TRANSPORT,   /* iWARP, EFA or usNIC */
+	RW_LEFT_OUT_NO_PROVIDER, /* libibverbs does not list it, though it could serve this job */
+	RW_LEFT_OUT_NOT_LISTED,  /* likewise, but it is another container's, or has no link */
 };
 
 struct rw_left_out {
 	char name[RW_PORT_NAME_BYTES]; /* a port, or a whole NIC */
 	enum rw_left_out_kind kind;
-	char reason[224]; /* follows the name: "is down (check the cable ...)" */
+	char reason[384]; /* follows the name: "is down (check the cable ...)" */
 };
 
 /* What the last rw_ports_open() saw and did not use, even if it failed. Up to 256; then NULL. */
@@ -153,10 +161,24 @@ unsigned rw_gids_common_bits(const struct rw_gid *a, const struct rw_gid *b);
 const char *rw_gid_text(const struct rw_gid *gid, char text[RW_GID_TEXT_BYTES]);
 
 /*
- * What to check when a port that is up reaches nobody: on InfiniBand the P_Key in use and the
+ * Slow. What to check when a port that is up reaches nobody: on InfiniBand the P_Key in use and the
  * others present; on RoCE the GID in use and the routes.
  */
 void rw_port_advice(struct rw_port *port, struct rw_why *why);
+
+/* Slow. If a setting rules out the port's GID in that address's subnet, adds a sentence. */
+bool rw_explain_better_gid(const struct rw_port *port, const struct rw_gid *peer,
+			   struct rw_why *why);
+
+/* Adds a sentence with the settings that choose GIDs here. False if none is set. */
+bool rw_explain_gid_settings(struct rw_why *why);
+
+/* A sentence: what to check when the port loses packets. Static. */
+const char *rw_loss_advice(const struct rw_port *port);
+
+/* Adds a sentence: how to raise the port's MTU, as far as it can go, towards that one. */
+void rw_explain_mtu_remedy(const struct rw_port *port, uint8_t mtu, uint8_t wanted,
+			   struct rw_why *why);
 
 enum rw_event_kind {
 	RW_EVENT_PORT_DOWN,

@@ -2,6 +2,7 @@
  * Decides which ports to use. The candidates are the ports that NCCL's own transport would list,
  * in its order; those that could only do harm are then left out.
  */
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,29 +29,6 @@ static void leave_out_by_setting(const char *nic, int number)
 		     rw_settings.hca);
 }
 
-/* The ports by which an HGX board's NVSwitches are managed look like any other InfiniBand port. */
-static bool leave_out_if_for_switches(const struct rw_port *port)
-{
-	if (port->nic->limits.vendor_id != RW_VENDOR_MELLANOX ||
-	    port->initial.link_layer == IBV_LINK_LAYER_ETHERNET ||
-	    !rw_sysfs_vpd_holds(port->nic->name, "SMDL=SW_MNG"))
-		return false;
-	rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_SWITCH_MANAGEMENT,
-		     "only manages this host's NVSwitches (its VPD says SMDL=SW_MNG), and leads to "
-		     "no other host");
-	return true;
-}
-
-static void leave_out_inactive(const struct rw_port *port, enum ibv_port_state state)
-{
-	if (leave_out_if_for_switches(port))
-		return;
-	rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_DOWN,
-		     state == IBV_PORT_INIT || state == IBV_PORT_ARMED
-			     ? "has a link but is not active (check that a subnet manager runs)"
-			     : "is down (check the cable, and ibv_devinfo or ip link)");
-}
-
 static bool nccl_would_list(const struct survey *survey, struct rw_port *port)
 {
 	const char *nic = port->nic->name;
@@ -63,17 +41,21 @@ static bool nccl_would_list(const struct survey *survey, struct rw_port *port)
 		return false;
 	}
 	err = rw_port_read(port, status, &facts);
-	if (err)
+	if (err) {
 		rw_leave_out(nic, port->number, RW_LEFT_OUT_OTHER,
 			     "cannot be queried (%s; check dmesg)", rw_errno_text(err));
-	else if (facts.state != IBV_PORT_ACTIVE)
-		leave_out_inactive(port, facts.state);
-	else if (status->link_layer != IBV_LINK_LAYER_INFINIBAND &&
-		 status->link_layer != IBV_LINK_LAYER_ETHERNET)
+		return false;
+	}
+	port->gid_slots = facts.gid_slots;
+	port->max_mtu = facts.max_mtu;
+	if (facts.state != IBV_PORT_ACTIVE)
+		rw_leave_out_inactive(port, facts.state);
+	else if (status->link_layer == IBV_LINK_LAYER_INFINIBAND ||
+		 status->link_layer == IBV_LINK_LAYER_ETHERNET)
+		return true;
+	else if (!rw_leave_out_if_wrong_kind(port))
 		rw_leave_out(nic, port->number, RW_LEFT_OUT_LINK_LAYER,
 			     "is neither InfiniBand nor Ethernet");
-	else
-		return true;
 	return false;
 }
 
@@ -142,6 +124,7 @@ static void survey_device(struct survey *survey, struct ibv_device *device)
 	unsigned count_before = survey->count;
 	const char *variable;
 	struct rw_nic *nic;
+	struct rw_why why;
 	int err;
 
 	if (!may_have_selected_ports(&survey->filter, name)) {
@@ -150,10 +133,8 @@ static void survey_device(struct survey *survey, struct ibv_device *device)
 	}
 	err = rw_nic_open(device, &nic);
 	if (err) {
-		rw_leave_out(name, 0, RW_LEFT_OUT_CANNOT_OPEN,
-			     "cannot be opened (%s; check access to /dev/infiniband, which a "
-			     "container must be given, and ulimit -l)",
-			     rw_errno_text(err));
+		rw_describe_open_failure(device, err, "", &why);
+		rw_leave_out(name, 0, RW_LEFT_OUT_CANNOT_OPEN, "%s", why.text);
 		return;
 	}
 	survey->nics[survey->nic_count++] = nic;
@@ -168,9 +149,34 @@ static void survey_device(struct survey *survey, struct ibv_device *device)
 	err = survey_ports(survey, nic);
 	if (err) {
 		survey->count = count_before;
-		rw_leave_out(name, 0, RW_LEFT_OUT_OTHER, "cannot be set up (%s; check dmesg)",
-			     rw_errno_text(err));
+		rw_describe_setup_failure(err, "", &why);
+		rw_leave_out(name, 0, RW_LEFT_OUT_OTHER, "%s", why.text);
 	}
+}
+
+static bool is_listed(struct ibv_device **devices, const char *name)
+{
+	while (*devices && strcmp(rw_verbs.get_device_name(*devices), name) != 0)
+		devices++;
+	return *devices;
+}
+
+static void survey_unlisted(const struct survey *survey, struct ibv_device **devices)
+{
+	DIR *nics = opendir(RW_SYSFS_NICS);
+	const struct dirent *entry;
+
+	if (!nics)
+		return;
+	while ((entry = readdir(nics))) {
+		if (entry->d_name[0] == '.' || is_listed(devices, entry->d_name))
+			continue;
+		if (may_have_selected_ports(&survey->filter, entry->d_name))
+			rw_leave_out_unlisted(entry->d_name);
+		else
+			leave_out_by_setting(entry->d_name, 0);
+	}
+	closedir(nics);
 }
 
 static int survey_devices(struct survey *survey, struct ibv_device **devices, int count)
@@ -179,9 +185,9 @@ static int survey_devices(struct survey *survey, struct ibv_device **devices, in
 	if (!survey->nics)
 		return -ENOMEM;
 	rw_name_list_parse(rw_settings.hca, &survey->filter);
-	rw_check_hca_list(&survey->filter, devices);
 	for (int i = 0; i < count; i++)
 		survey_device(survey, devices[i]);
+	survey_unlisted(survey, devices);
 	return 0;
 }
 
@@ -222,14 +228,12 @@ static void drop_unreachable(struct survey *survey)
 	for (unsigned i = 0; i < survey->count; i++) {
 		struct rw_port *port = &survey->candidates[i].port;
 
-		if (leave_out_if_for_switches(port))
+		if (rw_leave_out_if_wrong_kind(port))
 			continue;
 		rw_port_query(port, &port->initial);
 		survey->candidates[i].usable = port->initial.up;
 		if (!port->initial.up)
-			rw_leave_out(port->nic->name, port->number, RW_LEFT_OUT_NO_GID,
-				     "has no GID in this network namespace (its interface is down, "
-				     "or belongs to another container)");
+			rw_leave_out_unaddressed(port);
 	}
 }
 
@@ -287,18 +291,6 @@ static int load_libraries(struct rw_why *why)
 	return 0;
 }
 
-static int explain_no_port(struct rw_why *why)
-{
-	if (!rw_left_out_count())
-		return rw_explain(
-			why, -ENODEV,
-			"There is no RDMA device. Check that ibv_devices lists one; it needs "
-			"the NIC's driver and its provider (ibverbs-providers).");
-	rw_why_write(why, "No RDMA port is usable.");
-	rw_left_out_explain(why);
-	return -ENODEV;
-}
-
 static int open_afresh(struct ibv_device **devices, int count, struct rw_why *why)
 {
 	struct survey survey = { .count = 0 };
@@ -307,10 +299,27 @@ static int open_afresh(struct ibv_device **devices, int count, struct rw_why *wh
 		return rw_explain(why, -ENOMEM, "Out of memory while listing the ports.");
 	choose_ports(&survey);
 	end_survey(&survey);
-	if (!rw_port_count())
-		return explain_no_port(why);
-	rw_left_out_log();
-	return 0;
+	rw_check_hca_list(&survey.filter);
+	if (rw_port_count()) {
+		rw_left_out_log();
+		rw_check_settings_against_ports();
+		return 0;
+	}
+	if (rw_left_out_count())
+		rw_left_out_explain(why);
+	else
+		rw_explain_no_device(0, why);
+	return -ENODEV;
+}
+
+/* ENOSYS: the kernel has no verbs, though it may have NICs. */
+static int explain_no_list(int err, struct rw_why *why)
+{
+	if (err == -ENOSYS && !rw_ports_are_kept())
+		open_afresh((struct ibv_device *[]){ NULL }, 0, why);
+	if (!rw_left_out_count())
+		rw_explain_no_device(err, why);
+	return -ENODEV;
 }
 
 int rw_ports_open(struct rw_why *why)
@@ -329,10 +338,7 @@ int rw_ports_open(struct rw_why *why)
 	errno = 0;
 	devices = rw_verbs.get_device_list(&count);
 	if (!devices)
-		return rw_explain(why, -ENODEV,
-				  "Cannot list the RDMA devices (%s). Load ib_uverbs and the NIC's "
-				  "driver.",
-				  rw_errno_text(rw_verbs_errno()));
+		return explain_no_list(rw_verbs_errno(), why);
 	err = rw_ports_are_kept() ? rw_ports_reopen(devices, why)
 				  : open_afresh(devices, count, why);
 	rw_verbs.free_device_list(devices);

@@ -90,6 +90,7 @@ int rw_port_read(struct rw_port *port, struct rw_port_status *status, struct rw_
 		status->grh_required = known->flags & IBV_QPF_GRH_REQUIRED;
 	}
 	facts->state = known->state;
+	facts->max_mtu = (uint8_t)known->max_mtu;
 	facts->gid_slots = known->gid_tbl_len;
 	facts->pkey_slots = known->pkey_tbl_len;
 	return 0;

@@ -44,9 +44,10 @@ static int make_usable(struct rw_nic *nic, const struct rw_port *port, struct rw
 		return rw_explain(why, -EINVAL, "would run without its driver's locks (unset %s)",
 				  variable);
 	err = rw_nic_prepare(nic);
-	if (err)
-		return rw_explain(why, err, "cannot be set up again (%s; check dmesg)",
-				  rw_errno_text(err));
+	if (err) {
+		rw_describe_setup_failure(err, " again", why);
+		return err;
+	}
 	/* A name may pass to another card when drivers are loaded again. */
 	if (rw_pci_parse(nic->pci_folder) != port->nic_pci)
 		return rw_explain(why, -ENODEV, "is now the name of another card (check dmesg)");
@@ -70,9 +71,7 @@ static struct rw_nic *reopen_nic(struct ibv_device **devices, const char *name,
 	}
 	err = rw_nic_open(*devices, &nic);
 	if (err) {
-		rw_why_write(why,
-			     "cannot be opened again (%s; check dmesg, ulimit -n and ulimit -l)",
-			     rw_errno_text(err));
+		rw_describe_open_failure(*devices, err, " again", why);
 		return NULL;
 	}
 	if (!make_usable(nic, port, why))
@@ -126,7 +125,7 @@ static struct rw_nic *nic_for(const struct rw_port *port, struct ibv_device **de
 	if (nic)
 		return nic;
 
-	rw_leave_out(name, 0, RW_LEFT_OUT_OTHER, "%.200s", why.text);
+	rw_leave_out(name, 0, RW_LEFT_OUT_OTHER, "%s", why.text);
 	nic = calloc(1, sizeof(*nic));
 	if (nic) {
 		memcpy(nic->name, name, sizeof(nic->name));
@@ -183,7 +182,6 @@ int rw_ports_reopen(struct ibv_device **devices, struct rw_why *why)
 		return 0;
 	}
 	rw_ports_close();
-	rw_why_write(why, "No RDMA port is usable.");
 	rw_left_out_explain(why);
 	return -ENODEV;
 }

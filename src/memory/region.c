@@ -15,6 +15,7 @@
 
 #include "base/assert.h"
 #include "base/mutex.h"
+#include "base/process_limits.h"
 #include "base/settings.h"
 #include "memory/dmabuf.h"
 #include "memory/pointer.h"
@@ -298,11 +299,13 @@ static int register_later(struct shared *origin, struct rw_port *port, struct rw
 		return rw_register(port, &pages, mr, why);
 	if (err != -ENOENT)
 		return err;
-	return rw_explain(why, -EMFILE,
-			  "Cannot register a dma-buf with %s, as its descriptor was not kept, and "
-			  "CUDA gives no other: Railweave takes at most a quarter of RLIMIT_NOFILE "
-			  "for those, and none when descriptors run short. Raise ulimit -n.",
-			  port->name);
+	rw_why_write(why,
+		     "Cannot register a dma-buf with %s, as its descriptor was not kept, and "
+		     "CUDA gives no other: Railweave takes at most a quarter of RLIMIT_NOFILE "
+		     "for those, and none when descriptors run short.",
+		     port->name);
+	rw_explain_descriptor_remedy(why);
+	return -EMFILE;
 }
 
 /* buffer is the caller's, or NULL once rw_region_get() has returned. */

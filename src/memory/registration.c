@@ -33,15 +33,21 @@ static struct ibv_mr *call_verb(const struct rw_port *port, const struct rw_page
 	return rw_verbs.reg_mr(pd, (void *)pages->start, pages->size, access);
 }
 
-static void explain_gpu_failure(const struct rw_nic *nic, int err, struct rw_why *why)
+static void explain_gpu_failure(const struct rw_nic *nic, bool by_dmabuf, int err,
+				struct rw_why *why)
 {
 	const char *module = rw_peer_memory_module();
 
 	if (module)
 		rw_explain_more(why, " The peer-memory module %s is loaded", module);
 	else
-		rw_explain_more(why, " No peer-memory module is loaded (modprobe nvidia_peermem)");
+		rw_explain_more(why, " No peer-memory module is loaded%s",
+				by_dmabuf ? "" : " (modprobe nvidia_peermem)");
 	rw_explain_more(why, ", and %s %s dma-buf.", nic->name, nic->dmabuf ? "supports" : "lacks");
+	if (by_dmabuf && nic->peer_memory)
+		rw_explain_more(why, " With NCCL_DMABUF_ENABLE=0, NCCL uses that module.");
+	else if (nic->dmabuf && !rw_settings.dmabuf)
+		rw_explain_more(why, " NCCL_DMABUF_ENABLE=0 keeps NCCL from using it.");
 	if (err == -ENOMEM) {
 		rw_explain_more(why, " The GPU's BAR1 may be full (nvidia-smi -q).");
 		rw_explain_registration_limit(nic, err, 0, why);
@@ -63,7 +69,7 @@ int rw_register(struct rw_port *port, const struct rw_pages *pages, struct ibv_m
 	made = call_verb(port, pages);
 	if (made) {
 		port->nic->live_mrs++;
-		rw_count_locked_bytes(pages->on_gpu ? 0 : (int64_t)made->length);
+		rw_count_locked_bytes(port->nic, pages->on_gpu ? 0 : (int64_t)made->length);
 		*mr = made;
 		return 0;
 	}
@@ -72,7 +78,7 @@ int rw_register(struct rw_port *port, const struct rw_pages *pages, struct ibv_m
 		   rw_size_text(pages->size, size), pages->on_gpu ? "GPU" : "host",
 		   pages->dmabuf_fd >= 0 ? " by dma-buf" : "", port->name, rw_errno_text(err));
 	if (pages->on_gpu)
-		explain_gpu_failure(port->nic, err, why);
+		explain_gpu_failure(port->nic, pages->dmabuf_fd >= 0, err, why);
 	else if (err == -EFAULT)
 		rw_explain_more(why, " The range must be mapped, writable, and not GPU memory.");
 	else
@@ -82,7 +88,7 @@ int rw_register(struct rw_port *port, const struct rw_pages *pages, struct ibv_m
 
 void rw_deregister(struct rw_nic *nic, struct ibv_mr *mr, bool on_gpu)
 {
-	rw_count_locked_bytes(on_gpu ? 0 : -(int64_t)mr->length);
+	rw_count_locked_bytes(nic, on_gpu ? 0 : -(int64_t)mr->length);
 	if (rw_verbs.dereg_mr(mr))
 		rw_verbs.dereg_mr(mr); /* one that stayed would pin its pages */
 	nic->live_mrs--;

@@ -101,7 +101,8 @@ static void own_settings_take_words_and_refuse_units(void **state)
 	assert_int_equal(warnings("GRACE_SECONDS=5m|1 to 604800"), 1);
 	assert_int_equal(warnings("BORROW=near|none, switch, numa or any|default: any"), 1);
 	assert_int_equal(warnings("FLUSH=0|read or cuda"), 1);
-	assert_int_equal(warnings(""), 3);
+	assert_int_equal(warnings("STALL_MS has no effect|RECOVERY is 0"), 1);
+	assert_int_equal(warnings(""), 4);
 }
 
 static void every_number_out_of_range_is_named_with_its_range(void **state)

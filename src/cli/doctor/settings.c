@@ -75,17 +75,6 @@ unsigned rw_check_setting_notes(struct rw_check *check, unsigned first)
 	return first;
 }
 
-static bool is_set_to(const char *variable, const char *const *values)
-{
-	const char *value = getenv(variable);
-
-	for (; value && *values; values++) {
-		if (!strcasecmp(value, *values))
-			return true;
-	}
-	return false;
-}
-
 static void doubt(struct rw_check *check, const char *variable, const char *effect)
 {
 	char fix[512];
@@ -99,9 +88,6 @@ static void doubt(struct rw_check *check, const char *variable, const char *effe
 /* Valid values that were often left behind by someone hunting a fault. */
 static void doubt_leftovers(struct rw_check *check)
 {
-	if (is_set_to("NCCL_NET_GDR_LEVEL", (const char *[]){ "0", "LOC", NULL }))
-		doubt(check, "NCCL_NET_GDR_LEVEL",
-		      "turns GPUDirect off, so all data is copied through host memory");
 	if (rw_settings.flush_disable)
 		doubt(check, "NCCL_GDR_FLUSH_DISABLE",
 		      "lets a GPU that needs the flush read data before it has landed");

@@ -45,6 +45,11 @@ int sim_reg_mr(struct sim_process *process, struct sim_object *object,
 	if (nic->mrs.live >= nic->spec->max_mr ||
 	    (pinned && sim_object_may_lock(context, request, pinned)))
 		return ENOMEM;
+	if (pinned > nic->spec->max_region)
+		return ENOMEM;
+	if (nic->registered + pinned > nic->spec->max_registered)
+		return EINVAL;
+	nic->registered += pinned;
 	mr = sim_object_new(context, SIM_MR, sizeof(*mr), request, reply);
 	sim_object_lock(&mr->object, pinned);
 	mr->pd = object;
@@ -69,6 +74,7 @@ void sim_mr_release(struct sim_mr *mr)
 	if (mr->freed)
 		sim_gpu_forget(mr->object.context->process, mr->region.backing, mr->region.length);
 	SIM_TALLY(mr->object.context, registered_bytes, -mr->region.length);
+	mr->object.context->nic->registered -= mr->object.locked;
 	sim_table_remove(&mr->object.context->nic->mrs, mr->slot);
 	mr->pd->users--;
 }

@@ -56,6 +56,7 @@ struct sim_nic {
 	struct sim_table qps, mrs;
 	uint32_t first_qpn, first_key;
 	uint32_t cqs, pds;
+	uint64_t registered; /* bytes of host memory */
 	bool fatal;
 	uint16_t deaths;
 	uint64_t commands_end; /* of all that have been given a turn */

@@ -61,7 +61,10 @@ static const char *redirect(const char *path, char out[PATH_MAX])
 {
 	static const char *const replaced[] = { "/sys/class/infiniband",
 						"/sys/module/nvidia_peermem",
-						"/sys/kernel/mm/memory_peers", "/sys/railweave-sim",
+						"/sys/kernel/mm/memory_peers",
+						"/sys/railweave-sim",
+						"/sys/module/ib_core",
+						"/dev/infiniband",
 						NULL };
 	static const char *const overlaid[] = { "/sys/bus/pci/devices", "/sys/class/pci_bus",
 						"/sys/devices/pci", SIM_BOOT_ID_FILE, NULL };
@@ -72,7 +75,8 @@ static const char *redirect(const char *path, char out[PATH_MAX])
 	int saved = errno;
 	size_t length;
 
-	if (!checked || !(starts_with(path, "/sys/") || !strcmp(path, SIM_BOOT_ID_FILE)))
+	if (!checked || !(starts_with(path, "/sys/") || has_prefix(path, replaced) ||
+			  !strcmp(path, SIM_BOOT_ID_FILE)))
 		return path;
 	length = host_folder(out);
 	if (!length || length + strlen(path) >= PATH_MAX)

@@ -54,6 +54,11 @@ static const struct sim_option nic_options[] = {
 	NIC_NUMBER("max_pd", max_pd, 0, MAX_OBJECTS),
 	NIC_NUMBER("ooo_recv", ooo_recv, 0, 65536),
 	SIM_FLAG("open", struct sim_nic_spec, can_open),
+	SIM_FLAG("provider", struct sim_nic_spec, has_provider),
+	SIM_FLAG("node", struct sim_nic_spec, has_node),
+	SIM_CHOICE("transport", struct sim_nic_spec, transport, "ib, iwarp, usnic, efa"),
+	SIM_OPTION("max_registered", struct sim_nic_spec, max_registered, SIZE, 0, SIM_NEVER),
+	SIM_OPTION("max_region", struct sim_nic_spec, max_region, SIZE, 0, SIM_NEVER),
 	SIM_FLAG("dmabuf", struct sim_nic_spec, profile.dmabuf),
 	SIM_FLAG("ece", struct sim_nic_spec, profile.ece),
 	SIM_CHOICE("gpu_access", struct sim_nic_spec, gpu_access, "yes, refused, broken"),
@@ -69,6 +74,7 @@ static const struct sim_option port_options[] = {
 	SIM_OPTION("real_rate", struct sim_port_spec, real_rate, RATE, SIM_MIN_RATE, SIM_MAX_RATE),
 	SIM_OPTION("bond", struct sim_port_spec, bond, NUMBER, 1, 8),
 	SIM_OPTION("mtu", struct sim_port_spec, mtu, SIZE, 256, 4096),
+	SIM_OPTION("max_mtu", struct sim_port_spec, max_mtu, SIZE, 256, 4096),
 	SIM_OPTION("lid", struct sim_port_spec, lid, NUMBER, 1, 0xbfff),
 	SIM_OPTION("gid_table", struct sim_port_spec, gid_table, NUMBER, 1, 256),
 	SIM_OPTION("netdev", struct sim_port_spec, netdev, NAME, 0, 0),
@@ -243,8 +249,9 @@ static bool apply_port(struct sim_parser *parser, struct sim_line *line, struct 
 	if (!sim_line_apply(line, port_options, port, parser->error) ||
 	    !apply_addresses(line, port, parser->error))
 		return false;
-	if (port->mtu & (port->mtu - 1))
+	if (port->mtu & (port->mtu - 1) || port->max_mtu & (port->max_mtu - 1))
 		return sim_refuse(parser->error, "mtu must be 256, 512, 1024, 2048 or 4096");
+	port->mtu = (uint32_t)sim_min(port->mtu, port->max_mtu);
 	if (!sim_rate_codes(port->rate, &width, &speed))
 		return sim_refuse(
 			parser->error,
@@ -308,6 +315,10 @@ static bool describe_nic(struct sim_parser *parser, struct sim_line *line, struc
 				      .profile = profiles[0],
 				      .pci = default_pci,
 				      .can_open = true,
+				      .has_provider = true,
+				      .has_node = true,
+				      .max_registered = SIM_NEVER,
+				      .max_region = SIM_NEVER,
 				      .max_qp = MAX_QPS,
 				      .max_cq = MAX_OBJECTS,
 				      .max_mr = MAX_OBJECTS,
@@ -324,6 +335,7 @@ static bool describe_nic(struct sim_parser *parser, struct sim_line *line, struc
 					.rate = 400000000000,
 					.bond = 1,
 					.mtu = 4096,
+					.max_mtu = 4096,
 					.pkey_count = 1,
 					.pkeys = { 0xffff },
 					.gid_count = SIM_NONE,

@@ -83,6 +83,12 @@ enum sim_gpu_access {
 	SIM_GPU_REFUSED,
 	SIM_GPU_BROKEN
 };
+enum sim_transport {
+	SIM_TRANSPORT_IB,
+	SIM_TRANSPORT_IWARP,
+	SIM_TRANSPORT_USNIC,
+	SIM_TRANSPORT_EFA
+};
 enum sim_flush {
 	SIM_FLUSH_ALWAYS,
 	SIM_FLUSH_FAR,
@@ -135,7 +141,7 @@ struct sim_port_spec {
 	uint32_t nic, number;
 	uint32_t link, state;
 	uint64_t rate, real_rate;
-	uint32_t bond, mtu;
+	uint32_t bond, mtu, max_mtu;
 	uint32_t attached; /* a switch, or SIM_NONE */
 	uint32_t lid;
 	bool grh;
@@ -163,7 +169,9 @@ struct sim_nic_spec {
 	struct sim_profile profile; /* with the file's changes */
 	struct sim_pci pci;
 	uint64_t guid;
-	bool can_open;
+	bool can_open, has_provider, has_node;
+	uint32_t transport;
+	uint64_t max_registered, max_region; /* bytes of host memory */
 	uint32_t max_qp, max_cq, max_mr, max_pd;
 	uint64_t refused; /* verb bits */
 	uint32_t gpu_access;

@@ -376,10 +376,44 @@ static void put_netdev(struct tree *tree, const struct sim_port_spec *port)
 	put(tree, "bonding/mode", "802.3ad 4");
 }
 
+/* Only a port that verbs cannot be asked about has its first GID here. */
+static void put_first_gid(struct tree *tree, const struct sim_port_spec *port)
+{
+	const uint8_t *raw = port->gid_count ? port->gids[0].raw : (const uint8_t[16]){ 0 };
+	char text[48];
+	int length = 0;
+
+	for (int i = 0; i < 16; i += 2)
+		length += sprintf(text + length, "%s%02x%02x", i ? ":" : "", raw[i], raw[i + 1]);
+	put(tree, "gids/0", "%s", text);
+}
+
+static void put_unlisted(struct tree *tree, const struct sim_spec *spec,
+			 const struct sim_nic_spec *nic)
+{
+	uint32_t on_host = (uint32_t)(nic - spec->nics) - spec->hosts[nic->host].first_nic;
+	char name[32];
+
+	sprintf(name, "uverbs%u", on_host);
+	go_to(tree, "sys/class/infiniband_verbs/%s", name);
+	put(tree, "ibdev", "%s", nic->name);
+	go_to(tree, "dev/infiniband");
+	if (nic->has_node)
+		put_bytes(tree, name, "", 0);
+	for (uint32_t i = 0; i < nic->port_count; i++) {
+		go_to(tree, "sys/class/infiniband/%s/ports/%u", nic->name, i + 1);
+		put_first_gid(tree, &spec->ports[nic->first_port + i]);
+	}
+}
+
 static void put_nic(struct tree *tree, const struct sim_spec *spec, const struct sim_nic_spec *nic)
 {
+	static const char *const types[] = { "1: CA", "4: RNIC", "6: usNIC UDP", "7: unspecified" };
+
+	if (!nic->has_provider || !nic->has_node)
+		put_unlisted(tree, spec, nic);
 	go_to(tree, "sys/class/infiniband/%s", nic->name);
-	put(tree, "node_type", "1: CA");
+	put(tree, "node_type", "%s", types[nic->transport]);
 	put(tree, "board_id", "railweave-sim-%s", nic->profile.name);
 	for (uint32_t i = 0; i < nic->port_count; i++) {
 		const struct sim_port_spec *port = &spec->ports[nic->first_port + i];
@@ -403,6 +437,9 @@ static void link_nics(struct tree *tree, const struct sim_function *functions, u
 		function_path(function, SIM_BRIDGE_LEVELS + 1, path);
 		go_to(tree, "sys/class/infiniband/%s", function->nic->name);
 		put_link(tree, "device", path);
+		go_to(tree, "%s", path);
+		sprintf(path, "sys/bus/pci/drivers/%s", function->nic->profile.driver);
+		put_link(tree, "driver", path);
 	}
 }
 
@@ -444,6 +481,7 @@ static int write_host(const char *folder, const struct sim_spec *spec, uint32_t 
 	put_hwloc(&tree, functions, count);
 	put(&tree, "hostname", "%s", host->name);
 	put_boot_id(&tree);
+	put(&tree, "sys/class/infiniband_verbs/abi_version", "6");
 	if (host->peermem)
 		put(&tree, "sys/module/nvidia_peermem/version", "580.0");
 	put_functions(&tree, functions, count);

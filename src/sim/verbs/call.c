@@ -1,4 +1,5 @@
 /* Requests to the engine, wherever it is, and the time that they take. */
+#include <linux/capability.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <sys/resource.h>
@@ -131,6 +132,18 @@ void sim_call_in_turn(struct sim_verbs_context *context, struct sim_request *req
 	}
 }
 
+/* A thread that is held to the limit must not look exempt from it. */
+static void give_up_ipc_lock(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	if (syscall(SYS_capget, &header, sets) || !(sets[0].effective & 1U << CAP_IPC_LOCK))
+		return;
+	sets[0].effective &= ~(1U << CAP_IPC_LOCK);
+	syscall(SYS_capset, &header, sets);
+}
+
 static uint64_t memlock_limit(const struct sim_verbs_context *context)
 {
 	struct rlimit limit;
@@ -139,6 +152,7 @@ static uint64_t memlock_limit(const struct sim_verbs_context *context)
 	    sim_session.spec->hosts[context->nic->host].memlock != SIM_MEMLOCK_RLIMIT ||
 	    getrlimit(RLIMIT_MEMLOCK, &limit))
 		return SIM_NEVER;
+	give_up_ipc_lock();
 	return limit.rlim_cur;
 }
 

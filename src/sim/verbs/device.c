@@ -6,6 +6,16 @@
 
 static atomic_bool fork_initialised;
 
+static const struct {
+	enum ibv_node_type node;
+	enum ibv_transport_type transport;
+} kinds[] = {
+	[SIM_TRANSPORT_IB] = { IBV_NODE_CA, IBV_TRANSPORT_IB },
+	[SIM_TRANSPORT_IWARP] = { IBV_NODE_RNIC, IBV_TRANSPORT_IWARP },
+	[SIM_TRANSPORT_USNIC] = { IBV_NODE_USNIC_UDP, IBV_TRANSPORT_USNIC_UDP },
+	[SIM_TRANSPORT_EFA] = { IBV_NODE_UNSPECIFIED, IBV_TRANSPORT_UNSPECIFIED },
+};
+
 static struct ibv_device *describe_device(uint32_t index, uint32_t on_host, uint16_t deaths)
 {
 	struct sim_device *device = &sim_session.devices[index];
@@ -15,8 +25,8 @@ static struct ibv_device *describe_device(uint32_t index, uint32_t on_host, uint
 	if (device->spec)
 		return ibv;
 	device->spec = &sim_session.spec->nics[index];
-	ibv->node_type = IBV_NODE_CA;
-	ibv->transport_type = IBV_TRANSPORT_IB;
+	ibv->node_type = kinds[device->spec->transport].node;
+	ibv->transport_type = kinds[device->spec->transport].transport;
 	SIM_COPY_TEXT(ibv->name, device->spec->name);
 	snprintf(ibv->dev_name, sizeof(ibv->dev_name), "uverbs%u", on_host);
 	snprintf(ibv->dev_path, sizeof(ibv->dev_path), "/sys/class/infiniband_verbs/uverbs%u",
@@ -51,7 +61,9 @@ SIM_EXPORT struct ibv_device **ibv_get_device_list(int *count)
 		return NULL;
 	sim_lock(&sim_session.lock);
 	for (uint32_t i = 0; i < host->nic_count; i++) {
-		if (reply.nics[i].alive)
+		const struct sim_nic_spec *nic = &sim_session.spec->nics[host->first_nic + i];
+
+		if (reply.nics[i].alive && nic->has_provider && nic->has_node)
 			list[listed++] =
 				describe_device(host->first_nic + i, i, reply.nics[i].deaths);
 	}

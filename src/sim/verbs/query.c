@@ -112,7 +112,7 @@ static int query_port(struct ibv_context *context, uint8_t number, struct ibv_po
 	sim_rate_codes(port->rate, &attr->active_width, &speed);
 	attr->state = sim_verbs_port_state(reply.port.state);
 	attr->phys_state = attr->state == IBV_PORT_DOWN ? PHYS_POLLING : PHYS_LINK_UP;
-	attr->max_mtu = IBV_MTU_4096;
+	attr->max_mtu = (enum ibv_mtu)(__builtin_ctz(port->max_mtu) - 7);
 	attr->active_mtu = (enum ibv_mtu)(__builtin_ctz(port->mtu) - 7);
 	attr->gid_tbl_len = (int)port->gid_table;
 	attr->port_cap_flags = ib ? 0 : IBV_PORT_IP_BASED_GIDS;
@@ -123,6 +123,8 @@ static int query_port(struct ibv_context *context, uint8_t number, struct ibv_po
 	attr->max_vl_num = 1;
 	attr->active_speed = (uint8_t)sim_min(speed, 128);
 	attr->link_layer = ib ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET;
+	if (sim_context_of(context)->nic->transport == SIM_TRANSPORT_EFA)
+		attr->link_layer = IBV_LINK_LAYER_UNSPECIFIED;
 	attr->flags = !ib || port->grh ? IBV_QPF_GRH_REQUIRED : 0;
 	memcpy(full.bytes + SPEED_EX_OFFSET, &speed, sizeof(speed));
 	memcpy(out, &full, sim_min(size, sizeof(full)));
@@ -159,6 +161,9 @@ SIM_EXPORT int ibv_query_gid(struct ibv_context *context, uint8_t port, int inde
 	if (err && err != ENODATA)
 		return minus_one_on(err);
 	memcpy(gid->raw, reply.gid.raw, sizeof(gid->raw));
+	/* Its only GID is a MAC address. */
+	if (sim_context_of(context)->nic->transport == SIM_TRANSPORT_IWARP)
+		*gid = (union ibv_gid){ .raw = { index ? 0 : 2, [5] = index ? 0 : port } };
 	return 0;
 }
 

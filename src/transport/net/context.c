@@ -101,6 +101,19 @@ static void stop(void)
 	rw_ports_close();
 }
 
+static void report_not_in_use(int err, const struct rw_why *why)
+{
+	if (rw_fallback_is_forbidden())
+		rw_warn("not in use: %s NCCL_NET=Railweave allows no other network, so NCCL will "
+			"fail.",
+			why->text);
+	else
+		rw_log(err == -ECANCELED ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
+		       "not in use: %s NCCL may fall back to another network, such as sockets, "
+		       "unless NCCL_NET=Railweave is set.",
+		       why->text);
+}
+
 nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 			      struct rw_context **out)
 {
@@ -126,10 +139,7 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 		pthread_mutex_unlock(&lifetime);
 	}
 	if (err) {
-		rw_log(err == -ECANCELED ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
-		       "not in use: %s NCCL may fall back to another network, such as sockets, "
-		       "unless NCCL_NET=Railweave is set.",
-		       why.text);
+		report_not_in_use(err, &why);
 		free(context);
 		return NCCL_SYSTEM_ERROR;
 	}
