@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cli/bench/allpairs.h"
+#include "cli/bench/allpairs/allpairs.h"
 #include "cli/bench/gpu.h"
 #include "cli/bench/sweep.h"
 #include "cli/commands.h"
@@ -89,6 +89,8 @@ static const char *stray_option(const struct mode *mode, const struct rw_bench_o
 
 	if (plan->same_rail && !all_pairs)
 		return "--same-rail";
+	if (plan->full && !all_pairs)
+		return "--full";
 	if (plan->bidirectional && !mode->in_pairs)
 		return "--bidirectional";
 	if (options->devices && (all_pairs || mode->through_nccl))

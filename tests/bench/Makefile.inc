@@ -1,10 +1,11 @@
 # railweave bench, and the pieces that all subcommands share.
-check_PROGRAMS += tests/bench/matrix_test tests/bench/text_test
-TESTS += tests/bench/matrix_test tests/bench/text_test tests/bench/bench_test
+check_PROGRAMS += tests/bench/fleet_test tests/bench/text_test
+TESTS += tests/bench/fleet_test tests/bench/text_test tests/bench/bench_test
 EXTRA_DIST += tests/bench/bench_test
 
-tests_bench_matrix_test_CFLAGS = $(TEST_CFLAGS)
-tests_bench_matrix_test_LDADD = $(BENCH_LIBS) -lcmocka
+tests_bench_fleet_test_SOURCES = tests/bench/fleet_test.c tests/bench/cluster.c tests/bench/cluster.h
+tests_bench_fleet_test_CFLAGS = $(TEST_CFLAGS)
+tests_bench_fleet_test_LDADD = $(BENCH_LIBS) -lcmocka
 tests_bench_text_test_CFLAGS = $(TEST_CFLAGS)
 tests_bench_text_test_LDADD = $(BENCH_LIBS) -lcmocka
 

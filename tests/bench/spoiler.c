@@ -1,11 +1,14 @@
 /*
  * A plugin that passes everything on to the one at the path in SPOILER_PLUGIN, and changes the last
  * byte of each host message of at least SPOILER_FROM bytes before it is sent. It prints the
- * variable that SPOILER_SHOWS names, as a plugin sees it.
+ * variable that SPOILER_SHOWS names, as a plugin sees it. With SPOILER_DAWDLES, each send takes 2
+ * ms to post.
  */
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "nccl_net_abi.h"
 
@@ -13,18 +16,21 @@ struct nccl_net_v11 ncclNetPlugin_v11;
 
 static nccl_isend_v10_t real_isend;
 static size_t smallest;
+static useconds_t delay;
 
 static nccl_result_t isend(void *comm, void *data, size_t size, int tag, void *mr, void *phandle,
 			   void **request)
 {
+	const bool spoils = size >= smallest;
 	nccl_result_t result;
 
-	if (size < smallest)
-		return real_isend(comm, data, size, tag, mr, phandle, request);
-	((char *)data)[size - 1]++;
+	if (spoils)
+		((char *)data)[size - 1]++;
 	result = real_isend(comm, data, size, tag, mr, phandle, request);
-	if (!*request)
+	if (spoils && !*request)
 		((char *)data)[size - 1]--;
+	if (delay && *request)
+		usleep(delay);
 	return result;
 }
 
@@ -40,6 +46,7 @@ static __attribute__((constructor)) void wrap(void)
 	if (shown)
 		fprintf(stderr, "%s=%s\n", shown, getenv(shown) ?: "");
 	smallest = strtoul(from, NULL, 10);
+	delay = getenv("SPOILER_DAWDLES") ? 2000 : 0;
 	real_isend = real->isend;
 	ncclNetPlugin_v11 = *real;
 	ncclNetPlugin_v11.name = "Spoiler \xff\033[2J";

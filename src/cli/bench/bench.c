@@ -45,21 +45,59 @@ int rw_bench_gather(struct rw_bench *bench, const void *mine, size_t size, void 
 	return err;
 }
 
+int rw_bench_collect(struct rw_bench *bench, const void *mine, size_t size, void **all)
+{
+	const bool collects = !bench->team.rank;
+	void *collected = collects ? rw_allocate((size_t)bench->team.ranks, size) : NULL;
+	int err = collects && !collected ? -ENOMEM
+					 : rw_team_collect(&bench->team, mine, size, collected);
+
+	if (err)
+		free(collected);
+	*all = err ? NULL : collected;
+	return err;
+}
+
+struct place {
+	int local_rank, lone_host;
+};
+
+static void find_places(struct rw_member *members, int ranks, struct place *places)
+{
+	for (int rank = 0; rank < ranks; rank++) {
+		int before = rank - 1;
+
+		while (before >= 0 &&
+		       strncmp(members[before].host, members[rank].host, RW_NAME_BYTES) != 0)
+			before--;
+		places[rank].local_rank = before < 0 ? 0 : places[before].local_rank + 1;
+	}
+	for (int rank = 0; rank < ranks; rank++) {
+		places[rank].lone_host = places[ranks - 1].local_rank == ranks - 1;
+		rw_text_received(members[rank].host, RW_NAME_BYTES);
+	}
+}
+
 static int introduce(struct rw_bench *bench)
 {
-	struct rw_member me = { .pid = getpid() };
+	struct place mine = { 0 }, *places = NULL;
 	int err;
 
-	name_host(bench, &me);
-	rw_failure_set_origin(bench->team.rank, me.host);
-	err = rw_bench_gather(bench, &me, sizeof(me), (void **)&bench->members);
-	for (int rank = 0; !err && rank < bench->team.ranks; rank++) {
-		char *host = bench->members[rank].host;
-
-		bench->local_rank +=
-			rank < bench->team.rank && !strncmp(host, me.host, RW_NAME_BYTES);
-		rw_text_received(host, RW_NAME_BYTES);
+	bench->me.pid = getpid();
+	name_host(bench, &bench->me);
+	rw_failure_set_origin(bench->team.rank, bench->me.host);
+	err = rw_bench_collect(bench, &bench->me, sizeof(bench->me), (void **)&bench->members);
+	if (bench->members) {
+		places = rw_allocate((size_t)bench->team.ranks, sizeof(*places));
+		if (!places)
+			return -ENOMEM;
+		find_places(bench->members, bench->team.ranks, places);
 	}
+	if (!err)
+		err = rw_team_deal(&bench->team, places, sizeof(mine), &mine);
+	bench->local_rank = RW_MAX(mine.local_rank, 0);
+	bench->lone_host = mine.lone_host;
+	free(places);
 	return err;
 }
 

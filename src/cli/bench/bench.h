@@ -20,8 +20,10 @@ struct rw_bench {
 	const struct rw_bench_options *options;
 	const struct rw_bench_plan *plan;
 	struct rw_team team;
-	struct rw_member *members; /* by rank */
+	struct rw_member me;
+	struct rw_member *members; /* by rank; only rank 0 has them */
 	int local_rank;            /* among the ranks on this host */
+	bool lone_host;            /* all ranks are on this one */
 	bool simulated;
 
 	/* Rank 0 has one of these two; the other ranks have neither. */
@@ -55,6 +57,9 @@ void rw_bench_relax(struct rw_bench *bench, bool moved);
 
 /* Gathers `size` bytes from each rank into a new array. */
 int rw_bench_gather(struct rw_bench *bench, const void *mine, size_t size, void **all);
+
+/* The same, but only rank 0 gets the array; elsewhere *all is NULL. */
+int rw_bench_collect(struct rw_bench *bench, const void *mine, size_t size, void **all);
 
 /* The first line of the text output. */
 void rw_bench_print_title(const struct rw_bench *bench);

@@ -84,7 +84,7 @@ static int join(struct rw_communicator *communicator)
 	int err = 0;
 
 	if (bench->simulated)
-		setenv("NCCL_HOSTID", bench->members[bench->team.rank].host, 0);
+		setenv("NCCL_HOSTID", bench->me.host, 0);
 	if (!bench->team.rank)
 		err = check(communicator, "ncclGetUniqueId", rw_nccl.get_unique_id(&id));
 	if (!err)

@@ -11,7 +11,8 @@
 #include "cli/bench/failure.h"
 #include "cli/output.h"
 
-#define MAGIC UINT64_C(0x7277626e63680001) /* the last two bytes are the version */
+#define MAGIC UINT64_C(0x7277626e63680002) /* the last two bytes are the version */
+#define VERSION_BITS 16
 #define RETRY_MS 100
 #define GREETING_SECONDS 2
 
@@ -97,8 +98,10 @@ static int admit(struct rw_team *team, int fd, uint64_t plan)
 
 	prepare_link(fd);
 	if (recv(fd, &greeting, sizeof(greeting), MSG_WAITALL) != sizeof(greeting) ||
-	    greeting.magic != MAGIC)
+	    greeting.magic >> VERSION_BITS != MAGIC >> VERSION_BITS)
 		return 0;
+	if (greeting.magic != MAGIC)
+		return rw_team_out_of_step(greeting.rank);
 	if (greeting.plan != plan || greeting.ranks != team->ranks)
 		return rw_fail(-EINVAL, "rank %d has other options. Give all ranks the same ones.",
 			       greeting.rank);

@@ -19,6 +19,7 @@ enum long_only {
 	BIDIRECTIONAL,
 	COMPARE,
 	DEPTH,
+	FULL,
 	GPU,
 	JSON,
 	NCCL,
@@ -39,8 +40,8 @@ static const char help[] =
 	"  replay     NCCL's own traffic. Kinds: ll ll128 ring tree sendrecv alltoall\n"
 	"             registered\n"
 	"  allreduce  a ring all-reduce, every element checked\n"
-	"  allpairs   every port against every port of the other hosts; names the\n"
-	"             outliers\n"
+	"  allpairs   every port against ports of the other hosts; names the dead, slow\n"
+	"             and miscabled ones\n"
 	"  nccl       checked collectives through libnccl. Kinds: allreduce sendrecv\n"
 	"             alltoall\n"
 	"\n"
@@ -64,7 +65,8 @@ static const struct argp_option option_table[] = {
 	{ "depth", DEPTH, "N", .doc = "messages in flight in bandwidth, stream and allpairs (8)" },
 	{ "bidirectional", BIDIRECTIONAL, .doc = "the upper half sends too" },
 	{ "repeat", REPEAT, "N", .doc = "run every size N times" },
-	{ "same-rail", SAME_RAIL, .doc = "in allpairs, only ports that have the same index" },
+	{ "same-rail", SAME_RAIL, .doc = "in allpairs, only pairs on one rail" },
+	{ "full", FULL, .doc = "in allpairs, every pair, even on more than 8 hosts" },
 	{ "gpu", GPU, .doc = "use GPU memory" },
 
 	{ .doc = "Transport:" },
@@ -154,6 +156,9 @@ static int take_work_option(int key, const char *arg, struct rw_bench_plan *plan
 		return RW_EXIT_FINE;
 	case SAME_RAIL:
 		plan->same_rail = true;
+		return RW_EXIT_FINE;
+	case FULL:
+		plan->full = true;
 		return RW_EXIT_FINE;
 	case GPU:
 		plan->on_gpu = true;

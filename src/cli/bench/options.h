@@ -21,7 +21,7 @@ struct rw_bench_plan {
 	int check;
 	int bidirectional;
 	int compare;
-	int same_rail;
+	short same_rail, full;
 	int on_gpu;
 };
 

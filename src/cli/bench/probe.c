@@ -88,9 +88,27 @@ static void steer_sender(struct rw_probe *probe, uint64_t now)
 	}
 }
 
+static void note_look(struct rw_probe *probe, uint64_t posted, uint64_t done, uint64_t now)
+{
+	if (probe->flow.done > done) {
+		if (!probe->first_done)
+			probe->first_done = now;
+		else if (probe->flow.done == posted)
+			probe->starved += now - probe->last_look;
+		probe->last_done = now;
+	}
+	probe->last_look = now;
+}
+
+bool rw_probe_was_starved(const struct rw_probe *probe)
+{
+	return 2 * probe->starved > probe->last_done - probe->first_done;
+}
+
 int rw_probe_progress(struct rw_probe *probe)
 {
 	const bool sends = probe->stage >= RW_PROBE_CONNECTING;
+	const uint64_t posted = probe->flow.posted, done = probe->flow.done;
 	uint64_t now;
 	int moved;
 
@@ -101,10 +119,11 @@ int rw_probe_progress(struct rw_probe *probe)
 		probe->stage = RW_PROBE_IDLE;
 		return probe->flow.failed_call ? 1 : moved;
 	}
+	now = rw_now();
+	note_look(probe, posted, done, now);
 	if (!sends)
 		return moved;
 
-	now = rw_now();
 	if (moved)
 		probe->last_progress = now;
 	if (now - probe->last_progress > probe->spec.patience)

@@ -40,6 +40,10 @@ struct rw_probe {
 	struct rw_invitation invitation;
 	void *listen_comm;
 	uint64_t started, last_progress;
+
+	/* From the first message that was done to the last. */
+	uint64_t last_look, first_done, last_done;
+	uint64_t starved; /* between two looks, when the second found every request done */
 };
 
 void rw_probe_listen(struct rw_probe *probe, const struct rw_probe_spec *spec);
@@ -48,6 +52,9 @@ void rw_probe_connect(struct rw_probe *probe, const struct rw_probe_spec *spec,
 
 /* Never blocks. Returns more than 0 if it moved. */
 int rw_probe_progress(struct rw_probe *probe);
+
+/* Whether this end left the link idle, or nearly so, for most of the time. */
+bool rw_probe_was_starved(const struct rw_probe *probe);
 
 /* At any stage. Leaves the probe zeroed, which is idle. */
 void rw_probe_close(struct rw_probe *probe);

@@ -67,13 +67,13 @@ int rw_bench_table_introduce(struct rw_bench *bench, const struct rw_bench_trans
 	struct device_note mine = { .speed = props->speed }, *all;
 	int err;
 
-	snprintf(mine.name, sizeof(mine.name), "%s", props->name ? props->name : "");
-	err = rw_bench_gather(bench, &mine, sizeof(mine), (void **)&all);
+	snprintf(mine.name, sizeof(mine.name), "%s", transports[0].device_label);
+	err = rw_bench_collect(bench, &mine, sizeof(mine), (void **)&all);
 	if (err)
 		return err;
 	rw_bench_table_name_transports(bench, transports, count);
 	json_object_update_new(bench->report, json_pack("{s:[], s:[]}", "ranks", "tables"));
-	for (int rank = 0; !bench->team.rank && rank < bench->team.ranks; rank++)
+	for (int rank = 0; all && rank < bench->team.ranks; rank++)
 		introduce_rank(bench, rank, &all[rank]);
 	free(all);
 	return 0;
@@ -105,8 +105,8 @@ int rw_bench_table_tell_flush(struct rw_bench *bench, const struct rw_bench_tran
 		return 0;
 	for (int i = 0; i < count; i++)
 		reasons |= flush_reasons(&transports[i]);
-	err = rw_bench_gather(bench, &reasons, sizeof(reasons), (void **)&all);
-	if (err)
+	err = rw_bench_collect(bench, &reasons, sizeof(reasons), (void **)&all);
+	if (!all)
 		return err;
 	for (int rank = 0; rank < bench->team.ranks; rank++)
 		reasons |= all[rank];

@@ -11,6 +11,7 @@
 #define DATA 'D'
 #define HEARTBEATS_PER_PATIENCE 8
 #define WAIT_MS 50
+#define WATCH_INTERVAL (40 * RW_MSEC)
 
 /* Rank 0 speaks for the team; the others follow it quietly unless it is on its own. */
 static int lost(const struct rw_team *team, int peer)
@@ -47,8 +48,14 @@ static int find_lost(struct rw_team *team)
 	return 0;
 }
 
+/* On rank 0 a look takes longer the more ranks there are, and its own ports wait meanwhile. */
 int rw_team_watch(struct rw_team *team)
 {
+	const uint64_t now = rw_now();
+
+	if (now < team->next_watch)
+		return 0;
+	team->next_watch = now + WATCH_INTERVAL;
 	send_heartbeats(team);
 	return find_lost(team);
 }
@@ -106,34 +113,67 @@ static int send_frame(struct rw_team *team, int peer, const void *data, size_t s
 	return err ? err : transfer(team, peer, POLLOUT, (void *)data, size);
 }
 
+int rw_team_out_of_step(int rank)
+{
+	return rw_fail(-EPROTO, "rank %d is out of step. Run one build on all hosts.", rank);
+}
+
 static int receive_frame(struct rw_team *team, int peer, void *data, size_t size)
 {
 	char kind = HEARTBEAT;
 	int err = 0;
 
-	while (!err && kind == HEARTBEAT)
+	while (!err && kind == HEARTBEAT) {
 		err = transfer(team, peer, POLLIN, &kind, 1);
+
+		/* Rank 0 may go through thousands that are ready, and never wait. */
+		if (!err && !team->rank && team->meanwhile)
+			err = team->meanwhile(team->argument);
+	}
 	if (!err && kind != DATA)
-		return rw_fail(-EPROTO, "rank %d is out of step. Run one build on all hosts.",
-			       peer);
+		return rw_team_out_of_step(peer);
 	return err ? err : transfer(team, peer, POLLIN, data, size);
+}
+
+int rw_team_collect(struct rw_team *team, const void *mine, size_t size, void *all)
+{
+	int err = 0;
+
+	if (team->rank)
+		return send_frame(team, 0, mine, size);
+	memcpy(all, mine, size);
+	for (int peer = 1; !err && peer < team->ranks; peer++)
+		err = receive_frame(team, peer, (char *)all + size * (size_t)peer, size);
+	return err;
+}
+
+static int send_to_each(struct rw_team *team, const char *data, size_t size, size_t stride)
+{
+	int err = 0;
+
+	for (int peer = 1; !err && peer < team->ranks; peer++)
+		err = send_frame(team, peer, data + stride * (size_t)peer, size);
+	return err;
+}
+
+int rw_team_deal(struct rw_team *team, const void *all, size_t size, void *mine)
+{
+	if (team->rank)
+		return receive_frame(team, 0, mine, size);
+	memcpy(mine, all, size);
+	return send_to_each(team, all, size, size);
+}
+
+int rw_team_announce(struct rw_team *team, void *data, size_t size)
+{
+	return team->rank ? receive_frame(team, 0, data, size) : send_to_each(team, data, size, 0);
 }
 
 int rw_team_gather(struct rw_team *team, const void *mine, size_t size, void *all)
 {
-	const size_t total = size * (size_t)team->ranks;
-	int err = 0;
+	const int err = rw_team_collect(team, mine, size, all);
 
-	if (team->rank) {
-		err = send_frame(team, 0, mine, size);
-		return err ? err : receive_frame(team, 0, all, total);
-	}
-	memcpy(all, mine, size);
-	for (int peer = 1; !err && peer < team->ranks; peer++)
-		err = receive_frame(team, peer, (char *)all + size * (size_t)peer, size);
-	for (int peer = 1; !err && peer < team->ranks; peer++)
-		err = send_frame(team, peer, all, total);
-	return err;
+	return err ? err : rw_team_announce(team, all, size * (size_t)team->ranks);
 }
 
 int rw_team_barrier(struct rw_team *team)

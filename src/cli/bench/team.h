@@ -20,9 +20,10 @@ struct rw_team {
 	uint64_t patience;    /* with a rank that is silent */
 	struct pollfd *links; /* by rank; fd is -1 where there is none */
 	pid_t *children;      /* by rank, where rank 0 started them */
-	uint64_t next_heartbeat;
+	uint64_t next_heartbeat, next_watch;
 
-	/* If set, runs again and again while a gather waits. A negative errno ends the wait. */
+	/* If set, runs again and again while this rank waits for another. A negative errno ends the
+	 * wait. */
 	int (*meanwhile)(void *argument);
 	void *argument;
 };
@@ -39,6 +40,18 @@ int rw_team_leave(struct rw_team *team);
 
 /* Gives every rank all ranks' `size` bytes, in order of rank. */
 int rw_team_gather(struct rw_team *team, const void *mine, size_t size, void *all);
+
+/* The same, but only rank 0 gets them, and `all` is unused elsewhere. */
+int rw_team_collect(struct rw_team *team, const void *mine, size_t size, void *all);
+
+/* The reverse: each rank gets its own `size` bytes of rank 0's `all`. */
+int rw_team_deal(struct rw_team *team, const void *all, size_t size, void *mine);
+
+/* Gives every rank the data of rank 0. */
+int rw_team_announce(struct rw_team *team, void *data, size_t size);
+
+/* Reports that a rank has sent what makes no sense, and returns the error. */
+int rw_team_out_of_step(int rank);
 
 int rw_team_barrier(struct rw_team *team);
 

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "cli/bench/failure.h"
+#include "cli/bench/port_name.h"
 #include "cli/text.h"
 
 void rw_bench_transport_name_nccl(struct rw_bench_transport *transport, int version,
@@ -58,11 +60,15 @@ void rw_bench_transport_stop(struct rw_bench_transport *transport)
 	transport->initialised = false;
 }
 
-/* A plugin may add to the name of the verbs device, as in "mlx5_0:1". */
-static bool is_named(const char *name, const char *word)
+/* By the plugin's name for it, or the host's: "mlx5_0", "mlx5_0:1". */
+static bool is_named(const char *name, const struct rw_port_name *port, const char *word)
 {
 	const size_t length = strlen(word);
+	char numbered[sizeof(port->nic) + 16];
 
+	snprintf(numbered, sizeof(numbered), "%s:%d", port->nic, port->number);
+	if (*port->nic && (!strcmp(word, port->nic) || !strcmp(word, numbered)))
+		return true;
 	return name && length && !strncmp(name, word, length) && strchr(":/@", name[length]);
 }
 
@@ -74,21 +80,30 @@ static int find_device(const struct rw_bench_transport *transport, const char *w
 		return 0;
 	for (int dev = 0; dev < transport->device_count; dev++) {
 		struct nccl_props_v12 props;
-		size_t used = strlen(known);
+		struct rw_port_name port;
 		int err = rw_check_call("getProperties",
 					rw_net_properties(&transport->net, dev, &props));
 
 		if (err)
 			return err;
-		if (is_named(props.name, word)) {
+		rw_port_name_find(&transport->net, dev, &port);
+		if (is_named(props.name, &port, word)) {
 			*device = dev;
 			return 0;
 		}
-		snprintf(known + used, sizeof(known) - used, "%s%d %s", dev ? ", " : "", dev,
-			 props.name);
+		rw_append(known, sizeof(known), "%s%d %s", dev ? ", " : "", dev, port.label);
 	}
 	return rw_fail(-ENODEV, "%s has no device '%s'. It has: %s.", transport->label, word,
 		       known);
+}
+
+static void add_to_label(struct rw_bench_transport *transport, int device)
+{
+	struct rw_port_name port;
+
+	rw_port_name_find(&transport->net, device, &port);
+	rw_append(transport->device_label, sizeof(transport->device_label), "%s%s",
+		  *transport->device_label ? "+" : "", port.label);
 }
 
 static int fuse_devices(struct rw_bench_transport *transport, char *words)
@@ -102,6 +117,7 @@ static int fuse_devices(struct rw_bench_transport *transport, char *words)
 
 		if (err)
 			return err;
+		add_to_label(transport, members[count - 1]);
 	}
 	if (count == 1) {
 		transport->device = members[0];
@@ -135,6 +151,9 @@ int rw_bench_transport_choose(struct rw_bench_transport *transport, const char *
 	int err;
 
 	transport->device = turn % transport->device_count;
+	*transport->device_label = '\0';
+	if (!list)
+		add_to_label(transport, transport->device);
 	err = list ? choose_from_list(transport, list, turn) : 0;
 	if (err)
 		return err;

@@ -16,6 +16,7 @@ struct rw_bench_transport {
 	bool initialised;
 	int device_count;
 	int device;
+	char device_label[RW_NAME_BYTES];     /* its ports, as the host names them */
 	struct nccl_props_v12 props;          /* of that device */
 	struct rw_communicator *communicator; /* where NCCL drives it; then only net.path is set */
 };

@@ -8,7 +8,7 @@
 #include "cli/net.h"
 #include "cli/text.h"
 
-#define MOST_KEPT 32
+#define MOST_KEPT 128
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char kept[MOST_KEPT][1024];
@@ -43,14 +43,16 @@ void rw_warnings_restart(void)
 	pthread_mutex_unlock(&lock);
 }
 
-void rw_warnings_find(const char *text, char *line, size_t size)
+bool rw_warnings_find(const char *text, char *line, size_t size)
 {
+	bool found = false;
+
 	pthread_mutex_lock(&lock);
-	for (size_t i = 0; i < kept_count; i++) {
-		if (strstr(kept[i], text)) {
+	for (size_t i = 0; !found && i < kept_count; i++) {
+		found = strstr(kept[i], text);
+		if (found)
 			snprintf(line, size, "%s", kept[i]);
-			break;
-		}
 	}
 	pthread_mutex_unlock(&lock);
+	return found;
 }

@@ -6,6 +6,7 @@
 #ifndef RW_BENCH_WARNINGS_H
 #define RW_BENCH_WARNINGS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* A logger for the plugin. It prints like rw_net_log_to_stderr until the first call below. */
@@ -15,7 +16,7 @@ void rw_warnings_log(int level, unsigned long subsystems, const char *file, int 
 /* Forgets what was kept, and keeps what comes. */
 void rw_warnings_restart(void);
 
-/* Copies the first kept line that has this text in it; leaves `line` alone if there is none. */
-void rw_warnings_find(const char *text, char *line, size_t size);
+/* Copies the first kept line that has this text in it. False: there is none. */
+bool rw_warnings_find(const char *text, char *line, size_t size);
 
 #endif

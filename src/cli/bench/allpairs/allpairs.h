@@ -1,4 +1,4 @@
-/* Measures every port against every port of the other hosts. */
+/* Measures the ports of all hosts against each other, and names those that stand out. */
 #ifndef RW_BENCH_ALLPAIRS_H
 #define RW_BENCH_ALLPAIRS_H
 
