@@ -254,6 +254,14 @@ static void trouble_between_two_good_ports_is_a_pair(void **state)
 	assert_string_equal(cluster_run(), "unreachable-pair h0:p0>h1:p1;slow-pair h2:p0>h0:p1;");
 }
 
+static void slow_port_that_also_times_out_is_named_once(void **state)
+{
+	cluster_build(3, 2);
+	limit(&cluster.ports[3], 10);
+	set_pair(0, 3, RW_UNREACHABLE);
+	assert_string_equal(cluster_run(), "slow-port h1:p1;");
+}
+
 static void port_with_no_route_to_other_rails_is_named_once(void **state)
 {
 	for_each_size(hosts) {
@@ -515,6 +523,7 @@ int main(void)
 		cmocka_unit_test(slow_port_shows_between_two_hosts),
 		cmocka_unit_test(port_that_is_bad_in_one_direction_is_named),
 		cmocka_unit_test(trouble_between_two_good_ports_is_a_pair),
+		cmocka_unit_test(slow_port_that_also_times_out_is_named_once),
 		cmocka_unit_test(port_with_no_route_to_other_rails_is_named_once),
 		cmocka_unit_test(storage_network_is_a_note_and_hides_no_fault),
 		cmocka_unit_test(isolated_rails_are_a_note_and_hide_no_fault),

@@ -15,13 +15,19 @@ struct trouble {
 	void (*name)(const struct rw_judge *judge, int from, int to, int port, const char *more);
 };
 
+/* A cable that makes a port slow may also make it time out. */
+static bool is_named(const struct rw_judge *judge, int port)
+{
+	return rw_verdict_is_dead(judge, port) || rw_verdict_is_slow(judge, port);
+}
+
 static bool is_unreachable(const struct rw_judge *judge, int from, const struct rw_fleet_pair *pair)
 {
 	const int *group = judge->networks.group;
 
 	/* A pair that fails both ways is one pair. */
 	return pair->best == RW_UNREACHABLE && group[from] == group[pair->to] &&
-	       !rw_verdict_is_dead(judge, from) && !rw_verdict_is_dead(judge, pair->to) &&
+	       !is_named(judge, from) && !is_named(judge, pair->to) &&
 	       (from < pair->to || rw_fleet_rate(judge->fleet, pair->to, from) != RW_UNREACHABLE);
 }
 

@@ -53,6 +53,19 @@ static void advise(const struct rw_judge *judge, const struct rw_fleet_port *por
 		snprintf(text, ADVICE_BYTES, "Check its cable and its error counters.");
 }
 
+static bool is_proven_slow(const struct rw_judge *judge, const struct rw_fleet_way *way)
+{
+	return rw_way_is_slow(&judge->norms, way) && way->tried_alone && way->confirmed;
+}
+
+bool rw_verdict_is_slow(const struct rw_judge *judge, int port)
+{
+	const struct rw_fleet_way *ways = judge->fleet->ports[port].ways;
+
+	return is_proven_slow(judge, &ways[RW_SENDING]) ||
+	       is_proven_slow(judge, &ways[RW_RECEIVING]);
+}
+
 void rw_judge_slow_port(const struct rw_judge *judge, int index)
 {
 	const struct rw_fleet *fleet = judge->fleet;
@@ -71,14 +84,13 @@ void rw_judge_slow_port(const struct rw_judge *judge, int index)
 		return;
 	}
 	for (const struct rw_fleet_way *way = ways; way < ways + RW_DIRECTIONS; way++) {
-		if (rw_way_is_slow(&judge->norms, way) &&
-		    (!slow || (way->tried_alone && way->confirmed)))
+		if (slow ? is_proven_slow(judge, way) : rw_way_is_slow(&judge->norms, way))
 			slow = way;
 	}
 	if (!slow)
 		return;
 	usual = rw_norm_at(&judge->norms, slow->speed)->port_best;
-	if (!slow->tried_alone || !slow->confirmed) {
+	if (!is_proven_slow(judge, slow)) {
 		rw_verdict_give(judge,
 				rw_verdict_note(judge,
 						slow->confirmed ? "unconfirmed" : "cpu-limit",

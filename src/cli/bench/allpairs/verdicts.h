@@ -28,6 +28,7 @@ void rw_judge_dead_port(const struct rw_judge *judge, int port);
 void rw_judge_networks(const struct rw_judge *judge);
 
 /* judge_rates.c */
+bool rw_verdict_is_slow(const struct rw_judge *judge, int port);
 void rw_judge_slow_port(const struct rw_judge *judge, int port);
 void rw_judge_typical_rates(const struct rw_judge *judge);
 
