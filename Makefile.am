@@ -63,6 +63,7 @@ include tests/lint/Makefile.inc
 include tests/determinism/Makefile.inc
 include tests/acceptance/Makefile.inc
 include tests/toolkit/Makefile.inc
+include tests/events/Makefile.inc
 include tests/bench/Makefile.inc
 include benchmarks/Makefile.inc
 endif

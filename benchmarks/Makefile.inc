@@ -16,10 +16,10 @@ benchmarks_measure_SOURCES = \
 	benchmarks/speed.c
 
 EXTRA_DIST += benchmarks/bed.py benchmarks/callgrind.py benchmarks/connections.py \
-	benchmarks/fabrics benchmarks/headline.py benchmarks/instructions.py benchmarks/pinned.py \
-	benchmarks/plots.py benchmarks/report.py benchmarks/rows.py benchmarks/ruff.toml \
-	benchmarks/shared_core.py benchmarks/sharing.py benchmarks/softroce.py benchmarks/speed.py \
-	benchmarks/tables.py benchmarks/targets.py
+	benchmarks/events.py benchmarks/fabrics benchmarks/headline.py benchmarks/instructions.py \
+	benchmarks/pinned.py benchmarks/plots.py benchmarks/report.py benchmarks/rows.py \
+	benchmarks/ruff.toml benchmarks/shared_core.py benchmarks/sharing.py benchmarks/softroce.py \
+	benchmarks/speed.py benchmarks/tables.py benchmarks/targets.py
 CLEANFILES += benchmarks/results/*
 
 .PHONY: bench-cpu bench-shared-core bench-report

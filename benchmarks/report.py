@@ -12,6 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import connections
+import events
 import headline
 import instructions
 import pinned
@@ -40,6 +41,7 @@ SECTIONS: dict[str, Callable[[Bed, Targets], str]] = {
     "connections": connections.unit_costs,
     "flatness": connections.flatness,
     "projection": connections.projection,
+    "events": events.merging,
     "headline": headline.summary,
 }
 

@@ -8,8 +8,26 @@ zshcompletiondir = $(datadir)/zsh/site-functions
 dist_bashcompletion_DATA = packaging/bash/railweave
 dist_zshcompletion_DATA = packaging/zsh/_railweave
 
+# Installed, but not enabled. systemd does not look in lib64 or in a multiarch folder.
+systemdunitdir = $(prefix)/lib/systemd/system
+dist_systemdunit_DATA = packaging/monitoring/railweave-metrics.timer
+dist_pkgdata_DATA = packaging/monitoring/railweave.rules.yml
+EXTRA_DIST += packaging/monitoring/railweave-metrics.service.in
+SERVICE = $(DESTDIR)$(systemdunitdir)/railweave-metrics.service
+
+install-data-local: install-service
+uninstall-local: uninstall-service
+
+install-service:
+	$(MKDIR_P) '$(DESTDIR)$(systemdunitdir)'
+	sed 's|[@]bindir@|$(bindir)|' $(srcdir)/packaging/monitoring/railweave-metrics.service.in >'$(SERVICE)'
+	chmod 644 '$(SERVICE)'
+
+uninstall-service:
+	rm -f '$(SERVICE)'
+
 MAN_PAGE_FILES = man/railweave.1 man/railweave-acceptance.1 man/railweave-bench.1 \
-	man/railweave-doctor.1 man/railweave-drain.1 man/railweave-sim.1 \
+	man/railweave-doctor.1 man/railweave-drain.1 man/railweave-events.1 man/railweave-sim.1 \
 	man/railweave-stats.1 man/railweave-top.1 man/railweave-topo.1
 CLEANFILES += $(MAN_PAGE_FILES)
 

@@ -12,6 +12,7 @@ License:        Unspecified
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
+BuildRequires:  cjson-devel
 BuildRequires:  elfutils-libelf-devel
 BuildRequires:  gcc
 BuildRequires:  hwloc-devel >= 2
@@ -22,7 +23,8 @@ Requires:       libnccl-net-railweave%{?_isa} = %{version}-%{release}
 
 %description
 The railweave command checks a node, finds slow links, shows the traffic of
-running jobs, and runs programs on a simulated RDMA fabric.
+running jobs, names the ports at fault, and runs programs on a simulated RDMA
+fabric.
 
 %package -n libnccl-net-railweave
 Summary:        NCCL network plugin for InfiniBand and RoCE
@@ -57,6 +59,7 @@ find %{buildroot} -name '*.la' -delete
 %{_bindir}/railweave
 %{_bindir}/railweave-acceptance
 %{_libdir}/railweave/
+%{_prefix}/lib/systemd/system/railweave-metrics.*
 %{_datadir}/railweave/
 %{_datadir}/bash-completion/
 %{_datadir}/zsh/

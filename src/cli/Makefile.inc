@@ -22,12 +22,13 @@ src_cli_libnet_la_SOURCES = \
 
 bin_PROGRAMS += railweave
 railweave_CPPFLAGS = $(CLI_CPPFLAGS)
-railweave_LDADD = src/cli/drain/libdrain.la $(TOOLKIT_LIBS) $(BENCH_LIBS) src/sim/libhost.la
+railweave_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) src/sim/libhost.la
 EXTRA_railweave_DEPENDENCIES = $(SIM_LIBS)
 railweave_SOURCES = \
 	src/cli/cmd_bench.c \
 	src/cli/cmd_doctor.c \
 	src/cli/cmd_drain.c \
+	src/cli/cmd_events.c \
 	src/cli/cmd_sim.c \
 	src/cli/cmd_stats.c \
 	src/cli/cmd_top.c \
@@ -40,5 +41,6 @@ railweave_SOURCES = \
 include src/cli/bench/Makefile.inc
 include src/cli/doctor/Makefile.inc
 include src/cli/drain/Makefile.inc
+include src/cli/events/Makefile.inc
 include src/cli/topo/Makefile.inc
 include src/cli/watch/Makefile.inc

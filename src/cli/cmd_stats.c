@@ -1,21 +1,21 @@
-#include <errno.h>
-#include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/settings.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/watch/options.h"
+#include "cli/watch/own_file.h"
 #include "cli/watch/render.h"
 
 static const char help[] =
 	"Prints the counters of the processes on this host that use Railweave, by port, "
 	"process and peer, and what the requests of a hung job wait for. It reads your own "
 	"processes, those that set NCCL_RAILWEAVE_COUNTERS to let you, and as root all of "
-	"them, in containers too. A process may be hung or stopped.\v"
+	"them, in containers too. A process may be hung or stopped. It also shows the NICs' own "
+	"counters of errors, pauses and congestion. The Prometheus text adds totals of the record "
+	"that railweave events reads, which outlast the jobs.\v"
 	"Exit status: 1 if a port is down or drained, a path is missing, suspect, slow or "
 	"borrowed, a "
 	"connection cannot move, or --pid finds nothing. With --prometheus, 1 only if it failed.";
@@ -82,58 +82,49 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 
 static const struct argp argp = { option_table, parse_option, .doc = help };
 
-/* Takes over the descriptor. */
-static int write_metrics(const struct rw_summary *summary, const struct options *options, int fd)
-{
-	mode_t mask = umask(0);
-	FILE *out = fdopen(fd, "w");
-	bool failed;
+struct metrics {
+	const struct rw_summary *summary;
+	struct rw_totals totals;
+	bool with_peers;
+};
 
-	umask(mask);
-	if (!out) {
-		close(fd);
-		return -ENOMEM;
-	}
-	rw_render_prometheus(summary, !options->no_peers, out);
-	failed = ferror(out) || fchmod(fd, 0666 & ~mask);
-	return fclose(out) || failed ? -errno : 0;
+static int print_metrics(FILE *out, const void *argument)
+{
+	const struct metrics *metrics = argument;
+
+	rw_render_prometheus(metrics->summary, metrics->with_peers, out);
+	rw_render_host_metrics(&metrics->summary->nics, &metrics->totals, out);
+	return 0;
 }
 
-/* The collector reads only *.prom, so it never sees the draft. */
-static int replace_file(const struct rw_summary *summary, const struct options *options)
+static int write_metrics(const struct metrics *metrics, const char *path)
 {
-	char draft[PATH_MAX + 8];
-	int fd, err;
+	const mode_t mask = umask(0);
+	int err;
 
-	snprintf(draft, sizeof(draft), "%s.XXXXXX", options->output);
-	fd = mkstemp(draft);
-	if (fd < 0)
-		return -errno;
-	err = write_metrics(summary, options, fd);
-	if (!err && rename(draft, options->output))
-		err = -errno;
+	umask(mask);
+	err = rw_replace_file(path, 0666 & ~mask, print_metrics, metrics);
 	if (err)
-		unlink(draft);
+		rw_cli_error("cannot write %s: %s. Its folder must exist and be writable.", path,
+			     strerror(-err));
 	return err;
 }
 
 static int export_metrics(const struct rw_summary *summary, const struct options *options)
 {
+	struct metrics metrics = { summary, .with_peers = !options->no_peers };
 	struct stat status;
-	int err;
+	bool failed;
 
-	if (!options->output) {
-		rw_render_prometheus(summary, !options->no_peers, stdout);
-		return RW_EXIT_FINE;
-	}
-	if (!lstat(options->output, &status) && !S_ISREG(status.st_mode))
+	if (options->output && !lstat(options->output, &status) && !S_ISREG(status.st_mode))
 		return rw_cli_usage_error("--output replaces a plain file, and %s is not one",
 					  options->output);
-	err = replace_file(summary, options);
-	if (err)
-		rw_cli_error("cannot write %s: %s. Its folder must exist and be writable.",
-			     options->output, strerror(-err));
-	return err ? RW_EXIT_PROBLEM : RW_EXIT_FINE;
+	failed = rw_totals_update(&metrics.totals, &summary->nics);
+	if (options->output ? write_metrics(&metrics, options->output)
+			    : print_metrics(stdout, &metrics))
+		failed = true;
+	rw_totals_free(&metrics.totals);
+	return failed ? RW_EXIT_PROBLEM : RW_EXIT_FINE;
 }
 
 static int report(const struct rw_summary *summary, const struct options *options)
@@ -151,16 +142,19 @@ static int report(const struct rw_summary *summary, const struct options *option
 int rw_cmd_stats(int argc, char **argv)
 {
 	struct options options = { 0 };
+	struct rw_nics nics = { 0 };
 	struct rw_snapshot snapshot;
 	struct rw_summary summary;
 	int status;
 
 	rw_cli_parse(&argp, 0, argc, argv, &options);
-	status = rw_watch_sample(&options.filter, NULL, &snapshot, &summary);
-	if (status)
-		return status;
-	status = report(&summary, &options);
-	rw_summary_free(&summary);
-	rw_snapshot_free(&snapshot);
+	rw_settings_load();
+	status = rw_watch_sample(&options.filter, NULL, &snapshot, &nics, &summary);
+	if (!status) {
+		status = report(&summary, &options);
+		rw_summary_free(&summary);
+		rw_snapshot_free(&snapshot);
+	}
+	rw_nics_free(&nics);
 	return status;
 }

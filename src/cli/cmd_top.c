@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/settings.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -21,7 +22,8 @@
 static const char help[] =
 	"Shows live throughput, paths, stalls, failovers and errors of the processes on this "
 	"host that use Railweave, by port, process and peer. Ports that are down or slow "
-	"stand out, and so do requests that have stopped moving. Press q to leave. It reads "
+	"stand out, and so do requests that have stopped moving and NIC counters that rise. Press "
+	"q to leave. It reads "
 	"the same processes as railweave stats.\v"
 	"Exit status: that of railweave stats at the last update.";
 
@@ -115,13 +117,14 @@ static int show(const struct rw_summary *summary, const struct options *options)
 static int watch(const struct options *options)
 {
 	struct rw_snapshot earlier = { 0 }, snapshot;
+	struct rw_nics nics = { 0 };
 	struct rw_summary summary;
 	int status = RW_EXIT_FINE;
 
 	for (long update = 0;; update++) {
 		int err = 0;
 
-		status = rw_watch_sample(&options->filter, &earlier, &snapshot, &summary);
+		status = rw_watch_sample(&options->filter, &earlier, &snapshot, &nics, &summary);
 		if (status)
 			break;
 		if (update || rw_screen_lines())
@@ -136,6 +139,7 @@ static int watch(const struct options *options)
 			break;
 	}
 	rw_snapshot_free(&earlier);
+	rw_nics_free(&nics);
 	return status;
 }
 
@@ -146,6 +150,7 @@ int rw_cmd_top(int argc, char **argv)
 	int status;
 
 	rw_cli_parse(&argp, 0, argc, argv, &options);
+	rw_settings_load();
 	rw_screen_open(!options.json && !options.count && isatty(STDOUT_FILENO) && terminal &&
 		       strcmp(terminal, "dumb") != 0);
 	status = watch(&options);

@@ -45,7 +45,7 @@ json_t *rw_json_number(double value)
 
 int rw_json_print(json_t *report)
 {
-	const size_t flags = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12);
+	const size_t flags = JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(13);
 	int failed;
 
 	rw_progress_clear();

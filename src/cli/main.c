@@ -17,6 +17,7 @@ static const struct command {
 	{ "bench", rw_cmd_bench, "measure latency, bandwidth and collectives; find slow links" },
 	{ "top", rw_cmd_top, "watch running jobs by port, process and peer" },
 	{ "stats", rw_cmd_stats, "print their counters, and what a hung job waits for" },
+	{ "events", rw_cmd_events, "show the record of outages, and name the ports at fault" },
 	{ "drain", rw_cmd_drain, "move the jobs off a port, so that its cable can be changed" },
 	{ "sim", rw_cmd_sim, "run a command on a simulated fabric" },
 	{ NULL, NULL, NULL },

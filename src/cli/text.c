@@ -34,11 +34,23 @@ size_t rw_text_character_length(const char *text)
 	return length;
 }
 
+/* U+061C, U+200E, U+200F, U+2028 to U+202E and U+2066 to U+2069 reorder or break a line. */
+static bool moves_text(const unsigned char *bytes)
+{
+	if (bytes[0] != 0xe2)
+		return bytes[0] == 0xd8 && bytes[1] == 0x9c;
+	if (bytes[1] == 0x80)
+		return bytes[2] == 0x8e || bytes[2] == 0x8f ||
+		       (bytes[2] >= 0xa8 && bytes[2] <= 0xae);
+	return bytes[1] == 0x81 && bytes[2] >= 0xa6 && bytes[2] <= 0xa9;
+}
+
 static bool is_control(const char *text)
 {
 	const unsigned char *bytes = (const unsigned char *)text;
 
-	return bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0);
+	return bytes[0] < 0x20 || bytes[0] == 0x7f || (bytes[0] == 0xc2 && bytes[1] < 0xa0) ||
+	       moves_text(bytes);
 }
 
 char *rw_text_make_printable(char *text)

@@ -8,7 +8,8 @@
 /* Bytes in the UTF-8 character at the start of a non-empty string; 0 if it is invalid. */
 size_t rw_text_character_length(const char *text);
 
-/* Overwrites control characters and invalid UTF-8 with '?'. Returns text. */
+/* Overwrites control characters, those of bidirectional text and invalid UTF-8 with '?'. Returns
+ * text. */
 char *rw_text_make_printable(char *text);
 
 /* The same for a field of `size` bytes from another process, which may lack its end. */

@@ -4,6 +4,7 @@
 # shellcheck source=tests/support/cases.bash
 source "$RW_SRCDIR/tests/support/cases.bash"
 
+PATH=$RW_SRCDIR/build/programs/usr/bin:$PATH # where scripts/test unpacks Prometheus
 command -v jq >/dev/null || bed_unavailable 'it needs jq'
 
 railweave=$RW_BUILDDIR/railweave

@@ -51,8 +51,9 @@ static bool has_interface(const char *nic, const char *number, const char *inter
 	       strtol(text, NULL, 10) + 1 == strtol(number, NULL, 10);
 }
 
-static void consider(struct search *search, const char *nic, const char *number)
+static void consider(const char *nic, const char *number, void *argument)
 {
+	struct search *search = argument;
 	char port[RW_DRAIN_PORT_BYTES];
 
 	if (snprintf(port, sizeof(port), "%s:%s", nic, number) >= (int)sizeof(port))
@@ -92,21 +93,27 @@ static struct name *names_in(const char *path, size_t *count)
 	return names;
 }
 
-static void consider_all(struct search *search)
+void rw_host_ports_list(void (*visit)(const char *nic, const char *number, void *argument),
+			void *argument)
 {
 	size_t nic_count, count;
 	struct name *nics = names_in(RW_SYSFS_NICS, &nic_count), *numbers;
 	char path[PATH_MAX];
 
-	*search->all = '\0';
 	for (size_t i = 0; i < nic_count; i++) {
 		snprintf(path, sizeof(path), RW_SYSFS_NICS "/%s/ports", nics[i].text);
 		numbers = names_in(path, &count);
 		for (size_t j = 0; j < count; j++)
-			consider(search, nics[i].text, numbers[j].text);
+			visit(nics[i].text, numbers[j].text, argument);
 		free(numbers);
 	}
 	free(nics);
+}
+
+static void consider_all(struct search *search)
+{
+	*search->all = '\0';
+	rw_host_ports_list(consider, search);
 }
 
 int rw_host_port_find(const char *name, char port[RW_DRAIN_PORT_BYTES], struct rw_why *why)

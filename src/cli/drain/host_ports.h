@@ -15,6 +15,10 @@
  */
 bool rw_name_means_port(const char *name, const char *port);
 
+/* In the order of their names. It asks nothing of the firmware. */
+void rw_host_ports_list(void (*visit)(const char *nic, const char *number, void *argument),
+			void *argument);
+
 /* Also takes the name of a network interface. -ENOENT: no such port. -EINVAL: several. */
 int rw_host_port_find(const char *name, char port[RW_DRAIN_PORT_BYTES], struct rw_why *why);
 

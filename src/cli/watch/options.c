@@ -20,14 +20,19 @@ int rw_watch_add_pids(struct rw_process_filter *filter, char *list)
 }
 
 int rw_watch_sample(const struct rw_process_filter *filter, const struct rw_snapshot *earlier,
-		    struct rw_snapshot *snapshot, struct rw_summary *summary)
+		    struct rw_snapshot *snapshot, struct rw_nics *nics, struct rw_summary *summary)
 {
-	int err = rw_snapshot_take(filter, snapshot);
+	int err = rw_nics_refresh(nics);
 
+	if (err) /* the jobs' counters are still worth showing */
+		rw_cli_error("cannot read the NICs' counters: %s", strerror(-err));
+	err = rw_snapshot_take(filter, snapshot);
 	if (!err)
 		err = rw_summarise(snapshot, earlier, summary);
-	if (!err)
+	if (!err) {
+		summary->nics = *nics;
 		return RW_EXIT_FINE;
+	}
 	rw_snapshot_free(snapshot);
 	rw_cli_error("cannot read the counters: %s", strerror(-err));
 	return RW_EXIT_PROBLEM;

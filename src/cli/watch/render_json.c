@@ -104,16 +104,32 @@ static json_t *describe_process(const struct rw_summary *summary, const struct r
 	return object;
 }
 
+static json_t *describe_nic_port(const struct rw_nic_port *port)
+{
+	json_t *counters = json_array();
+
+	for (const struct rw_nic_value *at = port->values; at < port->values + port->count; at++)
+		json_array_append_new(
+			counters, json_pack("{s:o, s:s, s:o, s:o}", "name", rw_json_text(at->name),
+					    "kind", rw_nic_kinds[at->kind].name, "value",
+					    count_of(at->value), "rise", count_of(at->rise)));
+	return json_pack("{s:o, s:b, s:o}", "name", rw_json_text(port->name), "answers",
+			 port->answered, "counters", counters);
+}
+
 json_t *rw_render_json(const struct rw_summary *summary, const char *command)
 {
 	const struct rw_rows *rows = &summary->scopes[RW_SCOPE_PROCESS];
 	json_t *report = rw_json_report(command, FORMAT_VERSION);
-	json_t *processes = json_array();
+	json_t *processes = json_array(), *nic_ports = json_array();
 
+	for (size_t i = 0; i < summary->nics.count; i++)
+		json_array_append_new(nic_ports, describe_nic_port(&summary->nics.ports[i]));
 	for (size_t i = 0; i < rows->count; i++)
 		json_array_append_new(processes, describe_process(summary, &rows->rows[i]));
 	json_object_set_new(report, "forbidden", count_of(summary->snapshot->forbidden));
 	json_object_set_new(report, "unknown_format", count_of(summary->snapshot->unknown_format));
 	json_object_set_new(report, "processes", processes);
+	json_object_set_new(report, "nic_ports", nic_ports);
 	return report;
 }

@@ -1,9 +1,11 @@
 #include "cli/watch/render.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/compiler.h"
 #include "cli/output.h"
+#include "cli/text.h"
 #include "cli/watch/table.h"
 
 /* A busy connection always has open requests; only those that keep still are worth a line. */
@@ -13,6 +15,7 @@
 enum section {
 	SECTION_PORTS,
 	SECTION_WAITS,
+	SECTION_NICS,
 	SECTION_PROCESSES,
 	SECTION_PEERS,
 	SECTIONS
@@ -80,6 +83,12 @@ static void print_stuck(const struct rw_watched_process *process,
 	fprintf(out, "%s%s\n", conditions[conn->condition], rw_colour(RW_PLAIN));
 }
 
+static void print_rest(size_t count, FILE *out)
+{
+	if (count)
+		fprintf(out, "%sand %zu more%s\n", rw_colour(RW_DIM), count, rw_colour(RW_PLAIN));
+}
+
 static void print_waits(const struct rw_snapshot *snapshot, size_t count, size_t most, FILE *out)
 {
 	size_t shown = count > most ? most - 1 : count, left = shown;
@@ -100,9 +109,77 @@ static void print_waits(const struct rw_snapshot *snapshot, size_t count, size_t
 			}
 		}
 	}
-	if (shown < count)
-		fprintf(out, "%sand %zu more%s\n", rw_colour(RW_DIM), count - shown,
-			rw_colour(RW_PLAIN));
+	print_rest(count - shown, out);
+}
+
+/* In the order in which they are printed. */
+enum nic_news {
+	NIC_RISING, /* or silent */
+	NIC_NOT_ZERO,
+	NIC_NOTHING,
+};
+
+static enum nic_news news_of_value(const struct rw_nic_value *value)
+{
+	return value->rise ? NIC_RISING : value->value ? NIC_NOT_ZERO : NIC_NOTHING;
+}
+
+static enum nic_news news_of(const struct rw_nic_port *port)
+{
+	enum nic_news news = port->answered ? NIC_NOTHING : NIC_RISING;
+
+	for (unsigned i = 0; i < port->count; i++)
+		news = RW_MIN(news, news_of_value(&port->values[i]));
+	return news;
+}
+
+static size_t count_nic_rows(const struct rw_nics *nics)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < nics->count; i++)
+		count += news_of(&nics->ports[i]) != NIC_NOTHING;
+	return count;
+}
+
+static void print_nic_port(const struct rw_nic_port *port, FILE *out)
+{
+	const char *before = "  ";
+	char name[sizeof(port->name)];
+
+	fputs(rw_text_make_printable(memcpy(name, port->name, sizeof(name))), out);
+	if (!port->answered)
+		fprintf(out, "  %sNO ANSWER%s: its firmware may hang. See dmesg.",
+			rw_colour(RW_RED), rw_colour(RW_PLAIN));
+	for (enum nic_news news = NIC_RISING; news < NIC_NOTHING; news++) {
+		for (const struct rw_nic_value *at = port->values; at < port->values + port->count;
+		     at++) {
+			if (news_of_value(at) != news)
+				continue;
+			fprintf(out, "%s%s %" PRIu64, before, at->name, at->value);
+			if (at->rise)
+				fprintf(out, " %s(+%" PRIu64 ")%s", rw_colour(RW_YELLOW), at->rise,
+					rw_colour(RW_PLAIN));
+			before = ", ";
+		}
+	}
+	fputc('\n', out);
+}
+
+static void print_nics(const struct rw_nics *nics, size_t count, size_t most, FILE *out)
+{
+	size_t shown = count > most ? most - 1 : count, left = shown;
+
+	fprintf(out, "%sNIC COUNTERS%s\n", rw_colour(RW_BOLD), rw_colour(RW_PLAIN));
+	for (enum nic_news news = NIC_RISING; news < NIC_NOTHING; news++) {
+		for (size_t i = 0; i < nics->count && left; i++) {
+			if (news_of(&nics->ports[i]) == news) {
+				print_nic_port(&nics->ports[i], out);
+				left--;
+			}
+		}
+	}
+	print_rest(count - shown, out);
 }
 
 static size_t take(size_t *lines, size_t wanted)
@@ -169,7 +246,9 @@ int rw_render_text(const struct rw_summary *summary, size_t lines, FILE *out)
 	lines = lines ? lines + 1 : SIZE_MAX; /* the last section has no empty line */
 	take(&lines, used);
 	for (int s = 0; s < SECTIONS; s++)
-		needs[s] = tables[s] ? tables[s]->count : count_stuck(summary->snapshot);
+		needs[s] = tables[s] ? tables[s]->count : 0;
+	needs[SECTION_WAITS] = count_stuck(summary->snapshot);
+	needs[SECTION_NICS] = count_nic_rows(&summary->nics);
 	share_lines(needs, lines, shares);
 
 	for (int s = 0, printed = 0; s < SECTIONS && !err; s++) {
@@ -180,6 +259,8 @@ int rw_render_text(const struct rw_summary *summary, size_t lines, FILE *out)
 		if (tables[s])
 			err = rw_rows_print(tables[s], scopes[s], summary->has_rates, shares[s],
 					    out);
+		else if (s == SECTION_NICS)
+			print_nics(&summary->nics, needs[s], shares[s], out);
 		else
 			print_waits(summary->snapshot, needs[s], shares[s], out);
 	}

@@ -6,6 +6,7 @@
 #ifndef RW_CLI_WATCH_SUMMARY_H
 #define RW_CLI_WATCH_SUMMARY_H
 
+#include "cli/watch/nics.h"
 #include "cli/watch/snapshot.h"
 
 /* Continues enum rw_total. */
@@ -66,6 +67,7 @@ struct rw_rows {
 
 struct rw_summary {
 	const struct rw_snapshot *snapshot;
+	struct rw_nics nics; /* borrowed too; empty unless the caller fills it in */
 	bool has_rates;
 	struct rw_rows scopes[RW_SCOPES]; /* each in the order of the processes */
 	struct rw_rows host_ports;        /* the ports again, with all processes of a host as one */

@@ -1,0 +1,252 @@
+/* Which ports are blamed, in made-up jobs whose bad ports are known. RW_SEED=N runs one seed. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/compiler.h"
+#include "cli/events/ranking.h"
+
+#include <cmocka.h>
+
+#define EPOCH 1.8e9
+#define SEEDS 400
+#define MOST_HOSTS 40
+#define RAILS 3
+
+static struct rw_faults faults;
+static char verdict[4096];
+
+/* An end is a host and a port with a dot between, or a host for its port 0. */
+static void add(const char *from, const char *to, const char *word, const char *blame, double time)
+{
+	const char *dot = strchr(from, '.'), *far_dot = strchr(to, '.');
+	struct rw_event event;
+	char line[256];
+
+	snprintf(line, sizeof(line),
+		 "{\"version\":1,\"time\":%f,\"event\":\"%s\",\"blame\":%s,\"host\":\"%.*s\","
+		 "\"port\":\"%s\",\"peer_host\":\"%.*s\",\"peer_port\":\"%s\"}",
+		 EPOCH + time, word, blame ? blame : "null", (int)strcspn(from, "."), from,
+		 dot ? dot + 1 : "0", (int)strcspn(to, "."), to, far_dot ? far_dot + 1 : "0");
+	assert_int_equal(rw_event_parse(line, &event), 0);
+	assert_int_equal(rw_faults_add(&faults, &event), 0);
+	rw_event_free(&event);
+}
+
+/* Such as "a-b b-c". */
+static void add_links(const char *links, const char *word, double time)
+{
+	char from[16], to[16];
+
+	for (int used; sscanf(links, " %15[^-]-%15s%n", from, to, &used) == 2; links += used)
+		add(from, to, word, NULL, time);
+}
+
+/* The guilty in order, and then each group in brackets. It forgets the faults. */
+static const char *judge(void)
+{
+	FILE *out = fmemopen(verdict, sizeof(verdict), "w");
+	struct rw_ranking ranking;
+	size_t left = 0;
+
+	*verdict = '\0';
+	assert_int_equal(rw_rank(&faults, &ranking), 0);
+	for (size_t i = 0; i < ranking.count; i++) {
+		const struct rw_fault_port *port = ranking.ports[i].port;
+		const bool opens = i >= ranking.guilty && !left;
+
+		left = opens ? ranking.ports[i].group_size : left;
+		fprintf(out, "%s%s%s", i ? " " : "", opens ? "[" : "", port->host);
+		if (strcmp(port->name, "0") != 0)
+			fprintf(out, ".%s", port->name);
+		if (left && !--left)
+			fputc(']', out);
+	}
+	fclose(out);
+	rw_ranking_free(&ranking);
+	rw_faults_free(&faults);
+	faults = (struct rw_faults){ 0 };
+	return verdict;
+}
+
+static void links_that_blame_no_end_are_judged_by_their_shape(void **state)
+{
+	static const char *const cases[][3] = {
+		{ "nothing", "", "" },
+		{ "a lone pair", "a-b b-a", "[a b]" },
+		{ "a ring", "a-b b-c", "b" },
+		{ "a sound port between two", "a-b b-c c-d d-e", "b d" },
+		{ "two neighbours", "a-b b-c c-d", "b c" },
+		{ "every second port", "a-b b-c c-d d-e e-f f-g", "b d f" },
+		{ "a bad link between the neighbours of two", "a-b b-c c-d d-e e-f", "b e [c d]" },
+		{ "a sound port among three", "h-a h-b h-c a-x b-y c-z", "a b c" },
+		{ "more peers come first", "a-b b-c x-d x-e x-f", "x b" },
+		{ "a peer's other stall", "x-a x-b x-c x-d a-z", "x [a z]" },
+		{ "a ring that is all bad", "a-b b-c c-d d-a", "[a b c d]" },
+		{ "a whole host", "a-x b-x a.1-x.1 b.1-x.1 a-x.1", "x x.1" },
+		{ "a switch", "x-a x-b x-c x-d y-a y-b y-c y-d", "x y" },
+		{ "a fabric cut in halves", "x-a x-b y-a y-b", "[a b x y]" },
+		{ "spares that were tried", "a-x a.1-x b-x b.2-x", "x" },
+		{ "two hosts alone", "a-x a.1-x", "[x a a.1]" },
+		{ "a port and itself", "a-a", "a" },
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++) {
+		add_links(cases[i][1], "lossy", 0);
+		if (strcmp(judge(), cases[i][2]) != 0)
+			fail_msg("%s: '%s', not '%s'", cases[i][0], verdict, cases[i][2]);
+	}
+}
+
+static void a_blamed_port_explains_only_its_kind_of_fault_at_its_time(void **state)
+{
+	add("a", "", "outage", "\"local\"", 10);
+	add_links("a-b b-c", "outage", 0);
+	assert_string_equal(judge(), "a [b c]");
+
+	add("a", "", "outage", "\"local\"", 0);
+	add_links("a-b b-c", "outage", 10);
+	assert_string_equal(judge(), "a [b c]");
+
+	add("a", "", "outage", "\"local\"", 0);
+	add_links("a-b b-c", "lossy", 0);
+	assert_string_equal(judge(), "b a");
+
+	add("a", "", "outage", "\"local\"", 0);
+	add("a", "", "outage", "\"local\"", 7200);
+	add_links("a-b b-c", "outage", 3600);
+	assert_string_equal(judge(), "b a");
+}
+
+static void the_sound_port_between_two_blamed_ones_is_not_blamed(void **state)
+{
+	add("b", "a", "outage", "\"peer\"", 0);
+	add("b", "c", "outage", "\"peer\"", 0);
+	add_links("a-b b-c", "lossy", 0);
+	assert_string_equal(judge(), "a c");
+}
+
+static void what_is_not_the_fabrics_fault_blames_nobody(void **state)
+{
+	add("a", "b", "error", "\"neither\"", 0);
+	add("c", "b", "error", "\"neither\"", 0);
+	add("a", "", "drain", "\"local\"", 0);
+	add("a", "b", "new_word", NULL, 0);
+	add("a", "b", "outage", "\"new_word\"", 0);
+	add("a", "", "lossy", NULL, 0);
+	assert_string_equal(judge(), "");
+}
+
+enum defect {
+	SOUND,
+	LOSSY,
+	FLAPS,
+};
+
+struct job {
+	unsigned short random[3];
+	unsigned hosts;
+	bool all_to_all;
+	enum defect defects[MOST_HOSTS][RAILS];
+};
+
+static unsigned below(struct job *job, unsigned limit)
+{
+	return (unsigned)nrand48(job->random) % limit;
+}
+
+/* Either end may fail to write it, and a peer's spare may meet the bad port too. */
+static void add_trouble(struct job *job, unsigned host, unsigned rail, unsigned peer)
+{
+	const bool flaps = job->defects[host][rail] == FLAPS;
+	const unsigned writers = 1 + below(job, 3);
+	const char *word = flaps || below(job, 2) ? "outage" : "slow";
+	const double time = below(job, 200);
+	char bad[16], far[16];
+
+	snprintf(bad, sizeof(bad), "%u.%u", host, rail + 1);
+	snprintf(far, sizeof(far), "%u.%u", peer, rail + 1);
+	if (writers & 1)
+		add(bad, far, flaps ? word : "lossy", flaps ? "\"local\"" : NULL, time);
+	if (writers & 2)
+		add(far, bad, flaps ? word : "lossy", flaps ? "\"peer\"" : NULL, time);
+	if (!below(job, 2))
+		add(far, bad, word, NULL, time);
+	snprintf(far, sizeof(far), "%u.%u", peer, RAILS + 1);
+	if (!below(job, 4))
+		add(far, bad, word, NULL, time);
+}
+
+/* In a ring, a lossy port needs a neighbour's word, so the bad ports of a rail are kept apart. */
+static unsigned make_job(struct job *job)
+{
+	unsigned count = 0;
+
+	job->hosts = 12 + below(job, MOST_HOSTS - 11);
+	job->all_to_all = below(job, 2);
+	for (unsigned rail = 0; rail < RAILS; rail++) {
+		unsigned host = below(job, job->hosts);
+
+		for (unsigned left = below(job, 3); left; left--, count++) {
+			job->defects[host][rail] = below(job, 2) ? LOSSY : FLAPS;
+			host = (host + 1 + below(job, 4)) % job->hosts;
+		}
+	}
+	for (unsigned host = 0; host < job->hosts; host++) {
+		for (unsigned i = 0; i < RAILS * job->hosts; i++) {
+			const unsigned rail = i % RAILS, step = i / RAILS;
+
+			if (job->defects[host][rail] && step &&
+			    (job->all_to_all || step == 1 || step == job->hosts - 1))
+				add_trouble(job, host, rail, (host + step) % job->hosts);
+		}
+	}
+	return count;
+}
+
+static void check_seed(unsigned seed)
+{
+	struct job job = { .random = { (unsigned short)seed, (unsigned short)(seed >> 16), 13 } };
+	const unsigned bad_ports = make_job(&job);
+	unsigned named = 0;
+	char *rest;
+
+	for (size_t i = faults.count; i > 1; i--) {
+		struct rw_fault *other = &faults.list[below(&job, i)], last = faults.list[i - 1];
+
+		faults.list[i - 1] = *other;
+		*other = last;
+	}
+	for (const char *at = judge(); *at; at = rest, named++) {
+		const unsigned long host = strtoul(at, &rest, 10);
+		const unsigned long rail = rest == at ? RAILS : strtoul(rest + 1, &rest, 10) - 1;
+
+		if (rail >= RAILS || !job.defects[host][rail])
+			fail_msg("RW_SEED=%u: a sound port is in '%s'", seed, verdict);
+	}
+	if (named != bad_ports)
+		fail_msg("RW_SEED=%u: %u ports are bad, not '%s'", seed, bad_ports, verdict);
+}
+
+static void exactly_the_bad_ports_of_a_job_are_named(void **state)
+{
+	const char *only = getenv("RW_SEED");
+
+	for (unsigned seed = 0; seed < (only ? 1 : SEEDS); seed++)
+		check_seed(only ? strtoul(only, NULL, 10) : seed);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(links_that_blame_no_end_are_judged_by_their_shape),
+		cmocka_unit_test(a_blamed_port_explains_only_its_kind_of_fault_at_its_time),
+		cmocka_unit_test(the_sound_port_between_two_blamed_ones_is_not_blamed),
+		cmocka_unit_test(what_is_not_the_fabrics_fault_blames_nobody),
+		cmocka_unit_test(exactly_the_bad_ports_of_a_job_are_named),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
