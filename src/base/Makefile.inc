@@ -7,10 +7,13 @@ src_libcore_la_SOURCES += \
 	src/base/drain_files.c src/base/drain_files.h \
 	src/base/folder.c src/base/folder.h \
 	src/base/fork.c src/base/fork.h \
+	src/base/launcher.c src/base/launcher.h \
 	src/base/list.h \
 	src/base/locking.h \
 	src/base/mutex.h \
 	src/base/nic_counters.c src/base/nic_counters.h \
+	src/base/record_files.c src/base/record_files.h src/base/record_format.h \
+	src/base/record_line.c src/base/record_line.h \
 	src/base/spin.c src/base/spin.h \
 	src/base/sysfs.c src/base/sysfs.h \
 	src/base/table.c src/base/table.h

@@ -17,6 +17,15 @@ static inline uint64_t rw_now(void)
 	return (uint64_t)now.tv_sec * RW_SEC + (uint64_t)now.tv_nsec;
 }
 
+/* Since 1970, for others to read. It can jump. */
+static inline uint64_t rw_wall_time(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	return (uint64_t)now.tv_sec * RW_SEC + (uint64_t)now.tv_nsec;
+}
+
 static inline double rw_seconds(uint64_t nanoseconds)
 {
 	return (double)nanoseconds / (double)RW_SEC;

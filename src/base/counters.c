@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/compiler.h"
 #include "base/fork.h"
+#include "base/launcher.h"
 
 #define PEER_BUCKETS 2048
 #define OTHER_PEERS (RW_COUNTERS_MAX_PEERS - 1)
@@ -80,28 +81,15 @@ static int attach_new_segment(mode_t mode)
 	return 0;
 }
 
-static const char *first_set(const char *const *variables)
-{
-	for (; *variables; variables++) {
-		const char *value = getenv(*variables);
-
-		if (value && *value)
-			return value;
-	}
-	return "";
-}
-
 static void describe_process(struct rw_counters_header *header, const char *host)
 {
-	static const char *const jobs[] = { "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", NULL };
-	static const char *const ranks[] = { "RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK",
-					     "SLURM_PROCID", NULL };
+	const struct rw_job job = rw_launcher_job();
 
 	header->pid = getpid();
 	snprintf(header->host, sizeof(header->host), "%s", host);
 	snprintf(header->program, sizeof(header->program), "%s", program_invocation_short_name);
-	snprintf(header->job, sizeof(header->job), "%s", first_set(jobs));
-	snprintf(header->rank, sizeof(header->rank), "%s", first_set(ranks));
+	snprintf(header->job, sizeof(header->job), "%s", job.id);
+	snprintf(header->rank, sizeof(header->rank), "%s", job.rank);
 }
 
 int rw_counters_open(mode_t mode, const char *host)

@@ -319,3 +319,9 @@ int rw_folder_make(const char *named, char path[PATH_MAX], struct rw_why *why)
 
 	return err && !named ? make_in(RW_USERS_PLACE, false, path, why) : err;
 }
+
+int rw_folder_make_lasting(const char *named, char path[PATH_MAX], struct rw_why *why)
+{
+	return named || make_in(RW_USERS_PLACE, false, path, why) ? rw_folder_make(named, path, why)
+								  : 0;
+}

@@ -59,4 +59,7 @@ bool rw_folder_was_refused(int err);
 /* Gives the caller's own folder, and makes it and its place if need be. */
 int rw_folder_make(const char *named, char path[PATH_MAX], struct rw_why *why);
 
+/* The same, but /var/tmp comes first, as /run is emptied when the host restarts. */
+int rw_folder_make_lasting(const char *named, char path[PATH_MAX], struct rw_why *why);
+
 #endif

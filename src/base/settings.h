@@ -47,6 +47,12 @@ enum rw_queues {
 	RW_QUEUES_MLX5, /* written and read in place, where that can be done */
 };
 
+enum rw_events_place {
+	RW_EVENTS_OFF,
+	RW_EVENTS_FILE,
+	RW_EVENTS_SYSLOG, /* as well */
+};
+
 enum rw_counters_access {
 	RW_COUNTERS_OFF,
 	RW_COUNTERS_OWNER,
@@ -144,6 +150,7 @@ struct rw_settings {
 	int flush_method;      /* FLUSH=read|cuda, read */
 	int queues;            /* QUEUES=verbs|mlx5, verbs */
 	int counters;          /* COUNTERS=off|owner|group|all, owner */
+	int events;            /* EVENTS=off|file|syslog, file */
 	const char *dir;       /* DIR; may be NULL */
 };
 

@@ -46,6 +46,13 @@ static const struct rw_choice queue_backends[] = {
 	{ NULL, 0 },
 };
 
+static const struct rw_choice event_places[] = {
+	{ "off", RW_EVENTS_OFF },
+	{ "file", RW_EVENTS_FILE },
+	{ "syslog", RW_EVENTS_SYSLOG },
+	{ NULL, 0 },
+};
+
 static const struct rw_choice counter_readers[] = {
 	{ "off", RW_COUNTERS_OFF },
 	{ "owner", RW_COUNTERS_OWNER },
@@ -86,9 +93,12 @@ static const struct rw_setting own[] = {
 		  "writing and reading the NIC's queues directly. mlx5 has not run on hardware." },
 	{ CHOICE(RW_OWN_PREFIX "COUNTERS", counters, RW_COUNTERS_OWNER, counter_readers),
 	  .help = "Who may read the counters that railweave top and railweave stats show." },
+	{ CHOICE(RW_OWN_PREFIX "EVENTS", events, RW_EVENTS_FILE, event_places),
+	  .help = "Where outages, drains, bad ports and errors are recorded for railweave events: "
+		  "in the host's folder, or there and in syslog." },
 	{ FIELD(TEXT, RW_OWN_PREFIX "DIR", dir),
-	  .default_text = "/run/railweave for root, else /var/tmp/railweave-UID",
-	  .help = "Where railweave drain keeps its state, and jobs look for it." },
+	  .default_text = "/var/tmp; for root's drains, /run/railweave",
+	  .help = "Where each user's folder lies, with its drains and the record of events." },
 };
 
 #define KEEPS_NAMES "Read only to be checked, and so that the devices it names keep their names."

@@ -233,14 +233,9 @@ static void pass_on(int number, siginfo_t *info, void *context)
 
 static _Noreturn void execute(char **command, const char *libraries, const struct sim_spec *spec)
 {
-	char state[PATH_MAX];
 	int err;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-
-	/* So that drains of simulated ports vanish with the fabric. */
-	snprintf(state, sizeof(state), "%s/state", getenv("RAILWEAVE_SIM_DIR"));
-	setenv("NCCL_RAILWEAVE_DIR", state, 0);
 	sim_use_libraries(libraries);
 	sim_use_extra_libraries(libraries, spec);
 	execvp(command[0], command);

@@ -10,6 +10,8 @@ src_libcore_la_SOURCES += \
 	src/control/link_state.c src/control/link_state.h \
 	src/control/listener.c src/control/listener.h \
 	src/control/loop.c src/control/loop.h src/control/loop_internal.h \
+	src/control/nic_watch.c src/control/nic_watch.h \
+	src/control/recorder.c src/control/recorder.h \
 	src/control/outbox.c src/control/outbox.h \
 	src/control/service.c \
 	src/control/stream.c src/control/stream.h \

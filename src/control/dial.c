@@ -119,6 +119,7 @@ static RW_LOOP_LOCKED void greet(struct rw_link *link, struct rw_stream *stream,
 	uint8_t payload[RW_MAX_HELLO];
 	struct rw_frame frame = { (uint8_t)kind, link->sent, link->received, payload, 0 };
 
+	memcpy(hello.host, rw_host_name(), sizeof(hello.host));
 	memcpy(hello.others, rw_self.others, sizeof(hello.others));
 	frame.size = rw_hello_write(&hello, payload);
 	rw_stream_greet(stream, &frame);
@@ -132,6 +133,7 @@ static RW_LOOP_LOCKED void learn_from(struct rw_link *link, const struct rw_stre
 			rw_endpoint_ip(&stream->remote).text);
 		link->quiet_until = rw_now() + LOG_INTERVAL;
 	}
+	memcpy(link->host, hello->host, sizeof(link->host));
 	link->peer_serial = hello->link_serial;
 	link->peer_hello = RW_MAX(link->peer_hello, hello->serial);
 	link->endpoint_count = (uint8_t)(1 + hello->other_count);

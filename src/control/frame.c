@@ -90,6 +90,7 @@ static int code_hello(struct rw_wire *wire, struct rw_hello *hello)
 	rw_wire_u64(wire, &hello->serial);
 	rw_wire_u64(wire, &hello->link_serial);
 	rw_wire_u64(wire, &hello->peer_serial);
+	rw_wire_text(wire, hello->host, sizeof(hello->host));
 	rw_wire_upto(wire, &hello->other_count, RW_ARRAY_SIZE(hello->others));
 	for (size_t i = 0; i < hello->other_count; i++)
 		code_endpoint(wire, &hello->others[i]);

@@ -13,7 +13,7 @@
 #include "control/link.h"
 
 /* Covers the transport's messages too: raise it when either changes. */
-#define RW_PROTOCOL_VERSION 5
+#define RW_PROTOCOL_VERSION 6
 
 #define RW_FRAME_HEADER 19
 #define RW_MAX_FRAME (RW_FRAME_HEADER + RW_LINK_MAX_MESSAGE)
@@ -61,6 +61,7 @@ struct rw_hello {
 	uint64_t serial;      /* of this hello: a dial with a lower one has been abandoned */
 	uint64_t link_serial; /* of the sender's state for this link */
 	uint64_t peer_serial; /* of the receiver's, as the sender knows it; or 0 */
+	char host[RW_HOST_NAME_BYTES]; /* whole, as an address has room only for its start */
 	uint8_t other_count;
 	struct rw_endpoint others[RW_MAX_ENDPOINTS - 1];
 };

@@ -28,6 +28,11 @@ void rw_link_send(struct rw_link *link, const void *data, size_t size)
 		rw_dial_soon(link);
 }
 
+bool rw_link_has_room(struct rw_link *link, size_t size)
+{
+	return link->stream && !link->silent_since && rw_outbox_spare_room(&link->outbox, size);
+}
+
 static RW_LOOP_LOCKED void doubt(struct rw_link *link, uint64_t connect_time)
 {
 	if (link->lost || rw_link_is_self(link))
@@ -160,6 +165,11 @@ bool rw_link_peer_paused(struct rw_link *link, uint64_t limit)
 const char *rw_link_name(const struct rw_link *link)
 {
 	return link->name;
+}
+
+const char *rw_link_host(const struct rw_link *link)
+{
+	return link->host[0] ? link->host : link->peer.host;
 }
 
 void rw_link_set_user(struct rw_link *link, void *user)

@@ -56,6 +56,12 @@ RW_LOOP_LOCKED void rw_link_release(struct rw_link *link);
 RW_LOOP_LOCKED void rw_link_send(struct rw_link *link, const void *data, size_t size);
 
 /*
+ * Whether a message that nothing depends on may be sent now: it would wait behind little, take no
+ * room in a relay, and not lose the link for lack of memory.
+ */
+RW_LOOP_LOCKED bool rw_link_has_room(struct rw_link *link, size_t size);
+
+/*
  * 0 while connected; else the rw_now() time when the peer's host was last heard, or first tried.
  * A stopped process whose kernel still answers counts as connected, and so does a relay that works.
  */
@@ -95,6 +101,9 @@ RW_LOOP_LOCKED void rw_link_route_changed(struct rw_link *link);
 
 /* "node7 (192.0.2.7, pid 4242)", as far as known. Printable and constant; needs no lock. */
 const char *rw_link_name(const struct rw_link *link);
+
+/* The peer's host. A long name may be cut until the link has been connected. */
+RW_LOOP_LOCKED const char *rw_link_host(const struct rw_link *link);
 
 RW_LOOP_LOCKED void rw_link_set_user(struct rw_link *link, void *user);
 RW_LOOP_LOCKED void *rw_link_user(const struct rw_link *link);

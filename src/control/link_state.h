@@ -32,6 +32,7 @@ struct rw_link {
 	/* The first endpoint is the one in the peer's address. */
 	struct rw_endpoint endpoints[RW_MAX_ENDPOINTS] RW_LOOP_GUARDED;
 	char name[96];
+	char host[RW_HOST_NAME_BYTES] RW_LOOP_GUARDED; /* from its hello */
 	void *user RW_LOOP_GUARDED;
 	size_t holds RW_LOOP_GUARDED;
 	struct rw_list node RW_LOOP_GUARDED;

@@ -69,6 +69,12 @@ int rw_outbox_append(struct rw_outbox *outbox, const struct rw_frame *frame)
 	return 0;
 }
 
+bool rw_outbox_spare_room(struct rw_outbox *outbox, size_t size)
+{
+	return outbox->end - outbox->start + size <= sizeof(spares[0]) / 2 &&
+	       !make_room(outbox, RW_FRAME_HEADER + size);
+}
+
 /* Its length; 0 unless it ends at or before that offset. */
 static size_t oldest(const struct rw_outbox *outbox, size_t end, struct rw_frame *frame)
 {

@@ -22,6 +22,9 @@ struct rw_outbox {
 /* -ENOBUFS past the limit, or -ENOMEM. */
 int rw_outbox_append(struct rw_outbox *outbox, const struct rw_frame *frame);
 
+/* True if it holds little. A message of that size can then be appended, and must be. */
+bool rw_outbox_spare_room(struct rw_outbox *outbox, size_t size);
+
 /* Drops the frames that are written and need no more than that many messages acknowledged. */
 void rw_outbox_trim(struct rw_outbox *outbox, uint64_t acknowledged);
 

@@ -18,6 +18,7 @@ tests_determinism_libworld_la_SOURCES = \
 	tests/determinism/machine.c tests/determinism/machine.h \
 	tests/determinism/observer.c tests/determinism/observer.h \
 	tests/determinism/process.c tests/determinism/process.h \
+	tests/determinism/record.c tests/determinism/record.h \
 	tests/determinism/tcp.c tests/determinism/tcp.h \
 	tests/determinism/world.c tests/determinism/world.h
 
@@ -43,6 +44,7 @@ tests_determinism_scripts_SOURCES = tests/determinism/script.c tests/determinism
 	tests/determinism/choices.c tests/determinism/load.c tests/determinism/patience.c \
 	tests/determinism/loss.c tests/determinism/scale.c tests/determinism/scale.h \
 	tests/determinism/chunks.c tests/determinism/moves.c tests/determinism/obstacles.c \
+	tests/determinism/events.c \
 	tests/determinism/spares.c tests/determinism/staging.c tests/determinism/stalls.c
 
 EXTRA_DIST += tests/determinism/check-mutants tests/determinism/gpu_seeds_test \

@@ -82,7 +82,6 @@ const struct fake system_fakes[] = {
 	FAKE(pthread_getaffinity_np),
 	FAKE(pthread_setaffinity_np),
 
-	{ "open", no_such_file },
 	{ "__open_2", no_such_file },
 	{ "madvise", no_such_file },
 	{ "syscall", no_such_file },

@@ -11,6 +11,7 @@
 #include "determinism/process.h"
 
 #define ROOTS_FOLDER RW_ROOTS_PLACE "/railweave-0"
+#define RECORDS_FOLDER RW_USERS_PLACE "/railweave-0"
 #define BOOT_ID "00000000-0000-0000-0000-000000000000"
 
 /* No call here gives the processor away, so these serve every process. */
@@ -29,7 +30,8 @@ void drain_port(int host, int nic, bool drained)
 static int fake_stat(const char *path, struct stat *info)
 {
 	*info = (struct stat){ .st_mode = S_IFDIR | 0755 };
-	if (task_process()->drained_nics && !strncmp(path, ROOTS_FOLDER, strlen(path)))
+	if ((task_process()->drained_nics && !strncmp(path, ROOTS_FOLDER, strlen(path))) ||
+	    !strncmp(path, RECORDS_FOLDER, strlen(path)))
 		return 0;
 	errno = ENOENT;
 	return -1;
@@ -41,7 +43,8 @@ static struct listing *fake_opendir(const char *path)
 	struct stat info;
 
 	listing->next = 0;
-	return fake_stat(path, &info) ? NULL : listing;
+	errno = ENOENT;
+	return !strcmp(path, RW_USERS_PLACE) || fake_stat(path, &info) ? NULL : listing;
 }
 
 static struct dirent *fake_readdir(struct listing *listing)

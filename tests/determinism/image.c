@@ -67,8 +67,9 @@ static bool needs_fake(const char *name)
 
 static void *fake_for(const char *name)
 {
-	const struct fake *tables[] = { machine_fakes, thread_fakes, memory_fakes, system_fakes,
-					file_fakes,    tcp_fakes,    verbs_fakes,  folder_fakes };
+	const struct fake *tables[] = { machine_fakes, thread_fakes, memory_fakes,
+					system_fakes,  file_fakes,   tcp_fakes,
+					verbs_fakes,   folder_fakes, record_fakes };
 
 	for (size_t i = 0; i < RW_ARRAY_SIZE(tables); i++)
 		for (const struct fake *fake = tables[i]; fake->name; fake++)

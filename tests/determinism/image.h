@@ -20,7 +20,7 @@ struct fake {
 	}
 
 extern const struct fake machine_fakes[], thread_fakes[], memory_fakes[], system_fakes[],
-	file_fakes[], tcp_fakes[], verbs_fakes[], folder_fakes[];
+	file_fakes[], tcp_fakes[], verbs_fakes[], folder_fakes[], record_fakes[];
 
 struct image {
 	void *library;

@@ -1,6 +1,7 @@
 /* A port that loses packets is left for a spare, and one that is only congested is not. */
 #include <inttypes.h>
 
+#include "determinism/record.h"
 #include "determinism/scale.h"
 
 #define STREAM_MESSAGE (64 * RW_KIB)
@@ -269,6 +270,7 @@ static void check_incast(int count, size_t size, unsigned receives)
 	print_message("incast of %d: waits of up to %.2f s, %" PRIu64 " chunks through spares\n",
 		      count, rw_seconds(stall), chunks_on_spares());
 	assert_int_equal(chunks_on_spares(), 0);
+	assert_int_equal(recorded(&processes[0], ""), 0);
 	assert_true(stall > fair_wait / 2);
 	scale_finish();
 }

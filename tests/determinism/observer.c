@@ -175,6 +175,7 @@ static void observe_message(const struct rw_frame *frame, int from, int to)
 		[RW_MSG_FAIL] = { "FAIL" },
 		[RW_MSG_TAKEN] = { "TAKEN" },
 		[RW_MSG_OFFERED] = { "OFFERED", "recovery: offers were held up" },
+		[RW_MSG_NEWS] = { "NEWS" },
 		[RW_MSG_LINE_OPEN] = { "LINE_OPEN" },
 		[RW_MSG_LINE_OPENED] = { "LINE_OPENED", "recovery: a lifeline was laid" },
 		[RW_MSG_LINE_DROP] = { "LINE_DROP" },

@@ -23,6 +23,15 @@ struct process {
 	bool finalized;
 	uint64_t freed_at; /* a descriptor can be had again at that moment, and no later */
 
+	/* Its record of events; see record.h. */
+	struct record_line *record; /* the newest */
+	uint64_t write_time;
+	bool folder_hangs;
+	bool folder_is_full;
+	bool has_nic_counters; /* then each port shows these */
+	uint64_t counter_time; /* to read one */
+	unsigned symbol_errors, checksum_errors, times_down;
+
 	/* What it holds. */
 	unsigned threads;
 	unsigned descriptors;

@@ -141,5 +141,5 @@ int main(int argc, char **argv)
 	cmocka_set_test_filter(argv[3]);
 	return (stall_tests() | choice_tests() | load_tests() | patience_tests() | spare_tests() |
 		scale_tests() | loss_tests() | move_tests() | obstacle_tests() | staging_tests() |
-		chunk_tests()) != 0;
+		chunk_tests() | event_tests()) != 0;
 }

@@ -65,5 +65,6 @@ int move_tests(void);
 int obstacle_tests(void);
 int staging_tests(void);
 int chunk_tests(void);
+int event_tests(void);
 
 #endif

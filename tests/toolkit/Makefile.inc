@@ -1,7 +1,7 @@
 # The counters, and doctor, topo, top, stats and drain.
 TOOLKIT_UNIT_TESTS = tests/toolkit/counters_test tests/toolkit/pcie_test \
 	tests/toolkit/publish_test tests/toolkit/watch_test tests/toolkit/folder_test \
-	tests/toolkit/drain_verdict_test tests/toolkit/drain_watcher_test
+	tests/toolkit/drain_verdict_test tests/toolkit/drain_watcher_test tests/toolkit/record_test
 check_PROGRAMS += $(TOOLKIT_UNIT_TESTS)
 TESTS += $(TOOLKIT_UNIT_TESTS)
 
@@ -23,6 +23,10 @@ tests_toolkit_pcie_test_LDADD = -lcmocka
 tests_toolkit_publish_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_toolkit_publish_test_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_publish_test_LDADD = tests/support/libfabric.la $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
+tests_toolkit_record_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_toolkit_record_test_CFLAGS = $(TEST_CFLAGS)
+tests_toolkit_record_test_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=writev,--wrap=syslog,--wrap=__syslog_chk
+tests_toolkit_record_test_LDADD = $(UNIT_LIBS)
 tests_toolkit_watch_test_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_watch_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
 

@@ -198,9 +198,17 @@ static bool make_folder(struct sim_fabric *fabric, struct sim_error *error)
 	return true;
 }
 
+/* So that the drains and events of simulated ports vanish with the fabric. */
+static const char *state_folder(const struct sim_fabric *fabric, char path[PATH_MAX])
+{
+	snprintf(path, PATH_MAX, "%s/state", fabric->folder);
+	return path;
+}
+
 bool sim_fabric_start(struct sim_fabric *fabric, struct sim_spec *spec, const char *text,
 		      struct sim_error *error)
 {
+	char state[PATH_MAX];
 	int err;
 
 	error->line = 0;
@@ -217,6 +225,7 @@ bool sim_fabric_start(struct sim_fabric *fabric, struct sim_spec *spec, const ch
 	setenv("RAILWEAVE_SIM_DIR", fabric->folder, 1);
 	set_number("RAILWEAVE_SIM_HOSTS", spec->host_count);
 	set_number("RAILWEAVE_SIM_ABSENT", spec->absent);
+	setenv("NCCL_RAILWEAVE_DIR", state_folder(fabric, state), 0);
 	setenv("HWLOC_XMLFILE", SIM_HWLOC_FILE, 1);
 	setenv("HWLOC_LIBXML", "0", 1);
 	return true;
@@ -231,6 +240,7 @@ int sim_fabric_stop(struct sim_fabric *fabric)
 	static const char *const variables[] = { "RAILWEAVE_SIM_DIR", "RAILWEAVE_SIM_HOSTS",
 						 "RAILWEAVE_SIM_ABSENT", "HWLOC_XMLFILE",
 						 "HWLOC_LIBXML" };
+	const char *state = getenv("NCCL_RAILWEAVE_DIR");
 	int violations = 0, status = 0;
 	char path[PATH_MAX];
 	struct stat info;
@@ -248,6 +258,8 @@ int sim_fabric_stop(struct sim_fabric *fabric)
 		violations++;
 	}
 	remove_folder(fabric->folder);
+	if (state && !strcmp(state, state_folder(fabric, path)))
+		unsetenv("NCCL_RAILWEAVE_DIR");
 	for (size_t i = 0; i < SIM_COUNT(variables); i++)
 		unsetenv(variables[i]);
 	sim_spec_free(fabric->spec);

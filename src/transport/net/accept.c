@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "control/recorder.h"
 #include "transport/net/handle.h"
 #include "transport/net/listener.h"
 #include "transport/path/handshake.h"
@@ -50,6 +51,7 @@ nccl_result_t rw_listen(struct rw_context *context, int dev, void *opaque, void 
 	}
 	if (err) {
 		rw_warn("cannot listen on %s: %s", device->name, why.text);
+		rw_record_refusal("setup", device->ports[0]->name, why.text);
 		free(listener);
 		return NCCL_SYSTEM_ERROR;
 	}

@@ -1,6 +1,7 @@
 /* The calls that NCCL makes alike on send and recv comms. */
 #include <errno.h>
 
+#include "control/recorder.h"
 #include "transport/net/arrival.h"
 #include "transport/net/deliver.h"
 #include "transport/net/send.h"
@@ -58,6 +59,7 @@ nccl_result_t rw_reg_mr(void *comm, const struct rw_buffer *buffer, void **mhand
 	if (!err)
 		return NCCL_SUCCESS;
 	rw_warn("%s: %s", conn->device->name, why.text);
+	rw_record_refusal("registration", conn->device->ports[0]->name, why.text);
 	return err == -EINVAL ? NCCL_INVALID_ARGUMENT : NCCL_SYSTEM_ERROR;
 }
 

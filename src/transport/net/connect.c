@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "control/recorder.h"
 #include "transport/net/handle.h"
 #include "transport/net/send.h"
 #include "transport/path/handshake.h"
@@ -46,6 +47,8 @@ static nccl_result_t start_connecting(struct rw_context *context, int dev, int t
 			"Give every rank the same NCCL_NET_PLUGIN, and NCCL_NET=Railweave to "
 			"forbid a fallback.",
 			device->name);
+		rw_record_refusal("setup", device->ports[0]->name,
+				  "the peer does not use this version of Railweave.");
 		return NCCL_INVALID_USAGE;
 	}
 
@@ -60,6 +63,7 @@ static nccl_result_t start_connecting(struct rw_context *context, int dev, int t
 	rw_loop_unlock();
 	if (!comm) {
 		rw_warn("cannot connect on %s: %s", device->name, why.text);
+		rw_record_refusal("setup", device->ports[0]->name, why.text);
 		return NCCL_SYSTEM_ERROR;
 	}
 	handle->pending = comm;

@@ -5,6 +5,7 @@
 #include "base/random.h"
 #include "base/settings.h"
 #include "config.h"
+#include "control/recorder.h"
 #include "transport/net/accept.h"
 #include "transport/net/connect.h"
 #include "transport/path/dispatch.h"
@@ -63,6 +64,7 @@ static int start(const struct rw_host *host, struct rw_why *why)
 
 	rw_host = *host;
 	rw_settings_load();
+	rw_recorder_start();
 	err = rw_ports_open(why);
 	if (err)
 		return err;
@@ -95,6 +97,7 @@ static void stop(void)
 {
 	reclaim(NULL);
 	stop_service();
+	rw_recorder_stop();
 	rw_publish_stop();
 	rw_topology_unload();
 	rw_devices_close();
@@ -135,6 +138,10 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 		if (!err) {
 			rw_list_append(&contexts, &context->node);
 			open_contexts++;
+		} else {
+			if (err != -ECANCELED)
+				rw_record_refusal("setup", NULL, why.text);
+			rw_recorder_stop();
 		}
 		pthread_mutex_unlock(&lifetime);
 	}

@@ -5,6 +5,7 @@ src_libcore_la_SOURCES += \
 	src/transport/path/courier.c src/transport/path/courier.h \
 	src/transport/path/dispatch.c src/transport/path/dispatch.h \
 	src/transport/path/fence.c src/transport/path/fence.h \
+	src/transport/path/finding.h \
 	src/transport/path/handshake.c src/transport/path/handshake.h \
 	src/transport/path/keys.c src/transport/path/keys.h \
 	src/transport/path/landing.h \

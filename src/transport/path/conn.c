@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "control/recorder.h"
 #include "transport/path/observer.h"
 #include "transport/path/peer.h"
 #include "transport/path/running_time.h"
@@ -229,6 +230,13 @@ void rw_conn_warn(const struct rw_conn *conn, struct rw_cause cause, const char 
 	       sends ? "to" : "from", rw_link_name(conn->peer->link), text);
 }
 
+static RW_LOOP_LOCKED void log_failure(const struct rw_conn *conn, struct rw_cause cause,
+				       const char *text)
+{
+	rw_conn_warn(conn, cause, text);
+	rw_observer->conn_failed(conn, cause, text);
+}
+
 static RW_LOOP_LOCKED void log_when_it_matters(struct rw_conn *conn, struct rw_cause cause,
 					       const struct rw_why *why)
 {
@@ -237,7 +245,7 @@ static RW_LOOP_LOCKED void log_when_it_matters(struct rw_conn *conn, struct rw_c
 	if (conn->unlogged)
 		*conn->unlogged = (struct rw_failure){ cause, *why };
 	else
-		rw_conn_warn(conn, cause, why->text);
+		log_failure(conn, cause, why->text);
 }
 
 static RW_LOOP_LOCKED void forget_unlogged(struct rw_conn *conn)
@@ -272,7 +280,7 @@ void rw_conn_fail(struct rw_conn *conn, nccl_result_t error, struct rw_cause cau
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	rw_conn_warn(conn, cause, text);
+	log_failure(conn, cause, text);
 	forget_unlogged(conn);
 	tell_of_failure(conn, cause, text);
 	step(conn, FAIL, error);
@@ -308,13 +316,13 @@ void rw_conn_report_violation(struct rw_conn *conn)
 		rw_conn_fail(conn, NCCL_SYSTEM_ERROR, failure->cause, "%s", failure->why.text);
 }
 
-/* The caller may exit on seeing the error, so the log and the peer come first. */
+/* The caller may exit on seeing the error, so the log, the record and the peer come first. */
 static void settle_error(struct rw_conn *conn)
 {
 	rw_loop_lock();
 	rw_conn_report_violation(conn);
 	if (conn->unlogged)
-		rw_conn_warn(conn, conn->unlogged->cause, conn->unlogged->why.text);
+		log_failure(conn, conn->unlogged->cause, conn->unlogged->why.text);
 	forget_unlogged(conn);
 	if (!conn->error_due)
 		conn->error_due = rw_now() + conn->error_delay;
@@ -327,8 +335,10 @@ nccl_result_t rw_conn_error(struct rw_conn *conn)
 {
 	if (!conn->error_due || conn->violation)
 		settle_error(conn);
-	return rw_conn_in(conn, RW_CONN_LEFT) && rw_now() < conn->error_due ? NCCL_SUCCESS
-									    : conn->error;
+	if (rw_conn_in(conn, RW_CONN_LEFT) && rw_now() < conn->error_due)
+		return NCCL_SUCCESS;
+	rw_recorder_flush();
+	return conn->error;
 }
 
 static RW_LOOP_LOCKED RW_POOL_LOCKED bool awaits_last_chunks(const struct rw_conn *conn)

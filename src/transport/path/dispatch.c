@@ -145,10 +145,10 @@ static RW_LOOP_LOCKED void message_came(struct rw_link *link, const uint8_t *dat
 		connect_handler(link, &message);
 	} else if (message.type >= RW_MSG_LINE_OPEN) {
 		rw_lifeline_hear(link, peer, &message);
-	} else if (message.type != RW_MSG_PORT) {
+	} else if (message.type != RW_MSG_PORT && message.type != RW_MSG_NEWS) {
 		deliver(link, &message);
 	} else if (peer) {
-		rw_peer_on_port(peer, &message);
+		(message.type == RW_MSG_PORT ? rw_peer_on_port : rw_observer->news)(peer, &message);
 	}
 }
 

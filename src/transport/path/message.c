@@ -152,6 +152,19 @@ static void code_trouble(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_text(wire, message->trouble.why.text, sizeof(message->trouble.why.text));
 }
 
+static void code_news(struct rw_wire *wire, struct rw_message *message)
+{
+	struct rw_port_finding *finding = &message->news.finding;
+
+	rw_wire_upto(wire, &message->news.port, RW_MAX_PORTS - 1);
+	rw_wire_text(wire, message->news.from_port, sizeof(message->news.from_port));
+	rw_wire_upto(wire, &finding->kind, RW_ENTRY_KINDS - 1);
+	rw_wire_upto(wire, &finding->trouble, RW_TROUBLES - 1);
+	rw_wire_upto(wire, &finding->blame, RW_BLAME_KINDS - 1);
+	rw_wire_u64(wire, &finding->duration);
+	rw_wire_text(wire, finding->text, sizeof(finding->text));
+}
+
 static void (*const bodies[RW_MSG_TYPES])(struct rw_wire *wire, struct rw_message *message) = {
 	[RW_MSG_PORT] = code_port,        [RW_MSG_CONNECT] = code_connect,
 	[RW_MSG_ACCEPT] = code_accept,    [RW_MSG_OPEN] = code_open,
@@ -161,6 +174,7 @@ static void (*const bodies[RW_MSG_TYPES])(struct rw_wire *wire, struct rw_messag
 	[RW_MSG_CLOSE] = code_close,      [RW_MSG_FAIL] = code_trouble,
 	[RW_MSG_OFFERED] = code_chunks,   [RW_MSG_LINE_OPEN] = code_line,
 	[RW_MSG_LINE_OPENED] = code_line, [RW_MSG_LINE_DROP] = code_line,
+	[RW_MSG_NEWS] = code_news,
 };
 
 bool rw_message_code(struct rw_wire *wire, struct rw_message *message)
@@ -181,4 +195,14 @@ void rw_message_send(struct rw_link *link, struct rw_message *message)
 
 	rw_message_code(&wire, message);
 	rw_link_send(link, bytes, wire.used);
+}
+
+void rw_message_offer(struct rw_link *link, struct rw_message *message)
+{
+	uint8_t bytes[RW_LINK_MAX_MESSAGE];
+	struct rw_wire wire = rw_wire_writer(bytes, sizeof(bytes));
+
+	rw_message_code(&wire, message);
+	if (rw_link_has_room(link, wire.used))
+		rw_link_send(link, bytes, wire.used);
 }

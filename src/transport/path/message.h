@@ -17,6 +17,7 @@
  *			<-	ANSWER
  *	FENCE		->
  *			<-	COUNT
+ *	NEWS		->				of a pair of ports, for the record
  *	CLOSE or FAIL	<->	CLOSE or FAIL
  */
 #ifndef RW_TRANSPORT_PATH_MESSAGE_H
@@ -25,6 +26,7 @@
 #include "control/link.h"
 #include "control/wire.h"
 #include "transport/path/conn.h"
+#include "transport/path/finding.h"
 
 #define RW_MAX_SERVICE_LEVEL 15
 
@@ -47,6 +49,7 @@ enum rw_message_type {
 	RW_MSG_FAIL,
 	RW_MSG_TAKEN,
 	RW_MSG_OFFERED,
+	RW_MSG_NEWS,
 	RW_MSG_LINE_OPEN,
 	RW_MSG_LINE_OPENED,
 	RW_MSG_LINE_DROP,
@@ -134,6 +137,11 @@ struct rw_message {
 			struct rw_cause cause; /* FAIL, and if it is hard */
 			struct rw_why why;
 		} trouble;
+		struct {
+			uint8_t port; /* the receiver's */
+			char from_port[RW_PORT_NAME_BYTES];
+			struct rw_port_finding finding;
+		} news;
 	};
 };
 
@@ -141,5 +149,8 @@ struct rw_message {
 bool rw_message_code(struct rw_wire *wire, struct rw_message *message);
 
 RW_LOOP_LOCKED void rw_message_send(struct rw_link *link, struct rw_message *message);
+
+/* For one that nothing depends on: it is not sent if that could be in the way of others. */
+RW_LOOP_LOCKED void rw_message_offer(struct rw_link *link, struct rw_message *message);
 
 #endif

@@ -18,6 +18,9 @@ struct rw_observer {
 	void (*path_changed)(struct rw_path *path, enum rw_path_state from,
 			     enum rw_path_event event);
 
+	/* As that is logged. Where the peer has left, that is once it matters. */
+	void (*conn_failed)(const struct rw_conn *conn, struct rw_cause cause, const char *text);
+
 	/* SUSPECT or ANSWER has come for a path that is carrying. */
 	void (*path_suspected)(struct rw_path *path, const struct rw_message *message);
 	void (*path_answered)(struct rw_path *path);
@@ -25,6 +28,7 @@ struct rw_observer {
 	/* OFFERED has come: the receiver's offers before that one may not have got through. */
 	void (*offered)(struct rw_conn *conn, uint32_t until);
 
+	void (*news)(struct rw_peer *peer, const struct rw_message *message);
 	void (*lifeline_laid)(struct rw_peer *peer);
 
 	void (*port_read)(struct rw_port *port, const struct rw_port_status *old);

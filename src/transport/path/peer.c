@@ -37,7 +37,7 @@ struct rw_peer *rw_peer_get(struct rw_link *link)
 void rw_peer_add_conn(struct rw_peer *peer, struct rw_conn *conn)
 {
 	peer->refs++;
-	peer->failed_at = 0; /* a new connection's failure is news */
+	peer->failed_at = peer->recorded_causes = 0; /* a new connection's failure is news */
 	rw_list_append(&peer->conns, &conn->peer_node);
 }
 

@@ -24,6 +24,7 @@ struct rw_peer {
 	bool subscribed;    /* it is told of our ports */
 	uint64_t failed_at; /* when a connection with it last did; 0: none since one was made */
 	struct rw_cause last_cause;
+	uint32_t recorded_causes; /* the observer's, since then: a bit for each */
 	unsigned port_count;
 	struct rw_remote_port *ports;
 

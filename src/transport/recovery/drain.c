@@ -2,6 +2,7 @@
 
 #include "base/counters.h"
 #include "control/drains.h"
+#include "transport/recovery/record.h"
 #include "transport/recovery/report.h"
 
 bool rw_drain_concerns(const struct rw_conn *conn)
@@ -49,6 +50,7 @@ static RW_LOOP_LOCKED void set_drained(const struct rw_port *port, bool drained)
 			port->name);
 	else
 		rw_warn("%s is no longer drained, so its traffic returns.", port->name);
+	rw_record_drain(port, drained);
 	rw_local_set_drained(port->index, drained);
 	rw_counters_set_drained(port->index, drained);
 	rw_list_for_each(node, &rw_peers) {

@@ -2,11 +2,13 @@
 
 #include <errno.h>
 
+#include "control/nic_watch.h"
 #include "transport/path/fence.h"
 #include "transport/path/window.h"
 #include "transport/recovery/grace.h"
 #include "transport/recovery/planner.h"
 #include "transport/recovery/publish.h"
+#include "transport/recovery/record.h"
 #include "transport/recovery/report.h"
 
 /* stalled_since is 0 if the sign was an event. */
@@ -68,8 +70,10 @@ static RW_LOOP_LOCKED void port_changed(struct rw_peer *peer, const struct chang
 
 		if (!pair || !concerns(change, pair))
 			continue;
-		if (is_loss(change, &pair->local_gid, &pair->remote_gid))
+		if (is_loss(change, &pair->local_gid, &pair->remote_gid)) {
+			rw_record_port_lost(pair, change->port);
 			rw_port_pair_failed(pair, rw_now(), RW_SIGN_EVENT, &change->loss);
+		}
 		if (rw_port_pair_ports_up(pair))
 			rw_port_pair_revive(pair);
 	}
@@ -91,6 +95,7 @@ void rw_health_port_read(struct rw_port *port, const struct rw_port_status *old)
 	struct change change = { .port = port, .old = old, .new = rw_local_status(port->index) };
 
 	rw_publish_ports();
+	rw_record_port_read(port);
 	if (!rw_status_differs(old, change.new) && !port->nic->dead)
 		return;
 	rw_describe_port_loss(&change.loss, "local", port->name, change.new->up, port->nic->dead);
@@ -169,7 +174,8 @@ static RW_LOOP_LOCKED void raise_timeout(const struct rw_path *path)
 
 void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
 {
-	if (from == RW_PATH_SUSPECT || path->notes->health.failed)
+	if (from == RW_PATH_SUSPECT || path->notes->health.failed ||
+	    (!rw_conn_sends(path->conn) && rw_path_blame(path) == RW_BLAME_LOCAL))
 		rw_publish_count(path, RW_TOTAL_FAILOVERS);
 	raise_timeout(path);
 }
@@ -210,6 +216,7 @@ void rw_health_stalled(struct rw_path *path, uint64_t now)
 	else if (sends || now < path->notes->health.complain_at)
 		return;
 
+	rw_nic_watch_refresh(path->spec.port);
 	rw_describe_stall(&why, path, now - since);
 	suspect(path, since);
 	if (sends) {

@@ -1,7 +1,7 @@
 #include "transport/recovery/loss.h"
 
 #include "transport/path/window.h"
-#include "transport/recovery/port_pair.h"
+#include "transport/recovery/lossy.h"
 
 #define MAX_DOUBLINGS 5U
 
@@ -60,8 +60,10 @@ static RW_LOOP_LOCKED void judge(struct rw_timer *timer)
 	rw_for_each_path(path, conn)
 		rw_loss_hear(path);
 	lost = notes->loss.witnessed && !pair->probe_queued;
-	if (lost) /* waiting longer would only cost more */
+	if (lost) { /* waiting longer would only cost more */
 		notes->raised_timeout = RW_MIN(notes->raised_timeout, notes->loss.timeout);
+		rw_lossy_stall(notes->loss.pair, notes->loss.from, notes->loss.to);
+	}
 	account(&notes->loss, lost);
 }
 

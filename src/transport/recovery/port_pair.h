@@ -37,6 +37,19 @@ struct rw_pair_loss {
 	unsigned times;         /* each soon after the last */
 };
 
+/* lossy.c: of loss, each soon after the last. */
+struct rw_pair_stalls {
+	unsigned count;
+	uint64_t first_began;
+	uint64_t last_began;
+	uint64_t told_at;
+};
+
+struct rw_verdict {
+	uint8_t trouble; /* enum rw_trouble */
+	uint8_t blame;   /* enum rw_blame */
+};
+
 struct rw_port_pair {
 	struct rw_peer *peer;
 	struct rw_port *port;
@@ -69,6 +82,14 @@ struct rw_port_pair {
 	struct rw_why why;
 
 	struct rw_pair_loss loss;
+	struct rw_pair_stalls stalls;
+
+	/* record.c */
+	struct {
+		bool outage;
+		struct rw_verdict lost_port; /* in this outage */
+		uint64_t slow_at;
+	} recorded;
 
 	/* report.c */
 	struct {

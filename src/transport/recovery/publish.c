@@ -4,6 +4,7 @@
 
 #include "base/counters.h"
 #include "transport/path/ports.h"
+#include "transport/recovery/record.h"
 
 /* A new connection gets this long to open a path on each of its ports. */
 #define PATHLESS_VISITS 10
@@ -69,6 +70,12 @@ static bool has_failed(const struct rw_conn *conn, const struct rw_workload *loa
 	return rw_conn_in(conn, RW_CONN_FAILED) || (rw_conn_in(conn, RW_CONN_LEFT) && load->open);
 }
 
+/* Trouble counts for the peer, but not for a port that is known to be the sound end. */
+static RW_LOOP_LOCKED unsigned port_to_charge(const struct rw_path *path)
+{
+	return rw_path_blame(path) == RW_BLAME_PEER ? RW_COUNTERS_NO_PORT : path->spec.port->index;
+}
+
 /* Returns whether any bytes moved. */
 static RW_LOOP_LOCKED RW_POOL_LOCKED bool count_path(const struct rw_ledger *ledger,
 						     struct rw_path *path)
@@ -93,7 +100,7 @@ count_conn(struct rw_ledger *ledger, const struct rw_conn *conn, const struct rw
 		if (!rw_path_in(path, RW_PATHS_OPENING))
 			moved |= count_path(ledger, path);
 		if (path->notes->health.failed)
-			failed_port = path->spec.port->index;
+			failed_port = port_to_charge(path);
 	}
 	rw_counters_add_staged(load->staged_bytes - ledger->staged_bytes);
 	ledger->staged_bytes = load->staged_bytes;
@@ -202,7 +209,7 @@ void rw_publish_count(struct rw_path *path, enum rw_total total)
 	const struct rw_ledger *ledger = ledger_of(path->conn);
 
 	if (ledger)
-		rw_counters_add(ledger->peer, path->spec.port->index, total, 1);
+		rw_counters_add(ledger->peer, port_to_charge(path), total, 1);
 }
 
 void rw_publish_carrying(struct rw_path *path)

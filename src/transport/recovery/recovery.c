@@ -1,13 +1,17 @@
 #include "transport/recovery/recovery.h"
 
+#include "control/nic_watch.h"
 #include "transport/path/observer.h"
 #include "transport/recovery/drain.h"
+#include "transport/recovery/entries.h"
 #include "transport/recovery/grace.h"
 #include "transport/recovery/health.h"
 #include "transport/recovery/loss.h"
+#include "transport/recovery/lossy.h"
 #include "transport/recovery/planner.h"
 #include "transport/recovery/publish.h"
 #include "transport/recovery/rail.h"
+#include "transport/recovery/record.h"
 #include "transport/recovery/report.h"
 #include "transport/recovery/summary.h"
 #include "transport/recovery/watchdog.h"
@@ -92,6 +96,8 @@ static RW_LOOP_LOCKED void path_changed(struct rw_path *path, enum rw_path_state
 					enum rw_path_event event)
 {
 	rw_publish_carrying(path);
+	if (rw_path_in(path, RW_PATH_ACTIVE))
+		rw_record_port_used(path->spec.port);
 	if (rw_path_in(path, RW_PATH_ACTIVE) && rw_path_borrows(path))
 		rw_peers_want_distances();
 	if (rw_conn_sends(path->conn))
@@ -126,9 +132,11 @@ void rw_recovery_start(void)
 		.path_notes_bytes = sizeof(struct rw_path_notes),
 		.conn_changed = conn_changed,
 		.path_changed = path_changed,
+		.conn_failed = rw_record_failure,
 		.path_suspected = rw_health_complaint,
 		.path_answered = path_answered,
 		.offered = rw_grace_offered,
+		.news = rw_record_news,
 		.lifeline_laid = rw_wake_senders,
 		.port_read = rw_health_port_read,
 		.remote_port_read = rw_health_remote_port_read,
@@ -140,6 +148,8 @@ void rw_recovery_start(void)
 
 	rw_observer = &observer;
 	rw_report_start();
+	rw_record_start();
+	rw_lossy_start();
 	rw_rails_start();
 	rw_drain_start();
 }
@@ -149,4 +159,6 @@ void rw_recovery_stop(void)
 	rw_drain_stop();
 	rw_watchdog_stop();
 	rw_summary_stop();
+	rw_entries_stop();
+	rw_nic_watch_stop();
 }

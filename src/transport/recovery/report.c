@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "transport/recovery/addresses.h"
+#include "transport/recovery/record.h"
 #include "transport/recovery/summary.h"
 
 static uint64_t mtu_warned RW_LOOP_GUARDED; /* a bit for each port */
@@ -118,6 +119,7 @@ void rw_report_detour(struct rw_port_pair *pair, const struct rw_conn *conn)
 		return;
 	if (may_be_congestion(pair) && !active->spec.borrows)
 		return;
+	rw_record_outage(pair);
 	rw_log(pair->logged.outage ? NCCL_LOG_INFO : begin_outage(pair), __FILE__, __LINE__,
 	       PAIR " %s: %.*s. Traffic now uses %s -> %s.", PAIR_OF(pair),
 	       pair->ever_up ? "failed" : "does not connect", CAUSE_OF(pair),
@@ -171,6 +173,7 @@ void rw_report_no_path(struct rw_port_pair *pair, const struct rw_conn *conn)
 		return;
 	if (rw_settings.grace_seconds != RW_FOR_EVER)
 		snprintf(limit, sizeof(limit), "for up to %d s", rw_settings.grace_seconds);
+	rw_record_outage(pair);
 	pair->logged.quietly = false;
 	rw_log(overdue ? NCCL_LOG_WARN : begin_outage(pair), __FILE__, __LINE__,
 	       PAIR " failed: %.*s. No other pair of ports works; traffic waits %s.%s%s",

@@ -75,6 +75,9 @@
 /* One with no path gets a warning after this, however many there have been. */
 #define RW_LONG_OUTAGE (10 * RW_SEC)
 
+/* A pair or a port that stays slow or lossy is recorded again after this. */
+#define RW_REMINDER_GAP (300 * RW_SEC)
+
 /* Outages less than this apart are one spell, which is summed up at these intervals. */
 #define RW_SPELL_GAP (600 * RW_SEC)
 #define RW_FIRST_SUMMARY_GAP (60 * RW_SEC)

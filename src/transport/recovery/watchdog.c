@@ -6,6 +6,7 @@
 #include "transport/recovery/health.h"
 #include "transport/recovery/planner.h"
 #include "transport/recovery/publish.h"
+#include "transport/recovery/record.h"
 #include "transport/recovery/report.h"
 #include "transport/recovery/slowness.h"
 
@@ -229,8 +230,10 @@ static RW_LOOP_LOCKED void visit_conn(struct rw_conn *conn, uint64_t now)
 	rw_for_each_path(path, conn) {
 		if (visit.stalled >> path->slot & 1 && rw_conn_in(conn, RW_CONNS_RUNNING))
 			rw_health_stalled(path, now);
-		if (sends && path->notes->pace.slow)
+		if (sends && path->notes->pace.slow) {
 			rw_report_slow(path);
+			rw_record_slow(path);
+		}
 	}
 	if (sends) {
 		rw_health_check(conn);
