@@ -264,7 +264,7 @@ static void rising_link_errors_are_loss_with_no_stall(void **state)
 	assert_int_equal(recorded(host, "'lossy'|'blame':null|{'port_rcv_errors':1000}"), 1);
 	assert_warned(host, "port_rcv_errors +1000. Check its cable, and the switches");
 	host->symbol_errors += 1000;
-	world_run(MINUTE, NULL);
+	world_run(MINUTE + RW_SEC, NULL);
 	assert_int_equal(recorded(host, "'lossy'|'blame':'local'|{'symbol_error':1000}"), 1);
 	assert_int_equal(recorded(host, OF_A_PORT), 2);
 	assert_int_equal(watched_warnings, 1);
@@ -296,6 +296,7 @@ static void start_streams(int count, int dev, const char *settings)
 	struct flow_plan plan = steady_flow(dev);
 
 	scale_begin("real_rate=50M", settings);
+	RECEIVER_HOST->has_nic_counters = true;
 	job.fused[0] = job.fused[1] = dev ? 2 : 0;
 	job.longest_nap = 2 * RW_MSEC;
 	plan.least_size = plan.most_size = dev ? RW_MIB : 64 * RW_KIB;
@@ -314,8 +315,13 @@ static void pair_that_keeps_stalling_is_told_of_once_in_a_while(void **state)
 	world_run(MINUTE, NULL);
 	assert_int_equal(recorded(SENDER_HOST, "'lossy','cause':'loss','blame':null"), 1);
 	assert_int_equal(recorded(RECEIVER_HOST, "'lossy'|'peer_host':'h0'"), 1);
-	world_run(5 * MINUTE, NULL);
-	assert_int_equal(recorded(SENDER_HOST, "'lossy'"), 2);
+	assert_int_equal(recorded(RECEIVER_HOST, "'lossy'|'blame':null"), 1);
+	for (int i = 0; i < 5; i++) {
+		RECEIVER_HOST->symbol_errors += 100;
+		world_run(MINUTE, NULL);
+	}
+	assert_int_equal(recorded(SENDER_HOST, "'lossy'|'blame':null"), 2);
+	assert_int_equal(recorded(RECEIVER_HOST, "'lossy'|'blame':'local'|" OF_A_PAIR), 1);
 	assert_int_equal(watched_warnings, 1);
 	fabric_fault("heal h1:n0");
 	scale_finish();

@@ -10,6 +10,7 @@ tests_field_field_test_SOURCES = \
 	tests/field/devices.c \
 	tests/field/field.c tests/field/field.h \
 	tests/field/limits.c \
+	tests/field/loss.c \
 	tests/field/planes.c \
 	tests/field/provider.c \
 	tests/field/restart.c \

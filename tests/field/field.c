@@ -280,7 +280,7 @@ int main(int argc, char **argv)
 	if (argc > 1)
 		cmocka_set_test_filter(argv[1]);
 	return field_address_tests() + field_device_tests() + field_limit_tests() +
-		       field_plane_tests() + field_provider_tests() + field_restart_tests() +
-		       field_setting_tests() !=
+		       field_loss_tests() + field_plane_tests() + field_provider_tests() +
+		       field_restart_tests() + field_setting_tests() !=
 	       0;
 }

@@ -70,6 +70,7 @@ RW_PRINTF(1, 2) const char *field_text(const char *format, ...);
 int field_address_tests(void);
 int field_device_tests(void);
 int field_limit_tests(void);
+int field_loss_tests(void);
 int field_plane_tests(void);
 int field_provider_tests(void);
 int field_restart_tests(void);

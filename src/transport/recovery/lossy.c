@@ -55,9 +55,8 @@ void rw_lossy_stall(struct rw_port_pair *pair, uint64_t from, uint64_t to)
 	rw_log(level, __FILE__, __LINE__, "%s -> %s on %s keeps stalling: %s.%s %s",
 	       pair->port->name, rw_port_pair_remote(pair)->name, rw_link_name(pair->peer->link),
 	       finding.text, more.text,
-	       rw_cable_is_damaged(&rise)
-		       ? "Check this port's cable and transceivers."
-		       : "Check the cables, and on RoCE also PFC and NCCL_IB_TC.");
+	       rw_cable_is_damaged(&rise) ? "Check this port's cable and transceivers."
+					  : rw_loss_advice(pair->port));
 }
 
 /* Training a link raises them too, and a port that went down has entries of its own. */
