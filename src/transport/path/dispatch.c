@@ -47,6 +47,12 @@ static RW_LOOP_LOCKED void on_answer(struct rw_path *path, const struct rw_messa
 		rw_observer->path_answered(path);
 }
 
+static RW_LOOP_LOCKED void on_fence(struct rw_path *path, const struct rw_message *message)
+{
+	path->blame = message->blame;
+	rw_path_hear(path, RW_EV_FENCE, message);
+}
+
 static const struct handler {
 	unsigned recipients;
 	enum rw_path_event event;
@@ -64,7 +70,7 @@ static const struct handler {
 	[RW_MSG_SUSPECT] = { RW_SENDER, .of_path = on_suspect },
 	[RW_MSG_QUERY] = { RW_RECEIVER, .of_path = on_query },
 	[RW_MSG_ANSWER] = { RW_SENDER, .of_path = on_answer },
-	[RW_MSG_FENCE] = { RW_RECEIVER, .event = RW_EV_FENCE },
+	[RW_MSG_FENCE] = { RW_RECEIVER, .of_path = on_fence },
 	[RW_MSG_COUNT] = { RW_SENDER, .event = RW_EV_COUNT },
 	[RW_MSG_CLOSE] = { RW_SENDER | RW_RECEIVER, .of_conn = rw_conn_on_close },
 	[RW_MSG_FAIL] = { RW_SENDER | RW_RECEIVER, .of_conn = rw_conn_on_fail },

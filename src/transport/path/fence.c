@@ -142,7 +142,7 @@ bool rw_fence_has_chunks_in_doubt(const struct rw_path *path)
 /* No chunk may be called done from now on, as the receiver need not count any but these. */
 enum rw_path_event rw_fence_send_fence(struct rw_path *path)
 {
-	struct rw_message message = { .type = RW_MSG_FENCE };
+	struct rw_message message = { .type = RW_MSG_FENCE, .blame = path->blame };
 
 	rw_pool_lock(path->conn->pool);
 	rw_window_settle(path, path->window.completed);

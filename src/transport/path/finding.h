@@ -25,4 +25,11 @@ struct rw_port_finding {
 	char text[256];
 };
 
+static inline enum rw_blame rw_blame_at_other_end(enum rw_blame blame)
+{
+	if (blame == RW_BLAME_LOCAL)
+		return RW_BLAME_PEER;
+	return blame == RW_BLAME_PEER ? RW_BLAME_LOCAL : blame;
+}
+
 #endif

@@ -133,6 +133,7 @@ static void code_chunks(struct rw_wire *wire, struct rw_message *message)
 {
 	rw_wire_u32(wire, &message->chunks);
 	rw_wire_u32(wire, &message->completed);
+	rw_wire_upto(wire, &message->blame, RW_BLAME_KINDS - 1);
 }
 
 static void code_close(struct rw_wire *wire, struct rw_message *message)

@@ -126,7 +126,8 @@ struct rw_message {
 		struct {
 			/* FENCE: posted. COUNT: arrived. OFFERED: the next offer. */
 			uint32_t chunks;
-			uint32_t completed; /* FENCE */
+			uint32_t completed; /* FENCE, from here on */
+			uint8_t blame;
 		};
 		struct {
 			uint32_t paths[RW_MAX_PATHS];  /* ids, by slot */

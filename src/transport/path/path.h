@@ -275,6 +275,7 @@ struct rw_path {
 	/* The last failure; written by whoever raises that event. */
 	struct rw_why why;
 	struct rw_cause cause; /* of RW_EV_NO_RESOURCES, RW_EV_REFUSED_HARD and RW_EV_ERROR */
+	uint8_t blame; /* enum rw_blame, as the sender saw it at the fence; its observer says */
 
 	struct rw_chunk chunk_storage[];
 };

@@ -2,11 +2,15 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "control/nic_watch.h"
 #include "control/recorder.h"
 
-/* An entry waits so long for its port's counters, which are not worth waiting for any longer. */
+/*
+ * An entry waits so long for its port's counters, and no longer. By then recovery's own messages
+ * have gone, so the news is not in their way.
+ */
 #define HOLD_TIME (100 * RW_MSEC)
 
 struct held {
@@ -14,6 +18,9 @@ struct held {
 	uint64_t due;
 	const struct rw_port *port;
 	struct rw_entry entry;
+	struct rw_peer *to_tell; /* held; may be NULL */
+	uint8_t its_port;
+	struct rw_port_finding finding;
 };
 
 static struct rw_list held RW_LOOP_GUARDED = RW_LIST_INIT(held);
@@ -41,6 +48,17 @@ static RW_LOOP_LOCKED void hand_over(const struct rw_port *port, struct rw_entry
 	rw_recorder_add(entry);
 }
 
+static RW_LOOP_LOCKED void tell(const struct held *one)
+{
+	struct rw_message message = { .type = RW_MSG_NEWS,
+				      .news = { .port = one->its_port, .finding = one->finding } };
+
+	memcpy(message.news.from_port, one->port->name, sizeof(message.news.from_port));
+	if (one->to_tell->link)
+		rw_message_offer(one->to_tell->link, &message);
+	rw_peer_release(one->to_tell);
+}
+
 static RW_LOOP_LOCKED void release_until(uint64_t time)
 {
 	rw_timer_cancel(&timer);
@@ -52,6 +70,8 @@ static RW_LOOP_LOCKED void release_until(uint64_t time)
 			return;
 		}
 		hand_over(one->port, &one->entry);
+		if (one->to_tell)
+			tell(one);
 		rw_list_remove(node);
 		held_count--;
 		free(one);
@@ -64,17 +84,15 @@ static RW_LOOP_LOCKED void release_due(struct rw_timer *unused)
 	release_until(rw_now());
 }
 
-static RW_LOOP_LOCKED void hold(const struct rw_port *port, struct rw_entry *entry)
+/* NULL: it could not wait. */
+static RW_LOOP_LOCKED struct held *hold(const struct rw_port *port, struct rw_entry *entry)
 {
-	struct held *one;
+	struct held *one = held_count < RW_RECORDER_QUEUE ? malloc(sizeof(*one)) : NULL;
 
 	rw_nic_watch_refresh(port);
-	if (rw_settings.events == RW_EVENTS_OFF)
-		return;
-	one = held_count < RW_RECORDER_QUEUE ? malloc(sizeof(*one)) : NULL;
 	if (!one) {
 		hand_over(port, entry);
-		return;
+		return NULL;
 	}
 	*one = (struct held){ .due = rw_now() + HOLD_TIME, .port = port, .entry = *entry };
 	rw_list_append(&held, &one->node);
@@ -82,6 +100,7 @@ static RW_LOOP_LOCKED void hold(const struct rw_port *port, struct rw_entry *ent
 	timer.expired = release_due;
 	if (!timer.when)
 		rw_timer_set(&timer, one->due);
+	return one;
 }
 
 static struct rw_entry entry_of(const struct rw_port *port, const struct rw_port_finding *finding)
@@ -125,26 +144,29 @@ void rw_enter_port(const struct rw_port *port, const struct rw_port_finding *fin
 
 void rw_enter_pair(const struct rw_port_pair *pair, const struct rw_port_finding *finding)
 {
-	struct rw_message message = { .type = RW_MSG_NEWS, .news.finding = *finding };
 	struct rw_entry entry = entry_of(pair->port, finding);
+	struct held *one;
 
 	if (!pair->peer->link)
 		return;
 	name_peer(&entry, pair->peer, rw_port_pair_remote(pair)->name, true);
-	hold(pair->port, &entry);
-
-	message.news.port = (uint8_t)pair->remote;
-	snprintf(message.news.from_port, sizeof(message.news.from_port), "%s", pair->port->name);
-	rw_message_offer(pair->peer->link, &message);
+	one = hold(pair->port, &entry);
+	if (!one)
+		return;
+	one->to_tell = rw_peer_get(pair->peer->link);
+	one->its_port = (uint8_t)pair->remote;
+	one->finding = *finding;
 }
 
 void rw_enter_news(struct rw_peer *peer, const struct rw_message *message)
 {
 	const struct rw_port *port = rw_port_at(message->news.port);
-	struct rw_entry entry = entry_of(port, &message->news.finding);
+	struct rw_entry entry;
 
-	if (entry.blame == RW_BLAME_LOCAL || entry.blame == RW_BLAME_PEER)
-		entry.blame = entry.blame == RW_BLAME_PEER ? RW_BLAME_LOCAL : RW_BLAME_PEER;
+	if (!port)
+		return;
+	entry = entry_of(port, &message->news.finding);
+	entry.blame = rw_blame_at_other_end(entry.blame);
 	rw_why_write(&entry.text, "the sender reports: %s", entry.text.text);
 	name_peer(&entry, peer, message->news.from_port, false);
 	hold(port, &entry);

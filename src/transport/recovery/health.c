@@ -174,8 +174,11 @@ static RW_LOOP_LOCKED void raise_timeout(const struct rw_path *path)
 
 void rw_health_fenced(struct rw_path *path, enum rw_path_state from)
 {
-	if (from == RW_PATH_SUSPECT || path->notes->health.failed ||
-	    (!rw_conn_sends(path->conn) && rw_path_blame(path) == RW_BLAME_LOCAL))
+	const bool troubled = from == RW_PATH_SUSPECT || path->notes->health.failed;
+
+	if (troubled && rw_conn_sends(path->conn))
+		path->blame = (uint8_t)rw_path_blame(path);
+	if (troubled || path->blame == RW_BLAME_PEER) /* the receiver may have seen nothing */
 		rw_publish_count(path, RW_TOTAL_FAILOVERS);
 	raise_timeout(path);
 }

@@ -50,10 +50,6 @@ struct rw_path_notes {
 		uint32_t completed;
 	} loss;
 
-	/* record.c, at the receiver: whom the sender blames for its outage, as the sender sees it
-	 */
-	enum rw_blame told;
-
 	/* publish.c */
 	uint64_t published_bytes;
 	bool published_carrying;

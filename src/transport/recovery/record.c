@@ -196,38 +196,14 @@ void rw_record_slow(struct rw_path *path)
 
 /* Paths and connections. */
 
-/* A receiver knows of the sender's port only what the news says. */
-void rw_record_news(struct rw_peer *peer, const struct rw_message *message)
-{
-	const struct rw_port_finding *finding = &message->news.finding;
-	const struct rw_port *port = rw_port_at(message->news.port);
-
-	if (!port)
-		return;
-	rw_enter_news(peer, message);
-	if (finding->kind != RW_ENTRY_OUTAGE && finding->kind != RW_ENTRY_RETURN)
-		return;
-	rw_list_for_each(node, &peer->conns) {
-		const struct rw_conn *conn = rw_conn_of_peer_node(node);
-
-		rw_for_each_path(path, conn)
-			if (!rw_conn_sends(conn) && path->spec.port == port &&
-			    !strcmp(path->ends.remote_name, message->news.from_port))
-				path->notes->told = finding->kind == RW_ENTRY_OUTAGE
-							    ? finding->blame
-							    : RW_BLAME_UNKNOWN;
-	}
-}
-
+/* A receiver knows of the sender's port only what the fence says. */
 enum rw_blame rw_path_blame(const struct rw_path *path)
 {
 	if (path->notes->pair)
 		return verdict_on_pair(path->notes->pair).blame;
 	if (!rw_local_status(path->spec.port->index)->up)
 		return verdict_on_local(path->spec.port).blame;
-	if (path->notes->told == RW_BLAME_LOCAL || path->notes->told == RW_BLAME_PEER)
-		return path->notes->told == RW_BLAME_PEER ? RW_BLAME_LOCAL : RW_BLAME_PEER;
-	return path->notes->told;
+	return rw_blame_at_other_end(path->blame);
 }
 
 /* Where the blame is unknown, what is known of the ports may yet tell. */

@@ -25,7 +25,6 @@ RW_LOOP_LOCKED void rw_record_outage_over(struct rw_port_pair *pair);
 /* Again and again while it is; an entry is made every RW_REMINDER_GAP. */
 RW_LOOP_LOCKED void rw_record_slow(struct rw_path *path);
 
-RW_LOOP_LOCKED void rw_record_news(struct rw_peer *peer, const struct rw_message *message);
 RW_LOOP_LOCKED void rw_record_failure(const struct rw_conn *conn, struct rw_cause cause,
 				      const char *text);
 

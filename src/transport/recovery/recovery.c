@@ -136,7 +136,7 @@ void rw_recovery_start(void)
 		.path_suspected = rw_health_complaint,
 		.path_answered = path_answered,
 		.offered = rw_grace_offered,
-		.news = rw_record_news,
+		.news = rw_enter_news,
 		.lifeline_laid = rw_wake_senders,
 		.port_read = rw_health_port_read,
 		.remote_port_read = rw_health_remote_port_read,
