@@ -56,9 +56,10 @@ static bool is_control(const char *text)
 char *rw_text_make_printable(char *text)
 {
 	for (char *at = text; *at;) {
-		size_t length = rw_text_character_length(at);
+		const bool is_plain = *at >= ' ' && *at <= '~';
+		const size_t length = is_plain ? 1 : rw_text_character_length(at);
 
-		if (length && !is_control(at))
+		if (is_plain || (length && !is_control(at)))
 			at += length;
 		else
 			*at++ = '?';

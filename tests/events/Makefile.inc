@@ -11,6 +11,7 @@ tests_events_ranking_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
 tests_events_since_test_CFLAGS = $(TEST_CFLAGS)
 tests_events_since_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
 
-EVENTS_SHELL_TESTS = tests/events/events_test tests/events/metrics_test
+EVENTS_SHELL_TESTS = tests/events/events_test tests/events/metrics_test \
+	tests/events/sixteen_hosts_test
 TESTS += $(EVENTS_SHELL_TESTS)
 EXTRA_DIST += $(EVENTS_SHELL_TESTS) tests/events/common.bash tests/events/rules_test.yml

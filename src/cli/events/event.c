@@ -82,7 +82,7 @@ static bool is_whole(const struct rw_event *event)
 		if (names[i] && strlen(names[i]) > LONGEST_NAME)
 			return false;
 	}
-	return event->version == RW_EVENT_VERSION && !isnan(event->time) && event->word &&
+	return event->version == RW_RECORD_VERSION && !isnan(event->time) && event->word &&
 	       event->host;
 }
 
@@ -120,7 +120,7 @@ int rw_event_parse(const char *line, struct rw_event *event)
 	}
 	if (!is_whole(event)) {
 		rw_event_free(event);
-		return event->version > RW_EVENT_VERSION ? -EPROTO : -EINVAL;
+		return event->version > RW_RECORD_VERSION ? -EPROTO : -EINVAL;
 	}
 	interpret(event);
 	return 0;

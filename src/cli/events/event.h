@@ -9,7 +9,7 @@
 #include <cjson/cJSON.h>
 #include <stdbool.h>
 
-#define RW_EVENT_VERSION 1
+#include "base/record_format.h"
 
 /* Every rank writes a fault, for each of its peers. Those that begin this close are one. */
 #define RW_SAME_FAULT_SECONDS 2.0

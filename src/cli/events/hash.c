@@ -2,18 +2,34 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/random.h"
 
 #define FIRST_BITS 10
 
-/* FNV-1a. */
+/* The halves of the product are folded, so that every bit of a word reaches every bit of the hash.
+ */
+static uint64_t stir(uint64_t hash, uint64_t word)
+{
+	const unsigned __int128 product =
+		(unsigned __int128)(hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+
+	return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
 uint64_t rw_hash(const void *bytes, size_t size)
 {
-	uint64_t hash = UINT64_C(0xcbf29ce484222325);
+	uint64_t hash = stir(size, UINT64_MAX), word;
+	const char *at = bytes;
 
-	for (const unsigned char *at = bytes; size; size--)
-		hash = (hash ^ *at++) * UINT64_C(0x100000001b3);
+	for (; size >= sizeof(word); size -= sizeof(word), at += sizeof(word)) {
+		memcpy(&word, at, sizeof(word));
+		hash = stir(hash, word);
+	}
+	word = 0;
+	memcpy(&word, at, size);
+	hash = stir(hash, word);
 	return hash ? hash : 1;
 }
 

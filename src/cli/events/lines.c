@@ -19,7 +19,7 @@ static int deliver(const struct rw_lines *lines, char *start, char *end)
 	brace = memchr(start, '{', (size_t)(end - start));
 	if (brace)
 		start = brace;
-	return lines->take(end - start > RW_LONGEST_EVENT ? NULL : start, lines->argument);
+	return lines->take(end - start > RW_RECORD_LINE_BYTES ? NULL : start, lines->argument);
 }
 
 int rw_lines_read(int fd, struct rw_lines *lines)

@@ -6,8 +6,8 @@
 #include <stdint.h>
 
 #include "base/compiler.h"
+#include "base/record_format.h"
 
-#define RW_LONGEST_EVENT 4096
 #define RW_HOPELESS_LINE RW_MIB
 
 struct rw_lines {

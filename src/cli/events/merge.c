@@ -13,7 +13,7 @@
 
 struct file {
 	struct rw_merge *merge;
-	bool is_record;
+	bool is_record, has_long_line;
 	uint64_t events, bad_lines; /* events of any version */
 };
 
@@ -104,6 +104,7 @@ static int skip_line(struct file *file, const char *line, const struct rw_event 
 	if (line)
 		return count_once(merge, line, &merge->torn);
 	merge->too_long++;
+	file->has_long_line = true;
 	return 0;
 }
 
@@ -140,8 +141,8 @@ int rw_merge_read(const struct rw_source *source, void *argument)
 		file.merge->files--;
 		return 0;
 	}
-	/* One bad line alone is a writer that was killed in its first event. */
-	return !err && !file.events && file.bad_lines > 1 ? -EILSEQ : err;
+	/* One torn line alone is a writer that was killed in its first event. */
+	return !err && !file.events && (file.bad_lines > 1 || file.has_long_line) ? -EILSEQ : err;
 }
 
 void rw_merge_free(struct rw_merge *merge)

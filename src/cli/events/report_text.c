@@ -71,7 +71,8 @@ static void print_losses(const struct rw_merge *merge, const struct rw_sources *
 	if (merge->newer)
 		printf("Skipped: %" PRIu64 " line%s of a newer format, up to version %g. This "
 		       "railweave reads version %d: use the one that came with the plugin.\n",
-		       merge->newer, plural(merge->newer), merge->newest_version, RW_EVENT_VERSION);
+		       merge->newer, plural(merge->newer), merge->newest_version,
+		       RW_RECORD_VERSION);
 	if (sources->links)
 		printf("Not followed: %u link%s inside the folders. Name a link to read it.\n",
 		       sources->links, plural(sources->links));

@@ -122,7 +122,8 @@ static int visit_entry(const struct rw_folder_entry *entry, void *argument, stru
 	char path[PATH_MAX];
 	struct user *user;
 
-	if (search->sources->fatal || fnmatch("events.*.jsonl", entry->name, 0))
+	if (search->sources->fatal ||
+	    fnmatch(RW_RECORD_PREFIX "*" RW_RECORD_SUFFIX, entry->name, 0))
 		return 0;
 	user = find_user(search, entry->owner);
 	if (!user) {
@@ -156,7 +157,7 @@ static void read_file(struct rw_sources *sources, const char *path, const char *
 {
 	struct rw_source source = { path, .most_bytes = UINT64_MAX };
 
-	source.is_surely_a_record = !listed_as || strstr(listed_as, ".jsonl");
+	source.is_surely_a_record = !listed_as || strstr(listed_as, RW_RECORD_SUFFIX);
 	if (!open_source(sources, &source, listed_as))
 		return;
 	hand_over(sources, &source);

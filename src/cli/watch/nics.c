@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/sysfs.h"
 #include "cli/drain/host_ports.h"
 #include "cli/events/array.h"
 #include "cli/watch/own_file.h"
@@ -22,6 +23,9 @@
 
 /* For the next port to answer: the functions of one card take turns. */
 #define PATIENCE_MS 2000
+
+/* A child that only waits for a CPU gets that again, so many times. */
+#define MOST_EXTENSIONS 15
 
 struct listing {
 	struct rw_nics *nics;
@@ -69,13 +73,37 @@ static _Noreturn void serve(struct rw_nic_port *port, size_t index, int done)
 	_exit(write(done, &index, sizeof(index)) != sizeof(index));
 }
 
+static bool one_can_run(const pid_t *children, size_t count)
+{
+	char line[64];
+
+	for (size_t i = 0; i < count; i++) {
+		if (children[i] > 0 &&
+		    !rw_sysfs_read(line, sizeof(line), "/proc/%d/stat", children[i]) &&
+		    strstr(line, ") R "))
+			return true;
+	}
+	return false;
+}
+
+static bool await_answer(int done, const pid_t *children, size_t count)
+{
+	struct pollfd watched = { done, POLLIN, 0 };
+
+	for (unsigned extensions = 0; poll(&watched, 1, PATIENCE_MS) <= 0; extensions++) {
+		if (extensions == MOST_EXTENSIONS || !one_can_run(children, count))
+			return poll(&watched, 1, 0) > 0;
+	}
+	return true;
+}
+
 static void collect(struct rw_nics *nics, const struct rw_nic_port *shared, pid_t *children,
 		    int done)
 {
-	struct pollfd watched = { done, POLLIN, 0 };
 	size_t i;
 
-	while (poll(&watched, 1, PATIENCE_MS) > 0 && read(done, &i, sizeof(i)) == sizeof(i)) {
+	while (await_answer(done, children, nics->count) &&
+	       read(done, &i, sizeof(i)) == sizeof(i)) {
 		nics->ports[i] = shared[i];
 		nics->ports[i].answered = true;
 		waitpid(children[i], NULL, 0);

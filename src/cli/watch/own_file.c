@@ -10,7 +10,7 @@
 
 int rw_own_file(const char *kind, const char *suffix, char path[PATH_MAX], struct rw_why *why)
 {
-	const int err = rw_folder_make(rw_settings.dir, path, why);
+	const int err = rw_folder_make_lasting(rw_settings.dir, path, why);
 	char *name;
 
 	if (err)

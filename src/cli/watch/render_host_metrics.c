@@ -3,13 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/events/lines.h"
+#include "base/compiler.h"
+#include "base/log.h"
 #include "cli/text.h"
 #include "cli/watch/metric.h"
 
 static void print_start(const char *name, const char *port, FILE *out)
 {
-	char text[RW_LONGEST_EVENT];
+	char text[RW_RECORD_LINE_BYTES];
 
 	fputs(name, out);
 	snprintf(text, sizeof(text), "%s", rw_host_name());
@@ -94,7 +95,7 @@ static void print_latest(const char *name, const char *port, const char *blame, 
 
 	json_object_foreach(latest, key, when)
 	{
-		char values[RW_LONGEST_EVENT], *rest = values;
+		char values[RW_RECORD_LINE_BYTES], *rest = values;
 
 		snprintf(values, sizeof(values), "%s", key);
 		fputs(name, out);

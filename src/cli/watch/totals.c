@@ -78,7 +78,7 @@ static void drop_oldest(json_t *latest)
 static void note_latest(json_t *latest, const struct rw_event *event, double time)
 {
 	const bool has_peer = event->blame != RW_FAULT_LOCAL;
-	char key[RW_LONGEST_EVENT];
+	char key[RW_RECORD_LINE_BYTES];
 
 	snprintf(key, sizeof(key), "%s" RW_LABEL_BREAK "%s" RW_LABEL_BREAK "%s" RW_LABEL_BREAK "%s",
 		 event->host, rw_fault_kind_names[event->kind], has_peer ? event->peer_host : "",
