@@ -23,6 +23,7 @@
 #define SIM_NEVER UINT64_MAX
 
 #define SIM_BOOT_ID_FILE "/proc/sys/kernel/random/boot_id"
+#define SIM_UNLIMITED_MEMLOCK_FILE "/sys/railweave-sim/unlimited-memlock"
 
 static inline uint64_t sim_min(uint64_t a, uint64_t b)
 {

@@ -142,9 +142,11 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 		*value = gpu->c2c ? 200 : gpu->flush == SIM_FLUSH_ALWAYS ? 0 : 100;
 	else if (attribute == DEVICE_HOST_PAGE_TABLES)
 		*value = gpu->c2c;
+	else if (attribute == DEVICE_DMABUF)
+		*value = gpu->gpudirect && gpu->dmabuf;
 	else
-		*value = attribute == DEVICE_GPUDIRECT || attribute == DEVICE_FLUSH_OPTIONS ||
-			 attribute == DEVICE_DMABUF;
+		*value = attribute == DEVICE_GPUDIRECT ? gpu->gpudirect
+						       : attribute == DEVICE_FLUSH_OPTIONS;
 	return CUDA_OK;
 }
 

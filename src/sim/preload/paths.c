@@ -1,4 +1,5 @@
-/* Shows a process its simulated host: paths under /sys, its name, boot id and page size. */
+/* Shows a process its simulated host: paths under /sys, its name, boot id, page size and memlock.
+ */
 #undef _FORTIFY_SOURCE
 #include <ctype.h>
 #include <dirent.h>
@@ -7,6 +8,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "sim/preload/internal.h"
@@ -196,6 +198,18 @@ SIM_EXPORT int gethostname(char *out, size_t size)
 	name[got - 1] = '\0';
 	sim_copy_text(out, size, name);
 	return 0;
+}
+
+/* The real machine's limit does not bind a host whose own is unlimited. */
+SIM_EXPORT int getrlimit(__rlimit_resource_t resource, struct rlimit *limit)
+{
+	int err = (int)syscall(SYS_prlimit64, 0, resource, NULL, limit);
+	char moved[PATH_MAX];
+
+	if (!err && resource == RLIMIT_MEMLOCK &&
+	    exists(redirect(SIM_UNLIMITED_MEMLOCK_FILE, moved)))
+		*limit = (struct rlimit){ RLIM_INFINITY, RLIM_INFINITY };
+	return err;
 }
 
 long __sysconf(int name);

@@ -142,6 +142,8 @@ bool sim_parse_gpu(struct sim_parser *parser, struct sim_line *line)
 		SIM_CHOICE("flush", struct sim_gpu_spec, flush, "always, far, never"),
 		SIM_CHOICE("tear", struct sim_gpu_spec, tear, "far, numa, never"),
 		SIM_FLAG("c2c", struct sim_gpu_spec, c2c),
+		SIM_FLAG("gpudirect", struct sim_gpu_spec, gpudirect),
+		SIM_FLAG("dmabuf", struct sim_gpu_spec, dmabuf),
 		SIM_OPTION("hold", struct sim_gpu_spec, hold, TIME, 0, SIM_NEVER),
 		{ 0 },
 	};
@@ -156,7 +158,9 @@ bool sim_parse_gpu(struct sim_parser *parser, struct sim_line *line)
 	if (!gpu)
 		return false;
 	host->gpu_count++;
-	*gpu = (struct sim_gpu_spec){ .pci = default_pci, .hold = SIM_NEVER };
+	*gpu = (struct sim_gpu_spec){
+		.pci = default_pci, .hold = SIM_NEVER, .gpudirect = true, .dmabuf = true
+	};
 	if (!sim_line_apply(line, options, gpu, parser->error) ||
 	    !sim_line_apply(line, pci_options, &gpu->pci, parser->error))
 		return false;

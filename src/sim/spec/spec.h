@@ -183,7 +183,7 @@ struct sim_nic_spec {
 struct sim_gpu_spec {
 	struct sim_pci pci;
 	uint32_t flush, tear;
-	bool c2c;
+	bool c2c, gpudirect, dmabuf;
 	uint64_t hold;
 };
 

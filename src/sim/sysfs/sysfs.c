@@ -88,9 +88,9 @@ static SIM_PRINTF(3, 4) void put(struct tree *tree, const char *name, const char
 static void put_link(struct tree *tree, const char *name, const char *target)
 {
 	char path[PATH_MAX], relative[PATH_MAX];
-	size_t length = 0;
+	size_t length = (size_t)sprintf(relative, "../");
 
-	for (const char *at = tree->at; at; at = strchr(at + 1, '/'))
+	for (const char *at = strchr(tree->at, '/'); at; at = strchr(at + 1, '/'))
 		length += (size_t)sprintf(relative + length, "../");
 	snprintf(relative + length, sizeof(relative) - length, "%s", target);
 	full_path(tree, name, path);
@@ -482,6 +482,8 @@ static int write_host(const char *folder, const struct sim_spec *spec, uint32_t 
 	put(&tree, "hostname", "%s", host->name);
 	put_boot_id(&tree);
 	put(&tree, "sys/class/infiniband_verbs/abi_version", "6");
+	if (host->memlock == SIM_NEVER)
+		put(&tree, &SIM_UNLIMITED_MEMLOCK_FILE[1], "1");
 	if (host->peermem)
 		put(&tree, "sys/module/nvidia_peermem/version", "580.0");
 	put_functions(&tree, functions, count);
