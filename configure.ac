@@ -20,6 +20,7 @@ RW_REQUIRE_HEADER([hwloc.h], [libhwloc-dev], [hwloc-devel])
 dnl The command links these; the plugin does not.
 RW_REQUIRE_HEADER([jansson.h], [libjansson-dev], [jansson-devel])
 RW_REQUIRE_HEADER([cjson/cJSON.h], [libcjson-dev], [cjson-devel])
+RW_REQUIRE_HEADER([expat.h], [libexpat1-dev], [expat-devel])
 RW_REQUIRE_HEADER([gelf.h], [libelf-dev], [elfutils-libelf-devel])
 
 dnl Part of libc from glibc 2.34.

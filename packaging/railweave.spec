@@ -14,6 +14,7 @@ ExclusiveArch:  x86_64 aarch64
 
 BuildRequires:  cjson-devel
 BuildRequires:  elfutils-libelf-devel
+BuildRequires:  expat-devel
 BuildRequires:  gcc
 BuildRequires:  hwloc-devel >= 2
 BuildRequires:  jansson-devel

@@ -2,7 +2,7 @@
 
 # shellcheck disable=SC2034
 build_packages=(gcc libc6-dev make autoconf automake libtool libibverbs-dev ibverbs-providers
-	libhwloc-dev libjansson-dev libcjson-dev libelf-dev)
+	libhwloc-dev libjansson-dev libcjson-dev libelf-dev libexpat1-dev)
 
 # shellcheck disable=SC2034
 test_packages=(libcmocka-dev git patch perl g++ binutils clang clang-format clang-tidy libclang-rt-dev

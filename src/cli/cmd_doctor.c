@@ -7,6 +7,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/doctor/check.h"
+#include "cli/nccl_conf.h"
 #include "cli/output.h"
 #include "cli/text.h"
 
@@ -16,7 +17,8 @@
 
 static const char help[] =
 	"Checks whether NCCL will use Railweave on this host, and whether it will be fast: "
-	"settings, limits, GPUs, ports, a transfer from each port to itself, the port that "
+	"settings, limits, GPUs, ports and their error counters, addresses and routes, a transfer "
+	"from each port to itself, the port that "
 	"each GPU would move to if it lost its own, and the NCCL library. Each finding names its "
 	"fix. Run it as the job would run: as its user, in "
 	"its container, with its variables. It sends nothing to other hosts; for cables and "
@@ -45,20 +47,31 @@ static const struct argp_option option_table[] = {
 	{ 0 },
 };
 
+static void read_files_as_that_nccl_does(const json_t *facts)
+{
+	const json_t *release = json_object_get(facts, "release_code");
+
+	if (release)
+		rw_nccl_conf_load_as((int)json_integer_value(release));
+}
+
 static const struct part {
 	const char *name;
 	const char *title;
 	void (*run)(struct rw_check *check);
+	void (*then)(const json_t *facts); /* in this process, for the parts after it */
 	bool starts_children;
 } parts[] = {
+	{ "nccl", "NCCL", .run = rw_check_nccl, .then = read_files_as_that_nccl_does },
 	{ "settings", "Settings", .run = rw_check_settings },
 	{ "limits", "Limits", .run = rw_check_limits },
 	{ "gpus", "GPUs", .run = rw_check_gpus },
 	{ "cuda", "CUDA runtime", .run = rw_check_cuda },
 	{ "ports", "Ports", .run = rw_check_ports },
+	{ "network", "Network", .run = rw_check_network },
+	{ "counters", "NIC counters", .run = rw_check_nic_counters },
 	{ "loopback", "Loopback", .run = rw_check_loopback },
 	{ "failover", "Failover", .run = rw_check_failover, .starts_children = true },
-	{ "nccl", "NCCL", .run = rw_check_nccl },
 	{ "plugin", "Plugin", .run = rw_check_plugin },
 };
 
@@ -170,6 +183,8 @@ static void run_part(struct doctor *doctor, const struct part *part)
 		part->run(&check);
 	else
 		rw_check_run(&check, part->title, part->run);
+	if (part->then)
+		part->then(check.facts);
 	if (!doctor->json)
 		print_part(part, &check);
 	for (size_t i = 0; i < json_array_size(check.findings); i++) {

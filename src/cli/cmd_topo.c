@@ -7,14 +7,18 @@
 #include "cli/inventory.h"
 #include "cli/output.h"
 #include "cli/text.h"
+#include "cli/topo/distance.h"
+#include "cli/topo/nccl_file.h"
 #include "cli/topo/reach.h"
 #include "cli/topo/tree.h"
+#include "cli/topo/unwired.h"
 
 #define FORMAT_VERSION 1
 
 static const char help[] =
 	"Shows this host's GPUs, NVLinks and RDMA ports as a PCI tree, from hwloc and NVML. "
-	"Each GPU has its home port, the nearest, which NCCL will normally choose, and the "
+	"Each GPU has its home port, the nearest (by NCCL's topology file, if there is one), which "
+	"NCCL will normally choose, and the "
 	"ports that it could borrow if that one failed, under the present settings. "
 	"railweave doctor tries which it would take.\v"
 	"Exit status: 0 fine, 1 no port is usable or a GPU fails, 2 wrong usage.";
@@ -29,14 +33,10 @@ static const struct argp_option option_table[] = {
 	{ 0 },
 };
 
-static const struct {
-	const char *word, *phrase;
-} distances[] = {
-	[RW_DISTANCE_CARD] = { "card", "on the same card" },
-	[RW_DISTANCE_SWITCH] = { "switch", "through a PCIe switch" },
-	[RW_DISTANCE_NUMA] = { "numa", "across a host bridge" },
-	[RW_DISTANCE_SYSTEM] = { "system", "on another NUMA node" },
-	[RW_DISTANCE_UNKNOWN] = { NULL, NULL },
+static const char *const distance_words[] = {
+	[RW_DISTANCE_CARD] = "card",  [RW_DISTANCE_SWITCH] = "switch",
+	[RW_DISTANCE_NUMA] = "numa",  [RW_DISTANCE_SYSTEM] = "system",
+	[RW_DISTANCE_UNKNOWN] = NULL,
 };
 
 struct topo {
@@ -65,6 +65,7 @@ static void find_gpus_without_nvml(struct topo *topo)
 
 static void survey(struct topo *topo)
 {
+	const struct rw_nccl_file *file = rw_nccl_file();
 	struct rw_why why;
 	int err;
 
@@ -78,6 +79,10 @@ static void survey(struct topo *topo)
 	if (err) {
 		skip(topo, "nvml", &why, err == -EIO);
 		find_gpus_without_nvml(topo);
+	}
+	if (file->state > RW_NCCL_FILE_READ) {
+		rw_why_write(&why, "%s %s.", file->path, file->flaw.text);
+		skip(topo, "topology_file", &why, false);
 	}
 	for (unsigned i = 0; i < topo->inventory.count; i++)
 		topo->reaches[i].gpu = topo->inventory.gpus[i].pci;
@@ -112,7 +117,7 @@ static json_t *describe_reach(const struct rw_reach *reach)
 	if (!reach->home)
 		return json_string("home port unknown");
 	rw_append(text, sizeof(text), "home %s, %s", reach->home->name,
-		  distances[reach->distance].phrase);
+		  rw_distance_phrase(reach->distance));
 	append_names(text, sizeof(text), "; may borrow", reach->borrowable);
 	if (!reach->borrowable)
 		rw_append(text, sizeof(text), "; no port to borrow");
@@ -143,7 +148,7 @@ static void add_gpu(struct topo *topo, const struct rw_gpu_info *gpu, const stru
 	json_object_update_new(
 		facts, json_pack("{s:o, s:s?, s:o, s:[]}", "home",
 				 rw_json_text(reach->home ? reach->home->name : NULL),
-				 "home_distance", distances[reach->distance].word, "borrowable",
+				 "home_distance", distance_words[reach->distance], "borrowable",
 				 names_of(reach->borrowable), "not_for_ll128"));
 	json_array_append_new(topo->gpus, facts);
 	rw_tree_add(topo->tree, topo->topology, gpu->pci,
@@ -170,19 +175,41 @@ static void add_port(struct topo *topo, const struct rw_port *port)
 					   link_layer, speed)));
 }
 
-static void print_text(const struct topo *topo)
+static const char *topology_file(void)
+{
+	return rw_nccl_file()->state == RW_NCCL_FILE_READ ? rw_nccl_file()->path : NULL;
+}
+
+static void print_left_out(void)
 {
 	const struct rw_left_out *port;
+	unsigned unwired = 0;
+	char line[2048];
+
+	for (unsigned i = 0; rw_port_count() && (port = rw_left_out_at(i)); i++) {
+		snprintf(line, sizeof(line), "Not used: %s %s.", port->name, port->reason);
+		if (port->kind == RW_LEFT_OUT_DOWN && rw_port_is_unwired(port->name))
+			unwired++;
+		else
+			puts(rw_text_make_printable(line));
+	}
+	if (unwired)
+		printf("Not used: %u ports that are down alike on every card.\n", unwired);
+}
+
+static void print_text(const struct topo *topo)
+{
 	char line[2048];
 	const char *part;
 	json_t *reason;
 
 	setlocale(LC_CTYPE, "");
 	rw_tree_print(topo->tree);
-	for (unsigned i = 0; rw_port_count() && (port = rw_left_out_at(i)); i++) {
-		snprintf(line, sizeof(line), "Not used: %s %s.", port->name, port->reason);
+	if (topology_file()) {
+		snprintf(line, sizeof(line), "Home ports follow %s.", topology_file());
 		puts(rw_text_make_printable(line));
 	}
+	print_left_out();
 	json_object_foreach(topo->skipped, part, reason)
 	{
 		snprintf(line, sizeof(line), "Skipped %s: %s", part, json_string_value(reason));
@@ -199,6 +226,7 @@ static int show(struct topo *topo)
 	json_object_set_new(report, "tree", topo->tree = rw_tree_create(rw_host_name()));
 	json_object_set_new(report, "skipped", topo->skipped = json_object());
 
+	json_object_set_new(report, "topology_file", rw_json_text(topology_file()));
 	survey(topo);
 	for (unsigned i = 0; i < topo->inventory.count; i++)
 		add_gpu(topo, &topo->inventory.gpus[i], &topo->reaches[i]);

@@ -34,6 +34,7 @@ static const char *const cuda_driver_files[] = { "libcuda.so.1", NULL };
 
 static const struct rw_symbol cuda_driver_symbols[] = {
 	{ "cuCtxGetCurrent", DRIVER(ctx_get_current), NULL, false },
+	{ "cuInit", DRIVER(init), NULL, true },
 	{ "cuPointerGetAttributes", DRIVER(pointer_get_attributes), NULL, true },
 	{ "cuDeviceGet", DRIVER(device_get), NULL, true },
 	{ "cuDeviceGetPCIBusId", DRIVER(device_get_pci_bus_id), NULL, true },

@@ -73,6 +73,7 @@ struct rw_cuda_driver {
 	int (*ctx_get_current)(void **context);
 
 	/* These may be NULL. */
+	int (*init)(unsigned flags);
 	int (*pointer_get_attributes)(unsigned count, int *attributes, void **values,
 				      unsigned long long pointer);
 	int (*device_get)(int *device, int ordinal);

@@ -61,7 +61,7 @@ finding() {
 	expect 'all(.findings[]; .text != "" and .fix != "")'
 }
 
-# The limits are the real machine's, and an ordinary user cannot raise them.
+# Some limits are the real machine's, and an ordinary user cannot raise them.
 nothing_raised() {
 	expect '[.findings[] | select(.severity != "note" and .check != "limits")] == []'
 }

@@ -85,7 +85,7 @@ static void the_link_is_read_as_the_kernel_prints_it(void **state)
 	write_file(NIC "/current_link_speed", "16.0 GT/s PCIe\n", 15);
 	pcie = read_nic();
 	assert_int_equal(pcie.lanes, 8);
-	assert_int_equal(pcie.most_lanes, 16);
+	assert_int_equal(pcie.card.lanes, 16);
 	assert_int_equal((int)rw_pcie_capacity(&pcie) / 1000, 126);
 }
 

@@ -5,12 +5,14 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/process_limits.h"
 #include "cli/output.h"
 #include "cli/text.h"
 
@@ -51,13 +53,65 @@ void rw_check_find(struct rw_check *check, enum rw_severity severity, const char
 	char clean_fix[TEXT_BYTES];
 	va_list args;
 
-	snprintf(clean_fix, sizeof(clean_fix), "%s", fix);
+	snprintf(clean_fix, sizeof(clean_fix), "%s", fix + strspn(fix, " "));
 	va_start(args, format);
 	json_array_append_new(check->findings, json_pack("{s:s, s:s, s:o, s:s}", "severity",
 							 rw_severity_names[severity], "id", id,
 							 "text", printable(format, args), "fix",
 							 rw_text_make_printable(clean_fix)));
 	va_end(args);
+}
+
+static json_t *finding_with(const struct rw_check *check, const char *id, const char *text,
+			    const char *fix)
+{
+	json_t *finding;
+	size_t index;
+
+	json_array_foreach(check->findings, index, finding)
+	{
+		const char *its_id, *its_text, *its_fix;
+		json_t *subjects;
+
+		if (!json_unpack(finding, "{s:s, s:s, s:s, s:o}", "id", &its_id, "text", &its_text,
+				 "fix", &its_fix, "subjects", &subjects) &&
+		    !strcmp(its_id, id) && !strcmp(its_fix, fix) &&
+		    strlen(its_text) > strlen(text) &&
+		    !strcmp(its_text + strlen(its_text) - strlen(text), text))
+			return finding;
+	}
+	return NULL;
+}
+
+void rw_check_find_for(struct rw_check *check, const char *subject, enum rw_severity severity,
+		       const char *id, const char *fix, const char *format, ...)
+{
+	char text[TEXT_BYTES / 2] = ": ", clean_fix[TEXT_BYTES], names[TEXT_BYTES / 2] = "";
+	json_t *finding, *subjects, *each;
+	va_list args;
+	size_t index;
+
+	va_start(args, format);
+	vsnprintf(text + strlen(text), sizeof(text) - strlen(text), format, args);
+	va_end(args);
+	snprintf(clean_fix, sizeof(clean_fix), "%s", fix + strspn(fix, " "));
+	finding = finding_with(check, id, rw_text_make_printable(text),
+			       rw_text_make_printable(clean_fix));
+	if (!finding) {
+		rw_check_find(check, severity, id, fix, "%s", text);
+		finding = json_array_get(check->findings, json_array_size(check->findings) - 1);
+		json_object_set_new(finding, "subjects", json_array());
+	}
+	subjects = json_object_get(finding, "subjects");
+	for (index = 0; (each = json_array_get(subjects, index)); index++) {
+		if (strverscmp(json_string_value(each), subject) > 0)
+			break;
+	}
+	json_array_insert_new(subjects, index, rw_json_text(subject));
+	json_array_foreach(subjects, index, each)
+		rw_append(names, sizeof(names), "%s%s", index ? ", " : "", json_string_value(each));
+	json_object_set_new(finding, "text",
+			    json_sprintf("%s%s", rw_text_make_printable(names), text));
 }
 
 void rw_check_skip(struct rw_check *check, const char *reason)
@@ -116,8 +170,10 @@ static void take_result(struct rw_check *check, json_t *result)
 
 static void collect(struct rw_check *check, const char *title, pid_t child, int pipe)
 {
-	static const char fix[] = "Look in dmesg for a driver or device error, and in "
-				  "LD_LIBRARY_PATH for a library that does not match its driver.";
+	const char *fix = getenv("LD_LIBRARY_PATH")
+				  ? "Look in dmesg for a driver or device error, and in "
+				    "LD_LIBRARY_PATH for a library that does not match its driver."
+				  : "Look in dmesg for a driver or device error.";
 	struct answer answer = { .pipe = pipe, .timeout = check->options->timeout };
 	json_t *result = json_load_callback(read_answer, &answer, JSON_DISABLE_EOF_CHECK, NULL);
 	int status = 0;
@@ -146,6 +202,20 @@ void rw_check_begin(struct rw_check *check)
 	check->findings = json_array();
 }
 
+static void report_not_started(struct rw_check *check, const char *title, int err)
+{
+	struct rw_why fix = { "" };
+
+	if (err == EMFILE)
+		rw_explain_descriptor_remedy(&fix);
+	else if (err == ENFILE)
+		rw_why_write(&fix, "Raise fs.file-max.");
+	else
+		rw_explain_thread_remedy(&fix);
+	rw_check_find(check, RW_SEVERITY_PROBLEM, "check-not-run", fix.text,
+		      "Cannot start the check of %s: %s.", title, strerror(err));
+}
+
 void rw_check_run(struct rw_check *check, const char *title, void (*run)(struct rw_check *check))
 {
 	int ends[2] = { -1, -1 };
@@ -158,9 +228,7 @@ void rw_check_run(struct rw_check *check, const char *title, void (*run)(struct 
 	if (!child)
 		run_in_child(check, run);
 	if (child < 0)
-		rw_check_find(check, RW_SEVERITY_PROBLEM, "check-not-run",
-			      "Check ulimit -u and ulimit -n.", "Cannot start the check of %s: %s.",
-			      title, strerror(errno));
+		report_not_started(check, title, errno);
 	close(ends[1]);
 	if (child > 0)
 		collect(check, title, child, ends[0]);

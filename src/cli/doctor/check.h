@@ -51,6 +51,13 @@ void rw_check_line(struct rw_check *check, const char *format, ...) RW_PRINTF(2,
 void rw_check_find(struct rw_check *check, enum rw_severity severity, const char *id,
 		   const char *fix, const char *format, ...) RW_PRINTF(5, 6);
 
+/*
+ * A finding that several things may share: "mlx5_0:1, mlx5_1:1: " and the text. It joins an
+ * earlier one of this check that has the same words.
+ */
+void rw_check_find_for(struct rw_check *check, const char *subject, enum rw_severity severity,
+		       const char *id, const char *fix, const char *format, ...) RW_PRINTF(6, 7);
+
 void rw_check_skip(struct rw_check *check, const char *reason);
 
 /* Shows progress, and gives the check its whole time again. */
@@ -63,15 +70,23 @@ void rw_check_begin(struct rw_check *check);
 void rw_check_run(struct rw_check *check, const char *title, void (*run)(struct rw_check *check));
 
 /* In the order in which they run. */
+void rw_check_nccl(struct rw_check *check);
 void rw_check_settings(struct rw_check *check);
 void rw_check_limits(struct rw_check *check);
 void rw_check_gpus(struct rw_check *check);
 void rw_check_cuda(struct rw_check *check);
 void rw_check_ports(struct rw_check *check);
+void rw_check_network(struct rw_check *check);
+void rw_check_nic_counters(struct rw_check *check);
 void rw_check_loopback(struct rw_check *check);
 void rw_check_failover(struct rw_check *check); /* starts a child for each GPU itself */
-void rw_check_nccl(struct rw_check *check);
 void rw_check_plugin(struct rw_check *check);
+
+/* Part of the settings' check. */
+void rw_check_interface(struct rw_check *check);
+
+/* 23007 for NCCL 2.30.7. A recent release stands in where no NCCL was found. */
+int rw_check_nccl_release(const struct rw_check *check);
 
 /* NVML's GPUs, or else CUDA's: a new array of objects with gpu, pci and cuda_device. */
 json_t *rw_check_known_gpus(const struct rw_check *check);

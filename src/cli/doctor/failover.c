@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "cli/doctor/rehearsal.h"
+#include "cli/nccl_conf.h"
 
 #define OPEN_FOLDERS 4
 
@@ -37,6 +38,11 @@ static size_t home_index(const json_t *gpu)
 	return (size_t)json_integer_value(json_object_get(gpu, "port_index"));
 }
 
+static bool is_direct(const struct subject *subject)
+{
+	return json_is_true(json_object_get(subject->gpu, "gpudirect"));
+}
+
 /* The facts of `check` are this GPU's entry in the report. */
 static void conclude(struct rw_check *check, const char *verdict, const char *reason,
 		     const char *line)
@@ -59,12 +65,13 @@ static void not_tried(struct rw_check *check, const char *reason, const char *fi
 		      "No spare port was tried for GPU %d. %s", subject->index, reason);
 }
 
-static void no_spare(struct rw_check *check, const char *reason, const char *fix)
+static void no_spare(struct rw_check *check, enum rw_severity severity, const char *reason,
+		     const char *fix)
 {
 	const struct subject *subject = check->subject;
 
 	conclude(check, "no_spare", reason, "has no spare");
-	rw_check_find(check, RW_SEVERITY_WARNING, "no-spare", fix,
+	rw_check_find(check, severity, "no-spare", fix,
 		      "GPU %d has no spare port: a job stops while %s is lost. %s", subject->index,
 		      text_of(subject->home, "name"), reason);
 }
@@ -79,6 +86,38 @@ static void broke(struct rw_check *check, const char *reason)
 		      "NCCL_RAILWEAVE_BORROW=none keeps jobs on their own ports.",
 		      "The transfer in which GPU %d was to leave %s failed. %s", subject->index,
 		      text_of(subject->home, "name"), reason);
+}
+
+static const char *advice_on_more_ports(const struct rw_check *check)
+{
+	const json_t *port;
+	size_t index;
+
+	json_array_foreach(rw_check_recall(check, "ports", "left_out"), index, port)
+	{
+		if (!strcmp(text_of(port, "id"), "port-not-selected"))
+			return "Nothing, unless a port that NCCL_IB_HCA leaves out could be its "
+			       "spare.";
+	}
+	return json_array_size(rw_check_recall(check, "ports", "left_out"))
+		       ? "Nothing, unless a port that is not used could be its spare: see Ports "
+			 "above."
+		       : "Nothing: this host has no more ports.";
+}
+
+static bool has_equal(const struct rw_check *check, const json_t *home)
+{
+	const json_t *port;
+	size_t index;
+
+	json_array_foreach(rw_check_recall(check, "ports", "used"), index, port)
+	{
+		if (port != home && speed_of(port) >= speed_of(home) &&
+		    json_equal(json_object_get(port, "link_layer"),
+			       json_object_get(home, "link_layer")))
+			return true;
+	}
+	return false;
 }
 
 static void moved(struct rw_check *check, const struct rw_rehearsal *result)
@@ -97,20 +136,27 @@ static void moved(struct rw_check *check, const struct rw_rehearsal *result)
 		rw_append(line, sizeof(line), " and sends on %s", text_of(sending, "name"));
 	rw_append(line, sizeof(line), ", %g Gb/s%s%s%s", speed_of(slower),
 		  foreign ? ", on another subnet" : "", result->staged ? ", LL128 staged" : "",
-		  result->on_gpu ? "" : ", in host memory as NCCL would have it");
+		  is_direct(subject) ? "" : ", in host memory as NCCL would have it");
 	conclude(check, "moves", NULL, line);
 	json_object_update_new(check->facts, json_pack("{s:s, s:s, s:f, s:b, s:b, s:s}", "spare",
 						       text_of(spare, "name"), "sending_spare",
 						       text_of(sending, "name"), "gbit_per_second",
 						       speed_of(slower), "other_subnet", foreign,
 						       "staged", result->staged, "memory",
-						       result->on_gpu ? "gpu" : "host"));
+						       is_direct(subject) ? "gpu" : "host"));
 	if (speed_of(slower) < speed_of(subject->home))
-		rw_check_find(check, RW_SEVERITY_WARNING, "spare-slower",
-			      "Give the job a second port as fast as its own, if the host has one.",
-			      "GPU %d would move from %s at %g Gb/s to %s at %g Gb/s.",
-			      subject->index, text_of(subject->home, "name"),
-			      speed_of(subject->home), text_of(slower, "name"), speed_of(slower));
+		rw_check_find(
+			check,
+			has_equal(check, subject->home) ? RW_SEVERITY_WARNING : RW_SEVERITY_NOTE,
+			"spare-slower",
+			has_equal(check, subject->home)
+				? "A faster port was passed over: see that it is not drained, that "
+				  "it "
+				  "reaches this GPU, and that any NCCL_RAILWEAVE_BORROW allows it."
+				: advice_on_more_ports(check),
+			"GPU %d would move from %s at %g Gb/s to %s at %g Gb/s.", subject->index,
+			text_of(subject->home, "name"), speed_of(subject->home),
+			text_of(slower, "name"), speed_of(slower));
 }
 
 static void rehearse(struct rw_check *check)
@@ -119,6 +165,7 @@ static void rehearse(struct rw_check *check)
 	const struct rw_rehearsal_spec spec = {
 		.cuda_device =
 			(int)json_integer_value(json_object_get(subject->gpu, "cuda_device")),
+		.on_gpu = is_direct(subject),
 		.home = (unsigned)home_index(subject->gpu),
 		.drain_name = text_of(subject->home, "drain_name"),
 		.folder = subject->folder,
@@ -132,7 +179,7 @@ static void rehearse(struct rw_check *check)
 		moved(check, &result);
 		break;
 	case RW_REHEARSAL_STAYED:
-		no_spare(check, result.cause,
+		no_spare(check, RW_SEVERITY_WARNING, result.cause,
 			 result.others_drained
 				 ? "A drained port is no spare: run doctor again once it is back."
 				 : "Mend what is named. If another NIC cannot reach the GPU, look "
@@ -167,23 +214,36 @@ static bool failed_loopback(const struct rw_check *check, const json_t *port)
 	return true;
 }
 
+static void not_shown_by_cuda(struct rw_check *check)
+{
+	if (!rw_check_recall(check, "cuda", "devices"))
+		not_tried(check, "The CUDA runtime is missing.",
+			  "Put the job's libcudart on LD_LIBRARY_PATH.");
+	else
+		not_tried(check, "The CUDA runtime does not show it.",
+			  getenv("CUDA_VISIBLE_DEVICES")
+				  ? "Nothing, if CUDA_VISIBLE_DEVICES is meant to hide it."
+				  : "See CUDA runtime above.");
+}
+
 /* True if there is a verdict with no transfer. */
 static bool is_settled(struct rw_check *check, bool one_hung)
 {
 	const struct subject *subject = check->subject;
 	const json_t *cuda_device = json_object_get(subject->gpu, "cuda_device");
 	const char *setting = json_string_value(rw_check_recall(check, "ports", "borrowing_off"));
-	char reason[128];
+	char reason[128], fix[PATH_MAX + 128];
 
 	snprintf(reason, sizeof(reason), "%s lets it borrow none.", setting ? setting : "");
+	snprintf(fix, sizeof(fix), "Unless that is meant, remove it from %s.",
+		 rw_nccl_conf_place(setting ? setting : ""));
 	if (!port_at(check, 1))
-		no_spare(check, "It is the only port in use.",
-			 "Give the job a second port, if the host has one: see Ports above.");
+		no_spare(check, RW_SEVERITY_NOTE, "It is the only port in use.",
+			 advice_on_more_ports(check));
 	else if (setting)
-		no_spare(check, reason, "Unless that is meant, remove the setting.");
+		no_spare(check, RW_SEVERITY_WARNING, reason, fix);
 	else if (!json_is_integer(cuda_device))
-		not_tried(check, "The CUDA runtime is missing, or does not show this GPU.",
-			  "Put libcudart on LD_LIBRARY_PATH, and check CUDA_VISIBLE_DEVICES.");
+		not_shown_by_cuda(check);
 	else if (rw_check_must_spare_gpu(check, (int)json_integer_value(cuda_device)))
 		not_tried(check, "A job is running on it, and may need all its memory.",
 			  "Run doctor when it is idle, or with --busy-gpus.");

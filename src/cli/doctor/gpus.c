@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <stdlib.h>
 
 #include "cli/doctor/check.h"
 #include "cli/inventory.h"
@@ -6,19 +7,31 @@
 
 #define CUDA_INSUFFICIENT_DRIVER 35
 #define CUDA_NO_DEVICE 100
+#define CUDA_SYSTEM_NOT_READY 802
 
-static const char driver_fix[] = "Run nvidia-smi, and look in dmesg for Xid errors. The NVIDIA "
-				 "libraries on LD_LIBRARY_PATH must match the loaded driver.";
+#define DEVICE_HAS_GPUDIRECT 116
+#define DEVICE_HAS_DMABUF 124
+
+static const char *driver_fix(void)
+{
+	return getenv("LD_LIBRARY_PATH")
+		       ? "Run nvidia-smi, and look in dmesg for Xid errors. Any NVIDIA libraries "
+			 "on "
+			 "LD_LIBRARY_PATH must match the loaded driver."
+		       : "Run nvidia-smi, and look in dmesg for Xid errors. After a driver update, "
+			 "reboot.";
+}
 
 /* With none up, the card simply has no bridge fitted. */
 static void check_links(struct rw_check *check, const struct rw_gpu_info *gpu)
 {
 	char down[128] = "", no_p2p[128] = "";
-	bool any_up = false;
+	bool any_up = false, to_switch = false;
 
 	for (const struct rw_nvlink *link = gpu->links; link < gpu->links + gpu->link_count;
 	     link++) {
 		any_up |= link->up;
+		to_switch |= link->up && link->far_gpu < 0;
 		if (!link->up)
 			rw_append(down, sizeof(down), " %u", link->number);
 		else if (!link->p2p)
@@ -30,10 +43,13 @@ static void check_links(struct rw_check *check, const struct rw_gpu_info *gpu)
 			"Compare nvidia-smi nvlink --status with a healthy host of this kind.",
 			"GPU %u has NVLinks that are down:%s.", gpu->index, down);
 	if (*no_p2p)
-		rw_check_find(check, RW_SEVERITY_WARNING, "nvlink-no-p2p",
-			      "Check nvidia-smi topo -p2p n, and that the fabric manager runs.",
-			      "GPU %u has NVLinks that allow no P2P, which NCCL will not use:%s.",
-			      gpu->index, no_p2p);
+		rw_check_find(
+			check, RW_SEVERITY_WARNING, "nvlink-no-p2p",
+			to_switch
+				? "Check nvidia-smi topo -p2p n, and that the fabric manager runs."
+				: "Check nvidia-smi topo -p2p n.",
+			"GPU %u has NVLinks that allow no P2P, which NCCL will not use:%s.",
+			gpu->index, no_p2p);
 }
 
 static json_t *check_gpu(struct rw_check *check, const struct rw_gpu_info *gpu)
@@ -42,7 +58,7 @@ static json_t *check_gpu(struct rw_check *check, const struct rw_gpu_info *gpu)
 	char pci[RW_PCI_TEXT_BYTES], links[256];
 
 	if (*gpu->failure) {
-		rw_check_find(check, RW_SEVERITY_PROBLEM, "gpu-failed", driver_fix,
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "gpu-failed", driver_fix(),
 			      "GPU %u does not answer (%s).", gpu->index, gpu->failure);
 		return facts;
 	}
@@ -66,7 +82,7 @@ void rw_check_gpus(struct rw_check *check)
 	int err = rw_inventory_take(&inventory, &why);
 
 	if (err == -EIO)
-		rw_check_find(check, RW_SEVERITY_PROBLEM, "nvml-failed", driver_fix, "%s",
+		rw_check_find(check, RW_SEVERITY_PROBLEM, "nvml-failed", driver_fix(), "%s",
 			      why.text);
 	else if (err)
 		rw_check_skip(check, why.text);
@@ -144,6 +160,15 @@ bool rw_check_must_spare_gpu(const struct rw_check *check, int cuda_device)
 	return false;
 }
 
+static const char *cuda_fix(int error)
+{
+	if (error == CUDA_INSUFFICIENT_DRIVER)
+		return "Update the driver, or use an older libcudart.";
+	if (getenv("CUDA_VISIBLE_DEVICES"))
+		return "Check CUDA_VISIBLE_DEVICES against nvidia-smi -L.";
+	return error == CUDA_SYSTEM_NOT_READY ? "Start the fabric manager." : driver_fix();
+}
+
 static void report_cuda_error(struct rw_check *check, int error)
 {
 	const char *text =
@@ -153,11 +178,41 @@ static void report_cuda_error(struct rw_check *check, int error)
 	if (!gpus_exist && (error == CUDA_INSUFFICIENT_DRIVER || error == CUDA_NO_DEVICE))
 		rw_check_line(check, "It finds no GPU (%s).", text);
 	else
-		rw_check_find(
-			check, RW_SEVERITY_WARNING, "cuda-failed",
-			"Check CUDA_VISIBLE_DEVICES, and that the driver is new enough for the "
-			"libcudart on LD_LIBRARY_PATH.",
-			"The CUDA runtime does not start: %s (error %d).", text, error);
+		rw_check_find(check, RW_SEVERITY_WARNING, "cuda-failed", cuda_fix(error),
+			      "The CUDA runtime does not start: %s (error %d).", text, error);
+}
+
+static json_t *ability(int device, int attribute)
+{
+	int value;
+
+	return rw_cuda_driver.device_get_attribute(&value, attribute, device) ? json_null()
+									      : json_boolean(value);
+}
+
+/* From the driver, as a wheel's CUDA runtime is not on the library path. It makes no context. */
+static json_t *read_abilities(void)
+{
+	const struct rw_cuda_driver *driver = &rw_cuda_driver;
+	json_t *abilities = json_object();
+	struct rw_why why;
+	int device;
+
+	if (rw_library_load(&rw_cuda_driver_library, NULL, &why) || !driver->init ||
+	    !driver->device_get || !driver->device_get_pci_bus_id ||
+	    !driver->device_get_attribute || driver->init(0))
+		return abilities;
+	for (int i = 0; i < RW_MAX_GPUS && !driver->device_get(&device, i); i++) {
+		char given[32] = "", pci[RW_PCI_TEXT_BYTES];
+
+		driver->device_get_pci_bus_id(given, sizeof(given) - 1, device);
+		json_object_set_new(abilities, rw_pci_text(rw_pci_parse(given), pci),
+				    json_pack("{s:o, s:o, s:o}", "gpudirect",
+					      ability(device, DEVICE_HAS_GPUDIRECT), "dmabuf",
+					      ability(device, DEVICE_HAS_DMABUF), "c2c",
+					      ability(device, RW_CU_DEVICE_USES_HOST_PAGE_TABLES)));
+	}
+	return abilities;
 }
 
 void rw_check_cuda(struct rw_check *check)
@@ -165,6 +220,7 @@ void rw_check_cuda(struct rw_check *check)
 	int version = 0, count = 0, error = 0;
 	struct rw_why why;
 
+	rw_check_fact(check, "abilities", read_abilities());
 	if (rw_library_load(&rw_cudart_library, NULL, &why)) {
 		rw_check_skip(check, why.text);
 		return;

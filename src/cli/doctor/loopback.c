@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/log.h"
+#include "base/process_limits.h"
 #include "cli/bench/failure.h"
 #include "cli/bench/gpu.h"
 #include "cli/bench/probe.h"
 #include "cli/bench/warnings.h"
+#include "cli/doctor/pcie.h"
 #include "cli/doctor/trial.h"
 
 #define MESSAGE_BYTES (256 * RW_KIB)
@@ -38,15 +39,20 @@ static const char *cause_of_failure(struct trial *trial, const char *otherwise)
 
 static void try_pool(struct trial *trial, void *comm)
 {
+	const struct rw_memlock memlock = rw_memlock_read();
+	struct rw_why fix = { "" };
 	struct rw_bench_buffer pool;
 	void *mr = NULL;
 
 	trial->pool_tried = true;
 	if (rw_bench_buffer_create(POOL_BYTES, false, &pool))
 		return;
+	if (rw_memlock_binds(&memlock) && memlock.soft < 2 * POOL_BYTES)
+		rw_explain_memlock_remedy(&memlock, &fix);
+	else
+		rw_why_write(&fix, "Mend what the plugin names.");
 	if (rw_net_reg_mr(&trial->net, comm, pool.data, pool.size, NCCL_PTR_HOST, &mr))
-		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "cannot-register",
-			      "Run the job under ulimit -l unlimited.",
+		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "cannot-register", fix.text,
 			      "%s cannot register the 64 MiB that NCCL needs at least. %s",
 			      trial->port, cause_of_failure(trial, ""));
 	else
@@ -118,9 +124,30 @@ static double try_host_memory(struct trial *trial)
 	return rate;
 }
 
-/* Negative: the GPU is another process's. */
-static double try_gpu_memory(struct trial *trial, int gpu)
+static void advise_on_gpu_access(const json_t *port, struct rw_why *fix)
 {
+	const json_t *acs = json_object_get(port, "acs_redirects");
+	const char *pci = json_string_value(json_object_get(port, "pci"));
+	const bool translated = pci && rw_pcie_is_translated(pci);
+
+	*fix->text = '\0';
+	if (translated)
+		rw_explain_more(fix,
+				" The IOMMU translates this NIC's addresses: boot with iommu=pt.");
+	if (json_is_true(acs))
+		rw_explain_more(fix, " Turn off PCIe ACS above it.");
+	else if (json_is_null(acs))
+		rw_explain_more(fix, " Run doctor as root, which can see PCIe ACS.");
+	else if (!translated)
+		rw_explain_more(fix, " Neither ACS above the NIC nor an IOMMU shows here. Look in "
+				     "dmesg, and at the host of a virtual machine.");
+	rw_explain_more(fix, " Until then, NCCL_NET_GDR_LEVEL=0 copies through host memory.");
+}
+
+/* Negative: the GPU is another process's. */
+static double try_gpu_memory(struct trial *trial, const json_t *port, int gpu)
+{
+	struct rw_why fix;
 	double rate = 0;
 	int err = rw_check_must_spare_gpu(trial->check, gpu) ? -EBUSY : rw_gpu_select(gpu);
 
@@ -130,13 +157,14 @@ static double try_gpu_memory(struct trial *trial, int gpu)
 		snprintf(trial->cause, sizeof(trial->cause), "%s", rw_failure_text());
 	else
 		rate = transfer(trial, true);
-	if (rate <= 0)
-		rw_check_find(
-			trial->check, RW_SEVERITY_PROBLEM, "gpu-loopback-failed",
-			"Turn off PCIe ACS or set the IOMMU to pass-through (iommu=pt). Until "
-			"then, NCCL_NET_GDR_LEVEL=0 copies through host memory.",
-			"%s moves host memory, but not that of CUDA device %d. %s", trial->port,
-			gpu, trial->cause);
+	if (rate <= 0) {
+		advise_on_gpu_access(port, &fix);
+		rw_check_find(trial->check, RW_SEVERITY_PROBLEM, "gpu-loopback-failed",
+			      err ? "Mend what CUDA names; nvidia-smi shows the GPU's state."
+				  : fix.text,
+			      "%s moves host memory, but not that of CUDA device %d. %s",
+			      trial->port, gpu, trial->cause);
+	}
 	return rate;
 }
 
@@ -154,13 +182,16 @@ static json_t *try_device(struct trial *trial, const json_t *device)
 		   trial->props.ptr_support & (NCCL_PTR_CUDA | NCCL_PTR_DMABUF);
 	if (with_gpu) {
 		rw_check_step(trial->check, trial->port);
-		gpu_rate = try_gpu_memory(trial, (int)json_integer_value(gpu));
+		gpu_rate = try_gpu_memory(trial, device, (int)json_integer_value(gpu));
 	}
 
 	if (host_rate > 0)
 		rw_append(line, sizeof(line), "host memory %.3g Gb/s", host_rate);
 	if (gpu_rate > 0)
 		rw_append(line, sizeof(line), ", GPU memory %.3g Gb/s", gpu_rate);
+	if (host_rate > 0 && !with_gpu &&
+	    json_array_size(rw_check_recall(trial->check, "cuda", "devices")))
+		rw_append(line, sizeof(line), ", GPU memory not tried: NCCL would give it none");
 	if (gpu_rate < 0)
 		rw_append(line, sizeof(line), ", GPU memory not tried: the GPU is in use");
 	rw_check_line(trial->check, "%s  %s", trial->port, *line ? line : "failed");

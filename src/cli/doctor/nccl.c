@@ -1,26 +1,42 @@
 /* Which NCCL a job would get, and what its release is known for. */
 #include <dlfcn.h>
+#include <errno.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
 #include "cli/doctor/check.h"
+#include "cli/doctor/python.h"
 #include "cli/elf_symbol.h"
 #include "cli/net.h"
 #include "dl/nccl.h"
 
-#define LIBRARY "libnccl.so.2"
 #define OPEN_FLAGS (RTLD_NOW | RTLD_LOCAL)
 
+#define ANY_RECENT_RELEASE 23000
+
+/* docs/compatibility.md lists these. Those that a setting cures are in plugin.c. */
 static const struct trap {
 	int first, last; /* releases */
 	const char *id, *text, *fix;
 } traps[] = {
+	{ 21300, 21599, "nccl-destroy-drops-sends",
+	  "can drop the last sends of a finished kernel in ncclCommDestroy, on any network",
+	  "Put a barrier before ncclCommDestroy, or use NCCL 2.16 or later." },
+	{ 21300, 22099, "nccl-plugin-by-name", "takes no path or file name in NCCL_NET_PLUGIN",
+	  "Keep to NCCL_NET_PLUGIN=railweave, which works in every release." },
 	{ 21300, 22399, "nccl-cannot-fuse",
 	  "cannot fuse ports, so Railweave fuses those of one card itself and "
 	  "NCCL_NET_MERGE_LEVEL does nothing",
 	  "To fuse other ports, use NCCL 2.24 or later." },
+	{ 22300, 22599, "nccl-abort-hangs",
+	  "can wait for ever in ncclCommAbort for open operations, on any network",
+	  "If jobs abort and carry on, use NCCL 2.28 or later." },
+	{ 22600, 22799, "nccl-drops-errors",
+	  "drops a plugin's data-path error, so a job whose connection has failed for good hangs",
+	  "Use NCCL 2.28 or later. Until then, keep the framework's timeout on, and look for the "
+	  "cause of a hang with railweave events." },
 	{ 22807, 22906, "nccl-loses-gin",
 	  "has no GIN and no RMA between hosts while a network plugin is loaded; collectives and "
 	  "send/recv need neither",
@@ -47,50 +63,62 @@ static void *open_given(const char *path)
 
 	if (stat(path, &status) || !S_ISDIR(status.st_mode))
 		return dlopen(path, OPEN_FLAGS);
-	snprintf(inside, sizeof(inside), "%s/" LIBRARY, path);
+	snprintf(inside, sizeof(inside), "%s/" RW_NCCL_LIBRARY, path);
 	return dlopen(inside, OPEN_FLAGS);
 }
 
-static void *open_wheel_in(const char *variable)
+static bool find_wheel_in(const char *variable, char path[PATH_MAX])
 {
 	const char *prefix = getenv(variable);
-	char pattern[PATH_MAX];
-	void *library = NULL;
 	glob_t found;
 
 	if (!prefix)
-		return NULL;
-	snprintf(pattern, sizeof(pattern), "%s/lib/python3*/site-packages/nvidia/nccl/lib/" LIBRARY,
+		return false;
+	snprintf(path, PATH_MAX, "%s/lib/python3*/site-packages/nvidia/nccl/lib/" RW_NCCL_LIBRARY,
 		 prefix);
-	if (!glob(pattern, 0, NULL, &found)) {
-		library = dlopen(found.gl_pathv[0], OPEN_FLAGS);
-		globfree(&found);
-	}
-	return library;
+	if (glob(path, 0, NULL, &found))
+		return false;
+	snprintf(path, PATH_MAX, "%s", found.gl_pathv[0]);
+	globfree(&found);
+	return true;
 }
 
 /* PyTorch loads the copy in its own environment, whatever else is installed. */
-static void *find_library(void)
+static bool find_wheel(struct rw_check *check, char path[PATH_MAX])
 {
-	void *library = open_wheel_in("VIRTUAL_ENV");
+	struct rw_why why;
+	int err = rw_python_find_nccl(check->options->timeout / 4, path, &why);
 
-	if (!library)
-		library = open_wheel_in("CONDA_PREFIX");
-	return library ? library : dlopen(LIBRARY, OPEN_FLAGS);
+	if (err && err != -ENOENT)
+		rw_check_line(check, "Python's copy is not known. %s", why.text);
+	return !err || find_wheel_in("VIRTUAL_ENV", path) || find_wheel_in("CONDA_PREFIX", path);
 }
 
-static void report_missing(struct rw_check *check)
+/* NULL, after saying why. */
+static void *open_library(struct rw_check *check)
 {
-	static const char fix[] = "Name the job's " LIBRARY " with --nccl PATH.";
+	static const char fix[] = "Name the job's " RW_NCCL_LIBRARY " with --nccl PATH.";
+	const char *given = check->options->nccl;
+	void *library = given ? NULL : dlopen(RW_NCCL_LIBRARY, OPEN_FLAGS | RTLD_NOLOAD);
+	char wheel[PATH_MAX];
 	struct rw_why why;
 
-	rw_explain(&why, 0, "Cannot load NCCL (%s).", dlerror());
-	if (check->options->nccl) {
+	if (library) /* from LD_PRELOAD, which even a wheel gives way to */
+		return library;
+	if (given)
+		library = open_given(given);
+	else
+		library = dlopen(find_wheel(check, wheel) ? wheel : RW_NCCL_LIBRARY, OPEN_FLAGS);
+	if (library)
+		return library;
+	rw_why_write(&why, "Cannot load NCCL (%s).", dlerror());
+	if (given) {
 		rw_check_find(check, RW_SEVERITY_PROBLEM, "nccl-unusable", fix, "%s", why.text);
-		return;
+	} else {
+		rw_explain_more(&why, " %s", fix);
+		rw_check_skip(check, why.text);
 	}
-	rw_explain(&why, 0, "%s %s", why.text, fix);
-	rw_check_skip(check, why.text);
+	return NULL;
 }
 
 static void check_release(struct rw_check *check, const char *path, int version)
@@ -124,13 +152,11 @@ static void check_release(struct rw_check *check, const char *path, int version)
 /* The version is read ahead of the table, which an old release cannot fill. */
 void rw_check_nccl(struct rw_check *check)
 {
-	void *library = check->options->nccl ? open_given(check->options->nccl) : find_library();
+	void *library = open_library(check);
 	int (*get_version)(int *version), version = 0;
 
-	if (!library) {
-		report_missing(check);
+	if (!library)
 		return;
-	}
 	rw_check_fact(check, "path", rw_json_text(rw_elf_path(library)));
 	get_version = (int (*)(int *))dlsym(library, "ncclGetVersion");
 	if (get_version && !get_version(&version) && version > 0)
@@ -140,4 +166,11 @@ void rw_check_nccl(struct rw_check *check)
 			      "Use NCCL 2.13 or later, and name it with --nccl PATH.",
 			      "%s gives no version: it is older than NCCL 2.3, broken or not NCCL.",
 			      rw_elf_path(library));
+}
+
+int rw_check_nccl_release(const struct rw_check *check)
+{
+	const json_t *code = rw_check_recall(check, "nccl", "release_code");
+
+	return code ? (int)json_integer_value(code) : ANY_RECENT_RELEASE;
 }

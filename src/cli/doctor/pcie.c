@@ -94,11 +94,33 @@ void rw_pcie_read(const char *folder, struct rw_pcie *pcie)
 {
 	*pcie = (struct rw_pcie){
 		.lanes = read_lanes(folder, "current_link_width"),
-		.most_lanes = read_lanes(folder, "max_link_width"),
 		.rate = read_number(folder, "current_link_speed"),
-		.best_rate = read_number(folder, "max_link_speed"),
+		.card = { read_lanes(folder, "max_link_width"),
+			  read_number(folder, "max_link_speed") },
+		.slot = { read_lanes(folder, "../max_link_width"),
+			  read_number(folder, "../max_link_speed") },
 	};
 	read_acs(folder, pcie);
+}
+
+struct rw_pcie_link rw_pcie_best(const struct rw_pcie *pcie)
+{
+	struct rw_pcie_link best = pcie->card;
+
+	if (pcie->slot.lanes && pcie->slot.lanes < best.lanes)
+		best.lanes = pcie->slot.lanes;
+	if (pcie->slot.rate > 0 && pcie->slot.rate < best.rate)
+		best.rate = pcie->slot.rate;
+	return best;
+}
+
+bool rw_pcie_is_translated(const char *address)
+{
+	char folder[64], type[16] = "";
+
+	snprintf(folder, sizeof(folder), "/sys/bus/pci/devices/%s", address);
+	read_file(folder, "iommu_group/type", type, sizeof(type) - 1);
+	return !strncmp(type, "DMA", strlen("DMA"));
 }
 
 double rw_pcie_capacity(const struct rw_pcie *pcie)

@@ -22,9 +22,6 @@
 #define FORGETS_NAME_FIRST 22800
 #define FORGETS_NAME_LAST 22999
 
-/* Stands in where no NCCL was found. */
-#define ANY_RECENT_RELEASE 23000
-
 struct found {
 	const char *path; /* NULL: nothing would load */
 	const char *name;
@@ -100,17 +97,17 @@ static bool is_ours(const struct found *found)
 	return found->path && !strcmp(found->name, OUR_NAME);
 }
 
-static void suggest_exports(struct rw_why *fix)
+static void suggest_exports(int release, struct rw_why *fix)
 {
 	struct found by_name = { 0 };
 	char *own = rw_locate_plugin();
 
 	rw_explain(fix, 0, "export NCCL_NET_PLUGIN=railweave NCCL_NET=" OUR_NAME);
-	if (try_file(RW_PLUGIN_FILE, ANY_RECENT_RELEASE, &by_name))
+	if (try_file(RW_PLUGIN_FILE, release, &by_name))
 		return;
-	if (own)
-		rw_explain(fix, 0, "%s LD_LIBRARY_PATH=%s:$LD_LIBRARY_PATH", fix->text,
-			   dirname(own));
+	if (own) /* an empty entry would stand for the current directory */
+		rw_explain_more(fix, " LD_LIBRARY_PATH=%s%s", dirname(own),
+				*(getenv("LD_LIBRARY_PATH") ?: "") ? ":$LD_LIBRARY_PATH" : "");
 	else
 		rw_explain(fix, 0, "Install " RW_PLUGIN_FILE ", then %s", fix->text);
 }
@@ -127,7 +124,7 @@ static void report_not_loaded(struct rw_check *check, const char *setting, int r
 	else if (setting && release < TAKES_LISTS && strchr(setting, ','))
 		syntax = " Before 2.27 NCCL takes no list there.";
 
-	suggest_exports(&fix);
+	suggest_exports(release, &fix);
 	if (found->path)
 		rw_check_find(check, RW_SEVERITY_PROBLEM, "plugin-other", fix.text,
 			      "NCCL will load %s from %s, not " OUR_NAME ".", found->name,
@@ -179,8 +176,7 @@ static void check_second_communicator(struct rw_check *check, int release)
 
 void rw_check_plugin(struct rw_check *check)
 {
-	const json_t *code = rw_check_recall(check, "nccl", "release_code");
-	const int release = code ? (int)json_integer_value(code) : ANY_RECENT_RELEASE;
+	const int release = rw_check_nccl_release(check);
 	const char *setting = getenv("NCCL_NET_PLUGIN");
 	struct found found = { .why = { "the list is empty" } };
 	bool used = false;

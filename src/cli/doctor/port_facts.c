@@ -1,13 +1,18 @@
 #include "cli/doctor/port_facts.h"
 
+#include <net/if.h>
 #include <netinet/in.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "cli/doctor/pcie.h"
-#include "cli/inventory.h"
-#include "device/topology.h"
+#include "base/settings.h"
+#include "base/sysfs.h"
+#include "cli/nccl_conf.h"
 
 #define FULL_MEMBER 0x8000
+
+/* What the kernel's iboe_get_mtu() takes off an interface's MTU. */
+#define ROCE_HEADER_BYTES 96
 
 /* All-to-all among 2048 ranks takes a queue pair each way, and NCCL uses several channels. */
 #define ENOUGH_QUEUE_PAIRS 4096
@@ -16,7 +21,7 @@ struct exam {
 	struct rw_check *check;
 	struct rw_port *port;
 	const struct rw_port_status *status;
-	bool gpus_exist;
+	const struct rw_gpus *gpus;
 	json_t *facts;
 	char link_line[256], host_line[256];
 };
@@ -29,7 +34,6 @@ static void set_fact(struct exam *exam, const char *name, json_t *value)
 static void examine_link(struct exam *exam)
 {
 	const struct rw_port *port = exam->port;
-	const bool roce = exam->status->link_layer == IBV_LINK_LAYER_ETHERNET;
 	const int mtu = 128 << exam->status->mtu;
 
 	set_fact(exam, "link_layer", json_string(rw_link_layer_name(exam->status->link_layer)));
@@ -42,32 +46,94 @@ static void examine_link(struct exam *exam)
 		rw_append(exam->link_line, sizeof(exam->link_line), " (a bond of %u links)",
 			  port->bond_members);
 	rw_append(exam->link_line, sizeof(exam->link_line), ", MTU %d", mtu);
+}
 
-	if (exam->status->mtu < (roce ? IBV_MTU_4096 : IBV_MTU_2048))
-		rw_check_find(
-			exam->check, RW_SEVERITY_WARNING, "mtu-small",
-			roce ? "Raise the MTU of its interface, and of the switches, to 4200 or "
-			       "more."
-			     : "Raise the MTU in the subnet manager's partition settings.",
-			"%s has an MTU of %d, not 4096. Every path through it runs at that "
-			"MTU, and loses bandwidth to headers.",
-			port->name, mtu);
+static void read_interface(const struct rw_port *port, unsigned gid_index, char name[IF_NAMESIZE])
+{
+	rw_sysfs_read(name, IF_NAMESIZE, RW_SYSFS_NICS "/%s/ports/%u/gid_attrs/ndevs/%u",
+		      port->nic->name, port->number, gid_index);
+}
+
+/* The port follows its own interface, whose GID is the first, and not a VLAN's. */
+static void advise_on_roce_mtu(const struct rw_port *port, uint8_t wanted, struct rw_why *fix)
+{
+	const long needed = (128L << wanted) + ROCE_HEADER_BYTES;
+	char interface[IF_NAMESIZE], mtu[16];
+
+	read_interface(port, 0, interface);
+	if (!*interface || rw_sysfs_read(mtu, sizeof(mtu), "/sys/class/net/%s/mtu", interface))
+		rw_explain_mtu_remedy(port, port->initial.mtu, wanted, fix);
+	else if (strtol(mtu, NULL, 10) < needed)
+		rw_why_write(fix,
+			     "The MTU of %s is %s. Raise it, and the switches', to %ld or more.",
+			     interface, mtu, needed);
+	else
+		rw_why_write(fix,
+			     "The MTU of %s, %s, is enough. Look at the interface under it, or at "
+			     "the physical function's on the host.",
+			     interface, mtu);
+}
+
+static void examine_mtu(struct exam *exam)
+{
+	const struct rw_port *port = exam->port;
+	const bool roce = exam->status->link_layer == IBV_LINK_LAYER_ETHERNET;
+	const uint8_t best = port->max_mtu ?: IBV_MTU_4096;
+	struct rw_why fix = { "" };
+
+	if (exam->status->mtu >= RW_MIN(best, roce ? IBV_MTU_4096 : IBV_MTU_2048))
+		return;
+	if (roce)
+		advise_on_roce_mtu(port, best, &fix);
+	else
+		rw_explain_mtu_remedy(port, exam->status->mtu, best, &fix);
+	rw_check_find(exam->check, RW_SEVERITY_WARNING, "mtu-small", fix.text,
+		      "%s has an MTU of %d, and can do %d. Every path through it runs at that MTU, "
+		      "and loses bandwidth to headers.",
+		      port->name, 128 << exam->status->mtu, 128 << best);
+}
+
+static void advise_on_gid(const struct rw_gid *gid, bool link_local, const char *interface,
+			  struct rw_why *fix)
+{
+	const char *setting = NULL;
+
+	if (rw_settings.gid_index == gid->index)
+		setting = "NCCL_IB_GID_INDEX";
+	else if (!link_local && rw_settings.roce_version == 1)
+		setting = "NCCL_IB_ROCE_VERSION_NUM";
+	else if (link_local && rw_settings.address_range.family == AF_INET6)
+		setting = "NCCL_IB_ADDR_RANGE";
+	if (setting)
+		rw_why_write(fix, "%s chose it: correct or remove that in %s.", setting,
+			     rw_nccl_conf_place(setting));
+	else if (link_local)
+		rw_why_write(fix, "Give %s an IP address.",
+			     *interface ? interface : "its interface");
+	else
+		rw_why_write(fix,
+			     "The port lists no RoCE v2 GID for that address: turn v2 on in its "
+			     "driver or firmware, if the NIC has it.");
 }
 
 static void examine_roce_address(struct exam *exam, const char *text)
 {
 	const struct rw_gid *gid = &exam->status->gids[0];
+	char interface[IF_NAMESIZE];
 	struct in6_addr address;
+	struct rw_why fix;
 
+	read_interface(exam->port, gid->index, interface);
+	set_fact(exam, "interface", rw_json_text(*interface ? interface : NULL));
 	set_fact(exam, "roce_version",
 		 gid->roce_version ? json_integer(gid->roce_version) : json_null());
 	memcpy(&address, gid->raw, sizeof(address));
-	if (IN6_IS_ADDR_LINKLOCAL(&address) || gid->roce_version == 1)
-		rw_check_find(exam->check, RW_SEVERITY_WARNING, "gid-not-routable",
-			      "Give its interface an IP address, and unset NCCL_IB_GID_INDEX and "
-			      "NCCL_IB_ROCE_VERSION_NUM.",
-			      "%s uses GID %u (%s), which cannot cross a router.", exam->port->name,
-			      gid->index, text);
+	if (!IN6_IS_ADDR_LINKLOCAL(&address) && gid->roce_version != 1)
+		return;
+	advise_on_gid(gid, IN6_IS_ADDR_LINKLOCAL(&address), interface, &fix);
+	rw_check_find(exam->check, RW_SEVERITY_WARNING, "gid-not-routable", fix.text,
+		      "%s uses GID %u (%s), which cannot cross a router.", exam->port->name,
+		      gid->index, text);
 }
 
 static void examine_partition(struct exam *exam)
@@ -141,33 +207,6 @@ static void examine_queues(struct exam *exam)
 			exam->port->name, limits->max_qp);
 }
 
-static void judge_pcie(struct exam *exam, const struct rw_pcie *pcie)
-{
-	static const char fix[] = "Reseat the card, or move it to a better slot; lspci -vv shows "
-				  "LnkSta against LnkCap.";
-	const char *name = exam->port->name;
-
-	if (pcie->rate > 0 && pcie->lanes && rw_pcie_capacity(pcie) < exam->status->speed)
-		rw_check_find(
-			exam->check, RW_SEVERITY_WARNING, "pcie-slow", fix,
-			"%s runs at %g Gb/s, but its PCIe link carries %.0f Gb/s: x%u at %g GT/s, "
-			"where the card can do x%u at %g GT/s.",
-			name, exam->status->speed / 1000.0, rw_pcie_capacity(pcie) / 1000,
-			pcie->lanes, pcie->rate, pcie->most_lanes, pcie->best_rate);
-	else if (pcie->lanes && pcie->lanes < pcie->most_lanes)
-		rw_check_find(exam->check, RW_SEVERITY_NOTE, "pcie-narrow", fix,
-			      "%s has %u of its %u PCIe lanes.", name, pcie->lanes,
-			      pcie->most_lanes);
-	if (*pcie->acs_bridge && exam->gpus_exist)
-		rw_check_find(
-			exam->check, RW_SEVERITY_WARNING, "pcie-acs",
-			"On bare metal, turn ACS off in the firmware or with setpci. A virtual "
-			"machine needs it; turn on ATS in the NIC instead.",
-			"ACS on PCIe switch port %s sends the GPU traffic of %s up through the "
-			"CPU, which is slow or fails.",
-			pcie->acs_bridge, name);
-}
-
 static void examine_pcie(struct exam *exam)
 {
 	struct rw_pcie pcie = { 0 };
@@ -189,26 +228,13 @@ static void examine_pcie(struct exam *exam)
 		  !pcie.acs_known    ? "not readable"
 		  : *pcie.acs_bridge ? "on"
 				     : "off");
-	judge_pcie(exam, &pcie);
-}
-
-/* NCCL lets a NIC reach a GPU's memory only through PCIe switches. */
-static json_t *nearest_cuda_device(const struct exam *exam)
-{
-	const json_t *devices = rw_check_recall(exam->check, "cuda", "devices");
-
-	for (size_t i = 0; i < json_array_size(devices); i++) {
-		rw_pci_id gpu = rw_pci_parse(json_string_value(json_array_get(devices, i)));
-
-		if (rw_gpu_distance(exam->port, gpu) <= RW_DISTANCE_SWITCH)
-			return json_integer((json_int_t)i);
-	}
-	return json_null();
+	rw_judge_slot(exam->check, exam->gpus, exam->port, &pcie);
 }
 
 static void examine_gpu_route(struct exam *exam)
 {
 	const struct rw_nic *nic = exam->port->nic;
+	const int gpu = rw_gpus_served_by(exam->gpus, exam->port);
 	const char *route = NULL;
 
 	if (exam->port->data_direct)
@@ -218,26 +244,18 @@ static void examine_gpu_route(struct exam *exam)
 	else if (nic->peer_memory)
 		route = "peer memory";
 	set_fact(exam, "gpu_route", rw_json_text(route));
-	set_fact(exam, "nearest_cuda_device", nearest_cuda_device(exam));
+	set_fact(exam, "nearest_cuda_device", gpu < 0 ? json_null() : json_integer(gpu));
 	rw_append(exam->host_line, sizeof(exam->host_line), ", GPU memory %s%s",
 		  route ? "by " : "out of reach", route ? route : "");
-	if (!route && exam->gpus_exist)
-		rw_check_find(
-			exam->check, RW_SEVERITY_WARNING, "no-gpudirect",
-			"Run modprobe nvidia-peermem, or use Linux 5.12 or later with NVIDIA's "
-			"open kernel modules.",
-			"%s takes no dma-buf and no peer-memory module is loaded, so NCCL will "
-			"copy all its data through host memory.",
-			exam->port->name);
 }
 
-json_t *rw_examine_port(struct rw_check *check, struct rw_port *port, bool gpus_exist)
+json_t *rw_examine_port(struct rw_check *check, const struct rw_gpus *gpus, struct rw_port *port)
 {
 	struct exam exam = {
 		.check = check,
 		.port = port,
 		.status = &port->initial,
-		.gpus_exist = gpus_exist,
+		.gpus = gpus,
 		.facts = json_pack("{s:o}", "name", rw_json_text(port->name)),
 	};
 	char name[RW_PORT_NAME_BYTES];
@@ -245,6 +263,7 @@ json_t *rw_examine_port(struct rw_check *check, struct rw_port *port, bool gpus_
 	snprintf(name, sizeof(name), "%s:%u", port->nic->name, port->number);
 	set_fact(&exam, "drain_name", rw_json_text(name));
 	examine_link(&exam);
+	examine_mtu(&exam);
 	examine_address(&exam);
 	examine_queues(&exam);
 	examine_pcie(&exam);

@@ -66,16 +66,6 @@ static bool fail(struct stage *stage, enum rw_rehearsal_end how, int err)
 	return end(stage, err == -EBUSY ? RW_REHEARSAL_BUSY : how, "%s", cause);
 }
 
-/* NCCL_NET_GDR_LEVEL is taken to allow this port unless it is the lowest level. */
-static bool nccl_would_use_gpu(const struct nccl_props_v12 *props, const struct rw_gpu_route *route)
-{
-	const char *level = getenv("NCCL_NET_GDR_LEVEL");
-
-	if (!(props->ptr_support & (NCCL_PTR_CUDA | NCCL_PTR_DMABUF)))
-		return false;
-	return level ? strcmp(level, "0") != 0 && strcasecmp(level, "LOC") != 0 : !route->too_far;
-}
-
 static int shape_traffic(struct stage *stage)
 {
 	struct nccl_props_v12 props;
@@ -88,13 +78,12 @@ static int shape_traffic(struct stage *stage)
 	if (err)
 		return err;
 	route = rw_gpu_route_of(&props);
-	stage->result->on_gpu = nccl_would_use_gpu(&props, &route);
 	stage->flow = (struct rw_bench_flow_spec){
 		.net = &stage->net,
 		.traffic = *rw_bench_traffic_find("ll128"),
-		.on_gpu = stage->result->on_gpu,
+		.on_gpu = stage->spec->on_gpu,
 		.ptr_support = props.ptr_support,
-		.route = stage->result->on_gpu ? route : (struct rw_gpu_route){ 0 },
+		.route = stage->spec->on_gpu ? route : (struct rw_gpu_route){ 0 },
 	};
 	stage->flow.largest = stage->flow.traffic.largest;
 	return 0;

@@ -11,6 +11,7 @@
 
 struct rw_rehearsal_spec {
 	int cuda_device;
+	bool on_gpu;            /* or else in host memory, as NCCL's would be */
 	unsigned home;          /* the index of a port */
 	const char *drain_name; /* of that port */
 	const char *folder;     /* for the drain; no other process may name it */
@@ -28,7 +29,6 @@ enum rw_rehearsal_end {
 struct rw_rehearsal {
 	enum rw_rehearsal_end end;
 	char cause[RW_CAUSE_BYTES]; /* sentences, unless it moved */
-	bool on_gpu;                /* or else in host memory, as NCCL's would be */
 	bool staged;
 	bool others_drained;
 	unsigned receiving_port, sending_port;

@@ -1,5 +1,3 @@
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -7,14 +5,6 @@
 #include "base/settings.h"
 #include "cli/doctor/check.h"
 #include "cli/nccl_conf.h"
-#include "control/interface.h"
-
-static const char *origin_of(const char *variable)
-{
-	const char *file = rw_nccl_conf_origin(variable);
-
-	return file ? file : "the environment";
-}
 
 static void list_variables(struct rw_check *check)
 {
@@ -31,7 +21,7 @@ static void list_variables(struct rw_check *check)
 						      "value", rw_json_text(value + 1), "file",
 						      rw_json_text(rw_nccl_conf_origin(name))));
 		if (rw_nccl_conf_origin(name))
-			rw_check_line(check, "%s  (from %s)", *entry, origin_of(name));
+			rw_check_line(check, "%s  (from %s)", *entry, rw_nccl_conf_place(name));
 		else
 			rw_check_line(check, "%s", *entry);
 	}
@@ -40,16 +30,17 @@ static void list_variables(struct rw_check *check)
 	rw_check_fact(check, "variables", list);
 }
 
-static void check_line_ends(struct rw_check *check)
+static void check_files(struct rw_check *check)
 {
-	const char *file;
+	const char *id, *text, *fix;
+	json_t *flaw;
+	size_t index;
 
-	for (size_t i = 0; (file = rw_nccl_conf_with_carriage_returns(i)); i++)
-		rw_check_find(check, RW_SEVERITY_WARNING, "conf-line-ends",
-			      "Save it with Unix line ends.",
-			      "%s has carriage returns. NCCL takes them as part of a value, so "
-			      "names such as that in NCCL_NET_PLUGIN will not match.",
-			      file);
+	json_array_foreach(rw_nccl_conf_flaws(), index, flaw)
+	{
+		if (!json_unpack(flaw, "{s:s, s:s, s:s}", "id", &id, "text", &text, "fix", &fix))
+			rw_check_find(check, RW_SEVERITY_WARNING, id, fix, "%s", text);
+	}
 }
 
 unsigned rw_check_setting_notes(struct rw_check *check, unsigned first)
@@ -68,7 +59,7 @@ unsigned rw_check_setting_notes(struct rw_check *check, unsigned first)
 
 		snprintf(fix, sizeof(fix), "%s %s in %s.",
 			 harmless ? "Unless other jobs need it, remove" : "Correct or remove",
-			 note->name, origin_of(note->name));
+			 note->name, rw_nccl_conf_place(note->name));
 		rw_check_find(check, harmless ? RW_SEVERITY_NOTE : RW_SEVERITY_WARNING,
 			      ids[note->kind], fix, "%s", note->text);
 	}
@@ -80,7 +71,7 @@ static void doubt(struct rw_check *check, const char *variable, const char *effe
 	char fix[512];
 
 	snprintf(fix, sizeof(fix), "Unless that is meant, remove %s from %s.", variable,
-		 origin_of(variable));
+		 rw_nccl_conf_place(variable));
 	rw_check_find(check, RW_SEVERITY_WARNING, "setting-doubtful", fix, "%s=%s %s.", variable,
 		      getenv(variable), effect);
 }
@@ -95,34 +86,12 @@ static void doubt_leftovers(struct rw_check *check)
 		doubt(check, "NCCL_RAILWEAVE_RECOVERY", "ends the job at the first link failure");
 }
 
-static void check_interface(struct rw_check *check)
-{
-	static const char fix[] =
-		"Set NCCL_SOCKET_IFNAME to an interface that every host can reach.";
-	const struct ifaddrs *chosen;
-	struct ifaddrs *all = NULL;
-	struct rw_why why;
-
-	getifaddrs(&all);
-	chosen = rw_interface_choose(all, &why);
-	rw_check_fact(check, "interface", rw_json_text(chosen ? chosen->ifa_name : NULL));
-	if (!chosen) {
-		rw_check_find(check, RW_SEVERITY_PROBLEM, "no-interface", fix, "%s", why.text);
-		return;
-	}
-	rw_check_line(check, "Control links use %s.", chosen->ifa_name);
-	if (chosen->ifa_flags & IFF_LOOPBACK)
-		rw_check_find(
-			check, rw_settings.socket_ifname ? RW_SEVERITY_NOTE : RW_SEVERITY_WARNING,
-			"interface-local", fix, "No other host can reach %s.", chosen->ifa_name);
-}
-
 void rw_check_settings(struct rw_check *check)
 {
 	list_variables(check);
-	check_line_ends(check);
+	check_files(check);
 	rw_settings_load();
+	rw_check_interface(check);
 	rw_check_setting_notes(check, 0);
 	doubt_leftovers(check);
-	check_interface(check);
 }

@@ -27,6 +27,7 @@ bool rw_trial_start_plugin(struct rw_check *check, struct rw_net *net)
 
 	setenv("NCCL_RAILWEAVE_GRACE_SECONDS", "3", 1);
 	setenv("NCCL_RAILWEAVE_PEER_EXIT_SECONDS", "0", 0);
+	setenv("NCCL_RAILWEAVE_EVENTS", "off", 1); /* a trial's drain is no event of this host */
 	setenv("NCCL_IB_TIMEOUT", "14", 1);
 	if (rw_net_load(NULL, 0, net, &error)) {
 		rw_check_find(check, RW_SEVERITY_PROBLEM, "plugin-missing",

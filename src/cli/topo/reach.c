@@ -1,19 +1,7 @@
 #include "cli/topo/reach.h"
 
 #include "base/settings.h"
-#include "cli/bench/gpu_route.h"
-
-/* NCCL needs no hwloc to find the port beside a GPU. */
-static enum rw_distance distance_for_nccl(const struct rw_port *port, rw_pci_id gpu)
-{
-	const struct rw_nic *nic = port->nic;
-	enum rw_distance distance = rw_gpu_distance(port, gpu);
-
-	if (distance == RW_DISTANCE_UNKNOWN &&
-	    rw_shares_switch(port->data_direct ? nic->data_direct_folder : nic->pci_folder, gpu))
-		return RW_DISTANCE_SWITCH;
-	return distance;
-}
+#include "cli/topo/distance.h"
 
 static bool is_better_home(const struct rw_port *port, enum rw_distance distance,
 			   const struct rw_reach *reach, const unsigned *users)
@@ -62,7 +50,7 @@ void rw_reach_work_out(struct rw_reach *reaches, unsigned count)
 
 		*reach = (struct rw_reach){ .gpu = gpu, .distance = RW_DISTANCE_UNKNOWN };
 		for (unsigned i = 0; (port = rw_port_at(i)); i++) {
-			enum rw_distance distance = distance_for_nccl(port, gpu);
+			enum rw_distance distance = rw_nccl_distance(port, gpu);
 
 			if (is_better_home(port, distance, reach, users)) {
 				reach->home = port;
