@@ -91,7 +91,9 @@ static int report(struct rw_merge *merge, const struct rw_sources *sources, bool
 
 	rw_merge_finish(merge);
 	if (err == -E2BIG)
-		rw_cli_error("there are over %d events. Narrow them with --since.", RW_MOST_EVENTS);
+		rw_cli_error("there are over %d events, or over %d hosts and ports. Narrow them "
+			     "with --since, or name fewer files.",
+			     RW_MOST_EVENTS, RW_MOST_NAMES);
 	else if (err)
 		rw_cli_error("cannot merge the events: %s. Narrow them with --since.",
 			     strerror(-err));

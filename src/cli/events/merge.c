@@ -70,6 +70,8 @@ static int add_event(struct rw_merge *merge, const char *line, const struct rw_e
 		merge->repeated += !err;
 		return err;
 	}
+	if (json_object_size(merge->hosts) + merge->faults.port_count >= RW_MOST_NAMES)
+		return -E2BIG;
 	merge->first = merge->events++ ? RW_MIN(merge->first, event->time) : event->time;
 	merge->last = RW_MAX(merge->last, event->time);
 	merge->dropped += (uint64_t)event->dropped;

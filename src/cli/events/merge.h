@@ -7,6 +7,7 @@
 #include "cli/events/sources.h"
 
 #define RW_MOST_EVENTS 10000000
+#define RW_MOST_NAMES 500000 /* of hosts and ports */
 
 struct rw_kept_line {
 	double time;
@@ -29,7 +30,7 @@ struct rw_merge {
 	double lines_from;
 };
 
-/* For struct rw_sources, with a merge as the argument. -E2BIG: past RW_MOST_EVENTS. */
+/* For struct rw_sources, with a merge as the argument. -E2BIG: past those limits. */
 int rw_merge_read(const struct rw_source *source, void *argument);
 
 void rw_merge_finish(struct rw_merge *merge);
