@@ -65,7 +65,10 @@ int rw_net_abi_of_nccl(int nccl_version);
 /* For a table that the caller already has. */
 void rw_net_from_table(const void *table, int abi, struct rw_net *net);
 
-/* Prints warnings, and the rest too when NCCL_DEBUG is INFO or TRACE. */
+/* Whether NCCL_DEBUG is INFO or TRACE. */
+bool rw_net_is_verbose(void);
+
+/* Prints warnings, and the rest too if so. */
 void rw_net_log_to_stderr(int level, unsigned long subsystems, const char *file, int line,
 			  const char *format, ...);
 

@@ -14,16 +14,21 @@
 
 #define OPEN_FLAGS (RTLD_NOW | RTLD_LOCAL)
 
+bool rw_net_is_verbose(void)
+{
+	const char *debug = getenv("NCCL_DEBUG");
+
+	return debug && (!strcasecmp(debug, "INFO") || !strcasecmp(debug, "TRACE"));
+}
+
 void rw_net_log_to_stderr(int level, unsigned long subsystems, const char *file, int line,
 			  const char *format, ...)
 {
-	const char *debug = getenv("NCCL_DEBUG");
-	bool verbose = debug && (!strcasecmp(debug, "INFO") || !strcasecmp(debug, "TRACE"));
 	char text[2048];
 	va_list args;
 
 	(void)subsystems, (void)file, (void)line;
-	if (level != NCCL_LOG_WARN && !verbose)
+	if (level != NCCL_LOG_WARN && !rw_net_is_verbose())
 		return;
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
@@ -69,6 +74,12 @@ static void *open_plugin(const char *which)
 	return library;
 }
 
+/* dlsym also finds what a plugin links, so the name has to fit too. */
+static bool is_nccl(void *library)
+{
+	return dlsym(library, "ncclGetVersion") && strstr(rw_elf_path(library), "libnccl.so");
+}
+
 static int load_plugin(const char *which, int abi, struct rw_net *net, struct rw_net_error *error)
 {
 	const int newest = abi ? abi : NCCL_ABI_NEWEST, oldest = abi ? abi : NCCL_ABI_OLDEST;
@@ -76,10 +87,10 @@ static int load_plugin(const char *which, int abi, struct rw_net *net, struct rw
 	char symbol[32] = "";
 
 	if (!library)
-		return fail(error, -ENOENT,
-			    "cannot load plugin '%s': %s. Give its path, or add its folder to "
-			    "LD_LIBRARY_PATH.",
-			    which, dlerror());
+		return fail(error, -ENOENT, "cannot load plugin '%s': %s.%s", which, dlerror(),
+			    strchr(which, '/')
+				    ? ""
+				    : " Give its path, or add its folder to LD_LIBRARY_PATH.");
 	for (int version = newest; version >= oldest; version--) {
 		const void *table;
 
@@ -91,8 +102,11 @@ static int load_plugin(const char *which, int abi, struct rw_net *net, struct rw
 			return 0;
 		}
 	}
-	return fail(error, -ENOTSUP, "%s exports no %s%s. For libnccl itself, write nccl:PATH.",
-		    rw_elf_path(library), symbol, abi ? "" : " or later table");
+	return fail(error, -ENOTSUP, "%s exports no %s%s.%s", rw_elf_path(library), symbol,
+		    abi ? "" : " or later table",
+		    is_nccl(library) ? " For libnccl itself, write nccl:PATH."
+		    : abi            ? " Leave --abi out for its newest."
+				     : "");
 }
 
 int rw_net_abi_of_nccl(int nccl_version)
@@ -126,8 +140,8 @@ static int load_builtin(const char *path, const char *symbol, int abi, struct rw
 	const void *table;
 
 	if (!library)
-		return fail(error, -ENOENT, "cannot load NCCL: %s. Name it as nccl:PATH.",
-			    dlerror());
+		return fail(error, -ENOENT, "cannot load NCCL: %s.%s", dlerror(),
+			    path ? "" : " Name it as nccl:PATH.");
 	path = rw_elf_path(library);
 	get_version = (nccl_result_t(*)(int *))dlsym(library, "ncclGetVersion");
 	if (!get_version || get_version(&version) || !rw_net_abi_of_nccl(version))

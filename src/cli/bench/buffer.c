@@ -71,11 +71,13 @@ int rw_bench_buffer_register(const struct rw_bench_buffer *buffer, const struct 
 		return rw_check_call("regMrDmaBuf", result);
 	}
 	if (buffer->on_gpu && !(ptr_support & NCCL_PTR_CUDA))
-		return rw_fail(
-			-ENOTSUP,
-			"%s cannot reach GPU memory here. Load nvidia-peermem or a GPU driver "
-			"with dma-buf; 'railweave doctor' says more.",
-			net->name);
+		return rw_fail(-ENOTSUP,
+			       "%s cannot reach GPU memory here: %s. 'railweave doctor' says what "
+			       "this host lacks.",
+			       net->name,
+			       ptr_support & NCCL_PTR_DMABUF
+				       ? "the NIC takes only a dma-buf, and the GPU exports none"
+				       : "the NIC takes neither a dma-buf nor a GPU's address");
 	return rw_check_call("regMr",
 			     rw_net_reg_mr(net, comm, buffer->data, buffer->used, type, mr));
 }

@@ -29,11 +29,9 @@ static int check(struct rw_communicator *communicator, const char *call, int res
 {
 	if (!result)
 		return 0;
-	return abort_if(
-		communicator,
-		rw_fail(-EIO,
-			"%s failed: %s. A warning above, or NCCL_DEBUG=INFO, gives the cause.",
-			call, rw_nccl.get_error_string(result)));
+	return abort_if(communicator,
+			rw_fail(-EIO, "%s failed: %s. %s", call, rw_nccl.get_error_string(result),
+				rw_failure_pointer()));
 }
 
 static int load_nccl(const char *path)
@@ -41,7 +39,8 @@ static int load_nccl(const char *path)
 	struct rw_why why;
 	int err = rw_library_load(&rw_nccl_library, path, &why);
 
-	return err ? rw_fail(err, "%s Or give its path with --nccl.", why.text) : 0;
+	return err ? rw_fail(err, "%s%s", why.text, path ? "" : " Or give its path with --nccl.")
+		   : 0;
 }
 
 static const char *nccl_path(void)

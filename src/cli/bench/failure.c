@@ -27,12 +27,18 @@ void rw_failure_report(const char *format, ...)
 	rw_cli_error("%s%s", origin, first);
 }
 
+const char *rw_failure_pointer(void)
+{
+	return rw_net_is_verbose() ? "The log gives the cause."
+				   : "A warning above, or NCCL_DEBUG=INFO, gives the cause.";
+}
+
 int rw_check_call(const char *call, nccl_result_t result)
 {
 	if (!result)
 		return 0;
-	return rw_fail(-EIO, "%s failed: %s. A warning above, or NCCL_DEBUG=INFO, gives the cause.",
-		       call, rw_net_result_name(result));
+	return rw_fail(-EIO, "%s failed: %s. %s", call, rw_net_result_name(result),
+		       rw_failure_pointer());
 }
 
 const char *rw_failure_text(void)
@@ -45,7 +51,8 @@ void *rw_allocate(size_t count, size_t size)
 	void *memory = calloc(RW_MAX(count, 1), RW_MAX(size, 1));
 
 	if (!memory)
-		rw_failure_report("out of memory for %zu times %zu bytes. Use smaller sizes.",
-				  count, size);
+		rw_failure_report(
+			"out of memory for %zu times %zu bytes. Check this job's limit on memory.",
+			count, size);
 	return memory;
 }

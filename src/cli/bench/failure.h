@@ -21,6 +21,9 @@ void rw_failure_report(const char *format, ...) RW_PRINTF(1, 2);
 /* 0 if a call into the plugin succeeded. */
 int rw_check_call(const char *call, nccl_result_t result);
 
+/* A sentence on where the plugin or NCCL tells why a call failed. */
+const char *rw_failure_pointer(void);
+
 /* NULL if nothing has failed. */
 const char *rw_failure_text(void);
 

@@ -1,12 +1,15 @@
 #include "cli/bench/gpu.h"
 
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "cli/bench/failure.h"
 #include "dl/cuda.h"
 
 #define RANGE_HANDLE_DMABUF 1
 #define RANGE_MAPPED_FOR_PCIE 1
+
+#define CUDA_NO_DEVICE 100
 
 static struct driver {
 	int (*get_handle_for_range)(void *handle, uintptr_t data, size_t size, int type,
@@ -72,16 +75,27 @@ const struct rw_gpu_traits *rw_gpu_traits(void)
 	return &traits;
 }
 
+static int count_gpus(int *count)
+{
+	const char *visible = getenv("CUDA_VISIBLE_DEVICES");
+	const int error = rw_cudart.get_device_count(count);
+
+	if (error ? error != CUDA_NO_DEVICE : *count > 0)
+		return check("cudaGetDeviceCount", error);
+	if (visible)
+		return rw_fail(-ENODEV, "there is no GPU, with CUDA_VISIBLE_DEVICES='%s'.",
+			       visible);
+	return rw_fail(-ENODEV, "there is no GPU. Check that nvidia-smi lists one here.");
+}
+
 int rw_gpu_select(int index)
 {
 	int count = 0, err = load();
 
 	if (!err)
-		err = check("cudaGetDeviceCount", rw_cudart.get_device_count(&count));
+		err = count_gpus(&count);
 	if (err)
 		return err;
-	if (!count)
-		return rw_fail(-ENODEV, "there is no GPU. Check CUDA_VISIBLE_DEVICES.");
 	read_traits(index % count);
 	err = check("cudaSetDevice", rw_cudart.set_device(index % count));
 

@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 #define RW_MAX_RANKS 4096
-#define RW_MAX_LOCAL_RANKS 256
+#define RW_MAX_LOCAL_RANKS 1024 /* one for each host of the largest simulated fabric */
 #define RW_DEFAULT_PORT 18517
 
 struct rw_launch {

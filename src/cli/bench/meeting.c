@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/process_limits.h"
 #include "cli/bench/failure.h"
 #include "cli/output.h"
 
@@ -74,6 +75,13 @@ static int listen_at(const char *host, int port)
 	return fd;
 }
 
+static const char *listening_remedy(int cause)
+{
+	if (cause == EADDRINUSE || cause == EACCES)
+		return " Give --root HOST:PORT with a free port above 1023.";
+	return cause == EADDRNOTAVAIL ? " Give --root an address of rank 0's host." : "";
+}
+
 /* A host's name often means loopback on that host alone, so a name listens on every address. */
 static int open_listener(const struct rw_launch *launch)
 {
@@ -85,9 +93,8 @@ static int open_listener(const struct rw_launch *launch)
 	if (fd == -EAFNOSUPPORT)
 		fd = listen_at("0.0.0.0", launch->root_port);
 	if (fd < 0)
-		rw_failure_report("cannot listen on %s port %d: %s. Give --root an address of rank "
-				  "0's host and a free port.",
-				  launch->root_host, launch->root_port, strerror(-fd));
+		rw_failure_report("cannot listen on %s port %d: %s.%s", launch->root_host,
+				  launch->root_port, strerror(-fd), listening_remedy(-fd));
 	return fd;
 }
 
@@ -111,6 +118,18 @@ static int admit(struct rw_team *team, int fd, uint64_t plan)
 	return 1;
 }
 
+static int lack_descriptors(const struct rw_team *team, int cause)
+{
+	struct rw_why why;
+
+	rw_why_write(&why, "too few descriptors for %d ranks.", team->ranks);
+	if (cause == EMFILE)
+		rw_explain_descriptor_remedy(&why);
+	else
+		rw_explain_more(&why, " The whole host has none left: see fs.file-max.");
+	return rw_fail(-EMFILE, "%s", why.text);
+}
+
 static int admit_next(struct rw_team *team, int listener, uint64_t plan)
 {
 	struct pollfd waiting = { .fd = listener, .events = POLLIN };
@@ -120,8 +139,7 @@ static int admit_next(struct rw_team *team, int listener, uint64_t plan)
 		return 0;
 	fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
 	if (fd < 0 && (errno == EMFILE || errno == ENFILE))
-		return rw_fail(-EMFILE, "too few descriptors for %d ranks. Raise 'ulimit -n'.",
-			       team->ranks);
+		return lack_descriptors(team, errno);
 	if (fd < 0)
 		return 0;
 	admitted = admit(team, fd, plan);

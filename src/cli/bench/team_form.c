@@ -10,12 +10,14 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/process_limits.h"
 #include "cli/bench/failure.h"
 #include "cli/bench/meeting.h"
 #include "cli/output.h"
 
 #define LONGEST_FAREWELL (30 * RW_SEC)
 #define REAP_MS 5
+#define OTHER_DESCRIPTORS 32 /* the least that its own plugin gets by with */
 
 static void close_links(struct rw_team *team)
 {
@@ -65,14 +67,22 @@ static int fork_ranks(struct rw_team *team)
 }
 
 /* Rank 0 holds a socket for every rank. */
-static void raise_descriptor_limit(void)
+static int secure_descriptors(const struct rw_team *team)
 {
+	const rlim_t needed = (rlim_t)team->ranks + OTHER_DESCRIPTORS;
+	struct rw_why why;
 	struct rlimit limit;
 
-	if (!getrlimit(RLIMIT_NOFILE, &limit)) {
-		limit.rlim_cur = limit.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &limit);
-	}
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return 0;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	if (team->rank || limit.rlim_max >= needed)
+		return 0;
+	rw_why_write(&why, "rank 0 needs at least %ju descriptors for %d ranks.", (uintmax_t)needed,
+		     team->ranks);
+	rw_explain_descriptor_remedy(&why);
+	return rw_fail(-EMFILE, "%s", why.text);
 }
 
 int rw_team_form(struct rw_team *team, const struct rw_launch *launch, uint64_t plan,
@@ -86,7 +96,8 @@ int rw_team_form(struct rw_team *team, const struct rw_launch *launch, uint64_t 
 		return -ENOMEM;
 	for (int peer = 0; peer < team->ranks; peer++)
 		team->links[peer] = (struct pollfd){ .fd = -1, .events = POLLRDHUP };
-	raise_descriptor_limit();
+	if (secure_descriptors(team))
+		return -EMFILE;
 	return launch->launcher ? rw_meet(team, launch, plan) : fork_ranks(team);
 }
 

@@ -1,10 +1,12 @@
 #include "cli/bench/transport.h"
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/log.h"
+#include "base/sysfs.h"
 #include "cli/bench/failure.h"
 #include "cli/bench/port_name.h"
 #include "cli/text.h"
@@ -37,6 +39,18 @@ int rw_bench_transport_load(struct rw_bench_transport *transport, const char *wh
 	return 0;
 }
 
+static bool has_rdma_devices(void)
+{
+	DIR *folder = opendir(RW_SYSFS_NICS);
+	const struct dirent *entry = NULL;
+
+	while (folder && (entry = readdir(folder)) && *entry->d_name == '.')
+		continue;
+	if (folder)
+		closedir(folder);
+	return entry;
+}
+
 int rw_bench_transport_start(struct rw_bench_transport *transport)
 {
 	nccl_result_t result = rw_net_init(&transport->net);
@@ -45,11 +59,12 @@ int rw_bench_transport_start(struct rw_bench_transport *transport)
 	if (!result)
 		result = rw_net_devices(&transport->net, &transport->device_count);
 	if (result || transport->device_count < 1)
-		return rw_fail(
-			-ENODEV,
-			"%s has no device to offer (%s). Run 'railweave doctor'; without RDMA "
-			"hardware, run this under 'railweave sim'.",
-			transport->label, result ? rw_net_result_name(result) : "none is usable");
+		return rw_fail(-ENODEV, "%s has no device to offer (%s). Run 'railweave doctor'%s.",
+			       transport->label,
+			       result ? rw_net_result_name(result) : "none is usable",
+			       has_rdma_devices()
+				       ? ""
+				       : "; without RDMA hardware, run this under 'railweave sim'");
 	return 0;
 }
 
