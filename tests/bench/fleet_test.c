@@ -85,7 +85,7 @@ static void dead_and_slow_port_take_as_many_rounds_among_16384_as_among_128(void
 		assert_in_range(cluster.rounds, 1, rounds);
 		assert_in_range(cluster.trials, 1, 7 * hosts * 8);
 	}
-	assert_in_range(rounds, 1, 12);
+	assert_in_range(rounds, 1, 11);
 }
 
 static uint64_t seeds(void)

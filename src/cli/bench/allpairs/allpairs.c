@@ -197,6 +197,16 @@ static int collect_excuses(struct run *run, int index)
 	return err;
 }
 
+/* Every rank exits with the same status. */
+static int share_verdict(struct rw_bench *bench)
+{
+	uint8_t problem = bench->found_problem;
+	const int err = rw_team_announce(&bench->team, &problem, sizeof(problem));
+
+	bench->found_problem |= problem != 0;
+	return err;
+}
+
 static int measure_and_report(struct run *run)
 {
 	int err = rw_round_create(&run->round, run->bench, &run->transport, run->survey.ports);
@@ -209,6 +219,8 @@ static int measure_and_report(struct run *run)
 		err = collect_excuses(run, index);
 	if (!err && run->leads)
 		err = rw_fleet_report(run->bench, &run->survey.fleet);
+	if (!err)
+		err = share_verdict(run->bench);
 	rw_round_destroy(&run->round);
 	rw_plan_destroy(&run->plan);
 	free(run->outcomes);
@@ -227,6 +239,9 @@ static int start_transport(struct run *run)
 	setenv("NCCL_RAILWEAVE_RECOVERY", "0", 1);
 	setenv("NCCL_RAILWEAVE_GRACE_SECONDS", "2", 0);
 	setenv("NCCL_IB_TIMEOUT", "14", 0);
+
+	/* Pairs that are not meant to connect would blame sound ports in the host's record. */
+	setenv("NCCL_RAILWEAVE_EVENTS", "off", 0);
 	err = rw_bench_transport_load(&run->transport, options->plugin, options->abi);
 	if (err)
 		return err;

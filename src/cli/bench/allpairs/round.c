@@ -1,5 +1,7 @@
 #include "cli/bench/allpairs/round.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "cli/bench/failure.h"
 #include "cli/bench/warnings.h"
@@ -8,6 +10,11 @@
 #define TIME_FOR_A_PAIR (100 * RW_MSEC)
 #define PATIENCE_WITH_A_PAIR (10 * RW_SEC)
 #define BRIEF_PATIENCE (300 * RW_MSEC)
+
+/* A rest is too short a part of the time between two messages to change a rate. */
+#define IDLE_BEFORE_REST (200 * RW_USEC)
+#define IDLE_FOR_EACH_REST 8
+#define LONGEST_REST (5 * RW_MSEC)
 
 int rw_round_create(struct rw_round *round, struct rw_bench *bench,
 		    const struct rw_bench_transport *transport, int ports)
@@ -77,6 +84,17 @@ void rw_round_listen(struct rw_round *round, const struct rw_round_order *orders
 	}
 }
 
+/* A dead port is waited for over seconds, and simulated hosts share the cores of their NICs. */
+static void rest_if_idle(struct rw_round *round, bool moved)
+{
+	const uint64_t now = rw_now(), idle = now - round->last_move;
+
+	if (moved)
+		round->last_move = now;
+	else if (idle > IDLE_BEFORE_REST)
+		usleep((useconds_t)(RW_MIN(idle / IDLE_FOR_EACH_REST, LONGEST_REST) / RW_USEC));
+}
+
 static int progress_probes(struct rw_round *round)
 {
 	int total = 0;
@@ -88,6 +106,7 @@ static int progress_probes(struct rw_round *round)
 			return moved;
 		total += moved;
 	}
+	rest_if_idle(round, total);
 	return total;
 }
 
@@ -145,6 +164,7 @@ int rw_round_send(struct rw_round *round, const struct rw_round_order *orders,
 	int err;
 
 	rw_warnings_restart();
+	round->last_move = rw_now();
 	for (int port = 0; port < round->ports; port++) {
 		if (orders[port].sends) {
 			struct rw_probe_spec spec = probe_spec(round, port);

@@ -34,6 +34,7 @@ struct rw_round {
 	struct rw_bench *bench;
 	const struct rw_bench_transport *transport;
 	int ports;
+	uint64_t last_move;
 	struct rw_probe *senders, *receivers; /* by port; one allocation */
 	struct rw_round_excuse *excuses;      /* by port */
 };
