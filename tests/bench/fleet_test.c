@@ -20,7 +20,7 @@
 /* One that gets every pair, and one that does not. */
 static const int sizes[] = { 6, 100 };
 #define for_each_size(hosts) \
-	for (int size = 0, hosts = sizes[0]; size < 2; hosts = sizes[++size % 2])
+	for (int size = 0, (hosts) = sizes[0]; size < 2; (hosts) = sizes[++size % 2])
 
 static void limit(struct cluster_port *port, float most)
 {

@@ -149,10 +149,18 @@ static inline int rw_fleet_port_at(const struct rw_fleet *fleet, int host, int r
 	return fleet->by_rail[rail * fleet->host_count + host];
 }
 
-#define rw_fleet_for_each_pair(fleet, from, pair)                                                 \
-	for (int from = 0; from < (fleet)->port_count; from++)                                    \
-		for (const struct rw_fleet_pair *pair = (fleet)->ports[from].pairs;               \
-		     pair && pair < (fleet)->ports[from].pairs + (fleet)->ports[from].pair_count; \
-		     pair++)
+/* The pair after this one of a sender, or its first after NULL. NULL after the last. */
+static inline const struct rw_fleet_pair *rw_fleet_next_pair(const struct rw_fleet_port *from,
+							     const struct rw_fleet_pair *pair)
+{
+	const ptrdiff_t index = pair ? pair - from->pairs + 1 : 0;
+
+	return index < from->pair_count ? &from->pairs[index] : NULL;
+}
+
+#define rw_fleet_for_each_pair(fleet, from, pair)                   \
+	for (int(from) = 0; (from) < (fleet)->port_count; (from)++) \
+		for (const struct rw_fleet_pair *(pair) = NULL;     \
+		     ((pair) = rw_fleet_next_pair(&(fleet)->ports[from], pair));)
 
 #endif
