@@ -373,8 +373,8 @@ static void ports_of_another_link_layer_are_named_as_that(void **state)
 {
 	cluster_build(4, 1);
 	for (int host = 0; host < 4; host++)
-		strcpy(cluster_port(host, 0)->offer.link_layer,
-		       host == 2 ? "Ethernet" : "InfiniBand");
+		strcpy(cluster_port(host, 0)->offer.link_layer, "InfiniBand");
+	strcpy(cluster_port(2, 0)->offer.link_layer, "Ethernet");
 	cluster_port(2, 0)->network = 1;
 	assert_string_equal(cluster_run(), "dead-port h2:p0;");
 	expect_text("Ethernet here and InfiniBand there");

@@ -106,7 +106,7 @@ void rw_plan_join_networks(struct rw_plan *plan)
 {
 	const struct rw_fleet *fleet = plan->fleet;
 	const struct rw_networks *networks = &plan->networks;
-	unsigned turns[RW_FLEET_MAX_WIDTH];
+	unsigned turns[RW_FLEET_MAX_WIDTH] = { 0 };
 
 	memset(plan->failures, 0, (size_t)fleet->port_count * (size_t)fleet->rail_count);
 	rw_fleet_for_each_pair(fleet, from, pair)

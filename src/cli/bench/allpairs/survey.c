@@ -112,7 +112,7 @@ static int collect_ports(struct rw_survey *survey, struct rw_bench *bench,
 	if (!err)
 		err = rw_bench_collect(bench, mine, (size_t)survey->width * sizeof(*mine),
 				       (void **)&all);
-	if (!err && all)
+	if (!err && counts && all)
 		err = fill_fleet(survey, bench, counts, all);
 	free(all);
 	return err;
