@@ -14,6 +14,7 @@
 /* A number of seconds: 68 years, which still fit in nanoseconds. */
 #define RW_FOR_EVER INT32_MAX
 #define RW_USUAL_GRACE_SECONDS 120
+#define RW_USUAL_RETRY_SECONDS (rw_timeout_seconds(20) * 8)
 
 /* Of the buffers that NCCL registers for each connection, unless it is told otherwise. */
 #define RW_USUAL_LL_BYTES 524288

@@ -10,8 +10,6 @@
 
 #include "base/settings_table.h"
 
-#define USUAL_RETRY_BUDGET (rw_timeout_seconds(20) * 8)
-
 #define doubt(name, ...) rw_settings_note(RW_NOTE_DOUBTFUL, name, __VA_ARGS__)
 
 static bool is_set(const char *name)
@@ -125,6 +123,15 @@ static void check_merging(void)
 					      "fail to start. Unset one of them.");
 }
 
+static void check_interface(void)
+{
+	if (rw_settings.socket_ifname && !rw_settings.socket_ifname[1])
+		doubt("NCCL_SOCKET_IFNAME",
+		      "NCCL_SOCKET_IFNAME=%s is ignored, as NCCL ignores a value of one character. "
+		      "Give more of the name.",
+		      rw_settings.socket_ifname);
+}
+
 static void check_partition(void)
 {
 	if (rw_settings.pkey_value > 0 && rw_settings.pkey_index >= 0)
@@ -139,7 +146,7 @@ static void check_times(void)
 
 	if (!rw_settings.recovery)
 		return;
-	if (budget > USUAL_RETRY_BUDGET && budget > rw_settings.grace_seconds)
+	if (budget > RW_USUAL_RETRY_SECONDS && budget > rw_settings.grace_seconds)
 		doubt(RW_OWN_PREFIX "GRACE_SECONDS",
 		      RW_OWN_PREFIX
 		      "GRACE_SECONDS=%d ends an outage before the %.0f s that "
@@ -186,6 +193,7 @@ void rw_settings_check(void)
 	check_topology_file();
 	check_gpudirect();
 	check_merging();
+	check_interface();
 	check_partition();
 	check_times();
 	check_recovery();

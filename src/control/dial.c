@@ -168,9 +168,12 @@ static RW_LOOP_LOCKED void lose_unreached(struct rw_link *link)
 	const char *cause = rw_errno_text(err);
 	struct rw_why shortage;
 
+	if (rw_settings.socket_ifname)
+		remedy = "Check the route and any firewall, and that NCCL_SOCKET_IFNAME, which is "
+			 "set, names an interface that every host can reach.";
 	if (err == PEER_IS_FULL) {
 		cause = "it has no descriptor or memory left";
-		remedy = "See its log, and raise its limit with `ulimit -n`.";
+		remedy = "Its log says which; for descriptors, raise its `ulimit -n`.";
 	} else if (err == -EMFILE || err == -ENFILE) {
 		rw_explain_descriptor(&shortage, err, "open a socket", rw_socket_count());
 		remedy = shortage.text;

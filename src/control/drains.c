@@ -8,6 +8,7 @@
 #include "base/drain_files.h"
 #include "base/mutex.h"
 #include "base/settings.h"
+#include "control/descriptors.h"
 #include "control/thread.h"
 
 #define READING 1
@@ -193,10 +194,12 @@ void rw_drains_watch(void (*changed)(void))
 	err = rw_thread_start(&watch.thread, "railweave-drain", watcher_main,
 			      (void *)watch.last_ticket);
 	watch.running = !err;
-	if (err)
-		rw_info("railweave drain will not reach this process: it got no thread for that "
-			"(%s). Check `ulimit -u`.",
-			rw_errno_text(err));
+	if (err) {
+		struct rw_why why;
+
+		rw_explain_descriptor(&why, err, "start a thread for that", 0);
+		rw_info("railweave drain will not reach this process: %s", why.text);
+	}
 }
 
 bool rw_drained(const char *nic, unsigned port)

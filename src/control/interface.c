@@ -94,6 +94,21 @@ static const struct ifaddrs *choose_automatically(const struct ifaddrs *all)
 	return choice;
 }
 
+/* An interface that the list names, though it is of no use. */
+static void explain_named(const struct ifaddrs *all, const char *names, struct rw_why *why)
+{
+	struct rw_name_list list;
+
+	rw_name_list_parse(names, &list);
+	while (all && !rw_name_list_allows(&list, all->ifa_name, RW_ANY_PORT))
+		all = all->ifa_next;
+	if (all)
+		rw_explain_more(why, " %s %s.", all->ifa_name,
+				all->ifa_flags & IFF_RUNNING ? "has no such address" : "is down");
+	else
+		rw_explain_more(why, " This network namespace has no such interface.");
+}
+
 static void explain_none(const struct ifaddrs *all, const char *names, struct rw_why *why)
 {
 	int family = rw_settings.socket_family;
@@ -105,9 +120,11 @@ static void explain_none(const struct ifaddrs *all, const char *names, struct rw
 		   family == AF_UNSPEC ? "IP"
 		   : family == AF_INET ? "IPv4"
 				       : "IPv6");
-	rw_explain_more(why,
-			" Check NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY against `ip address`. "
-			"Usable here:");
+	if (names)
+		explain_named(all, names, why);
+	if (family != AF_UNSPEC)
+		rw_explain_more(why, " NCCL_SOCKET_FAMILY asks for that family.");
+	rw_explain_more(why, " See `ip address`. Usable here:");
 	for (; all; all = all->ifa_next) {
 		if (is_usable(all)) {
 			rw_explain_more(why, " %s", all->ifa_name);
@@ -115,6 +132,22 @@ static void explain_none(const struct ifaddrs *all, const char *names, struct rw
 		}
 	}
 	rw_explain_more(why, "%s.", any ? "" : " none");
+}
+
+/* The loopback interface comes first, so a list that only excludes others chooses it. */
+static void doubt_loopback(const struct ifaddrs *choice, const char *names)
+{
+	const struct ifaddrs *other = choice;
+
+	if (names[0] != '^' || !(choice->ifa_flags & IFF_LOOPBACK))
+		return;
+	while (other && other->ifa_flags & IFF_LOOPBACK)
+		other = first_named(other->ifa_next, names);
+	if (other)
+		rw_settings_note(RW_NOTE_DOUBTFUL, "NCCL_SOCKET_IFNAME",
+				 "NCCL_SOCKET_IFNAME=%.100s chooses %s, which no other host can "
+				 "reach. Add %s to the list, and it chooses %s.",
+				 names, choice->ifa_name, choice->ifa_name, other->ifa_name);
 }
 
 const struct ifaddrs *rw_interface_choose(const struct ifaddrs *all, struct rw_why *why)
@@ -127,5 +160,7 @@ const struct ifaddrs *rw_interface_choose(const struct ifaddrs *all, struct rw_w
 	choice = names ? first_named(all, names) : choose_automatically(all);
 	if (!choice)
 		explain_none(all, names, why);
+	else if (names)
+		doubt_loopback(choice, names);
 	return choice;
 }

@@ -162,6 +162,11 @@ bool rw_link_peer_paused(struct rw_link *link, uint64_t limit)
 	return false;
 }
 
+const char *rw_link_interface(void)
+{
+	return rw_self.interface;
+}
+
 const char *rw_link_name(const struct rw_link *link)
 {
 	return link->name;

@@ -105,6 +105,9 @@ const char *rw_link_name(const struct rw_link *link);
 /* The peer's host. A long name may be cut until the link has been connected. */
 RW_LOOP_LOCKED const char *rw_link_host(const struct rw_link *link);
 
+/* The interface on which this process listens. */
+const char *rw_link_interface(void);
+
 RW_LOOP_LOCKED void rw_link_set_user(struct rw_link *link, void *user);
 RW_LOOP_LOCKED void *rw_link_user(const struct rw_link *link);
 

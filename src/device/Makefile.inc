@@ -25,6 +25,7 @@ src_libcore_la_SOURCES += \
 	src/device/rails.c \
 	src/device/reasons.c \
 	src/device/retry.c src/device/retry.h \
+	src/device/routes.c \
 	src/device/sysfs.c \
 	src/device/topology.c src/device/topology.h \
 	src/device/unlisted.c

@@ -61,6 +61,19 @@ bool rw_explain_better_gid(const struct rw_port *port, const struct rw_gid *peer
 	return setting;
 }
 
+/* A receiver's failure is logged only by the sender. */
+void rw_note_better_gid(struct rw_port *port, const struct rw_gid *peer, struct rw_why *why)
+{
+	char text[RW_GID_TEXT_BYTES];
+	struct rw_why better = { "" };
+
+	if (!rw_explain_better_gid(port, peer, &better))
+		return;
+	rw_explain_more(why, "%s", better.text);
+	if (rw_port_should_warn(port, RW_WARNED_BETTER_GID))
+		rw_warn("%s cannot reach %s.%s", port->name, rw_gid_text(peer, text), better.text);
+}
+
 static void advise_on_infiniband(struct rw_port *port, const struct rw_port_status *status,
 				 struct rw_why *why)
 {

@@ -68,6 +68,7 @@ enum rw_port_warning {
 	RW_WARNED_GID_INDEX = 1,
 	RW_WARNED_GID_FILTER = 2,
 	RW_WARNED_PKEY = 4,
+	RW_WARNED_BETTER_GID = 8,
 };
 
 /* True the first time only. */
@@ -91,6 +92,9 @@ void rw_port_choose_gids(struct rw_port *port, int slots, struct rw_port_status 
 /* Its best entry in that subnet, if a setting keeps it from use; else NULL. Names the setting. */
 const char *rw_port_find_barred_gid(const struct rw_port *port, const struct rw_gid *peer,
 				    struct rw_gid *gid);
+
+/* advice.c: as rw_explain_better_gid(), with a warning the first time. */
+void rw_note_better_gid(struct rw_port *port, const struct rw_gid *peer, struct rw_why *why);
 
 /* pkey.c */
 void rw_port_choose_pkey(struct rw_port *port, int slots, struct rw_port_status *status);

@@ -8,6 +8,7 @@
 
 #include "base/process_limits.h"
 #include "base/settings.h"
+#include "dl/verbs.h"
 
 /* What a driver pins for its queues can only be guessed. */
 #define MOST_UNSEEN_BYTES (16 * RW_MIB)
@@ -99,6 +100,11 @@ static void blame_page_entries(const struct rw_nic *nic, int err, struct rw_why 
 		"own is in the way (errno %d). The NIC may be out of page entries, which all "
 		"processes share: put large buffers on huge pages, or register less.",
 		rw_size_text((uint64_t)nic->registered_bytes, total), nic->name, -err);
+	/* libibverbs then guards each region against fork(), by pages of the usual size. */
+	if ((!rw_verbs.is_fork_initialized || rw_verbs.is_fork_initialized() == RW_FORK_ENABLED) &&
+	    !getenv("RDMAV_HUGEPAGES_SAFE"))
+		rw_explain_more(
+			why, " With this kernel, those of hugetlbfs need RDMAV_HUGEPAGES_SAFE=1.");
 }
 
 void rw_explain_queue_limit(const struct rw_nic *nic, int err, size_t bytes, bool at_maximum,

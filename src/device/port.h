@@ -170,6 +170,12 @@ void rw_port_advice(struct rw_port *port, struct rw_why *why);
 bool rw_explain_better_gid(const struct rw_port *port, const struct rw_gid *peer,
 			   struct rw_why *why);
 
+/*
+ * True only if this host surely has no route to that IPv4 address. Routes through other_interface
+ * do not count, unless it is a port's. Reads /proc.
+ */
+bool rw_gid_has_no_route(const struct rw_gid *gid, const char *other_interface);
+
 /* Adds a sentence with the settings that choose GIDs here. False if none is set. */
 bool rw_explain_gid_settings(struct rw_why *why);
 

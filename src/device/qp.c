@@ -428,7 +428,7 @@ int rw_qp_connect(struct rw_qp *qp, const struct rw_qp_address *remote,
 		err = make_ready_to_receive(qp, remote, route, &advice);
 	qp->receiving = !err;
 	if (err == -ETIMEDOUT || err == -ENETUNREACH || err == -EHOSTUNREACH)
-		rw_explain_better_gid(qp->port, &remote->gid, &advice);
+		rw_note_better_gid(qp->port, &remote->gid, &advice);
 	if (!err)
 		err = make_ready_to_send(qp, remote, route, &advice);
 	if (err)

@@ -53,6 +53,7 @@ extern struct rw_library rw_verbs_library;
 
 /* From is_fork_initialized: a fork would take registered pages from the parent. */
 #define RW_FORK_DISABLED 0
+#define RW_FORK_ENABLED 1 /* libibverbs prevents that */
 
 /* For a verb that has just failed. Clear errno first, as some providers leave it alone. */
 static inline int rw_verbs_errno(void)

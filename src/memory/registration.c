@@ -83,7 +83,8 @@ int rw_register(struct rw_port *port, const struct rw_pages *pages, struct ibv_m
 		rw_explain_more(why, " The range must be mapped, writable, and not GPU memory.");
 	else
 		rw_explain_registration_limit(port->nic, err, pages->size, why);
-	return err;
+	/* Pages are always valid arguments, but some NICs say this when they can map no more. */
+	return err == -EINVAL && !pages->on_gpu ? -ENOMEM : err;
 }
 
 void rw_deregister(struct rw_nic *nic, struct ibv_mr *mr, bool on_gpu)

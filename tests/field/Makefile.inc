@@ -8,13 +8,17 @@ tests_field_field_test_SOURCES = \
 	tests/field/addresses.c \
 	tests/field/bare_image.c \
 	tests/field/devices.c \
+	tests/field/doubts.c \
 	tests/field/field.c tests/field/field.h \
 	tests/field/limits.c \
 	tests/field/loss.c \
 	tests/field/planes.c \
 	tests/field/provider.c \
+	tests/field/reasons.c \
+	tests/field/remedies.c \
 	tests/field/restart.c \
-	tests/field/settings.c
+	tests/field/settings.c \
+	tests/field/unreached.c
 
 EXTRA_DIST += tests/field/planes-beside-nccl
 CLEANFILES += tests/field/logs/*

@@ -1,7 +1,9 @@
 #include "field/field.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define MESSAGES 3
 
@@ -27,6 +29,26 @@ const char *field_text(const char *format, ...)
 	vsnprintf(text, sizeof(texts[0]), format, args);
 	va_end(args);
 	return text;
+}
+
+void field_host_file(const struct end *end, const char *path, const char *text)
+{
+	char *full =
+		strdupa(field_text("%s/hosts/%d/%s", getenv("RAILWEAVE_SIM_DIR"), end->rank, path));
+	FILE *file;
+
+	if (!text) {
+		assert_int_equal(remove(full), 0);
+		return;
+	}
+	for (char *slash = full; (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		mkdir(full, 0700);
+	}
+	file = fopen(full, "w");
+	check(file, "cannot write %s", full);
+	fputs(text, file);
+	fclose(file);
 }
 
 void field_note_devices(struct end *end)
@@ -281,6 +303,7 @@ int main(int argc, char **argv)
 		cmocka_set_test_filter(argv[1]);
 	return field_address_tests() + field_device_tests() + field_limit_tests() +
 		       field_loss_tests() + field_plane_tests() + field_provider_tests() +
-		       field_restart_tests() + field_setting_tests() !=
+		       field_restart_tests() + field_setting_tests() + field_doubt_tests() +
+		       field_reason_tests() + field_remedy_tests() + field_unreached_tests() !=
 	       0;
 }

@@ -64,16 +64,23 @@ const struct rw_sim_counters *field_counters(void);
 void field_hide_libraries(const char *but);
 int field_libraries_refused(void);
 
+/* In an end: writes a file of its simulated host, such as "sys/x/y". NULL removes it. */
+void field_host_file(const struct end *end, const char *path, const char *text);
+
 /* The result lasts for the next few calls. */
 RW_PRINTF(1, 2) const char *field_text(const char *format, ...);
 
 int field_address_tests(void);
 int field_device_tests(void);
+int field_doubt_tests(void);
 int field_limit_tests(void);
 int field_loss_tests(void);
 int field_plane_tests(void);
 int field_provider_tests(void);
+int field_reason_tests(void);
+int field_remedy_tests(void);
 int field_restart_tests(void);
 int field_setting_tests(void);
+int field_unreached_tests(void);
 
 #endif

@@ -5,7 +5,8 @@ tests_unit_libunit_la_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_libunit_la_CFLAGS = $(TEST_CFLAGS)
 UNIT_LIBS = tests/unit/libunit.la src/libcore.la -lcmocka -lm
 
-platform_tests = tests/unit/cuda_declarations_test tests/unit/loader_test tests/unit/pointer_test \
+platform_tests = tests/unit/advice_test \
+	tests/unit/cuda_declarations_test tests/unit/loader_test tests/unit/pointer_test \
 	tests/unit/port_test tests/unit/region_test tests/unit/settings_test tests/unit/spin_test
 check_PROGRAMS += $(platform_tests) tests/unit/settings_page
 TESTS += $(platform_tests) tests/unit/settings_page_test
@@ -21,6 +22,10 @@ tests_unit_cuda_declarations_test_CPPFLAGS = $(TEST_CPPFLAGS) $(CUDA_INCLUDEDIR:
 	$(CUDA_LIBDIR:%=-DCUDART_PATH='"%/libcudart.so"')
 tests_unit_cuda_declarations_test_CFLAGS = $(TEST_CFLAGS)
 tests_unit_cuda_declarations_test_LDADD = $(UNIT_LIBS)
+
+tests_unit_advice_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_unit_advice_test_CFLAGS = $(TEST_CFLAGS)
+tests_unit_advice_test_LDADD = $(UNIT_LIBS)
 
 tests_unit_loader_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_loader_test_CFLAGS = $(TEST_CFLAGS)

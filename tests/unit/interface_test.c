@@ -99,12 +99,49 @@ static void named_interface_has_no_fallback(void **state)
 	rig_assert_mentions(why.text, "eth10 eth1");
 }
 
+static void named_interface_of_no_use_is_given_its_reason(void **state)
+{
+	add("eth0", "192.0.2.1")->ifa_flags = 0;
+	add("eth1", "2001:db8::1");
+	rw_settings.socket_ifname = "eth0";
+	assert_string_equal(choice(), "none");
+	rig_assert_mentions(why.text, "eth0 is down");
+	assert_null(strstr(why.text, "NCCL_SOCKET_FAMILY"));
+	rw_settings.socket_ifname = "bond0";
+	assert_string_equal(choice(), "none");
+	rig_assert_mentions(why.text, "no such interface");
+	rw_settings.socket_ifname = "eth1";
+	rw_settings.socket_family = AF_INET;
+	assert_string_equal(choice(), "none");
+	rig_assert_mentions(why.text, "eth1 has no such address. NCCL_SOCKET_FAMILY");
+}
+
+static void list_that_chooses_loopback_by_accident_is_doubted(void **state)
+{
+	add("lo", "127.0.0.1")->ifa_flags |= IFF_LOOPBACK;
+	add("docker0", "203.0.113.2");
+	rw_settings.socket_ifname = "^docker";
+	assert_string_equal(choice(), "lo");
+	add("eth0", "192.0.2.1");
+	rw_settings.socket_ifname = "lo,eth";
+	assert_string_equal(choice(), "lo");
+	assert_null(rw_settings_note_at(0));
+
+	rw_settings.socket_ifname = "^docker";
+	assert_string_equal(choice(), "lo");
+	assert_non_null(rw_settings_note_at(0));
+	rig_assert_mentions(rw_settings_note_at(0)->text,
+			    "Add lo to the list, and it chooses eth0");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(automatic_choice_follows_nccls_order, reset),
 		cmocka_unit_test_setup(interfaces_that_cannot_work_are_passed_over, reset),
 		cmocka_unit_test_setup(named_interface_has_no_fallback, reset),
+		cmocka_unit_test_setup(named_interface_of_no_use_is_given_its_reason, reset),
+		cmocka_unit_test_setup(list_that_chooses_loopback_by_accident_is_doubted, reset),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -67,6 +67,8 @@ static const char *redirect(const char *path, char out[PATH_MAX])
 						"/sys/railweave-sim",
 						"/sys/module/ib_core",
 						"/dev/infiniband",
+						"/proc/net/route",
+						"/proc/net/fib_trie",
 						NULL };
 	static const char *const overlaid[] = { "/sys/bus/pci/devices", "/sys/class/pci_bus",
 						"/sys/devices/pci", SIM_BOOT_ID_FILE, NULL };

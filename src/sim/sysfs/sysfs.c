@@ -1,3 +1,4 @@
+#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -456,6 +457,50 @@ static void put_hwloc(struct tree *tree, const struct sim_function *functions, u
 	free(text);
 }
 
+static void print_route(FILE *out, const char *netdev, uint32_t address, uint32_t mask)
+{
+	fprintf(out, "%s\t%08X\t00000000\t0001\t0\t0\t0\t%08X\t0\t0\t0\n", netdev, address & mask,
+		mask);
+}
+
+/* Each IPv4 subnet, and a default route for a port that a router serves. */
+static void print_routes(FILE *out, const struct sim_spec *spec, const struct sim_port_spec *port)
+{
+	for (const struct sim_gid *gid = port->gids; gid < port->gids + port->gid_count; gid++) {
+		uint32_t address;
+
+		if (gid->type != SIM_GID_V2 || !sim_gid_is_ipv4(gid->raw))
+			continue;
+		memcpy(&address, gid->raw + 12, sizeof(address));
+		print_route(out, port->netdev, address,
+			    htonl((uint32_t)(UINT64_MAX << sim_min(128 - gid->prefix, 32))));
+	}
+	if (port->attached != SIM_NONE && spec->switches[port->attached].router != SIM_NONE)
+		print_route(out, port->netdev, 0, 0);
+}
+
+static void put_routes(struct tree *tree, const struct sim_spec *spec,
+		       const struct sim_host_spec *host)
+{
+	char *text = NULL;
+	size_t size = 0;
+	FILE *out = sim_must(open_memstream(&text, &size));
+
+	fputs("Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\tMTU\tWindow\tIRTT\n",
+	      out);
+	for (uint32_t i = 0; i < host->nic_count; i++) {
+		const struct sim_nic_spec *nic = &spec->nics[host->first_nic + i];
+
+		for (uint32_t k = 0; k < nic->port_count; k++)
+			print_routes(out, spec, &spec->ports[nic->first_port + k]);
+	}
+	fclose(out);
+	go_to(tree, "proc/net");
+	put_bytes(tree, "route", text, size);
+	put(tree, "fib_trie", "Main:");
+	free(text);
+}
+
 /* The folder's name is random, so no two hosts or runs share one. */
 static void put_boot_id(struct tree *tree)
 {
@@ -490,6 +535,7 @@ static int write_host(const char *folder, const struct sim_spec *spec, uint32_t 
 	for (uint32_t i = 0; i < host->nic_count; i++)
 		put_nic(&tree, spec, &spec->nics[host->first_nic + i]);
 	link_nics(&tree, functions, count);
+	put_routes(&tree, spec, host);
 	free(functions);
 
 	length = (size_t)snprintf(path, sizeof(path), "%s/hosts/%s", folder, host->name);

@@ -16,7 +16,7 @@
 #define LINGER_TIME (100 * RW_MSEC)
 #define LONGEST_LINGER_TIME (3 * RW_SEC)
 
-#define LINE_BYTES 900
+#define LINE_BYTES 1400
 
 enum event {
 	ACCEPTED,
@@ -264,7 +264,7 @@ static RW_LOOP_LOCKED void tell_of_failure(struct rw_conn *conn, struct rw_cause
 {
 	struct rw_message message = { .type = RW_MSG_FAIL, .trouble.cause = cause };
 
-	rw_why_write(&message.trouble.why, "%.470s", text);
+	rw_why_write(&message.trouble.why, "%.467s%s", text, strlen(text) > 467 ? "..." : "");
 	if (peer_awaits_word(conn))
 		rw_conn_tell(conn, NULL, &message);
 }

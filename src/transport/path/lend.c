@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/process_limits.h"
 #include "base/settings.h"
+#include "dl/hwloc.h"
 #include "transport/queue/loopback.h"
 
 /* Without CUDA the home port stands for the GPU, since NCCL chose it for being near. */
@@ -39,6 +41,16 @@ static bool is_far(const struct rw_conn *conn, const struct rw_mr *mr, const str
 	       rw_gpu_distance(home, rw_region_gpu(mr->region)) != RW_DISTANCE_NUMA;
 }
 
+static int explain_recall(struct rw_why *why)
+{
+	const struct rw_memlock memlock = rw_memlock_read();
+
+	rw_why_write(why, "the job needs the room for its own registrations.");
+	if (rw_memlock_binds(&memlock))
+		rw_explain_memlock_remedy(&memlock, why);
+	return -ENOMEM;
+}
+
 static int check_distance(const struct rw_mr *mr, enum rw_distance distance, struct rw_why *why)
 {
 	if (rw_settings.borrow == RW_BORROW_NONE)
@@ -47,13 +59,14 @@ static int check_distance(const struct rw_mr *mr, enum rw_distance distance, str
 	    (rw_settings.borrow == RW_BORROW_NUMA && !mr->on_gpu))
 		return 0;
 	if (distance == RW_DISTANCE_UNKNOWN)
-		return rw_explain(why, -EPERM,
-				  "its PCI distance is unknown. Install hwloc, or set "
-				  "NCCL_RAILWEAVE_BORROW=any.");
+		return rw_explain(
+			why, -EPERM, "its PCI distance is unknown. %s NCCL_RAILWEAVE_BORROW=any.",
+			rw_library_bound(&rw_hwloc_library) ? "Set" : "Install hwloc, or set");
 	if (rw_settings.borrow == RW_BORROW_SWITCH && distance > RW_DISTANCE_SWITCH)
 		return rw_explain(why, -EPERM,
-				  "it is across a PCIe host bridge. NCCL_RAILWEAVE_BORROW=numa "
-				  "would allow that.");
+				  "it is across a PCIe host bridge. NCCL_RAILWEAVE_BORROW=%s "
+				  "would allow that.",
+				  mr->on_gpu && distance > RW_DISTANCE_NUMA ? "any" : "numa");
 	if (distance > RW_DISTANCE_NUMA)
 		return rw_explain(why, -EPERM,
 				  "it is not on the GPU's NUMA node. NCCL_RAILWEAVE_BORROW=any "
@@ -187,9 +200,7 @@ void rw_lend(struct rw_borrowed_slot *slot, struct rw_mr *mr, bool recalled)
 		err = rw_explain(&why, -EIO, "it has been reset meanwhile.");
 	/* Only the courier can empty a shadow, and so free it. */
 	if (recalled && !is_couriers(slot))
-		err = rw_explain(
-			&why, -ENOMEM,
-			"the job needs the room for its own registrations. Raise ulimit -l.");
+		err = explain_recall(&why);
 	if (!err && !loan->keyed)
 		err = lend_buffer(slot, mr, &why);
 	rw_pool_lock(pool);

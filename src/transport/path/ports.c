@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "base/clock.h"
+#include "control/descriptors.h"
 #include "transport/path/observer.h"
 #include "transport/path/revival.h"
 
@@ -258,10 +259,8 @@ int rw_ports_watch(struct rw_why *why)
 
 		if (err) {
 			rw_ports_unwatch();
-			return rw_explain(why, err,
-					  "cannot watch the RDMA devices for events (%s). Check "
-					  "fs.epoll.max_user_watches and free memory.",
-					  rw_errno_text(err));
+			return rw_explain_descriptor(why, err, "watch the RDMA devices for events",
+						     0);
 		}
 	}
 	return 0;

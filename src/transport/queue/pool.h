@@ -19,7 +19,7 @@
 #include "memory/slab.h"
 #include "transport/queue/queue.h"
 
-#define RW_NO_MEMORY "out of host memory. Free some, or raise this process's limit."
+#define RW_NO_MEMORY "out of host memory. Free some, or see whether ulimit -v limits it."
 #define RW_REPORT_BUG "This is a bug in Railweave or the NIC's driver; please report it."
 
 #define RW_SCRATCH_BYTES 4096U /* the largest MTU */

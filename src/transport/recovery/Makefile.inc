@@ -19,4 +19,5 @@ src_libcore_la_SOURCES += \
 	src/transport/recovery/spares.c src/transport/recovery/spares.h \
 	src/transport/recovery/summary.c src/transport/recovery/summary.h \
 	src/transport/recovery/timing.h \
+	src/transport/recovery/unreached.c src/transport/recovery/unreached.h \
 	src/transport/recovery/watchdog.c src/transport/recovery/watchdog.h

@@ -230,10 +230,10 @@ static RW_LOOP_LOCKED void check_silence(struct rw_conn *conn)
 		return;
 	rw_why_write(&why,
 		     "the peer has been silent %s for %.1f s. Check that its host is up, and the "
-		     "network of NCCL_SOCKET_IFNAME; NCCL_RAILWEAVE_GRACE_SECONDS sets how long to "
+		     "network of interface %s; NCCL_RAILWEAVE_GRACE_SECONDS sets how long to "
 		     "wait.",
 		     path_failed ? "on the control link and on a failed path" : "on every network",
-		     rw_seconds(waited));
+		     rw_seconds(waited), rw_link_interface());
 	if (waited > limit)
 		rw_conn_fail(conn, NCCL_REMOTE_ERROR, RW_CAUSE(PEER_SILENT), "%s", why.text);
 	else

@@ -7,6 +7,7 @@
 #include "transport/recovery/grace.h"
 #include "transport/recovery/rail.h"
 #include "transport/recovery/report.h"
+#include "transport/recovery/unreached.h"
 
 /* Each QP of a bond is tied to one link, perhaps by a hash. */
 #define PATHS_PER_BOND_MEMBER 4
@@ -484,7 +485,7 @@ static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
 {
 	static const struct rw_why unanswered = { "a full-size probe got no answer" };
 	struct rw_conn *conn = plan->conn;
-	uint64_t quiet = plan->established ? RW_QUIET_OUTAGE : RW_LONG_SILENCE;
+	uint64_t quiet = plan->established ? RW_QUIET_OUTAGE : RW_LONG_OUTAGE;
 
 	for (unsigned i = 0; i < rw_home_pair_count(conn); i++) {
 		struct rw_port_pair *pair = rw_home_pair(conn, i);
@@ -499,7 +500,8 @@ static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
 			continue;
 		if (!plan->urgent)
 			rw_report_detour(pair, conn);
-		else if (!plan->waiting && plan->now - pair->outage_since > quiet)
+		else if ((!plan->waiting || !plan->established) &&
+			 plan->now - pair->outage_since > quiet)
 			rw_report_no_path(pair, conn);
 	}
 }
@@ -531,6 +533,8 @@ static RW_LOOP_LOCKED void conclude(const struct plan *plan)
 			rw_conn_establish(conn);
 	} else if (conn->notes->grace.stuck_for > rw_grace()) {
 		rw_fail_without_path(conn, conn->notes->grace.stuck_for);
+	} else if (rw_conn_is_unroutable(conn)) {
+		rw_fail_without_route(conn, conn->notes->grace.stuck_for);
 	}
 }
 
@@ -581,10 +585,7 @@ static RW_LOOP_LOCKED void start(struct rw_conn *conn)
 		}
 	}
 	if (!could_ever_connect(conn) && rw_describe_unusable(&why, rw_home_pair(conn, 0))) {
-		rw_conn_fail(conn, NCCL_INVALID_USAGE, RW_CAUSE(INCOMPATIBLE_PORTS),
-			     "%s. Make NCCL_IB_HCA, NCCL_IB_GID_INDEX, NCCL_IB_ADDR_FAMILY and "
-			     "NCCL_IB_ROCE_VERSION_NUM choose alike on both hosts.",
-			     why.text);
+		rw_fail_incompatible(conn, &why);
 		return;
 	}
 

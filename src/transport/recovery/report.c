@@ -7,6 +7,7 @@
 #include "transport/recovery/addresses.h"
 #include "transport/recovery/record.h"
 #include "transport/recovery/summary.h"
+#include "transport/recovery/unreached.h"
 
 static uint64_t mtu_warned RW_LOOP_GUARDED; /* a bit for each port */
 
@@ -140,9 +141,9 @@ void rw_report_loss(struct rw_port_pair *pair, const struct rw_conn *conn)
 	rw_log(level, __FILE__, __LINE__,
 	       PAIR
 	       " loses packets: traffic stood still for over half of the time. It uses %s -> %s "
-	       "for the next %.0f s. Check the cables, and on RoCE also PFC and NCCL_IB_TC.",
+	       "for the next %.0f s. %s",
 	       PAIR_OF(pair), active->spec.port->name, active->ends.remote_name,
-	       rw_seconds(pair->loss.shunned_until - rw_now()));
+	       rw_seconds(pair->loss.shunned_until - rw_now()), rw_loss_advice(pair->port));
 }
 
 void rw_report_kept(struct rw_port_pair *pair, const struct rw_conn *conn)
@@ -176,8 +177,9 @@ void rw_report_no_path(struct rw_port_pair *pair, const struct rw_conn *conn)
 	rw_record_outage(pair);
 	pair->logged.quietly = false;
 	rw_log(overdue ? NCCL_LOG_WARN : begin_outage(pair), __FILE__, __LINE__,
-	       PAIR " failed: %.*s. No other pair of ports works; traffic waits %s.%s%s",
-	       PAIR_OF(pair), CAUSE_OF(pair), limit, denial ? " " : "", denial ? denial->text : "");
+	       PAIR " %s: %.*s. No other pair of ports works; traffic waits %s.%s%s", PAIR_OF(pair),
+	       pair->ever_up ? "failed" : "does not connect", CAUSE_OF(pair), limit,
+	       denial ? " " : "", denial ? denial->text : "");
 }
 
 /* A short stall is no news: it may have been congestion. */
@@ -197,15 +199,21 @@ void rw_report_outage_over(struct rw_port_pair *pair)
 
 void rw_report_mtu(const struct rw_path *path)
 {
-	unsigned here = 128U << path->queue.qp.address.mtu, there = 128U << path->ends.remote.mtu;
+	uint8_t here = path->queue.qp.address.mtu, there = path->ends.remote.mtu;
 	uint64_t port = UINT64_C(1) << path->spec.port->index;
+	struct rw_why remedy = { "" };
 
 	if (here == there || mtu_warned & port)
 		return;
 	mtu_warned |= port;
-	rw_warn(PAIR ": the MTU is %u here and %u there, so %u is used. Set the same MTU on both "
-		     "ports for full speed.",
-		PAIR_OF(path->notes->pair), here, there, RW_MIN(here, there));
+	if (here < there)
+		rw_explain_mtu_remedy(path->spec.port, here, there, &remedy);
+	else
+		rw_explain_more(&remedy, " For full speed raise it there, if ibv_devinfo shows a "
+					 "higher max_mtu.");
+	rw_warn(PAIR ": the MTU is %u here and %u there, so %u is used.%s",
+		PAIR_OF(path->notes->pair), 128U << here, 128U << there,
+		128U << RW_MIN(here, there), remedy.text);
 }
 
 void rw_report_slow(struct rw_path *path)
@@ -224,26 +232,54 @@ void rw_report_slow(struct rw_path *path)
 		PAIR_OF(path->notes->pair), megabits, path->ends.speed);
 }
 
-static const char *remedy(const struct rw_fault *fault, bool gpu_memory)
+static void advise_on_outage(struct rw_why *advice)
 {
-	if (rw_status_is_outage(fault->status))
-		return "Recovery is off (NCCL_RAILWEAVE_RECOVERY=0 at one end or both). Check the "
-		       "link and the peer.";
-	if (gpu_memory)
-		return "The buffer is GPU memory, which the NIC cannot reach: PCIe ACS or the "
-		       "IOMMU is the likely cause. Check with NCCL_NET_GDR_LEVEL=0.";
-	if (fault->status >= IBV_WC_REM_INV_REQ_ERR)
-		return "The peer's NIC refused the buffer. If that is GPU memory, PCIe ACS or the "
-		       "IOMMU there is the likely cause; check with NCCL_NET_GDR_LEVEL=0. Else it "
-		       "was freed, or lies outside its registration.";
-	return "The buffer was freed, or lies outside its registration.";
+	double budget = rw_retry_budget_seconds();
+
+	rw_why_write(advice,
+		     "Recovery is off (NCCL_RAILWEAVE_RECOVERY=0 %s). Check the link and "
+		     "the peer.",
+		     rw_settings.recovery ? "at the other end" : "at this end");
+	if (budget > 0 && budget < RW_USUAL_RETRY_SECONDS)
+		rw_explain_more(
+			advice,
+			" With NCCL_IB_TIMEOUT=%d and NCCL_IB_RETRY_CNT=%d the NIC tries for "
+			"only %.2g s.",
+			rw_settings.timeout, rw_settings.retry_count, budget);
+}
+
+static void advise_on_fault(const struct rw_fault *fault, struct rw_why *advice)
+{
+	if (rw_status_is_outage(fault->status)) {
+		advise_on_outage(advice);
+	} else if (fault->on_gpu) {
+		rw_why_write(advice,
+			     "The buffer is GPU memory, which the NIC cannot reach: PCIe ACS "
+			     "or the IOMMU is the likely cause. Check with "
+			     "NCCL_NET_GDR_LEVEL=0.");
+		if (rw_settings.gdr_level >= RW_GDR_PHB)
+			rw_explain_more(advice,
+					" NCCL_NET_GDR_LEVEL=%.20s allows routes through the "
+					"CPU, which not every host carries.",
+					rw_settings.gdr_level_text);
+	} else if (fault->status >= IBV_WC_REM_INV_REQ_ERR) {
+		rw_why_write(advice,
+			     "The peer's NIC refused the buffer. If that is GPU memory, PCIe "
+			     "ACS or the IOMMU there is the likely cause; check with "
+			     "NCCL_NET_GDR_LEVEL=0. Else it was freed, or lies outside its "
+			     "registration.");
+	} else {
+		rw_why_write(advice, "The buffer was freed, or lies outside its registration.");
+	}
 }
 
 void rw_fail_by_fault(struct rw_path *path, const struct rw_fault *fault, const struct rw_why *why)
 {
 	char gids[2][RW_GID_TEXT_BYTES];
+	struct rw_why advice;
 	bool carried;
 
+	advise_on_fault(fault, &advice);
 	rw_pool_lock(path->conn->pool);
 	carried = rw_path_delivered(path);
 	rw_pool_unlock(path->conn->pool);
@@ -253,7 +289,7 @@ void rw_fail_by_fault(struct rw_path *path, const struct rw_fault *fault, const 
 		     path->spec.port->name, rw_gid_text(&path->queue.qp.address.gid, gids[0]),
 		     rw_local_status(path->spec.port->index)->up ? "active" : "down",
 		     path->ends.remote_name, rw_gid_text(&path->ends.remote.gid, gids[1]),
-		     carried ? "had" : "never", why->text, remedy(fault, fault->on_gpu));
+		     carried ? "had" : "never", why->text, advice.text);
 }
 
 void rw_fail_unstoppable(struct rw_path *path, int err)
@@ -277,6 +313,66 @@ static const struct rw_port_pair *worst_home_pair(const struct rw_conn *conn)
 	return worst;
 }
 
+/* A GID that a setting rules out may be all that is wrong. */
+static RW_LOOP_LOCKED bool find_way_out(const struct rw_port_pair *pair, struct rw_why *advice)
+{
+	const struct rw_port_status *there = &rw_port_pair_remote(pair)->status;
+
+	for (unsigned i = 0; i < there->gid_count; i++)
+		if (rw_explain_better_gid(pair->port, &there->gids[i], advice))
+			return true;
+	return false;
+}
+
+static RW_LOOP_LOCKED void explain_borrowing(const struct rw_conn *conn, struct rw_why *advice)
+{
+	bool barred_here =
+		rw_settings.borrow == RW_BORROW_NONE && rw_port_count() > conn->device->port_count;
+	bool barred_there = !conn->terms.remote_lends && conn->peer->port_count > 1;
+
+	if (conn->terms.recovery && (barred_here || barred_there))
+		rw_explain_more(advice,
+				" No other port was tried where NCCL_RAILWEAVE_BORROW is none.");
+	else if (!conn->terms.recovery && (rw_port_count() > 1 || conn->peer->port_count > 1))
+		rw_explain_more(advice,
+				" No other port was tried, as NCCL_RAILWEAVE_RECOVERY is 0.");
+}
+
+void rw_fail_incompatible(struct rw_conn *conn, const struct rw_why *why)
+{
+	const struct rw_port_pair *pair = rw_home_pair(conn, 0);
+	struct rw_why advice = { "" };
+
+	if (rw_local_status(pair->port->index)->link_layer !=
+	    rw_port_pair_remote(pair)->status.link_layer)
+		rw_explain_more(&advice, " Make NCCL_IB_HCA choose one link layer on both hosts.");
+	else if (!rw_port_pair_ports_up(pair))
+		rw_explain_more(&advice, " Bring it up, and start the job again.");
+	else if (!find_way_out(pair, &advice) && !rw_explain_gid_settings(&advice))
+		rw_explain_more(&advice,
+				" No setting chooses the sender's GID. Give both ports "
+				"addresses of one kind, or see whether NCCL_IB_GID_INDEX chooses "
+				"the receiver's.");
+	rw_conn_fail(conn, NCCL_INVALID_USAGE, RW_CAUSE(INCOMPATIBLE_PORTS), "%s.%s", why->text,
+		     advice.text);
+}
+
+void rw_fail_without_route(struct rw_conn *conn, uint64_t waited)
+{
+	const struct rw_port_pair *pair = worst_home_pair(conn);
+	struct rw_why why;
+
+	rw_why_write(&why,
+		     "no pair of ports connects after %.0f s, and the sender has no route to "
+		     "the receiver.",
+		     rw_seconds(waited));
+	rw_explain_addresses(conn->peer, &why);
+	rw_explain_more(&why, " Join them by a cable, a switch or a router. %s: %.*s.",
+			pair->port->name, CAUSE_OF(pair));
+	rw_conn_fail(conn, NCCL_REMOTE_ERROR,
+		     (struct rw_cause){ RW_CAUSE_NO_PATH, ENETUNREACH, false }, "%s", why.text);
+}
+
 void rw_fail_without_path(struct rw_conn *conn, uint64_t waited)
 {
 	static const struct rw_why unanswered = { "the peer does not answer requests for a path" };
@@ -285,6 +381,7 @@ void rw_fail_without_path(struct rw_conn *conn, uint64_t waited)
 	const struct rw_remote_port *remote = rw_port_pair_remote(pair);
 	const struct rw_why *cause = pair->outage_since ? &pair->why : &unanswered;
 	struct rw_why advice = { "Check the cables and switches." };
+	struct rw_why unreached = { "" };
 	struct rw_cause kind = RW_CAUSE(NO_PATH);
 	char gids[2][RW_GID_TEXT_BYTES];
 
@@ -293,18 +390,22 @@ void rw_fail_without_path(struct rw_conn *conn, uint64_t waited)
 		advice = *conn->notes->plan.denial;
 	} else if (!pair->carried && rw_port_pair_ports_up(pair)) {
 		kind.detail = EHOSTUNREACH;
-		rw_port_advice(pair->port, &advice);
+		advice.text[0] = '\0';
+		if (!find_way_out(pair, &advice))
+			rw_port_advice(pair->port, &advice);
 	}
-	if (rw_settings.borrow == RW_BORROW_NONE || !conn->terms.remote_lends)
-		rw_explain_more(&advice,
-				" No other port was tried where NCCL_RAILWEAVE_BORROW is none.");
+	explain_borrowing(conn, &advice);
+	if (rw_peer_is_unreached(conn->peer)) {
+		rw_explain_more(&unreached, " No pair connects.");
+		rw_explain_addresses(conn->peer, &unreached);
+	}
 
 	rw_conn_fail(conn, NCCL_REMOTE_ERROR, kind,
-		     "no pair of ports has worked for %.1f s (NCCL_RAILWEAVE_GRACE_SECONDS). %s "
+		     "no pair of ports has worked for %.1f s (NCCL_RAILWEAVE_GRACE_SECONDS).%s %s "
 		     "(%s, port %s) -> %s (%s, port %s) %s carried data: %.*s. %s",
-		     rw_seconds(waited), pair->port->name, rw_gid_text(&here->gids[0], gids[0]),
-		     here->up ? "active" : "down", remote->name,
-		     rw_gid_text(&remote->status.gids[0], gids[1]),
+		     rw_seconds(waited), unreached.text, pair->port->name,
+		     rw_gid_text(&here->gids[0], gids[0]), here->up ? "active" : "down",
+		     remote->name, rw_gid_text(&remote->status.gids[0], gids[1]),
 		     remote->status.up ? "active" : "down", pair->carried ? "had" : "never",
-		     cause_length(cause), cause->text, advice.text);
+		     cause_length(cause), cause->text, advice.text + (advice.text[0] == ' '));
 }

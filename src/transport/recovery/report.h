@@ -33,6 +33,8 @@ RW_LOOP_LOCKED void rw_report_slow(struct rw_path *path);
 RW_LOOP_LOCKED void rw_fail_by_fault(struct rw_path *path, const struct rw_fault *fault,
 				     const struct rw_why *why);
 RW_LOOP_LOCKED void rw_fail_without_path(struct rw_conn *conn, uint64_t waited);
+RW_LOOP_LOCKED void rw_fail_without_route(struct rw_conn *conn, uint64_t waited);
+RW_LOOP_LOCKED void rw_fail_incompatible(struct rw_conn *conn, const struct rw_why *why);
 RW_LOOP_LOCKED void rw_fail_unstoppable(struct rw_path *path, int err);
 
 #endif

@@ -78,6 +78,9 @@
 /* A pair or a port that stays slow or lossy is recorded again after this. */
 #define RW_REMINDER_GAP (300 * RW_SEC)
 
+/* A peer to which this host has no route is tried for this long, in case it is on the same link. */
+#define RW_UNROUTABLE_TIME (25 * RW_SEC)
+
 /* Outages less than this apart are one spell, which is summed up at these intervals. */
 #define RW_SPELL_GAP (600 * RW_SEC)
 #define RW_FIRST_SUMMARY_GAP (60 * RW_SEC)
