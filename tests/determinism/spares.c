@@ -83,10 +83,13 @@ static void home_path_is_kept_until_there_is_a_lifeline(void **state)
 	end_with_tcp();
 }
 
+/* The port goes down between two receives: a flush that it caught would wait for the courier. */
 static struct flow *move_receiver_to_spare(enum memory memory)
 {
 	struct flow *flow = start(1, "connectx-roce", memory);
 
+	flow->ends[SENDER].resume_at = world.now + 10 * RW_MSEC;
+	world_run(5 * RW_MSEC, NULL);
 	fabric_fault("down h1:n0 for=%luns", FLAP);
 	world_run(FLAP / 2, NULL);
 	assert_true(fabric_counters("h1:n1").arrivals > 100);
