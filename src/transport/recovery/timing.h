@@ -33,7 +33,7 @@
 #define RW_DRAINED_STAGGER (2 * RW_SEC)
 
 /* What is left of that lead once the probe is out. At set-up no traffic waits, so it is longer. */
-#define RW_PROBE_STAGGER (3 * RW_MSEC)
+#define RW_PROBE_STAGGER (2 * RW_MSEC)
 #define RW_FIRST_PROBE_STAGGER (250 * RW_MSEC)
 
 /* A probe queues behind the chunks that are stalled. One that takes as long as this met a queue. */
