@@ -63,6 +63,16 @@ static void courier_leaves_a_nic_that_hangs_as_it_arrives(void **state)
 	}
 }
 
+/* Only a buffer in use is registered as a path joins. */
+static void await_open_send(const struct channel *channel)
+{
+	const struct flow_end *sender = &channel->flow->ends[SENDER];
+
+	for (const uint64_t until = world.now + RW_SEC; sender->posted == sender->done;
+	     world_run(RW_USEC / 2, NULL))
+		assert_true(world.now < until);
+}
+
 /* At each command from the probe's answer to the keys. */
 static void spare_that_hangs_as_it_joins_holds_up_no_other(void **state)
 {
@@ -72,6 +82,7 @@ static void spare_that_hangs_as_it_joins_holds_up_no_other(void **state)
 
 		script_warm_up();
 		channels_stir();
+		await_open_send(channel);
 		fabric_fault("down h%d:n0", host);
 		world_run(3 * RW_MSEC + trial / 2 * RW_MSEC, NULL);
 		fabric_fault("hang h%d:n1", host);
