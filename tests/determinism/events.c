@@ -149,6 +149,17 @@ static void cable_of_a_drained_port_may_be_pulled(void **state)
 	script_end();
 }
 
+static void drained_port_that_keeps_its_traffic_is_not_blamed_either(void **state)
+{
+	start(1, "");
+	drain_port(1, 0, true);
+	world_run(3 * RW_SEC, NULL);
+	fault_for("drop h1:n0", "heal h1:n0", 3 * RW_SEC);
+	assert_int_equal(recorded(SENDER_HOST, "'outage','cause':'stall','blame':'neither'"), 1);
+	assert_int_equal(blames(SENDER_HOST) + blames(RECEIVER_HOST), 0);
+	script_end();
+}
+
 static void spares_on_other_rails_are_not_blamed(void **state)
 {
 	const struct flow_plan plan = steady_flow(0);
@@ -163,15 +174,23 @@ static void spares_on_other_rails_are_not_blamed(void **state)
 	script_end();
 }
 
+/* Without recovery, it is the QP that gives up first. */
 static void killed_peer_is_no_fault_of_a_port(void **state)
 {
-	for (int host = 0; host < 2; host++) {
-		struct flow *flow = start(2, "");
+	for (int trial = 0; trial < 4; trial++) {
+		const int killed = trial % 2;
+		const struct process *left = &processes[!killed];
+		struct flow *flow =
+			start(2, trial < 2 ? ""
+					   : "NCCL_RAILWEAVE_RECOVERY=0 NCCL_IB_TIMEOUT=14 "
+					     "NCCL_RAILWEAVE_PEER_EXIT_SECONDS=30");
 
-		job_kill(host);
-		time_to_error(&flow->ends[!host]);
-		assert_int_equal(recorded(&processes[!host], "'error','cause':'peer_left'"), 1);
-		assert_int_equal(blames(&processes[!host]), 0);
+		job_kill(killed);
+		time_to_error(&flow->ends[!killed]);
+		assert_int_equal(recorded(left, trial < 2 ? "'error','cause':'peer_left'"
+							  : "'error','cause':'qp_error'"),
+				 1);
+		assert_int_equal(blames(left), 0);
 		job_finish();
 		job_end();
 	}
@@ -291,7 +310,7 @@ static void counters_that_rose_are_given_unless_the_firmware_hangs(void **state)
 	script_end();
 }
 
-static void start_streams(int count, int dev, const char *settings)
+static void start_stream(int dev, const char *settings)
 {
 	struct flow_plan plan = steady_flow(dev);
 
@@ -302,14 +321,13 @@ static void start_streams(int count, int dev, const char *settings)
 	plan.least_size = plan.most_size = dev ? RW_MIB : 64 * RW_KIB;
 	plan.depth = MAX_DEPTH;
 	plan.pace = 0;
-	while (count--)
-		job_add(&plan);
+	job_add(&plan);
 	script_warm_up();
 }
 
 static void pair_that_keeps_stalling_is_told_of_once_in_a_while(void **state)
 {
-	start_streams(1, 0, "NCCL_RAILWEAVE_BORROW=none");
+	start_stream(0, "NCCL_RAILWEAVE_BORROW=none");
 	watch_warnings("keeps stalling");
 	fabric_fault("drop h1:n0 percent=1");
 	world_run(MINUTE, NULL);
@@ -329,8 +347,14 @@ static void pair_that_keeps_stalling_is_told_of_once_in_a_while(void **state)
 
 static void one_outage_of_many_connections_is_not_loss(void **state)
 {
-	start_streams(8, 0, "");
-	fault_for("drop h1:n0", "heal h1:n0", 3 * RW_SEC);
+	const struct flow_plan plan = steady_flow(0);
+
+	scale_begin("", "");
+	job.longest_nap = RW_MSEC;
+	for (int i = 0; i < 8; i++)
+		job_add(&plan);
+	script_warm_up();
+	fault_for("drop h1:n0 what=data dir=in", "heal h1:n0", 3 * RW_SEC);
 	assert_int_equal(recorded(SENDER_HOST, "'outage'"), 1);
 	assert_int_equal(recorded(SENDER_HOST, "'lossy'"), 0);
 	scale_finish();
@@ -338,7 +362,7 @@ static void one_outage_of_many_connections_is_not_loss(void **state)
 
 static void slow_pair_is_recorded_at_both_ends(void **state)
 {
-	start_streams(1, MAX_NICS, "");
+	start_stream(MAX_NICS, "");
 	fabric_fault("rate h1:n1 10M");
 	world_run(30 * RW_SEC, NULL);
 	assert_int_equal(recorded(SENDER_HOST, "'event':'slow'|'peer_port':'n1:1'"), 1);
@@ -356,6 +380,7 @@ int event_tests(void)
 		CASE(flap_is_not_dated_by_the_next_use_of_an_idle_pair),
 		CASE(dead_nic_is_named_as_such),
 		CASE(cable_of_a_drained_port_may_be_pulled),
+		CASE(drained_port_that_keeps_its_traffic_is_not_blamed_either),
 		CASE(spares_on_other_rails_are_not_blamed),
 		CASE(killed_peer_is_no_fault_of_a_port),
 		CASE(error_is_written_before_it_is_returned),

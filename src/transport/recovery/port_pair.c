@@ -201,15 +201,16 @@ void rw_port_pair_proved(const struct rw_path *path)
 
 void rw_port_pair_delivered(struct rw_port_pair *pair)
 {
-	if (pair->state == RW_PAIR_UP && pair->outage_since) {
-		rw_record_outage_over(pair);
-		rw_report_outage_over(pair);
-		pair->failures = 0;
-		pair->outage_since = 0;
-		pair->last_outage_ended = rw_now();
-	}
 	pair->carried = true;
 	pair->worked_at = rw_now();
+	if (pair->state != RW_PAIR_UP || !pair->outage_since)
+		return;
+
+	rw_record_outage_over(pair);
+	rw_report_outage_over(pair);
+	pair->failures = 0;
+	pair->outage_since = 0;
+	pair->last_outage_ended = rw_now();
 }
 
 static void hold_off(struct rw_port_pair *pair)

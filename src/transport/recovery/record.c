@@ -141,23 +141,9 @@ static RW_LOOP_LOCKED void enter_outage(struct rw_port_pair *pair, enum rw_entry
 	rw_enter_pair(pair, &finding);
 }
 
-static RW_LOOP_LOCKED bool is_home(const struct rw_port_pair *pair)
-{
-	rw_list_for_each(node, &pair->peer->conns) {
-		const struct rw_conn *conn = rw_conn_of_peer_node(node);
-
-		for (unsigned i = 0; rw_conn_sends(conn) && i < rw_home_pair_count(conn); i++)
-			if (rw_home_port(conn, i) == pair->port &&
-			    rw_home_remote(conn, i) == pair->remote)
-				return true;
-	}
-	return false;
-}
-
 void rw_record_outage(struct rw_port_pair *pair)
 {
-	if (!pair->outage_since || pair->recorded.outage || !pair->peer->link ||
-	    (!pair->carried && !is_home(pair)))
+	if (!pair->outage_since || pair->recorded.outage || !pair->peer->link)
 		return;
 	pair->recorded.outage = true;
 	enter_outage(pair, RW_ENTRY_OUTAGE, rw_now());
@@ -203,6 +189,8 @@ enum rw_blame rw_path_blame(const struct rw_path *path)
 		return verdict_on_pair(path->notes->pair).blame;
 	if (!rw_local_status(path->spec.port->index)->up)
 		return verdict_on_local(path->spec.port).blame;
+	if (rw_link_refused_since(path->conn->peer->link, NULL))
+		return RW_BLAME_NEITHER;
 	return rw_blame_at_other_end(path->blame);
 }
 
