@@ -212,7 +212,10 @@ static enum rw_severity advise_on_distance(const struct rw_gpus *gpus, unsigned 
 			rw_explain_more(fix,
 					"point NCCL_TOPO_FILE at its provider's topology file.");
 		else
-			rw_explain_more(fix, "correct %s (NCCL_TOPO_FILE).", file->path);
+			rw_explain_more(fix,
+					"correct %s (NCCL_TOPO_FILE), whose addresses must be "
+					"spelt as in sysfs, in lower case.",
+					file->path);
 		rw_explain_more(fix,
 				" Otherwise " LEVEL "=%s allows GPUDirect through the CPU, which "
 				"some hosts do slowly: compare with railweave bench.",

@@ -56,7 +56,7 @@ static bool find_place(rw_pci_id pci, const char *folder, struct rw_nccl_place *
 		if (rw_nccl_file_place_of(rw_pci_parse(above), place))
 			return true;
 	}
-	*place = (struct rw_nccl_place){ folder ? numa_node_of(folder) : -1, RW_PCI_UNKNOWN };
+	*place = (struct rw_nccl_place){ folder ? numa_node_of(folder) : -1, RW_NO_TOP };
 	return false;
 }
 
@@ -89,7 +89,7 @@ enum rw_distance rw_nccl_distance(const struct rw_port *port, rw_pci_id gpu)
 	placed |= find_place(gpu, gpu_folder(gpu, folder), &of_gpu);
 	if (!placed)
 		return rw_shown_distance(port, gpu);
-	if (of_port.top != RW_PCI_UNKNOWN && of_port.top == of_gpu.top)
+	if (of_port.top != RW_NO_TOP && of_port.top == of_gpu.top)
 		return RW_DISTANCE_SWITCH;
 	return of_port.numa_node == of_gpu.numa_node ? RW_DISTANCE_NUMA : RW_DISTANCE_SYSTEM;
 }

@@ -18,7 +18,7 @@ struct reader {
 };
 
 static struct rw_nccl_file file;
-static json_t *places; /* by PCI address or by the name of a net */
+static json_t *places; /* by busid or by the name of a net; NCCL compares both as text */
 
 static void refuse(struct reader *reader, const char *what)
 {
@@ -66,7 +66,6 @@ static void remember(const char *key, const struct rw_nccl_place *place)
 static void open_element(void *context, const char *name, const char **attributes)
 {
 	struct reader *reader = context;
-	char text[RW_PCI_TEXT_BYTES];
 
 	reader->in_tag = true;
 	XML_DefaultCurrent(reader->parser);
@@ -79,15 +78,9 @@ static void open_element(void *context, const char *name, const char **attribute
 	if (!strcmp(name, "net"))
 		remember(attribute(attributes, "name"), &reader->place);
 	if (!strcmp(name, "pci")) {
-		const rw_pci_id pci = rw_pci_parse(attribute(attributes, "busid"));
-
-		/* An invented switch may have any address, so one that is none gets a number. */
 		if (!reader->pci_depth++)
-			reader->place.top = pci != RW_PCI_UNKNOWN
-						    ? pci
-						    : -2 - XML_GetCurrentByteIndex(reader->parser);
-		if (pci != RW_PCI_UNKNOWN)
-			remember(rw_pci_text(pci, text), &reader->place);
+			reader->place.top = XML_GetCurrentByteIndex(reader->parser);
+		remember(attribute(attributes, "busid"), &reader->place);
 	}
 }
 
@@ -96,7 +89,7 @@ static void close_element(void *context, const char *name)
 	struct reader *reader = context;
 
 	if (!strcmp(name, "pci") && !--reader->pci_depth)
-		reader->place.top = RW_PCI_UNKNOWN;
+		reader->place.top = RW_NO_TOP;
 }
 
 static void parse(FILE *input, struct reader *reader)
@@ -126,7 +119,7 @@ static void parse(FILE *input, struct reader *reader)
 
 const struct rw_nccl_file *rw_nccl_file(void)
 {
-	struct reader reader = { .place = { -1, RW_PCI_UNKNOWN } };
+	struct reader reader = { .place = { -1, RW_NO_TOP } };
 	FILE *input;
 
 	if (file.path)

@@ -25,9 +25,11 @@ struct rw_nccl_file {
 	struct rw_why flaw; /* follows the path: "has a tab in line 3" */
 };
 
+#define RW_NO_TOP (-1)
+
 struct rw_nccl_place {
 	int numa_node;
-	rw_pci_id top; /* the outermost PCI element round it, or its own */
+	int64_t top; /* stands for the outermost PCI element round it, or its own */
 };
 
 /* Reads it the first time. */
