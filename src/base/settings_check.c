@@ -120,7 +120,7 @@ static void check_merging(void)
 	    strchr(rw_settings.force_merge, ','))
 		doubt("NCCL_NET_FORCE_MERGE", "NCCL_NET_FORCE_MERGE asks for what "
 					      "NCCL_IB_MERGE_NICS=0 forbids, so NCCL will "
-					      "fail to start. Unset one of them.");
+					      "fail to start (from 2.24). Unset one of them.");
 }
 
 static void check_interface(void)

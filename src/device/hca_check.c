@@ -117,6 +117,8 @@ static bool check_entry(const struct rw_name_list *list, const struct rw_name_en
 		      "NCCL_IB_HCA=%s=%.200s",
 		      entry->name, list->inverted ? "excludes" : "selects", matches.longer,
 		      list->inverted ? "^" : "", rw_settings.hca + list->inverted);
+	else if (!matches.port && rw_left_out_is_incomplete())
+		return true;
 	else if (!matches.nic && matches.other_case[0])
 		doubt("NCCL_IB_HCA: %s does not match %s, as letter case counts.", entry->name,
 		      matches.other_case);

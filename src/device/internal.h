@@ -111,6 +111,7 @@ void rw_port_list_pkeys(struct rw_port *port, struct rw_why *why);
 void rw_left_out_clear(void);
 RW_PRINTF(4, 5)
 void rw_leave_out(const char *nic, int number, enum rw_left_out_kind kind, const char *format, ...);
+bool rw_left_out_is_incomplete(void);
 void rw_left_out_log(void);
 
 /* Writes that no port is usable, and why. */

@@ -5,12 +5,22 @@
 
 #include "device/internal.h"
 
+/* Other pods' functions must not crowd out what is wrong with this one's. */
+#define ROOM_FOR_FAULTS 32
+
 static struct rw_left_out records[256];
 static unsigned count;
+static bool incomplete;
 
 void rw_left_out_clear(void)
 {
 	count = 0;
+	incomplete = false;
+}
+
+bool rw_left_out_is_incomplete(void)
+{
+	return incomplete;
 }
 
 unsigned rw_left_out_count(void)
@@ -23,13 +33,21 @@ const struct rw_left_out *rw_left_out_at(unsigned index)
 	return index < count ? &records[index] : NULL;
 }
 
+static bool is_surprising(enum rw_left_out_kind kind)
+{
+	return kind == RW_LEFT_OUT_LIMIT || kind == RW_LEFT_OUT_OTHER ||
+	       kind == RW_LEFT_OUT_CANNOT_OPEN || kind == RW_LEFT_OUT_NO_PROVIDER;
+}
+
 void rw_leave_out(const char *nic, int number, enum rw_left_out_kind kind, const char *format, ...)
 {
 	struct rw_left_out *record;
 	va_list args;
 
-	if (count == RW_ARRAY_SIZE(records))
+	if (count + (is_surprising(kind) ? 0 : ROOM_FOR_FAULTS) >= RW_ARRAY_SIZE(records)) {
+		incomplete = true;
 		return;
+	}
 	record = &records[count++];
 	record->kind = kind;
 	snprintf(record->name, sizeof(record->name), "%s", nic);
@@ -67,16 +85,12 @@ void rw_left_out_log(void)
 {
 	char text[3072];
 
-	for (unsigned i = 0; i < count; i++) {
-		enum rw_left_out_kind kind = records[i].kind;
-		bool surprising = kind == RW_LEFT_OUT_LIMIT || kind == RW_LEFT_OUT_OTHER ||
-				  kind == RW_LEFT_OUT_CANNOT_OPEN ||
-				  kind == RW_LEFT_OUT_NO_PROVIDER;
-
+	for (unsigned i = 0; i < count; i++)
 		if (describe_group(i, text, sizeof(text)))
-			rw_log(surprising ? NCCL_LOG_WARN : NCCL_LOG_INFO, __FILE__, __LINE__,
-			       "Not used: %s.", text);
-	}
+			rw_log(is_surprising(records[i].kind) ? NCCL_LOG_WARN : NCCL_LOG_INFO,
+			       __FILE__, __LINE__, "Not used: %s.", text);
+	if (incomplete)
+		rw_info("More ports are not used than the %u that are named.", count);
 }
 
 /* What a setting left out comes last, where a long text is cut. */

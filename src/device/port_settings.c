@@ -72,7 +72,7 @@ static void check_forced_merge(void)
 		rw_settings_note(
 			RW_NOTE_DOUBTFUL, "NCCL_NET_FORCE_MERGE",
 			"NCCL_NET_FORCE_MERGE names %s, which is not offered, so NCCL will "
-			"fail to start. Name only ports that are in use.",
+			"fail to start (from 2.24). Name only ports that are in use.",
 			absent);
 }
 

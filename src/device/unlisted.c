@@ -16,9 +16,20 @@
 #define MOST_PORTS 255
 #define MOST_GIDS 256
 
+/* A host may have a thousand functions, so all nodes are searched only for a software device. */
+static DIR *open_nodes_of(const char *nic)
+{
+	char path[PATH_MAX];
+	DIR *nodes;
+
+	snprintf(path, sizeof(path), RW_SYSFS_NICS "/%s/device/infiniband_verbs", nic);
+	nodes = opendir(path);
+	return nodes ? nodes : opendir(SYSFS_VERBS);
+}
+
 static bool lacks_node(const char *nic)
 {
-	DIR *nodes = opendir(SYSFS_VERBS);
+	DIR *nodes = open_nodes_of(nic);
 	const struct dirent *entry;
 	bool lacks = false;
 

@@ -47,6 +47,37 @@ static void f41_hidden_nics_that_are_not_this_jobs_get_none(void **state)
 	}
 }
 
+#define OTHER_FUNCTIONS 300
+
+static void init_among_many_functions(struct end *end)
+{
+	for (int i = 0; i < OTHER_FUNCTIONS; i++) {
+		const char *nic = field_text("sys/class/infiniband/vf%d", i);
+
+		field_host_file(end, field_text("%s/ports/1/state", nic), "4: ACTIVE\n");
+		field_host_file(end,
+				field_text("%s/device/infiniband_verbs/uverbs%d/dev", nic, 100 + i),
+				"");
+		field_host_file(end,
+				field_text("sys/class/infiniband_verbs/uverbs%d/ibdev", 100 + i),
+				field_text("vf%d\n", i));
+	}
+	check_ok(rw_net_init(&end->net));
+	check_ok(rw_net_finalize(&end->net));
+}
+
+static void f41_hundreds_of_other_pods_functions_hide_no_fault(void **state)
+{
+	scene_run(&(struct scene){ .fabric = ONE_HOST FRONT_END IONIC("provider=no"),
+				   .ends = 1,
+				   .no_init = true,
+				   .body = init_among_many_functions });
+	expect_warnings(
+		0, "ionic_0|ionic_1|ionic_2|ionic_3|ionic_4|ionic_5|ionic_6|ionic_7|provider", 1);
+	expect_warnings(0, "", 1);
+	expect_logged(0, "More ports are not used");
+}
+
 static void a_container_without_nodes_is_not_told_to_install_a_provider(void **state)
 {
 	field_list_fails(&(struct field_case){ .fabric = ONE_HOST IONIC("node=no") });
@@ -160,6 +191,7 @@ int field_reason_tests(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(f41_nics_that_libibverbs_hides_get_one_warning),
 		cmocka_unit_test(f41_hidden_nics_that_are_not_this_jobs_get_none),
+		cmocka_unit_test(f41_hundreds_of_other_pods_functions_hide_no_fault),
 		cmocka_unit_test(a_container_without_nodes_is_not_told_to_install_a_provider),
 		cmocka_unit_test(f49_a_device_that_cannot_be_opened_gets_one_warning),
 		cmocka_unit_test(f49_each_error_of_opening_has_its_own_remedy),

@@ -6,7 +6,7 @@
 
 struct registering {
 	size_t held, wanted;
-	rlim_t soft; /* RLIMIT_MEMLOCK; 0: as high as it goes */
+	rlim_t soft; /* RLIMIT_MEMLOCK; 0: as it is */
 };
 
 static void register_too_much(struct end *end)
@@ -17,8 +17,9 @@ static void register_too_much(struct end *end)
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
-	limit.rlim_cur = how->soft ? how->soft : limit.rlim_max;
-	assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+	limit.rlim_cur = how->soft;
+	if (how->soft)
+		assert_int_equal(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
 	check_ok(side_try_loop(end, 0, 0, sides));
 	held = buffer_new(&sides[0], HOST_MEMORY, how->held);
 	check_gives(buffer_register(&sides[0], &wanted), NCCL_SYSTEM_ERROR);
@@ -34,7 +35,7 @@ static void run_registering(const char *host, const struct registering *how)
 	struct rlimit allowed;
 
 	getrlimit(RLIMIT_MEMLOCK, &allowed);
-	if (allowed.rlim_max < 8 * RW_MIB)
+	if (allowed.rlim_max <= how->soft)
 		skip();
 	scene_run(&(struct scene){ .fabric = field_text("fabric 1\n%s\n", host),
 				   .ends = 1,
@@ -42,7 +43,7 @@ static void run_registering(const char *host, const struct registering *how)
 				   .arg = how });
 }
 
-/* F51: the NIC is out of page entries. Its gigabytes are scaled to stay within any usual limit. */
+/* F51: the NIC is out of page entries. Its gigabytes are scaled to megabytes. */
 static void f51_a_nic_out_of_page_entries_gives_the_figures_and_huge_pages(void **state)
 {
 	static const struct {
