@@ -8,7 +8,7 @@
 /* Every character of text may take two, and a counter is its name and 20 digits. */
 _Static_assert(2 * (RW_WHY_BYTES + 2 * RW_ENTRY_PORT_BYTES + 2 * RW_HOST_NAME_BYTES +
 		    sizeof(struct rw_job)) +
-			       RW_NIC_COUNTERS * 56 + 500 <=
+			       RW_NIC_COUNTERS * 56UL + 500 <=
 		       RW_RECORD_LINE_BYTES,
 	       "a line is never cut");
 

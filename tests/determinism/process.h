@@ -26,10 +26,10 @@ struct process {
 	/* Its record of events; see record.h. */
 	struct record_line *record; /* the newest */
 	uint64_t write_time;
+	uint64_t counter_time; /* to read one */
 	bool folder_hangs;
 	bool folder_is_full;
 	bool has_nic_counters; /* then each port shows these */
-	uint64_t counter_time; /* to read one */
 	unsigned symbol_errors, checksum_errors, times_down;
 
 	/* What it holds. */

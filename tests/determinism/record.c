@@ -95,7 +95,9 @@ static ssize_t fake_writev(int fd, const struct iovec *parts, int count)
 		return -1;
 	for (const char *next; text < end; text = next + 1) {
 		next = memchr(text, '\n', (size_t)(end - text));
-		add_line(process, text, (size_t)((next ? next : text + 1) - text));
+		if (!next)
+			world_fail("a line of the record has no end");
+		add_line(process, text, (size_t)(next - text));
 	}
 	return (ssize_t)parts[count - 1].iov_len;
 }

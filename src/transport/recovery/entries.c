@@ -167,7 +167,7 @@ void rw_enter_news(struct rw_peer *peer, const struct rw_message *message)
 		return;
 	entry = entry_of(port, &message->news.finding);
 	entry.blame = rw_blame_at_other_end(entry.blame);
-	rw_why_write(&entry.text, "the sender reports: %s", entry.text.text);
+	rw_why_write(&entry.text, "as the sender saw it: %s", entry.text.text);
 	name_peer(&entry, peer, message->news.from_port, false);
 	hold(port, &entry);
 }

@@ -222,7 +222,7 @@ static const struct {
 };
 
 /* The path that failed, or else any. */
-static const struct rw_path *likeliest_path(const struct rw_conn *conn)
+static RW_LOOP_LOCKED const struct rw_path *likeliest_path(const struct rw_conn *conn)
 {
 	const struct rw_path *found = NULL;
 
