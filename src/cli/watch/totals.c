@@ -287,7 +287,7 @@ int rw_totals_update(struct rw_totals *totals, const struct rw_nics *nics)
 		rw_why_write(&why, "cannot use %s: %s.", path, strerror(-err));
 	if (err)
 		rw_cli_error("%s Until that is mended, the totals may go back.", why.text);
-	return err ? err : count_err;
+	return count_err;
 }
 
 void rw_totals_free(struct rw_totals *totals)

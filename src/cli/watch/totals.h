@@ -29,7 +29,9 @@ struct rw_totals {
 	unsigned unread; /* files and folders of the record */
 };
 
-/* Every port of nics gets an entry. After an error, which it has printed, the totals can be used.
+/*
+ * Every port of nics gets an entry. After an error, which it has printed, the totals can be used.
+ * That they cannot be kept, as in a read-only container, is printed and is no error.
  */
 int rw_totals_update(struct rw_totals *totals, const struct rw_nics *nics);
 void rw_totals_free(struct rw_totals *totals);
