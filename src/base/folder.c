@@ -299,16 +299,26 @@ static int make_in(const char *place, bool make_place, char path[PATH_MAX], stru
 {
 	struct stat info;
 	int err = check_place(place, make_place, &info, why);
+	bool made;
 
 	if (err)
 		return err;
 	snprintf(path, PATH_MAX, "%s/" PREFIX "%u", place, geteuid());
-	if (mkdir(path, 0700) && errno != EEXIST)
+	made = !mkdir(path, 0700);
+	if (!made && errno != EEXIST)
 		return cannot(why, "make", path);
-	if (!is_own(path) && !find_suffixed(place, path)) {
+	if (!made && !is_own(path) && !find_suffixed(place, path)) {
 		snprintf(path, PATH_MAX, "%s/" PREFIX "%u.XXXXXX", place, geteuid());
 		if (!mkdtemp(path))
 			return cannot(why, "make a folder in", place);
+	}
+	if (!is_own(path)) {
+		rmdir(path);
+		return rw_explain(why, -EPERM,
+				  "%s is not used, as its file system does not keep what is made "
+				  "there for its maker, like NFS with root_squash. Set "
+				  "NCCL_RAILWEAVE_DIR to a local folder.",
+				  place);
 	}
 	return chmod(path, geteuid() ? 0700 : 0755) ? cannot(why, "use", path) : 0;
 }

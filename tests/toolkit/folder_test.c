@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -253,6 +254,20 @@ static void a_place_that_cannot_serve_is_refused(void **state)
 	expect_refusal(at("/%04000d", 0), -EINVAL, "at most");
 }
 
+static void a_file_system_that_squashes_root_is_refused_and_left_clean(void **state)
+{
+	int err;
+
+	become(ROOT);
+	make_folder(place, 01777);
+	setfsuid(USER);
+	err = rw_drain_file_add(place, "n0:1", &why);
+	setfsuid(ROOT);
+	assert_int_equal(err, -EPERM);
+	assert_holds(why.text, "root_squash");
+	assert_int_equal(rmdir(place), 0);
+}
+
 static void ones_own_link_is_followed(void **state)
 {
 	make_folder(place, 0755);
@@ -345,6 +360,7 @@ int main(void)
 		CASE(a_name_that_a_stranger_took_neither_drains_nor_blocks),
 		CASE(a_place_that_a_stranger_prepared_is_refused),
 		CASE(a_place_that_cannot_serve_is_refused),
+		CASE(a_file_system_that_squashes_root_is_refused_and_left_clean),
 		CASE(ones_own_link_is_followed),
 		CASE(a_rootless_container_obeys_the_hosts_root_and_its_own_user),
 		CASE(by_default_root_uses_run_and_a_user_var_tmp),
