@@ -7,6 +7,7 @@
 #define SENDER_HOST (&processes[0])
 #define RECEIVER_HOST (&processes[1])
 #define OF_A_PAIR "'direction':'"
+#define HOME_PAIR "'port':'n0:1'|'peer_port':'n0:1'"
 #define OF_A_PORT "'direction':null"
 
 /* A second connection keeps the sender's process alive when the first has failed. */
@@ -120,6 +121,54 @@ static void flap_is_not_dated_by_the_next_use_of_an_idle_pair(void **state)
 	world_run(RW_SEC, NULL);
 	assert_int_equal(recorded(SENDER_HOST, OF_A_PORT), 2);
 	assert_int_equal(recorded(SENDER_HOST, OF_A_PAIR), 0);
+	script_end();
+}
+
+static void old_flap_neither_hides_a_fault_nor_takes_its_blame(void **state)
+{
+	for (int trial = 0; trial < 3; trial++) {
+		struct flow *flow = start(trial ? 2 : 1, "");
+		const bool idle = trial < 2;
+
+		flow->plan.pace = idle ? MINUTE : RW_MSEC;
+		job.quiet_until = world.now + 3 * MINUTE;
+		world_run(2 * RW_SEC, NULL);
+		fabric_fault("down h0:n0");
+		world_run(RW_SEC, NULL);
+		fabric_fault("drop h1:n0");
+		fabric_fault("up h0:n0");
+		flow->plan.pace = RW_MSEC;
+		world_run(MINUTE + 10 * RW_SEC, NULL);
+		assert_int_equal(
+			recorded(SENDER_HOST, "'outage','cause':'stall','blame':null|" HOME_PAIR),
+			1);
+		assert_int_equal(
+			recorded(RECEIVER_HOST, "'outage','cause':'stall','blame':null|" HOME_PAIR),
+			1);
+		assert_int_equal(recorded(SENDER_HOST, "'outage'|'local'"),
+				 recorded(SENDER_HOST, "'return'|'local'"));
+		assert_in_range(10 * recorded_number(SENDER_HOST, "'return'|'local'", "seconds"), 9,
+				11);
+		assert_in_range(recorded_number(SENDER_HOST, "'return'|'local'", "time") -
+					recorded_number(SENDER_HOST, "'outage'|'local'", "time"),
+				0, 1);
+		assert_null(strstr(SENDER_HOST->last_warning, "is down"));
+		fabric_fault("heal h1:n0");
+		script_end();
+	}
+}
+
+static void new_address_is_no_fault_of_a_cable(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+
+	script_begin(1, 1, "profile=connectx-ib");
+	job_add(&plan);
+	script_warm_up();
+	fabric_fault("lid h1:n0 99");
+	world_run(3 * RW_SEC, NULL);
+	assert_int_equal(recorded(SENDER_HOST, "'outage','cause':'address_changed'"), 1);
+	assert_int_equal(blames(SENDER_HOST) + blames(RECEIVER_HOST), 0);
 	script_end();
 }
 
@@ -378,6 +427,8 @@ int event_tests(void)
 		CASE(both_ends_blame_the_port_that_went_down),
 		CASE(short_flap_is_blamed_though_the_port_is_back),
 		CASE(flap_is_not_dated_by_the_next_use_of_an_idle_pair),
+		CASE(old_flap_neither_hides_a_fault_nor_takes_its_blame),
+		CASE(new_address_is_no_fault_of_a_cable),
 		CASE(dead_nic_is_named_as_such),
 		CASE(cable_of_a_drained_port_may_be_pulled),
 		CASE(drained_port_that_keeps_its_traffic_is_not_blamed_either),

@@ -139,7 +139,7 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 			rw_list_append(&contexts, &context->node);
 			open_contexts++;
 		} else {
-			if (err != -ECANCELED)
+			if (err != -ECANCELED && rw_fallback_is_forbidden())
 				rw_record_refusal("setup", NULL, why.text);
 			rw_recorder_stop();
 		}

@@ -22,6 +22,7 @@ struct rw_port_finding {
 	uint8_t trouble; /* enum rw_trouble */
 	uint8_t blame;   /* enum rw_blame, as the finder sees it */
 	uint64_t duration;
+	uint64_t age; /* the end of an outage may be learnt late */
 	char text[256];
 };
 

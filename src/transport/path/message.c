@@ -163,6 +163,7 @@ static void code_news(struct rw_wire *wire, struct rw_message *message)
 	rw_wire_upto(wire, &finding->trouble, RW_TROUBLES - 1);
 	rw_wire_upto(wire, &finding->blame, RW_BLAME_KINDS - 1);
 	rw_wire_u64(wire, &finding->duration);
+	rw_wire_u64(wire, &finding->age);
 	rw_wire_text(wire, finding->text, sizeof(finding->text));
 }
 

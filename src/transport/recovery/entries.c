@@ -54,6 +54,7 @@ static RW_LOOP_LOCKED void tell(const struct held *one)
 				      .news = { .port = one->its_port, .finding = one->finding } };
 
 	memcpy(message.news.from_port, one->port->name, sizeof(message.news.from_port));
+	message.news.finding.age += rw_now() + HOLD_TIME - one->due;
 	if (one->to_tell->link)
 		rw_message_offer(one->to_tell->link, &message);
 	rw_peer_release(one->to_tell);
@@ -119,7 +120,7 @@ static struct rw_entry entry_of(const struct rw_port *port, const struct rw_port
 	struct rw_entry entry = { .kind = finding->kind,
 				  .blame = finding->blame,
 				  .cause = causes[finding->trouble],
-				  .time = rw_wall_time(),
+				  .time = rw_wall_time() - finding->age,
 				  .duration = finding->duration };
 
 	rw_entry_name_port(entry.port, port->name);

@@ -63,8 +63,12 @@ void rw_lossy_stall(struct rw_port_pair *pair, uint64_t from, uint64_t to)
 static RW_LOOP_LOCKED void period_ended(const struct rw_port *port,
 					const struct rw_nic_reading *rise)
 {
-	struct rw_port_finding finding = { RW_ENTRY_LOSSY, RW_TROUBLE_LOSS, RW_BLAME_UNKNOWN,
-					   RW_NIC_WATCH_PERIOD, "damaged packets keep arriving" };
+	struct rw_port_finding finding = { RW_ENTRY_LOSSY,
+					   RW_TROUBLE_LOSS,
+					   RW_BLAME_UNKNOWN,
+					   RW_NIC_WATCH_PERIOD,
+					   0,
+					   "damaged packets keep arriving" };
 	struct rw_why more = { "" };
 	enum nccl_log_level level;
 

@@ -163,11 +163,30 @@ static void take_addresses(struct rw_port_pair *pair, const struct rw_path *path
 	pair->remote_gid = path->ends.remote.gid;
 }
 
+static RW_LOOP_LOCKED void end_outage(struct rw_port_pair *pair, uint64_t when)
+{
+	rw_record_outage_over(pair, when);
+	pair->failures = 0;
+	pair->outage_since = 0;
+	pair->last_outage_ended = pair->state == RW_PAIR_UP ? rw_now() : when;
+}
+
+/* The pair has been idle since, or fails for another reason, which the old event must not hide. */
+static RW_LOOP_LOCKED void forget_old_event(struct rw_port_pair *pair)
+{
+	if (!pair->outage_since || pair->sign != RW_SIGN_EVENT || !pair->revived_at ||
+	    rw_now() < pair->revived_at + RW_LONG_OUTAGE)
+		return;
+	rw_report_ports_back(pair);
+	end_outage(pair, pair->revived_at);
+}
+
 void rw_port_pair_path_opened(struct rw_port_pair *pair, struct rw_path *path)
 {
 	take_addresses(pair, path);
 	if (pair->state == RW_PAIR_UP)
 		return;
+	forget_old_event(pair);
 	step(pair, PROBE);
 	pair->prober = path;
 	pair->tried_at = rw_now();
@@ -206,11 +225,8 @@ void rw_port_pair_delivered(struct rw_port_pair *pair)
 	if (pair->state != RW_PAIR_UP || !pair->outage_since)
 		return;
 
-	rw_record_outage_over(pair);
 	rw_report_outage_over(pair);
-	pair->failures = 0;
-	pair->outage_since = 0;
-	pair->last_outage_ended = rw_now();
+	end_outage(pair, pair->up_at);
 }
 
 static void hold_off(struct rw_port_pair *pair)
@@ -255,6 +271,8 @@ void rw_port_pair_failed(struct rw_port_pair *pair, uint64_t since, enum rw_sign
 
 	if (up && since < pair->up_at)
 		return;
+	if (sign == RW_SIGN_EVENT)
+		pair->revived_at = 0;
 	note_sign(pair, since, sign, why);
 	if (up || !pair->failures)
 		count_failure(pair, TROUBLE);
@@ -296,6 +314,7 @@ void rw_port_pair_revive(struct rw_port_pair *pair)
 	pair->loss.shunned_until = pair->loss.counted_until = 0; /* its cable may be a new one */
 	if (pair->state == RW_PAIR_UP)
 		return;
+	pair->revived_at = rw_now();
 	pair->failures = RW_MIN(pair->failures, 1U);
 	pair->addresses = 0;
 	hold_off(pair);

@@ -77,6 +77,7 @@ struct rw_port_pair {
 	struct rw_gid remote_gid;
 
 	uint64_t outage_since; /* 0: none */
+	uint64_t revived_at;   /* when its ports were back after the last event; 0: they are not */
 	uint64_t last_outage_ended;
 	enum rw_sign sign;
 	struct rw_why why;

@@ -21,20 +21,21 @@ void rw_record_start(void)
 static struct rw_port_finding finding_of(enum rw_entry_kind kind, struct rw_verdict verdict,
 					 uint64_t duration, const char *text)
 {
-	struct rw_port_finding finding = { (uint8_t)kind, verdict.trouble, verdict.blame, duration,
-					   "" };
+	struct rw_port_finding finding = {
+		(uint8_t)kind, verdict.trouble, verdict.blame, duration, 0, ""
+	};
 
 	rw_append(finding.text, sizeof(finding.text), "%s", text);
 	return finding;
 }
 
-/* Of a port that is down, or has changed. The cable of a drained one may be pulled. */
+/* Of a port that is down, or else has a new address. The cable of a drained one may be pulled. */
 static struct rw_verdict verdict_on(bool up, bool dead, bool drained, enum rw_blame blame)
 {
 	const enum rw_trouble trouble = up ? RW_TROUBLE_ADDRESS : RW_TROUBLE_PORT_DOWN;
 
 	return (struct rw_verdict){ (uint8_t)(dead ? RW_TROUBLE_NIC_DEAD : trouble),
-				    (uint8_t)(drained ? RW_BLAME_NEITHER : blame) };
+				    (uint8_t)(drained || up ? RW_BLAME_NEITHER : blame) };
 }
 
 static RW_LOOP_LOCKED struct rw_verdict verdict_on_local(const struct rw_port *port)
@@ -106,7 +107,8 @@ void rw_record_port_lost(struct rw_port_pair *pair, bool local)
 	const struct rw_verdict verdict =
 		local ? verdict_on_local(pair->port) : verdict_on_remote(rw_port_pair_remote(pair));
 
-	if (!is_known(pair->recorded.lost_port) || verdict.trouble == RW_TROUBLE_NIC_DEAD)
+	if (!is_known(pair->recorded.lost_port) || verdict.trouble == RW_TROUBLE_NIC_DEAD ||
+	    pair->recorded.lost_port.trouble == RW_TROUBLE_ADDRESS)
 		pair->recorded.lost_port = verdict;
 }
 
@@ -127,17 +129,21 @@ static RW_LOOP_LOCKED struct rw_verdict verdict_on_pair(const struct rw_port_pai
 		return verdict_on_remote(rw_port_pair_remote(pair));
 	if (is_known(pair->recorded.lost_port))
 		return pair->recorded.lost_port;
-	return (struct rw_verdict){ (uint8_t)troubles[pair->sign],
-				    is_no_fault ? RW_BLAME_NEITHER : RW_BLAME_UNKNOWN };
+	return (struct rw_verdict){
+		(uint8_t)troubles[RW_MAX(pair->sign,
+					 pair->ever_up ? RW_SIGN_STALL : RW_SIGN_OPENING)],
+		is_no_fault ? RW_BLAME_NEITHER : RW_BLAME_UNKNOWN
+	};
 }
 
 static RW_LOOP_LOCKED void enter_outage(struct rw_port_pair *pair, enum rw_entry_kind kind,
 					uint64_t until)
 {
-	const struct rw_port_finding finding =
+	struct rw_port_finding finding =
 		finding_of(kind, verdict_on_pair(pair), until - RW_MIN(pair->outage_since, until),
 			   pair->why.text);
 
+	finding.age = rw_now() - until;
 	rw_enter_pair(pair, &finding);
 }
 
@@ -153,12 +159,12 @@ void rw_record_outage(struct rw_port_pair *pair)
  * An outage that is over before it is reported is still recorded, if it was more than a stall. One
  * that lasted long unreported met an idle pair, so neither its time nor its length is known.
  */
-void rw_record_outage_over(struct rw_port_pair *pair)
+void rw_record_outage_over(struct rw_port_pair *pair, uint64_t when)
 {
 	if (pair->sign > RW_SIGN_STALL && rw_now() - pair->outage_since < RW_LONG_OUTAGE)
 		rw_record_outage(pair);
 	if (pair->recorded.outage && pair->peer->link)
-		enter_outage(pair, RW_ENTRY_RETURN, pair->up_at);
+		enter_outage(pair, RW_ENTRY_RETURN, when);
 	pair->recorded.outage = false;
 	pair->recorded.lost_port.blame = RW_BLAME_UNKNOWN;
 }

@@ -20,7 +20,7 @@ RW_LOOP_LOCKED void rw_record_port_lost(struct rw_port_pair *pair, bool local);
 
 /* Once for an outage of the pair, and once as it ends. */
 RW_LOOP_LOCKED void rw_record_outage(struct rw_port_pair *pair);
-RW_LOOP_LOCKED void rw_record_outage_over(struct rw_port_pair *pair);
+RW_LOOP_LOCKED void rw_record_outage_over(struct rw_port_pair *pair, uint64_t when);
 
 /* Again and again while it is; an entry is made every RW_REMINDER_GAP. */
 RW_LOOP_LOCKED void rw_record_slow(struct rw_path *path);

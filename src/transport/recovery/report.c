@@ -197,6 +197,15 @@ void rw_report_outage_over(struct rw_port_pair *pair)
 	pair->logged.outage = pair->logged.detour = false;
 }
 
+void rw_report_ports_back(struct rw_port_pair *pair)
+{
+	if (pair->logged.outage)
+		rw_log(pair->logged.quietly ? NCCL_LOG_INFO : NCCL_LOG_WARN, __FILE__, __LINE__,
+		       PAIR ": both ports were up again after %.1f s.", PAIR_OF(pair),
+		       rw_seconds(pair->revived_at - RW_MIN(pair->outage_since, pair->revived_at)));
+	pair->logged.outage = pair->logged.detour = false;
+}
+
 void rw_report_mtu(const struct rw_path *path)
 {
 	uint8_t here = path->queue.qp.address.mtu, there = path->ends.remote.mtu;

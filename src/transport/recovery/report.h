@@ -25,6 +25,7 @@ RW_LOOP_LOCKED void rw_report_loss(struct rw_port_pair *pair, const struct rw_co
 RW_LOOP_LOCKED void rw_report_kept(struct rw_port_pair *pair, const struct rw_conn *conn);
 RW_LOOP_LOCKED void rw_report_drain_changed(struct rw_port_pair *pair);
 RW_LOOP_LOCKED void rw_report_outage_over(struct rw_port_pair *pair);
+RW_LOOP_LOCKED void rw_report_ports_back(struct rw_port_pair *pair); /* and nothing delivered */
 
 RW_LOOP_LOCKED void rw_report_mtu(const struct rw_path *path);
 RW_LOOP_LOCKED void rw_report_slow(struct rw_path *path);
