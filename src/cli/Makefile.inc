@@ -7,6 +7,7 @@ src_cli_libcli_la_CPPFLAGS = $(CLI_CPPFLAGS)
 src_cli_libcli_la_LIBADD = -ljansson
 src_cli_libcli_la_SOURCES = \
 	src/cli/arguments.c src/cli/arguments.h \
+	src/cli/host_ports.c src/cli/host_ports.h \
 	src/cli/json.c src/cli/json.h \
 	src/cli/locate.c src/cli/locate.h \
 	src/cli/output.c src/cli/output.h \
@@ -22,7 +23,7 @@ src_cli_libnet_la_SOURCES = \
 
 bin_PROGRAMS += railweave
 railweave_CPPFLAGS = $(CLI_CPPFLAGS)
-railweave_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) src/sim/libhost.la
+railweave_LDADD = src/cli/drain/libdrain.la $(TOOLKIT_LIBS) $(BENCH_LIBS) src/sim/libhost.la
 EXTRA_railweave_DEPENDENCIES = $(SIM_LIBS)
 railweave_SOURCES = \
 	src/cli/cmd_bench.c \

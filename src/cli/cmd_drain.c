@@ -10,8 +10,8 @@
 #include "base/settings.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/drain/host_ports.h"
 #include "cli/drain/verdict_report.h"
+#include "cli/host_ports.h"
 #include "cli/output.h"
 #include "cli/text.h"
 

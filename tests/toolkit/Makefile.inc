@@ -9,7 +9,7 @@ tests_toolkit_counters_test_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_counters_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
 tests_toolkit_drain_verdict_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_toolkit_drain_verdict_test_CFLAGS = $(TEST_CFLAGS)
-tests_toolkit_drain_verdict_test_LDADD = $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
+tests_toolkit_drain_verdict_test_LDADD = src/cli/drain/libdrain.la $(TOOLKIT_LIBS) $(BENCH_LIBS) -lcmocka
 tests_toolkit_drain_watcher_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_toolkit_drain_watcher_test_CFLAGS = $(TEST_CFLAGS)
 tests_toolkit_drain_watcher_test_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=opendir

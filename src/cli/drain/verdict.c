@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cli/drain/host_ports.h"
+#include "cli/host_ports.h"
 #include "cli/output.h"
 #include "cli/watch/summary.h"
 #include "control/drains.h"

@@ -17,4 +17,4 @@ src_cli_watch_libwatch_la_SOURCES = \
 	src/cli/watch/summary.c src/cli/watch/summary.h \
 	src/cli/watch/table.c src/cli/watch/table.h \
 	src/cli/watch/totals.c src/cli/watch/totals.h
-TOOLKIT_LIBS = src/cli/watch/libwatch.la src/cli/events/libevents.la src/cli/drain/libdrain.la
+TOOLKIT_LIBS = src/cli/watch/libwatch.la src/cli/events/libevents.la

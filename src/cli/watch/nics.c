@@ -14,8 +14,8 @@
 
 #include "base/clock.h"
 #include "base/sysfs.h"
-#include "cli/drain/host_ports.h"
 #include "cli/events/array.h"
+#include "cli/host_ports.h"
 #include "cli/watch/own_file.h"
 
 /* Each counter is a command to the firmware, which jobs need too. */

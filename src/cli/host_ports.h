@@ -1,7 +1,7 @@
 /* This host's ports as the kernel lists them: also those that are down, or that settings leave out.
  */
-#ifndef RW_CLI_DRAIN_HOST_PORTS_H
-#define RW_CLI_DRAIN_HOST_PORTS_H
+#ifndef RW_CLI_HOST_PORTS_H
+#define RW_CLI_HOST_PORTS_H
 
 #include <net/if.h>
 #include <stdbool.h>

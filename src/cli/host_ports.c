@@ -1,4 +1,4 @@
-#include "cli/drain/host_ports.h"
+#include "cli/host_ports.h"
 
 #include <dirent.h>
 #include <errno.h>
