@@ -139,6 +139,7 @@ struct rw_settings {
 	int socket_retry_sleep_ms;
 	int socket_rcvbuf;
 	int socket_sndbuf;
+	bool patient_set_up; /* the user asked to wait, so a peer with no route is waited for too */
 
 	/* NCCL_RAILWEAVE_* */
 	bool recovery;         /* RECOVERY, on */

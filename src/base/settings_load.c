@@ -35,11 +35,14 @@ static void drop_rail_policy_where_nccl_does(void)
 static void follow_retry_budget(void)
 {
 	double budget = rw_retry_budget_seconds();
+	int usual = (int)RW_MAX(RW_USUAL_GRACE_SECONDS, 2 * budget + 1);
 
+	rw_settings.patient_set_up = !rw_settings.timeout || rw_settings.grace_seconds > usual ||
+				     getenv("NCCL_IB_MQP_RETRY_CNT") ||
+				     getenv("NCCL_IB_MQP_RETRY_SLEEP_MSEC") ||
+				     getenv("NCCL_IB_MQP_RETRY_ALL");
 	if (rw_settings.grace_seconds < 0)
-		rw_settings.grace_seconds =
-			rw_settings.timeout ? (int)RW_MAX(RW_USUAL_GRACE_SECONDS, 2 * budget + 1)
-					    : RW_FOR_EVER;
+		rw_settings.grace_seconds = rw_settings.timeout ? usual : RW_FOR_EVER;
 	if (rw_settings.peer_exit_seconds < 0)
 		rw_settings.peer_exit_seconds =
 			rw_settings.timeout ? (int)budget + 1 : rw_settings.grace_seconds;

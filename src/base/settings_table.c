@@ -67,7 +67,8 @@ static const struct rw_setting own[] = {
 	{ INTEGER(NUMBER, RW_OWN_PREFIX "GRACE_SECONDS", grace_seconds, -1, 1, 7 * 24 * 3600),
 	  .default_text = "120, or twice the NIC's retry budget if that is more; for ever with "
 			  "NCCL_IB_TIMEOUT=0",
-	  .help = "How long a connection with work to do waits for a path before it fails." },
+	  .help = "How long a connection with work to do waits for a path before it fails. A new "
+		  "peer with no route gets 25 s, unless this is above the default." },
 	{ INTEGER(NUMBER, RW_OWN_PREFIX "PEER_EXIT_SECONDS", peer_exit_seconds, -1, 0,
 		  7 * 24 * 3600),
 	  .default_text = "the NIC's retry budget; the grace period with NCCL_IB_TIMEOUT=0",
@@ -225,7 +226,9 @@ static const struct rw_setting sockets[] = {
 	  .default_text = "the system's", .help = "A control link's send buffer, in bytes." },
 };
 
-#define RTR_RETRIES "a queue pair that cannot connect is retried for the grace period"
+#define RTR_RETRIES                                                                               \
+	"a queue pair that cannot connect is retried for the grace period; with any value here, " \
+	"also to a peer with no route"
 #define FAILOVER "failover is built in; see " RW_OWN_PREFIX "RECOVERY"
 #define FAILBACK "a lost port is retried until it returns, and then used again"
 #define BALANCING "traffic follows each path's measured rate"

@@ -253,7 +253,7 @@ static RW_LOOP_LOCKED int listen_at_home(const struct ifaddrs *home, struct rw_w
 		rw_self.scope = if_nametoindex(home->ifa_name);
 
 	err = listen_on(endpoint);
-	if (err == -EMFILE || err == -ENFILE)
+	if (err && err != -EADDRNOTAVAIL && err != -EADDRINUSE && err != -EAFNOSUPPORT)
 		return rw_explain_descriptor(why, err, "listen for peers", rw_socket_count());
 	if (err)
 		return rw_explain(why, err,

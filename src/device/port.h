@@ -171,10 +171,10 @@ bool rw_explain_better_gid(const struct rw_port *port, const struct rw_gid *peer
 			   struct rw_why *why);
 
 /*
- * True only if this host surely has no route to that IPv4 address. Routes through other_interface
- * do not count, unless it is a port's. Reads /proc.
+ * True only if this host surely has no route to those IPv4 addresses. Routes through
+ * other_interface do not count, unless it is a port's. Reads /proc.
  */
-bool rw_gid_has_no_route(const struct rw_gid *gid, const char *other_interface);
+bool rw_gids_have_no_route(const struct rw_gid *gids, unsigned count, const char *other_interface);
 
 /* Adds a sentence with the settings that choose GIDs here. False if none is set. */
 bool rw_explain_gid_settings(struct rw_why *why);

@@ -33,7 +33,7 @@ static bool belongs_to_a_port(const char *interface)
 }
 
 /* A line has an interface, the destination, five other fields and the mask, in hexadecimal. */
-static bool leads_to(char *line, const struct rw_gid *gid, const char *ignored)
+static bool leads_to_any(char *line, const struct rw_gid *gids, unsigned count, const char *ignored)
 {
 	char *fields[8], *rest = NULL;
 	uint32_t address;
@@ -43,26 +43,33 @@ static bool leads_to(char *line, const struct rw_gid *gid, const char *ignored)
 		if (!fields[i])
 			return true;
 	}
-	memcpy(&address, gid->raw + sizeof(gid->raw) - sizeof(address), sizeof(address));
-	return (address & strtoul(fields[7], NULL, 16)) == strtoul(fields[1], NULL, 16) &&
-	       strcmp(fields[0], ignored) != 0;
+	if (!strcmp(fields[0], ignored))
+		return false;
+	for (const struct rw_gid *gid = gids; gid < gids + count; gid++) {
+		memcpy(&address, gid->raw + sizeof(gid->raw) - sizeof(address), sizeof(address));
+		if ((address & strtoul(fields[7], NULL, 16)) == strtoul(fields[1], NULL, 16))
+			return true;
+	}
+	return false;
 }
 
-bool rw_gid_has_no_route(const struct rw_gid *gid, const char *other_interface)
+/* The list of all tables can be long, so it comes last. */
+bool rw_gids_have_no_route(const struct rw_gid *gids, unsigned count, const char *other_interface)
 {
 	const char *ignored = belongs_to_a_port(other_interface) ? "" : other_interface;
 	char line[256];
 	FILE *routes;
 	bool none;
 
-	if (!rw_gid_is_ipv4(gid) || may_have_other_tables())
-		return false;
+	for (unsigned i = 0; i < count; i++)
+		if (!rw_gid_is_ipv4(&gids[i]))
+			return false;
 	routes = fopen("/proc/net/route", "re");
 	if (!routes)
 		return false;
 	none = fgets(line, sizeof(line), routes); /* its headings */
 	while (none && fgets(line, sizeof(line), routes))
-		none = !leads_to(line, gid, ignored);
+		none = !leads_to_any(line, gids, count, ignored);
 	fclose(routes);
-	return none;
+	return none && !may_have_other_tables();
 }

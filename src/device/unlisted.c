@@ -27,24 +27,31 @@ static DIR *open_nodes_of(const char *nic)
 	return nodes ? nodes : opendir(SYSFS_VERBS);
 }
 
-static bool lacks_node(const char *nic)
+enum node {
+	NODE_NEVER_MADE,
+	NODE_MISSING,
+	NODE_PRESENT,
+};
+
+static enum node find_node(const char *nic)
 {
 	DIR *nodes = open_nodes_of(nic);
 	const struct dirent *entry;
-	bool lacks = false;
+	enum node found = NODE_NEVER_MADE;
 
 	if (!nodes)
-		return false;
+		return found;
 	while ((entry = readdir(nodes))) {
 		char name[IBV_SYSFS_NAME_MAX],
 			node[sizeof(RW_DEVICE_NODES) + sizeof(entry->d_name)];
 
 		rw_sysfs_read(name, sizeof(name), SYSFS_VERBS "/%s/ibdev", entry->d_name);
 		snprintf(node, sizeof(node), RW_DEVICE_NODES "/%s", entry->d_name);
-		lacks |= !strcmp(name, nic) && access(node, F_OK);
+		if (!strcmp(name, nic))
+			found = access(node, F_OK) ? NODE_MISSING : NODE_PRESENT;
 	}
 	closedir(nodes);
-	return lacks;
+	return found;
 }
 
 /* False if its table cannot be read. */
@@ -101,16 +108,25 @@ static enum ibv_transport_type transport_of(const char *nic)
 	}
 }
 
+static bool is_infiniband(const char *nic)
+{
+	char layer[16];
+
+	rw_sysfs_read(layer, sizeof(layer), RW_SYSFS_NICS "/%s/ports/1/link_layer", nic);
+	return !strcmp(layer, "InfiniBand");
+}
+
 void rw_leave_out_unlisted(const char *nic)
 {
 	const char *transport = rw_transport_reason(transport_of(nic));
 	char driver[RW_DRIVER_NAME_BYTES];
+	enum node node = find_node(nic);
 	const char *reason;
 
 	rw_sysfs_driver(nic, driver);
 	if (transport)
 		rw_leave_out(nic, 0, RW_LEFT_OUT_TRANSPORT, "%s", transport);
-	else if (lacks_node(nic))
+	else if (node == NODE_MISSING)
 		rw_leave_out(nic, 0, RW_LEFT_OUT_NOT_LISTED,
 			     "has no node in " RW_DEVICE_NODES ", so it was not given to this "
 			     "container (--device " RW_DEVICE_NODES
@@ -122,6 +138,10 @@ void rw_leave_out_unlisted(const char *nic)
 		rw_leave_out(nic, 0, RW_LEFT_OUT_NO_PROVIDER,
 			     "is active, but the kernel offers no verbs to programs (modprobe "
 			     "ib_uverbs)");
+	else if (node == NODE_NEVER_MADE && is_infiniband(nic))
+		rw_leave_out(nic, 0, RW_LEFT_OUT_NOT_LISTED,
+			     "offers no verbs to programs, as with a device that only manages the "
+			     "planes of a port");
 	else
 		rw_leave_out(
 			nic, 0, RW_LEFT_OUT_NO_PROVIDER,

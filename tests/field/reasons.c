@@ -78,6 +78,27 @@ static void f41_hundreds_of_other_pods_functions_hide_no_fault(void **state)
 	expect_logged(0, "More ports are not used");
 }
 
+static void init_beside_a_management_device(struct end *end)
+{
+	field_host_file(end, "sys/class/infiniband/smi0/ports/1/state", "4: ACTIVE\n");
+	field_host_file(end, "sys/class/infiniband/smi0/ports/1/link_layer", "InfiniBand\n");
+	check_ok(rw_net_init(&end->net));
+	check_ok(rw_net_finalize(&end->net));
+}
+
+/* A ConnectX-8 has one, to which the kernel gives no node. */
+static void f41_a_device_for_subnet_management_needs_no_provider(void **state)
+{
+	scene_run(&(struct scene){ .fabric = ONE_HOST FRONT_END
+				   "nic ib profile=connectx-ib provider=no\n",
+				   .ends = 1,
+				   .no_init = true,
+				   .body = init_beside_a_management_device });
+	expect_logged(0, "smi0 offers no verbs");
+	expect_warnings(0, "smi0", 0);
+	expect_warnings(0, "ib is active|provider", 1);
+}
+
 static void a_container_without_nodes_is_not_told_to_install_a_provider(void **state)
 {
 	field_list_fails(&(struct field_case){ .fabric = ONE_HOST IONIC("node=no") });
@@ -192,6 +213,7 @@ int field_reason_tests(void)
 		cmocka_unit_test(f41_nics_that_libibverbs_hides_get_one_warning),
 		cmocka_unit_test(f41_hidden_nics_that_are_not_this_jobs_get_none),
 		cmocka_unit_test(f41_hundreds_of_other_pods_functions_hide_no_fault),
+		cmocka_unit_test(f41_a_device_for_subnet_management_needs_no_provider),
 		cmocka_unit_test(a_container_without_nodes_is_not_told_to_install_a_provider),
 		cmocka_unit_test(f49_a_device_that_cannot_be_opened_gets_one_warning),
 		cmocka_unit_test(f49_each_error_of_opening_has_its_own_remedy),

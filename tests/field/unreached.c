@@ -60,12 +60,12 @@ static void connect_across_the_ring(struct end *end)
 		    NCCL_REMOTE_ERROR);
 }
 
-/* F48: each cable has its own subnet, and nothing forwards. The grace period is an hour. */
+/* F48: each cable has its own subnet, and nothing forwards. */
 static void f48_opposite_hosts_of_a_ring_fail_early_with_their_addresses(void **state)
 {
 	scene_run(&(struct scene){ .fabric = "fabric 1\nclock real scale=10\n" RING,
 				   .ends = 3,
-				   .env = "NCCL_RAILWEAVE_GRACE_SECONDS=3600",
+
 				   .body = connect_across_the_ring });
 	expect_warnings(0, "on c (|does not connect|No other pair of ports works", 1);
 	for (int rank = 0; rank < 2; rank++)
@@ -108,12 +108,30 @@ static void f48_a_peer_that_may_have_a_route_gets_the_whole_grace_period(void **
 	}
 }
 
+static void f48_so_does_a_peer_that_the_user_asked_to_wait_for(void **state)
+{
+	static const char *const settings[] = {
+		"NCCL_RAILWEAVE_GRACE_SECONDS=30 NCCL_IB_MQP_RETRY_CNT=100",
+		"NCCL_RAILWEAVE_GRACE_SECONDS=121",
+	};
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(settings); i++) {
+		scene_run(&(struct scene){ .fabric = "fabric 1\nclock real scale=50\n" RING,
+					   .env = settings[i],
+					   .body = wait_out_the_grace_period,
+					   .arg = (const char *[]){ NULL } });
+		expect_warnings(0, "has worked for", 1);
+		expect_warnings(ANY_END, "no route", 0);
+	}
+}
+
 int field_unreached_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(f47_the_entry_in_the_peers_subnet_is_named),
 		cmocka_unit_test(f48_opposite_hosts_of_a_ring_fail_early_with_their_addresses),
 		cmocka_unit_test(f48_a_peer_that_may_have_a_route_gets_the_whole_grace_period),
+		cmocka_unit_test(f48_so_does_a_peer_that_the_user_asked_to_wait_for),
 	};
 
 	return cmocka_run_group_tests_name("unreached", tests, NULL, NULL);

@@ -136,7 +136,8 @@ static void judge(const char *name, const char *address, const char *control, st
 	struct rw_gid gid = { .roce_version = 2 };
 
 	inet_pton(AF_INET6, address, gid.raw);
-	rw_explain_more(why, " %s:%s", name, rw_gid_has_no_route(&gid, control) ? "none" : "maybe");
+	rw_explain_more(why, " %s:%s", name,
+			rw_gids_have_no_route(&gid, 1, control) ? "none" : "maybe");
 }
 
 /* In a network namespace of its own. Nothing is sent. */

@@ -99,9 +99,6 @@ struct rw_conn_notes {
 		unsigned warned; /* a bit for each warning of the present silence */
 	} grace;
 
-	/* unreached.c, at the sender */
-	bool routes_read;
-
 	/* watchdog.c */
 	struct rw_conn *conn;
 	struct rw_timer review_timer;

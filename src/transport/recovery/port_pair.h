@@ -92,6 +92,10 @@ struct rw_port_pair {
 		uint64_t slow_at;
 	} recorded;
 
+	/* unreached.c: what the routing table said of the peer, on one of its pairs */
+	uint64_t routes_read_at;
+	bool unroutable;
+
 	/* report.c */
 	struct {
 		bool quietly; /* this outage is left to a summary */

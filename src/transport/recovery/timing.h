@@ -80,6 +80,7 @@
 
 /* A peer to which this host has no route is tried for this long, in case it is on the same link. */
 #define RW_UNROUTABLE_TIME (25 * RW_SEC)
+#define RW_ROUTES_MEMORY (2 * RW_SEC)
 
 /* Outages less than this apart are one spell, which is summed up at these intervals. */
 #define RW_SPELL_GAP (600 * RW_SEC)

@@ -17,6 +17,9 @@ bool rw_peer_is_unreached(const struct rw_peer *peer)
 /* A port that is down has lost its routes with its link. */
 static RW_LOOP_LOCKED bool has_no_route(const struct rw_peer *peer)
 {
+	struct rw_gid gids[RW_MAX_PORTS * RW_MAX_GIDS];
+	unsigned count = 0;
+
 	for (unsigned i = 0; i < rw_port_count(); i++)
 		if (!rw_local_status(i)->up ||
 		    rw_local_status(i)->link_layer != IBV_LINK_LAYER_ETHERNET)
@@ -24,13 +27,25 @@ static RW_LOOP_LOCKED bool has_no_route(const struct rw_peer *peer)
 	for (unsigned i = 0; i < peer->port_count; i++) {
 		const struct rw_port_status *status = &peer->ports[i].status;
 
-		for (unsigned k = 0; k < status->gid_count; k++)
-			if (!rw_gid_has_no_route(&status->gids[k], rw_link_interface()))
-				return false;
 		if (!status->up)
 			return false;
+		for (unsigned k = 0; k < status->gid_count && count < RW_ARRAY_SIZE(gids); k++)
+			gids[count++] = status->gids[k];
 	}
-	return true;
+	return rw_gids_have_no_route(gids, count, rw_link_interface());
+}
+
+/* That a route may exist is final. That none does holds for the connections that fail together. */
+static const struct rw_port_pair *find_verdict(const struct rw_peer *peer)
+{
+	for (unsigned i = 0; i < rw_port_count() * peer->port_count; i++) {
+		const struct rw_port_pair *pair = peer->pairs[i];
+
+		if (pair && pair->routes_read_at &&
+		    (!pair->unroutable || rw_now() < pair->routes_read_at + RW_ROUTES_MEMORY))
+			return pair;
+	}
+	return NULL;
 }
 
 /* The time may have gone on waiting for a worker, so each must have been tried. */
@@ -44,13 +59,18 @@ static bool home_pairs_keep_failing(const struct rw_conn *conn)
 
 bool rw_conn_is_unroutable(struct rw_conn *conn)
 {
-	struct rw_conn_notes *notes = conn->notes;
+	struct rw_port_pair *home = rw_home_pair(conn, 0);
+	const struct rw_port_pair *verdict;
 
-	if (notes->routes_read || notes->grace.stuck_for < RW_UNROUTABLE_TIME ||
-	    rw_settings.grace_seconds == RW_FOR_EVER || !home_pairs_keep_failing(conn))
+	if (conn->notes->grace.stuck_for < RW_UNROUTABLE_TIME || rw_settings.patient_set_up ||
+	    home->ever_up || !home_pairs_keep_failing(conn) || !rw_peer_is_unreached(conn->peer))
 		return false;
-	notes->routes_read = true;
-	return rw_peer_is_unreached(conn->peer) && has_no_route(conn->peer);
+	verdict = find_verdict(conn->peer);
+	if (verdict)
+		return verdict->unroutable;
+	home->unroutable = has_no_route(conn->peer);
+	home->routes_read_at = rw_now();
+	return home->unroutable;
 }
 
 static void add_port(char list[LIST_BYTES], const char *name, const struct rw_port_status *status)
