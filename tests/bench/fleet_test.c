@@ -443,6 +443,110 @@ static void link_that_trained_down_is_named(void **state)
 	}
 }
 
+static void link_that_trained_down_is_named_on_a_host_with_no_other(void **state)
+{
+	for_each_size(hosts) {
+		cluster_build(hosts, 1);
+		cluster_set_speed(cluster_port(5, 0), 100);
+		assert_string_equal(cluster_run(), "slow-port h5:p0;");
+		build_hgx(hosts);
+		set_rail(9, STORAGE, 200);
+		cluster_set_speed(cluster_port(5, 9), 50);
+		assert_string_equal(problems(), "slow-port h5:p9;");
+	}
+}
+
+static void links_that_trained_down_are_named_beside_faster_ones_however_many(void **state)
+{
+	for (int isolated = 0; isolated < 2; isolated++) {
+		cluster_build(8, 2);
+		if (isolated)
+			isolate_rails();
+		cluster_set_speed(cluster_port(6, 0), 100);
+		cluster_set_speed(cluster_port(7, 0), 100);
+		assert_string_equal(problems(), "slow-port h6:p0;slow-port h7:p0;");
+	}
+}
+
+/* The old hosts' ports have the new hosts' storage speed, or only their storage is slower. */
+static void older_hosts_are_no_fault_however_few(void **state)
+{
+	static const struct {
+		int storage, old_rails, old_storage;
+	} kinds[] = { { 200, 200, 100 }, { 400, 400, 200 } };
+
+	for (int old = 1; old <= 4; old++) {
+		for (size_t kind = 0; kind < RW_ARRAY_SIZE(kinds); kind++) {
+			build_hgx(8);
+			set_rail(8, STORAGE, kinds[kind].storage);
+			set_rail(9, STORAGE, kinds[kind].storage);
+			for (int place = 0; place < old * 10; place++)
+				cluster_set_speed(&cluster.ports[place],
+						  place % 10 < 8 ? kinds[kind].old_rails
+								 : kinds[kind].old_storage);
+			assert_string_equal(cluster_run(),
+					    "note separate-networks;note mixed-speeds;");
+		}
+	}
+	cluster_build(2, 1);
+	cluster_set_speed(cluster_port(1, 0), 100);
+	assert_string_equal(cluster_run(), "note mixed-speeds;");
+}
+
+static void limit_rail(int rail, float most)
+{
+	for (int host = 0; host < cluster.hosts; host++)
+		limit(cluster_port(host, rail), most);
+}
+
+static void network_that_delivers_less_is_judged_by_itself(void **state)
+{
+	for (int hosts = 3; hosts < 100; hosts *= 3) {
+		cluster_build(hosts, 5);
+		set_rail(4, STORAGE, 400);
+		limit_rail(4, 210);
+		assert_string_equal(cluster_run(), "note separate-networks;note slow-network;");
+		expect_text("in the network of p4 reach 2");
+		limit(cluster_port(1, 4), 60);
+		assert_string_equal(problems(), "slow-port h1:p4;");
+		limit_rail(4, 60);
+		assert_string_equal(problems(), "slow-fabric;");
+		expect_text("in the network of p4 typically");
+	}
+}
+
+static void isolated_rail_that_delivers_less_is_told_of(void **state)
+{
+	for_each_size(hosts) {
+		cluster_build(hosts, 4);
+		isolate_rails();
+		limit_rail(2, 210);
+		assert_string_equal(cluster_run(), "note isolated-rails;note slow-network;");
+		expect_text("in the network of p2 reach");
+	}
+}
+
+static void slow_cable_shows_among_hosts_with_no_switch(void **state)
+{
+	build_ring(3);
+	limit(cluster_port(0, 0), 210);
+	assert_string_equal(problems(), "slow-port h0:p0;slow-port h1:p1;");
+}
+
+static void port_on_a_network_that_no_other_host_has_is_not_dead(void **state)
+{
+	for_each_size(hosts) {
+		cluster_build(hosts, 3);
+		set_rail(2, STORAGE, 100);
+		for (int host = 0; host < hosts; host++)
+			cluster_port(host, 2)->absent = host != 3;
+		assert_string_equal(cluster_run(), "note untested h3:p2;");
+		cluster_port(3, 2)->network = 0;
+		cluster_port(3, 2)->takes = 0;
+		assert_string_equal(cluster_run(), "dead-port h3:p2;");
+	}
+}
+
 static void narrow_pcie_link_is_blamed_only_where_it_is_the_limit(void **state)
 {
 	cluster_build(4, 2);
@@ -538,6 +642,13 @@ int main(void)
 		cmocka_unit_test(fabric_where_nothing_connects_gets_one_line),
 		cmocka_unit_test(hosts_of_two_speeds_are_no_fault_and_hide_none),
 		cmocka_unit_test(link_that_trained_down_is_named),
+		cmocka_unit_test(link_that_trained_down_is_named_on_a_host_with_no_other),
+		cmocka_unit_test(links_that_trained_down_are_named_beside_faster_ones_however_many),
+		cmocka_unit_test(older_hosts_are_no_fault_however_few),
+		cmocka_unit_test(network_that_delivers_less_is_judged_by_itself),
+		cmocka_unit_test(isolated_rail_that_delivers_less_is_told_of),
+		cmocka_unit_test(slow_cable_shows_among_hosts_with_no_switch),
+		cmocka_unit_test(port_on_a_network_that_no_other_host_has_is_not_dead),
 		cmocka_unit_test(narrow_pcie_link_is_blamed_only_where_it_is_the_limit),
 		cmocka_unit_test(
 			fabric_that_is_slow_all_over_is_a_problem_unless_the_test_was_the_limit),

@@ -15,7 +15,7 @@ int rw_judge_create(struct rw_judge *judge, const struct rw_fleet *fleet)
 	if (err)
 		return err;
 	rw_networks_find(&judge->networks, fleet);
-	return rw_norms_create(&judge->norms, fleet);
+	return rw_norms_create(&judge->norms, fleet, &judge->networks);
 }
 
 void rw_judge_destroy(struct rw_judge *judge)
@@ -80,6 +80,14 @@ void rw_judge_name_network(const struct rw_judge *judge, int network, char *text
 	}
 }
 
+/* With no fellow on its rail, it may well be on a network that the other hosts lack. */
+static bool is_untested(const struct rw_fleet *fleet, const struct rw_fleet_port *port)
+{
+	const float best = RW_MAX(port->ways[RW_SENDING].best, port->ways[RW_RECEIVING].best);
+
+	return best < 0 || (best == RW_UNREACHABLE && fleet->rails[port->rail].ports == 1);
+}
+
 static void judge_port(const struct rw_judge *judge, int index)
 {
 	const struct rw_fleet *fleet = judge->fleet;
@@ -91,12 +99,14 @@ static void judge_port(const struct rw_judge *judge, int index)
 			"%s %s received wrong data. Take the host out of service; check its "
 			"memory and PCIe errors.",
 			RW_HOST_AND_PORT(fleet, index));
-	if (rw_verdict_is_dead(judge, index))
-		rw_judge_dead_port(judge, index);
-	else if (RW_MAX(port->ways[RW_SENDING].best, port->ways[RW_RECEIVING].best) < 0)
+	if (is_untested(fleet, port))
 		rw_verdict_give(judge, rw_verdict_note(judge, "untested", index), NULL,
-				"%s %s was not tested: no other host has a port on its rail.",
-				RW_HOST_AND_PORT(fleet, index));
+				"%s %s was not tested: no other host has a port on its rail%s.",
+				RW_HOST_AND_PORT(fleet, index),
+				rw_verdict_is_dead(judge, index) ? ", and it reaches no other rail"
+								 : "");
+	else if (rw_verdict_is_dead(judge, index))
+		rw_judge_dead_port(judge, index);
 	else
 		rw_judge_slow_port(judge, index);
 }

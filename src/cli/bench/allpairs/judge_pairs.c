@@ -50,7 +50,7 @@ static void name_unreachable(const struct rw_judge *judge, int from, int to, int
 static bool is_slow(const struct rw_judge *judge, int from, const struct rw_fleet_pair *pair)
 {
 	return pair->alone >= 0 && pair->tries >= RW_TRIES_TO_BLAME_A_PAIR && pair->confirmed &&
-	       rw_pair_is_slow(&judge->norms, judge->fleet, from, pair);
+	       rw_pair_is_slow(&judge->norms, from, pair);
 }
 
 static void name_slow(const struct rw_judge *judge, int from, int to, int port, const char *more)
@@ -62,8 +62,8 @@ static void name_slow(const struct rw_judge *judge, int from, int to, int port, 
 		"%s %s to %s %s is slow: %.3g Gbit/s, where %.3g is typical, though both do "
 		"well with other ports.%s Check the switch links between them.",
 		RW_HOST_AND_PORT(fleet, from), RW_HOST_AND_PORT(fleet, to),
-		rw_fleet_rate(fleet, from, to),
-		rw_norm_at(&judge->norms, rw_fleet_pair_speed(fleet, from, to))->typical, more);
+		rw_fleet_rate(fleet, from, to), rw_norm_of_pair(&judge->norms, from, to)->typical,
+		more);
 }
 
 static int judge_trouble(const struct rw_judge *judge, const struct trouble *trouble)
@@ -104,8 +104,7 @@ static int judge_trouble(const struct rw_judge *judge, const struct trouble *tro
 /* Cleared only by the last of all its tries, which it had alone. */
 static bool is_crowded(const struct rw_judge *judge, int from, const struct rw_fleet_pair *pair)
 {
-	const int speed = rw_fleet_pair_speed(judge->fleet, from, pair->to);
-	const float bar = RW_SLOW_PAIR * rw_norm_at(&judge->norms, speed)->typical;
+	const float bar = RW_SLOW_PAIR * rw_norm_of_pair(&judge->norms, from, pair->to)->typical;
 
 	return pair->tries >= RW_TRIES_TO_BLAME_A_PAIR && pair->surveyed < bar &&
 	       pair->alone >= bar;
@@ -113,8 +112,7 @@ static bool is_crowded(const struct rw_judge *judge, int from, const struct rw_f
 
 static bool is_unconfirmed(const struct rw_judge *judge, int from, const struct rw_fleet_pair *pair)
 {
-	return rw_pair_is_slow(&judge->norms, judge->fleet, from, pair) &&
-	       !is_slow(judge, from, pair);
+	return rw_pair_is_slow(&judge->norms, from, pair) && !is_slow(judge, from, pair);
 }
 
 static void note_pairs(const struct rw_judge *judge,

@@ -1,6 +1,7 @@
 /* Slow ports, and fabrics that are slow as a whole. */
 #include <stdio.h>
 
+#include "base/log.h"
 #include "cli/bench/allpairs/verdicts.h"
 
 /* A window that is delivered in less time than this may be waiting for the round trip. */
@@ -8,29 +9,61 @@
 
 #define FEW 8 /* up to one in so many */
 #define ADVICE_BYTES 256
+#define FIGURES_BYTES 1024
 
-/* Hosts of another kind are many, or slower on all their ports. A bad link is an exception. */
-static bool has_trained_down(const struct rw_fleet *fleet, const struct rw_fleet_port *port)
+static int usual_speed(const struct rw_fleet *fleet, const struct rw_fleet_port *port)
 {
-	const struct rw_fleet_rail *rail = &fleet->rails[port->rail];
-	const struct rw_fleet_host *host = &fleet->hosts[port->host];
-	const int usual = fleet->ports[rail->model].offer.speed;
+	return fleet->ports[fleet->rails[port->rail].model].offer.speed;
+}
 
-	if (port->offer.speed >= usual ||
-	    rail->ports - rail->like_model > RW_MAX(rail->ports / FEW, 1))
+static int rails_in_network_of(const struct rw_judge *judge, const struct rw_fleet_port *port)
+{
+	const int *network = judge->networks.of_rail;
+	int count = 0;
+
+	for (int rail = 0; rail < judge->fleet->rail_count; rail++)
+		count += network[rail] == network[port->rail];
+	return count;
+}
+
+/* As the rails of one network are, or of planes, or isolated ones; and storage is not. */
+static bool rails_are_alike(const struct rw_judge *judge, const struct rw_fleet_port *a,
+			    const struct rw_fleet_port *b)
+{
+	return usual_speed(judge->fleet, a) == usual_speed(judge->fleet, b) &&
+	       rails_in_network_of(judge, a) == rails_in_network_of(judge, b);
+}
+
+static bool has_few_exceptions(const struct rw_fleet_rail *rail)
+{
+	return rail->like_model > 1 &&
+	       rail->ports - rail->like_model <= RW_MAX(rail->ports / FEW, 1);
+}
+
+/* Hosts of another kind are even in themselves, and are many or else slower on several ports. */
+static bool has_trained_down(const struct rw_judge *judge, const struct rw_fleet_port *port)
+{
+	const struct rw_fleet *fleet = judge->fleet;
+	const struct rw_fleet_host *host = &fleet->hosts[port->host];
+	int slower = 0;
+
+	if (port->offer.speed >= usual_speed(fleet, port))
 		return false;
 	for (int index = 0; index < host->ports; index++) {
-		if (fleet->ports[host->first_port + index].offer.speed == usual)
+		const struct rw_fleet_port *other = &fleet->ports[host->first_port + index];
+
+		if (other->offer.speed > port->offer.speed && rails_are_alike(judge, port, other))
 			return true;
+		slower += other->offer.speed < usual_speed(fleet, other);
 	}
-	return false;
+	return slower == 1 && has_few_exceptions(&fleet->rails[port->rail]);
 }
 
 static bool reaches_a_sound_port(const struct rw_judge *judge, const struct rw_fleet_port *port)
 {
 	for (int i = 0; i < port->pair_count; i++) {
 		if (port->pairs[i].best > 0 &&
-		    !rw_port_is_suspect(&judge->norms, &judge->fleet->ports[port->pairs[i].to]))
+		    !rw_port_is_suspect(&judge->norms, port->pairs[i].to))
 			return true;
 	}
 	return false;
@@ -53,17 +86,17 @@ static void advise(const struct rw_judge *judge, const struct rw_fleet_port *por
 		snprintf(text, ADVICE_BYTES, "Check its cable and its error counters.");
 }
 
-static bool is_proven_slow(const struct rw_judge *judge, const struct rw_fleet_way *way)
+static bool is_proven_slow(const struct rw_judge *judge, int port, const struct rw_fleet_way *way)
 {
-	return rw_way_is_slow(&judge->norms, way) && way->tried_alone && way->confirmed;
+	return rw_way_is_slow(&judge->norms, port, way) && way->tried_alone && way->confirmed;
 }
 
 bool rw_verdict_is_slow(const struct rw_judge *judge, int port)
 {
 	const struct rw_fleet_way *ways = judge->fleet->ports[port].ways;
 
-	return is_proven_slow(judge, &ways[RW_SENDING]) ||
-	       is_proven_slow(judge, &ways[RW_RECEIVING]);
+	return is_proven_slow(judge, port, &ways[RW_SENDING]) ||
+	       is_proven_slow(judge, port, &ways[RW_RECEIVING]);
 }
 
 void rw_judge_slow_port(const struct rw_judge *judge, int index)
@@ -75,22 +108,23 @@ void rw_judge_slow_port(const struct rw_judge *judge, int index)
 	char advice[ADVICE_BYTES];
 	float usual;
 
-	if (has_trained_down(fleet, port)) {
+	if (has_trained_down(judge, port)) {
 		rw_verdict_give(judge, problem, NULL,
 				"%s %s is slow: it reports %g Gbit/s, where most ports of its rail "
 				"report %g. Check its cable and its switch port's speed.",
 				RW_HOST_AND_PORT(fleet, index), port->offer.speed / 1e3,
-				fleet->ports[fleet->rails[port->rail].model].offer.speed / 1e3);
+				usual_speed(fleet, port) / 1e3);
 		return;
 	}
 	for (const struct rw_fleet_way *way = ways; way < ways + RW_DIRECTIONS; way++) {
-		if (slow ? is_proven_slow(judge, way) : rw_way_is_slow(&judge->norms, way))
+		if (slow ? is_proven_slow(judge, index, way)
+			 : rw_way_is_slow(&judge->norms, index, way))
 			slow = way;
 	}
 	if (!slow)
 		return;
-	usual = rw_norm_at(&judge->norms, slow->speed)->port_best;
-	if (!is_proven_slow(judge, slow)) {
+	usual = rw_norm_at(&judge->norms, index, slow->speed)->port_best;
+	if (!is_proven_slow(judge, index, slow)) {
 		rw_verdict_give(judge,
 				rw_verdict_note(judge,
 						slow->confirmed ? "unconfirmed" : "cpu-limit",
@@ -125,16 +159,27 @@ static const char *own_limit(const struct rw_fleet *fleet, const struct rw_norm 
 	return NULL;
 }
 
+/* Appends "Ports that report 400 Gbit/s", and says which if there are several networks. */
+static void name_norm(const struct rw_judge *judge, const struct rw_norm *norm, char *text,
+		      size_t size)
+{
+	rw_append(text, size, "Ports that report %g Gbit/s", norm->speed / 1e3);
+	if (judge->networks.count > 1 && norm->network != RW_NO_NETWORK) {
+		rw_append(text, size, " in the network of ");
+		rw_judge_name_network(judge, norm->network, text, size);
+	}
+}
+
 static void judge_low_norm(const struct rw_judge *judge, const struct rw_norm *norm)
 {
 	const char *excuse = own_limit(judge->fleet, norm);
-	char figures[ADVICE_BYTES];
+	char figures[FIGURES_BYTES] = "";
 
-	snprintf(figures, sizeof(figures),
-		 "Ports that report %g Gbit/s typically deliver %.3g, under a third of the %.3g "
-		 "that "
-		 "they and their PCIe links allow.",
-		 norm->speed / 1e3, norm->typical, norm->allowed);
+	name_norm(judge, norm, figures, sizeof(figures));
+	rw_append(figures, sizeof(figures),
+		  " typically deliver %.3g, under a third of the %.3g that they and their PCIe "
+		  "links allow.",
+		  norm->typical, norm->allowed);
 	if (excuse)
 		rw_verdict_give(judge, rw_verdict_note(judge, "cpu-limit", RW_NO_PORT), NULL,
 				"%s %s", figures, excuse);
@@ -153,6 +198,32 @@ static void judge_low_norm(const struct rw_judge *judge, const struct rw_norm *n
 			figures, norm->alone);
 }
 
+static void compare_with_other_networks(const struct rw_judge *judge, const struct rw_norm *norm)
+{
+	const struct rw_norms *norms = &judge->norms;
+	const struct rw_norm *best = norm;
+	char ports[FIGURES_BYTES] = "", others[FIGURES_BYTES] = "";
+
+	for (const struct rw_norm *other = norms->each; other < norms->each + norms->count;
+	     other++) {
+		if (other->network != RW_NO_NETWORK && other->speed == norm->speed &&
+		    other->port_best > best->port_best)
+			best = other;
+	}
+	if (norm->port_best <= 0 || norm->port_best >= RW_SLOW_PORT * best->port_best)
+		return;
+	name_norm(judge, norm, ports, sizeof(ports));
+	rw_judge_name_network(judge, best->network, others, sizeof(others));
+	rw_verdict_give(
+		judge,
+		rw_verdict_note(judge, norm->starved ? "cpu-limit" : "slow-network", RW_NO_PORT),
+		NULL, "%s reach %.3g, where those of %s reach %.3g. %s", ports, norm->port_best,
+		others, best->port_best,
+		norm->starved ? "This command's own CPU was the limit."
+			      : "Unless it is meant to be slower, as storage may be, check "
+				"its switches and its NICs' slots.");
+}
+
 static void note_mixed_speeds(const struct rw_judge *judge)
 {
 	const struct rw_fleet *fleet = judge->fleet;
@@ -163,7 +234,7 @@ static void note_mixed_speeds(const struct rw_judge *judge)
 		const int usual = fleet->rails[port->rail].model;
 
 		if (port->offer.speed != fleet->ports[usual].offer.speed &&
-		    !has_trained_down(fleet, port) && !count++) {
+		    !has_trained_down(judge, port) && !count++) {
 			example = index;
 			model = usual;
 		}
@@ -184,7 +255,11 @@ void rw_judge_typical_rates(const struct rw_judge *judge)
 {
 	note_mixed_speeds(judge);
 	for (int i = 0; i < judge->norms.count; i++) {
-		if (rw_norm_is_low(&judge->norms.each[i]))
-			judge_low_norm(judge, &judge->norms.each[i]);
+		const struct rw_norm *norm = &judge->norms.each[i];
+
+		if (rw_norm_is_low(norm))
+			judge_low_norm(judge, norm);
+		else if (norm->network != RW_NO_NETWORK)
+			compare_with_other_networks(judge, norm);
 	}
 }

@@ -123,9 +123,11 @@ int rw_plan_next(struct rw_plan *plan)
 		const struct stage *stage = &stages[plan->stage];
 		int rounds;
 
-		if (stage->kind != RW_ROUND_SURVEY && !plan->norms.each &&
-		    rw_norms_create(&plan->norms, plan->fleet))
-			return -ENOMEM;
+		if (stage->kind != RW_ROUND_SURVEY && !plan->norms.each) {
+			rw_networks_find(&plan->networks, plan->fleet);
+			if (rw_norms_create(&plan->norms, plan->fleet, &plan->networks))
+				return -ENOMEM;
+		}
 		rounds = stage->count_rounds ? stage->count_rounds(plan) : stage->rounds;
 		while (plan->step < rounds) {
 			book_round(plan, stage);

@@ -34,7 +34,7 @@ static int merit_of(const struct rw_plan *plan, int suspect, int partner, int fr
 		return -1;
 	return (theirs->rail == mine->rail ? ON_ITS_RAIL : 0) | (met ? 0 : NEW_TO_IT) |
 	       (theirs->offer.speed >= mine->offer.speed ? AS_FAST : 0) |
-	       (rw_port_is_suspect(&plan->norms, theirs) ? 0 : SOUND);
+	       (rw_port_is_suspect(&plan->norms, partner) ? 0 : SOUND);
 }
 
 static int compare_ports(const void *a, const void *b)
@@ -76,7 +76,7 @@ void rw_plan_ports_again(struct rw_plan *plan)
 			const struct rw_fleet_way *way = &suspect->ways[direction];
 
 			if (way->best <= 0 || way->speed < suspect->offer.speed ||
-			    rw_way_is_slow(&plan->norms, way))
+			    rw_way_is_slow(&plan->norms, port, way))
 				book_with_a_partner(plan, port, (enum rw_direction)direction);
 		}
 	}
@@ -91,7 +91,7 @@ void rw_plan_ports_alone(struct rw_plan *plan)
 		for (int direction = 0; direction < RW_DIRECTIONS; direction++) {
 			const struct rw_fleet_way *way = &plan->fleet->ports[port].ways[direction];
 
-			if (!way->tried_alone && rw_way_is_slow(&plan->norms, way) &&
+			if (!way->tried_alone && rw_way_is_slow(&plan->norms, port, way) &&
 			    index++ % (RW_ROUNDS_FOR_SUSPECTS - plan->step) == 0)
 				book_with_a_partner(plan, port, (enum rw_direction)direction);
 		}
@@ -118,7 +118,7 @@ void rw_plan_pairs_again(struct rw_plan *plan)
 	rw_fleet_for_each_pair(plan->fleet, from, pair) {
 		if (may_yet_connect(plan, from, pair) ||
 		    (pair->tries < RW_TRIES_TO_BLAME_A_PAIR - 1 &&
-		     rw_pair_is_slow(&plan->norms, plan->fleet, from, pair)))
+		     rw_pair_is_slow(&plan->norms, from, pair)))
 			rw_plan_book(plan, from, pair->to);
 	}
 }
@@ -126,7 +126,7 @@ void rw_plan_pairs_again(struct rw_plan *plan)
 static bool is_due_alone(const struct rw_plan *plan, int from, const struct rw_fleet_pair *pair)
 {
 	return pair->tries >= RW_TRIES_TO_BLAME_A_PAIR - 1 && pair->alone < 0 &&
-	       rw_pair_is_slow(&plan->norms, plan->fleet, from, pair);
+	       rw_pair_is_slow(&plan->norms, from, pair);
 }
 
 /* Any two may share an uplink, so it is one at a time, and of many only an even sample. */
@@ -161,7 +161,7 @@ void rw_plan_samples_alone(struct rw_plan *plan)
 		for (int j = 0; j < port->pair_count; j++) {
 			const struct rw_fleet_pair *pair = &port->pairs[j];
 
-			if (rw_fleet_pair_speed(fleet, from, pair->to) == norm->speed &&
+			if (rw_norm_of_pair(&plan->norms, from, pair->to) == norm &&
 			    pair->surveyed >= norm->typical &&
 			    pair->surveyed < RW_SLOW_FABRIC * norm->allowed &&
 			    rw_plan_book(plan, from, pair->to))

@@ -21,10 +21,9 @@ static int widest_name(const struct rw_fleet *fleet)
 static void print_cell(const struct rw_judge *judge, int from, int to, bool in_figures)
 {
 	const int *network = judge->networks.number;
-	const int speed = rw_fleet_pair_speed(judge->fleet, from, to);
 	const float rate = rw_fleet_rate(judge->fleet, from, to);
 	const bool slow =
-		rate > 0 && rate < RW_SLOW_PORT * rw_norm_at(&judge->norms, speed)->typical;
+		rate > 0 && rate < RW_SLOW_PORT * rw_norm_of_pair(&judge->norms, from, to)->typical;
 	const bool apart = network[from] != network[to] && network[from] != RW_NO_NETWORK &&
 			   network[to] != RW_NO_NETWORK;
 	const bool marked = slow || (rate == RW_UNREACHABLE && !apart);
