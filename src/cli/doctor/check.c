@@ -114,6 +114,19 @@ void rw_check_find_for(struct rw_check *check, const char *subject, enum rw_seve
 			    json_sprintf("%s%s", rw_text_make_printable(names), text));
 }
 
+enum rw_severity rw_severity_for_port(bool storage, enum rw_severity severity, struct rw_why *fix)
+{
+	const struct rw_why remedy = *fix;
+
+	if (!storage || severity == RW_SEVERITY_NOTE)
+		return severity;
+	rw_why_write(fix,
+		     "If it is for storage or management, nothing, or leave it out with "
+		     "NCCL_IB_HCA. If jobs are to use it: %s",
+		     remedy.text + strspn(remedy.text, " "));
+	return RW_SEVERITY_NOTE;
+}
+
 void rw_check_skip(struct rw_check *check, const char *reason)
 {
 	rw_check_fact(check, "skipped", rw_json_text(reason));

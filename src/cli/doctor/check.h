@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/compiler.h"
+#include "base/log.h"
 #include "cli/json.h"
 
 enum rw_severity {
@@ -57,6 +58,9 @@ void rw_check_find(struct rw_check *check, enum rw_severity severity, const char
  */
 void rw_check_find_for(struct rw_check *check, const char *subject, enum rw_severity severity,
 		       const char *id, const char *fix, const char *format, ...) RW_PRINTF(6, 7);
+
+/* Of a port's finding. If the port is taken for storage, gives a note's and rewrites the fix. */
+enum rw_severity rw_severity_for_port(bool storage, enum rw_severity severity, struct rw_why *fix);
 
 void rw_check_skip(struct rw_check *check, const char *reason);
 

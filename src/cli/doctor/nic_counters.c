@@ -79,6 +79,7 @@ static json_t *judge(struct rw_check *check, const json_t *port,
 		     const struct rw_nic_reading *before, const struct rw_nic_reading *after)
 {
 	const char *name = text_of(port, "name");
+	const bool storage = json_is_true(json_object_get(port, "taken_for_storage"));
 	char totals[1024], risen[1024];
 	struct rw_nic_reading rise;
 	struct rw_why fix;
@@ -92,7 +93,8 @@ static json_t *judge(struct rw_check *check, const json_t *port,
 		*risen = '\0';
 		rw_nic_counters_describe(&rise, risen, sizeof(risen));
 		advise(port, &rise, &fix);
-		rw_check_find(check, RW_SEVERITY_WARNING, "nic-counters-rising", fix.text,
+		rw_check_find(check, rw_severity_for_port(storage, RW_SEVERITY_WARNING, &fix),
+			      "nic-counters-rising", fix.text,
 			      "%s is losing packets or its link now. In %d s: %s.", name,
 			      WATCH_SECONDS, risen);
 	} else if (*totals) {

@@ -22,6 +22,7 @@ struct exam {
 	struct rw_port *port;
 	const struct rw_port_status *status;
 	const struct rw_gpus *gpus;
+	bool storage;
 	json_t *facts;
 	char link_line[256], host_line[256];
 };
@@ -29,6 +30,12 @@ struct exam {
 static void set_fact(struct exam *exam, const char *name, json_t *value)
 {
 	json_object_set_new(exam->facts, name, value);
+}
+
+static enum rw_severity weigh(const struct exam *exam, enum rw_severity severity,
+			      struct rw_why *fix)
+{
+	return rw_severity_for_port(exam->storage, severity, fix);
 }
 
 static void examine_link(struct exam *exam)
@@ -87,7 +94,7 @@ static void examine_mtu(struct exam *exam)
 		advise_on_roce_mtu(port, best, &fix);
 	else
 		rw_explain_mtu_remedy(port, exam->status->mtu, best, &fix);
-	rw_check_find(exam->check, RW_SEVERITY_WARNING, "mtu-small", fix.text,
+	rw_check_find(exam->check, weigh(exam, RW_SEVERITY_WARNING, &fix), "mtu-small", fix.text,
 		      "%s has an MTU of %d, and can do %d. Every path through it runs at that MTU, "
 		      "and loses bandwidth to headers.",
 		      port->name, 128 << exam->status->mtu, 128 << best);
@@ -131,9 +138,9 @@ static void examine_roce_address(struct exam *exam, const char *text)
 	if (!IN6_IS_ADDR_LINKLOCAL(&address) && gid->roce_version != 1)
 		return;
 	advise_on_gid(gid, IN6_IS_ADDR_LINKLOCAL(&address), interface, &fix);
-	rw_check_find(exam->check, RW_SEVERITY_WARNING, "gid-not-routable", fix.text,
-		      "%s uses GID %u (%s), which cannot cross a router.", exam->port->name,
-		      gid->index, text);
+	rw_check_find(exam->check, weigh(exam, RW_SEVERITY_WARNING, &fix), "gid-not-routable",
+		      fix.text, "%s uses GID %u (%s), which cannot cross a router.",
+		      exam->port->name, gid->index, text);
 }
 
 static void examine_partition(struct exam *exam)
@@ -155,7 +162,8 @@ static void examine_partition(struct exam *exam)
 			      "%s uses partition 0x%04x at index %u, not the default one.",
 			      exam->port->name, status->pkey, status->pkey_index);
 	else
-		rw_check_find(exam->check, RW_SEVERITY_PROBLEM, "pkey-limited", advice.text,
+		rw_check_find(exam->check, weigh(exam, RW_SEVERITY_PROBLEM, &advice),
+			      "pkey-limited", advice.text,
 			      "%s is a limited member of partition 0x%04x, and cannot talk to "
 			      "another such member.",
 			      exam->port->name, status->pkey);
@@ -195,13 +203,14 @@ static void examine_address(struct exam *exam)
 static void examine_queues(struct exam *exam)
 {
 	const struct ibv_device_attr *limits = &exam->port->nic->limits;
+	struct rw_why fix = { "Raise the limit in the NIC's driver or firmware, or use fewer "
+			      "channels (NCCL_MAX_P2P_NCHANNELS)." };
 
 	set_fact(exam, "max_qp", json_integer(limits->max_qp));
 	if (limits->max_qp < ENOUGH_QUEUE_PAIRS)
 		rw_check_find(
-			exam->check, RW_SEVERITY_WARNING, "few-queue-pairs",
-			"Raise the limit in the NIC's driver or firmware, or use fewer channels "
-			"(NCCL_MAX_P2P_NCHANNELS).",
+			exam->check, weigh(exam, RW_SEVERITY_WARNING, &fix), "few-queue-pairs",
+			fix.text,
 			"%s allows only %d queue pairs for all processes together. All-to-all "
 			"takes two for each peer and channel.",
 			exam->port->name, limits->max_qp);
@@ -256,12 +265,14 @@ json_t *rw_examine_port(struct rw_check *check, const struct rw_gpus *gpus, stru
 		.port = port,
 		.status = &port->initial,
 		.gpus = gpus,
+		.storage = rw_is_for_storage(gpus, port),
 		.facts = json_pack("{s:o}", "name", rw_json_text(port->name)),
 	};
 	char name[RW_PORT_NAME_BYTES];
 
 	snprintf(name, sizeof(name), "%s:%u", port->nic->name, port->number);
 	set_fact(&exam, "drain_name", rw_json_text(name));
+	set_fact(&exam, "taken_for_storage", json_boolean(exam.storage));
 	examine_link(&exam);
 	examine_mtu(&exam);
 	examine_address(&exam);

@@ -15,4 +15,7 @@ void rw_judge_slot(struct rw_check *check, const struct rw_gpus *gpus, const str
 /* rates.c. There is at least one port. */
 void rw_compare_ports(struct rw_check *check, const struct rw_gpus *gpus);
 
+/* It is slower than the rest, and nothing suggests that it should not be. */
+bool rw_is_for_storage(const struct rw_gpus *gpus, const struct rw_port *port);
+
 #endif

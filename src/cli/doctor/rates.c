@@ -79,17 +79,26 @@ static bool is_odd_one_out(const struct rw_port *port, const struct rw_port *sta
 	       port->nic->limits.vendor_part_id == standard->nic->limits.vendor_part_id;
 }
 
+bool rw_is_for_storage(const struct rw_gpus *gpus, const struct rw_port *port)
+{
+	const struct rw_port *standard = find_standard(gpus);
+
+	return port->initial.link_layer == standard->initial.link_layer &&
+	       rate_of(port) < rate_of(standard) && !slows_a_gpu(gpus, port, standard) &&
+	       !has_faster_sibling(port) &&
+	       (each_gpu_has_its_own_port(gpus) || !is_odd_one_out(port, standard));
+}
+
 static void judge_slower(struct rw_check *check, const struct rw_gpus *gpus,
 			 const struct rw_port *port, const struct rw_port *standard)
 {
-	const bool suspect = slows_a_gpu(gpus, port, standard) || has_faster_sibling(port) ||
-			     (!each_gpu_has_its_own_port(gpus) && is_odd_one_out(port, standard));
+	const bool suspect = !rw_is_for_storage(gpus, port);
 
 	rw_check_find(check, suspect ? RW_SEVERITY_WARNING : RW_SEVERITY_NOTE, "port-slower",
 		      suspect ? "Check its cable and switch port. If it is for storage or "
 				"management, leave it out with NCCL_IB_HCA."
-			      : "Nothing, if it is for storage or management. Otherwise check its "
-				"cable and switch port.",
+			      : "Nothing, if it is for storage or management; NCCL_IB_HCA can "
+				"leave it out. Otherwise check its cable and switch port.",
 		      "%s runs at %g Gb/s, and %s at %g Gb/s.", port->name, rate_of(port) / 1000.0,
 		      standard->name, rate_of(standard) / 1000.0);
 }

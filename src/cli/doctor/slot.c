@@ -27,15 +27,16 @@ static bool advise(const struct rw_pcie *pcie, struct rw_why *fix)
 	return is_degraded(pcie) || best.lanes < pcie->card.lanes || best.rate < pcie->card.rate;
 }
 
-static void judge_link(struct rw_check *check, const struct rw_port *port,
+static void judge_link(struct rw_check *check, const struct rw_port *port, bool storage,
 		       const struct rw_pcie *pcie)
 {
 	struct rw_why fix;
-	const bool curable = advise(pcie, &fix);
+	const enum rw_severity severity =
+		advise(pcie, &fix) ? RW_SEVERITY_WARNING : RW_SEVERITY_NOTE;
 
 	if (pcie->rate > 0 && rw_pcie_capacity(pcie) < port->initial.speed)
 		rw_check_find_for(
-			check, port->name, curable ? RW_SEVERITY_WARNING : RW_SEVERITY_NOTE,
+			check, port->name, rw_severity_for_port(storage, severity, &fix),
 			"pcie-slow", fix.text,
 			"it runs at %g Gb/s, but its PCIe link carries %.0f Gb/s: x%u at %g GT/s.",
 			port->initial.speed / 1000.0, rw_pcie_capacity(pcie) / 1000, pcie->lanes,
@@ -60,13 +61,18 @@ static bool is_beside_a_gpu(const struct rw_gpus *gpus, const struct rw_port *po
 void rw_judge_slot(struct rw_check *check, const struct rw_gpus *gpus, const struct rw_port *port,
 		   const struct rw_pcie *pcie)
 {
+	const bool storage = rw_is_for_storage(gpus, port);
+	struct rw_why fix = {
+		"On bare metal, turn ACS off in the firmware or with setpci. A virtual "
+		"machine needs it; turn on ATS in the NIC instead."
+	};
+
 	if (pcie->lanes)
-		judge_link(check, port, pcie);
+		judge_link(check, port, storage, pcie);
 	if (*pcie->acs_bridge && is_beside_a_gpu(gpus, port))
 		rw_check_find(
-			check, RW_SEVERITY_WARNING, "pcie-acs",
-			"On bare metal, turn ACS off in the firmware or with setpci. A virtual "
-			"machine needs it; turn on ATS in the NIC instead.",
+			check, rw_severity_for_port(storage, RW_SEVERITY_WARNING, &fix), "pcie-acs",
+			fix.text,
 			"ACS on PCIe switch port %s sends the GPU traffic of %s up through the "
 			"CPU, which is slow or fails.",
 			pcie->acs_bridge, port->name);
