@@ -7,19 +7,46 @@
 
 #define READ_BYTES (64 * RW_KIB)
 
-static int deliver(const struct rw_lines *lines, char *start, char *end)
+/* How the plugin begins an event. No string can hold it, as quotes are escaped there. */
+#define OPENING "{\"version\":1,\"time\":"
+_Static_assert(RW_RECORD_VERSION == 1, "OPENING has the version");
+
+static int deliver_one(const struct rw_lines *lines, char *start, char *end)
 {
-	char *brace;
+	char *brace, after;
+	int result;
 
 	while (end > start && isspace((unsigned char)end[-1]))
 		end--;
 	if (end == start)
 		return 0;
+	after = *end;
 	*end = '\0';
 	brace = memchr(start, '{', (size_t)(end - start));
 	if (brace)
 		start = brace;
-	return lines->take(end - start > RW_RECORD_LINE_BYTES ? NULL : start, lines->argument);
+	result = lines->take(end - start > RW_RECORD_LINE_BYTES ? NULL : start, lines->argument);
+	*end = after;
+	return result;
+}
+
+/* A torn line has no end, so `cat` or another writer may put an event directly after it. */
+static int deliver(const struct rw_lines *lines, char *start, char *end)
+{
+	char *brace = memchr(start, '{', (size_t)(end - start));
+
+	while (brace && (brace = memchr(brace + 1, '{', (size_t)(end - brace - 1)))) {
+		int result;
+
+		if ((size_t)(end - brace) < strlen(OPENING) ||
+		    memcmp(brace, OPENING, strlen(OPENING)) != 0)
+			continue;
+		result = deliver_one(lines, start, brace);
+		if (result)
+			return result;
+		start = brace;
+	}
+	return deliver_one(lines, start, end);
 }
 
 int rw_lines_read(int fd, struct rw_lines *lines)

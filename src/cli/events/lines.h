@@ -13,7 +13,8 @@
 struct rw_lines {
 	/*
 	 * Gets each line that is not blank, from its first brace: pdsh, grep and syslog put a name
-	 * before that. NULL stands for one that is too long. Any result but 0 ends the reading.
+	 * before that. An event that follows a torn one is a line of its own.
+	 * NULL stands for one that is too long. Any result but 0 ends the reading.
 	 */
 	int (*take)(const char *line, void *argument);
 	void *argument;
