@@ -6,15 +6,17 @@
 groups:
   - name: railweave
     rules:
+      # The value is how many of the faults the scrapes could tell apart.
       - record: railweave:fault:last_hour
         expr: |
-          group by (host, port, peer_host, peer_port, event, blame) (
-            railweave_fault_timestamp_seconds > time() - 3600)
+          max by (host, port, peer_host, peer_port, event, blame) (
+            changes(railweave_fault_timestamp_seconds[1h]) + 1
+            and railweave_fault_timestamp_seconds > time() - 3600)
 
       # Each fault again, as the far end would have written it.
       - record: railweave:fault:mirrored
         expr: |
-          group without (near_host, near_port) (
+          max without (near_host, near_port) (
             label_join(label_join(label_join(label_join(label_join(label_join(
               railweave:fault:last_hour{blame!="local"},
               "near_host", "", "host"), "near_port", "", "port"),
@@ -32,30 +34,73 @@ groups:
       # Links, in both directions, with a kind of fault for which neither end is blamed.
       - record: railweave:link:open
         expr: |
-          group by (host, port, peer_host, peer_port) (
+          max by (host, port, peer_host, peer_port, event) (
             (railweave:fault:last_hour{blame="unknown"} or railweave:fault:mirrored{blame="unknown"})
             unless on (host, port, event) railweave:port:blamed
             unless on (peer_host, peer_port, event) railweave:port:blamed)
 
-      # The hosts that a port's open links lead to.
-      - record: railweave:port:open_hosts
+      # A sound link stalls now and then, so lossy and slow ones are judged first, each kind alone.
+      # A link does not count for a port whose links have, on average, over four times as many faults.
+      - record: railweave:link:degraded
+        expr: |
+          group by (host, port, peer_host, peer_port, event) (
+            4 * railweave:link:open{event=~"lossy|slow"}
+            >= on (host, port, event) group_left () avg by (host, port, event) (railweave:link:open))
+
+      # The hosts that such links of a port lead to.
+      - record: railweave:port:degraded_hosts
         expr: |
           label_join(label_join(
-            count by (host, port) (group by (host, port, peer_host) (railweave:link:open)),
+            count by (host, port, event) (group by (host, port, peer_host, event) (railweave:link:degraded)),
             "peer_host", "", "host"), "peer_port", "", "port")
 
       # That number at a link's far end, unless it is twice this end's: then the link is the far end's.
-      - record: railweave:link:far_hosts
+      - record: railweave:link:degraded_far_hosts
         expr: |
-          railweave:link:open * on (peer_host, peer_port) group_left () railweave:port:open_hosts
-          < on (host, port) group_left () 2 * railweave:port:open_hosts
+          railweave:link:degraded * on (peer_host, peer_port, event) group_left () railweave:port:degraded_hosts
+          < on (host, port, event) group_left () 2 * railweave:port:degraded_hosts
 
       # And a port is at fault if it has trouble with twice as many hosts as one of its peers has.
+      - record: railweave:port:degraded
+        expr: |
+          label_join(label_join(
+            count by (host, port, event) (group by (host, port, peer_host, event) (railweave:link:degraded_far_hosts))
+            >= 2 * min by (host, port, event) (
+              railweave:link:degraded_far_hosts unless on (peer_host, peer_port) railweave:port:blamed),
+            "peer_host", "", "host"), "peer_port", "", "port")
+
+      # That explains the port's other faults. The rest are judged in the same way, all kinds together.
+      - record: railweave:link:unexplained
+        expr: |
+          max by (host, port, peer_host, peer_port) (
+            railweave:link:open
+            unless on (host, port) railweave:port:degraded
+            unless on (peer_host, peer_port) railweave:port:degraded)
+
+      - record: railweave:link:counted
+        expr: |
+          group by (host, port, peer_host, peer_port) (
+            4 * railweave:link:unexplained
+            >= on (host, port) group_left () avg by (host, port) (railweave:link:unexplained))
+
+      - record: railweave:port:counted_hosts
+        expr: |
+          label_join(label_join(
+            count by (host, port) (group by (host, port, peer_host) (railweave:link:counted)),
+            "peer_host", "", "host"), "peer_port", "", "port")
+
+      - record: railweave:link:far_hosts
+        expr: |
+          railweave:link:counted * on (peer_host, peer_port) group_left () railweave:port:counted_hosts
+          < on (host, port) group_left () 2 * railweave:port:counted_hosts
+
       - record: railweave:port:faulty
         expr: |
           label_join(label_join(
             group by (host, port) (
               railweave:port:blamed
+              or
+              railweave:port:degraded
               or
               count by (host, port) (group by (host, port, peer_host) (railweave:link:far_hosts))
               >= 2 * min by (host, port) (
@@ -64,7 +109,7 @@ groups:
 
       - record: railweave:link:undecided
         expr: |
-          railweave:link:open
+          railweave:link:unexplained
           unless on (host, port) railweave:port:faulty
           unless on (peer_host, peer_port) railweave:port:faulty
 

@@ -128,6 +128,90 @@ static void the_sound_port_between_two_blamed_ones_is_not_blamed(void **state)
 	assert_string_equal(judge(), "a c");
 }
 
+static void repeat_links(const char *links, const char *word, unsigned times, double from)
+{
+	for (unsigned i = 0; i < times; i++)
+		add_links(links, word, from + 300 * i);
+}
+
+static void stray_faults_do_not_move_the_blame_to_the_neighbours(void **state)
+{
+	static const struct {
+		const char *why, *word, *stray_word;
+		unsigned times;
+		double stray_time;
+	} cases[] = {
+		{ "of another kind", "lossy", "outage", 1, 0 },
+		{ "of another kind than slow", "slow", "outage", 1, 0 },
+		{ "far fewer", "outage", "outage", 20, 0 },
+		{ "hours earlier", "outage", "outage", 1, -20000 },
+		{ "all of that", "lossy", "outage", 20, -20000 },
+	};
+
+	for (size_t i = 0; i < 2 * RW_ARRAY_SIZE(cases); i++) {
+		repeat_links("b-c c-d", cases[i / 2].word, cases[i / 2].times, 0);
+		add_links("b-c", "outage", 0);
+		add_links(i % 2 ? "a-b d-e" : "a-b", cases[i / 2].stray_word,
+			  cases[i / 2].stray_time);
+		if (strcmp(judge(), i % 2 ? "c [a b] [d e]" : "c [a b]") != 0)
+			fail_msg("%s: '%s'", cases[i / 2].why, verdict);
+	}
+}
+
+static void a_port_that_is_less_bad_than_the_next_is_still_named(void **state)
+{
+	repeat_links("a-b b-c", "lossy", 20, 0);
+	add_links("c-d d-e", "lossy", 0);
+	assert_string_equal(judge(), "b d");
+
+	add_links("a-b", "lossy", 0);
+	add_links("b-c", "outage", 0);
+	assert_string_equal(judge(), "b");
+}
+
+static void one_heavy_link_does_not_hide_many_light_ones(void **state)
+{
+	repeat_links("x-y", "lossy", 12, 0);
+	add_links("x-a x-b x-c x-d y-a y-b y-c y-d", "lossy", 0);
+	assert_string_equal(judge(), "x y");
+}
+
+static void faults_of_different_jobs_add_up_unless_they_are_single_stalls(void **state)
+{
+	add_links("a-b", "lossy", 0);
+	add_links("b-c", "lossy", 20000);
+	assert_string_equal(judge(), "b");
+
+	repeat_links("a-b", "outage", 2, 0);
+	repeat_links("b-c", "outage", 2, 20000);
+	assert_string_equal(judge(), "b");
+
+	add_links("a-b", "outage", 0);
+	add_links("b-c", "outage", 20000);
+	assert_string_equal(judge(), "[b a c]");
+
+	add_links("a-b b-c c-d d-e", "lossy", 0);
+	add_links("b-c", "lossy", 20000);
+	add_links("c-d", "lossy", 40000);
+	assert_string_equal(judge(), "b d");
+}
+
+static void an_old_fault_of_its_peers_does_not_hide_a_port(void **state)
+{
+	add("a", "", "outage", "\"local\"", -36000);
+	add("c", "", "outage", "\"local\"", -36000);
+	repeat_links("a-b b-c", "lossy", 10, 0);
+	assert_string_equal(judge(), "b a c");
+
+	add_links("v-a w-a x-c y-c", "lossy", -36000);
+	repeat_links("a-b b-c", "lossy", 10, 0);
+	assert_string_equal(judge(), "b a c");
+
+	add("a", "", "outage", "\"local\"", -36000);
+	add_links("a-b", "lossy", 0);
+	assert_string_equal(judge(), "a [a b]");
+}
+
 static void what_is_not_the_fabrics_fault_blames_nobody(void **state)
 {
 	add("a", "b", "error", "\"neither\"", 0);
@@ -143,6 +227,7 @@ enum defect {
 	SOUND,
 	LOSSY,
 	FLAPS,
+	WAS_DOWN, /* long before the job */
 };
 
 struct job {
@@ -206,20 +291,51 @@ static unsigned make_job(struct job *job)
 	return count;
 }
 
-static void check_seed(unsigned seed)
+/*
+ * Hours before, ports went down and pairs stalled, each alone. Pairs also stall during the job, but
+ * no port with two peers, which would be evidence. Returns how many more ports are to blame.
+ */
+static unsigned add_noise(struct job *job)
+{
+	unsigned count = 0;
+	double past = 0;
+
+	for (unsigned i = 0; i < RAILS * job->hosts; i++) {
+		const unsigned host = i / RAILS, rail = i % RAILS, next = (host + 1) % job->hosts;
+		enum defect *defect = &job->defects[host][rail];
+		char port[16], far[16];
+
+		snprintf(port, sizeof(port), "%u.%u", host, rail + 1);
+		snprintf(far, sizeof(far), "%u.%u", next, rail + 1);
+		if (!below(job, 3))
+			add(port, far, "outage", NULL, past -= 7200);
+		if (host % 2 && next && !below(job, 3))
+			add(port, far, "outage", NULL, below(job, 200));
+		if (!below(job, 4)) {
+			add(port, "", "outage", "\"local\"", past -= 7200);
+			count += !*defect;
+			*defect = *defect ? *defect : WAS_DOWN;
+		}
+	}
+	return count;
+}
+
+static void check_seed(unsigned seed, bool is_noisy)
 {
 	struct job job = { .random = { (unsigned short)seed, (unsigned short)(seed >> 16), 13 } };
-	const unsigned bad_ports = make_job(&job);
-	unsigned named = 0;
+	unsigned bad_ports = make_job(&job), named = 0;
 	char *rest;
 
+	if (is_noisy)
+		bad_ports += add_noise(&job);
 	for (size_t i = faults.count; i > 1; i--) {
 		struct rw_fault *other = &faults.list[below(&job, i)], last = faults.list[i - 1];
 
 		faults.list[i - 1] = *other;
 		*other = last;
 	}
-	for (const char *at = judge(); *at; at = rest, named++) {
+	for (const char *at = judge(); *at && !(is_noisy && at[*at == ' '] == '[');
+	     at = rest, named++) {
 		const unsigned long host = strtoul(at, &rest, 10);
 		const unsigned long rail = rest == at ? RAILS : strtoul(rest + 1, &rest, 10) - 1;
 
@@ -234,8 +350,10 @@ static void exactly_the_bad_ports_of_a_job_are_named(void **state)
 {
 	const char *only = getenv("RW_SEED");
 
-	for (unsigned seed = 0; seed < (only ? 1 : SEEDS); seed++)
-		check_seed(only ? strtoul(only, NULL, 10) : seed);
+	for (unsigned seed = 0; seed < (only ? 1 : SEEDS); seed++) {
+		check_seed(only ? strtoul(only, NULL, 10) : seed, false);
+		check_seed(only ? strtoul(only, NULL, 10) : seed, true);
+	}
 }
 
 int main(void)
@@ -244,6 +362,11 @@ int main(void)
 		cmocka_unit_test(links_that_blame_no_end_are_judged_by_their_shape),
 		cmocka_unit_test(a_blamed_port_explains_only_its_kind_of_fault_at_its_time),
 		cmocka_unit_test(the_sound_port_between_two_blamed_ones_is_not_blamed),
+		cmocka_unit_test(stray_faults_do_not_move_the_blame_to_the_neighbours),
+		cmocka_unit_test(a_port_that_is_less_bad_than_the_next_is_still_named),
+		cmocka_unit_test(one_heavy_link_does_not_hide_many_light_ones),
+		cmocka_unit_test(faults_of_different_jobs_add_up_unless_they_are_single_stalls),
+		cmocka_unit_test(an_old_fault_of_its_peers_does_not_hide_a_port),
 		cmocka_unit_test(what_is_not_the_fabrics_fault_blames_nobody),
 		cmocka_unit_test(exactly_the_bad_ports_of_a_job_are_named),
 	};

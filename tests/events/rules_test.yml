@@ -158,6 +158,72 @@ tests:
           - {labels: '{alertname="RailweavePortFaulty", host="x", port="p"}', value: 1}
           - {labels: '{alertname="RailweaveFaultsUndecided"}', value: 1}
 
+  - name: stalls of a lossy port's neighbours do not move the blame to them
+    interval: 1m
+    input_series:
+      - series: 'railweave_fault_timestamp_seconds{host="b", port="p", event="lossy", blame="unknown", peer_host="c", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="c", port="p", event="lossy", blame="unknown", peer_host="d", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="b", port="p", event="outage", blame="unknown", peer_host="c", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="c", port="p", event="outage", blame="unknown", peer_host="d", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="a", port="p", event="outage", blame="unknown", peer_host="b", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="d", port="p", event="outage", blame="unknown", peer_host="e", peer_port="p"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: group by (host) (ALERTS{alertname="RailweavePortFaulty", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{host="c"}', value: 1}
+
+  - name: nor do single stalls beside a port that keeps stalling
+    interval: 1m
+    input_series:
+      - series: 'railweave_fault_timestamp_seconds{host="b", port="p", event="outage", blame="unknown", peer_host="c", peer_port="p"}'
+        values: 1+60x30
+      - series: 'railweave_fault_timestamp_seconds{host="c", port="p", event="outage", blame="unknown", peer_host="d", peer_port="p"}'
+        values: 1+60x30
+      - series: 'railweave_fault_timestamp_seconds{host="a", port="p", event="outage", blame="unknown", peer_host="b", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="d", port="p", event="outage", blame="unknown", peer_host="e", peer_port="p"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: group by (host) (ALERTS{alertname="RailweavePortFaulty", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{host="c"}', value: 1}
+
+  - name: nor does one loss beside a port that keeps losing
+    interval: 1m
+    input_series:
+      - series: 'railweave_fault_timestamp_seconds{host="b", port="p", event="lossy", blame="unknown", peer_host="c", peer_port="p"}'
+        values: 1+60x30
+      - series: 'railweave_fault_timestamp_seconds{host="c", port="p", event="lossy", blame="unknown", peer_host="d", peer_port="p"}'
+        values: 1+60x30
+      - series: 'railweave_fault_timestamp_seconds{host="a", port="p", event="lossy", blame="unknown", peer_host="b", peer_port="p"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: group by (host) (ALERTS{alertname="RailweavePortFaulty", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{host="c"}', value: 1}
+
+  - name: a port is named that is lossy with one peer and has only stalled with the other
+    interval: 1m
+    input_series:
+      - series: 'railweave_fault_timestamp_seconds{host="b", port="p", event="lossy", blame="unknown", peer_host="c", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="c", port="p", event="outage", blame="unknown", peer_host="d", peer_port="p"}'
+        values: 1x30
+    promql_expr_test:
+      - expr: group by (host) (ALERTS{alertname="RailweavePortFaulty", alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{host="c"}', value: 1}
+
   - name: a port that stays down under a job is named unless it is drained
     interval: 1m
     input_series:

@@ -9,6 +9,7 @@ src_cli_events_libevents_la_SOURCES = \
 	src/cli/events/hash.c src/cli/events/hash.h \
 	src/cli/events/lines.c src/cli/events/lines.h \
 	src/cli/events/merge.c src/cli/events/merge.h \
+	src/cli/events/peers.c src/cli/events/peers.h \
 	src/cli/events/ranking.c src/cli/events/ranking.h \
 	src/cli/events/report.h \
 	src/cli/events/report_json.c \

@@ -12,19 +12,20 @@ struct progress {
 	uint32_t parent; /* towards the port that stands for its group */
 };
 
+/* Each port has an entry for the faults charged to it, and then each has one for its open ones. */
 struct tally {
 	const struct rw_faults *faults;
 	struct rw_ranked_port *ports;
 	struct progress *progress;
 	struct rw_link_end *ends;
-	size_t end_count;
+	size_t entry_count, end_count;
 };
 
-static void add_fault(struct tally *tally, const struct rw_fault *fault, uint32_t number,
+static void add_fault(struct tally *tally, const struct rw_fault *fault, uint32_t entry,
 		      uint32_t far)
 {
-	struct rw_ranked_port *port = &tally->ports[number];
-	struct progress *progress = &tally->progress[number];
+	struct rw_ranked_port *port = &tally->ports[entry];
+	struct progress *progress = &tally->progress[entry];
 
 	if (fault->is_return)
 		port->outage_seconds +=
@@ -35,11 +36,11 @@ static void add_fault(struct tally *tally, const struct rw_fault *fault, uint32_
 	port->last = RW_MAX(port->last, fault->time);
 	if (fault->cause < RW_MOST_CAUSES)
 		port->causes |= UINT64_C(1) << fault->cause;
-	if (!fault->was_written_by_other && number == fault->port)
+	if (!fault->was_written_by_other && far == fault->other)
 		port->counters |= fault->counters;
 	if (far != RW_NO_PORT)
 		tally->ends[tally->end_count++] =
-			(struct rw_link_end){ number, tally->faults->ports[far].host_number, far };
+			(struct rw_link_end){ entry, tally->faults->ports[far].host_number, far };
 }
 
 static int by_name(const struct rw_fault_port *a, const struct rw_fault_port *b)
@@ -62,7 +63,7 @@ static void join(struct tally *tally, uint32_t port, uint32_t other)
 
 	if (a == b)
 		return;
-	if (by_name(&tally->faults->ports[a], &tally->faults->ports[b]) < 0)
+	if (by_name(tally->ports[a].port, tally->ports[b].port) < 0)
 		tally->progress[b].parent = a;
 	else
 		tally->progress[a].parent = b;
@@ -72,13 +73,14 @@ static void add_faults(struct tally *tally, const uint8_t *charges)
 {
 	for (size_t i = 0; i < tally->faults->count; i++) {
 		const struct rw_fault *fault = &tally->faults->list[i];
+		const uint32_t first = charges[i] ? 0 : (uint32_t)tally->faults->port_count;
 
 		if (!charges[i])
-			join(tally, fault->port, fault->other);
-		if (!charges[i] || charges[i] & RW_CHARGED_TO_PORT)
-			add_fault(tally, fault, fault->port, fault->other);
-		if (!charges[i] || charges[i] & RW_CHARGED_TO_OTHER)
-			add_fault(tally, fault, fault->other, fault->port);
+			join(tally, first + fault->port, first + fault->other);
+		if (!charges[i] || charges[i] & RW_END_PORT)
+			add_fault(tally, fault, first + fault->port, fault->other);
+		if (!charges[i] || charges[i] & RW_END_OTHER)
+			add_fault(tally, fault, first + fault->other, fault->port);
 	}
 }
 
@@ -96,9 +98,9 @@ static void count_peers(struct tally *tally)
 
 static void name_groups(struct tally *tally)
 {
-	for (uint32_t i = 0; i < tally->faults->port_count; i++)
+	for (uint32_t i = 0; i < tally->entry_count; i++)
 		tally->ports[root_of(tally->progress, i)].group_size++;
-	for (uint32_t i = 0; i < tally->faults->port_count; i++) {
+	for (uint32_t i = 0; i < tally->entry_count; i++) {
 		const struct rw_ranked_port *root = &tally->ports[root_of(tally->progress, i)];
 
 		tally->ports[i].group = root->port;
@@ -125,9 +127,9 @@ static int by_rank(const void *left, const void *right)
 	return by_name(a->port, b->port);
 }
 
-static void keep_those_charged(struct rw_ranking *ranking)
+static void keep_those_charged(struct rw_ranking *ranking, size_t entry_count)
 {
-	for (size_t i = 0; i < ranking->faults->port_count; i++) {
+	for (size_t i = 0; i < entry_count; i++) {
 		struct rw_ranked_port *port = &ranking->ports[i];
 
 		if (isinf(port->first))
@@ -145,18 +147,21 @@ static int tally_up(struct rw_ranking *ranking, const uint8_t *guilt, const uint
 	struct tally tally = { .faults = faults, .ports = ranking->ports };
 	int err = -ENOMEM;
 
-	tally.progress = calloc(faults->port_count, sizeof(*tally.progress));
+	tally.entry_count = 2 * faults->port_count;
+	tally.progress = calloc(tally.entry_count, sizeof(*tally.progress));
 	tally.ends = calloc(2 * faults->count, sizeof(*tally.ends));
 	if (tally.progress && tally.ends) {
-		for (uint32_t i = 0; i < faults->port_count; i++) {
-			tally.ports[i] = (struct rw_ranked_port){ &faults->ports[i], guilt[i],
-								  .first = INFINITY };
-			tally.progress[i].parent = i;
+		for (size_t i = 0; i < faults->port_count; i++) {
+			tally.ports[i] = tally.ports[faults->port_count + i] =
+				(struct rw_ranked_port){ &faults->ports[i], .first = INFINITY };
+			tally.ports[i].guilt = guilt[i];
 		}
+		for (uint32_t i = 0; i < tally.entry_count; i++)
+			tally.progress[i].parent = i;
 		add_faults(&tally, charges);
 		count_peers(&tally);
 		name_groups(&tally);
-		keep_those_charged(ranking);
+		keep_those_charged(ranking, tally.entry_count);
 		err = 0;
 	}
 	free(tally.ends);
@@ -174,7 +179,7 @@ int rw_rank(struct rw_faults *faults, struct rw_ranking *ranking)
 		return 0;
 	guilt = calloc(faults->port_count, 1);
 	charges = calloc(faults->count, 1);
-	ranking->ports = calloc(faults->port_count, sizeof(*ranking->ports));
+	ranking->ports = calloc(2 * faults->port_count, sizeof(*ranking->ports));
 	if (guilt && charges && ranking->ports && !rw_blame(faults, guilt, charges))
 		err = tally_up(ranking, guilt, charges);
 	free(charges);

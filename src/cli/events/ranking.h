@@ -1,5 +1,6 @@
 /*
  * The ports at fault, worst first, and the groups of ports among which the fault cannot be placed.
+ * A port may be in both, for different faults.
  *
  * Ownership: a ranking borrows its faults.
  */
