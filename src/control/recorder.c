@@ -124,30 +124,40 @@ static RW_REQUIRES(lock) void write_oldest(void)
 static void *writer_main(void *unused)
 {
 	rw_mutex_lock(&lock);
-	while (!recorder.dismissed) {
+	while (recorder.queued || !recorder.stopped) {
 		if (recorder.queued)
 			write_oldest();
 		else
 			pthread_cond_wait(&changed, &lock.mutex);
 	}
+	if (!recorder.dismissed) /* it was left to finish alone */
+		pthread_detach(recorder.writer);
+	recorder.has_writer = false;
 	rw_mutex_unlock(&lock);
 	return unused;
+}
+
+static void prepare(void)
+{
+	pthread_condattr_t attributes;
+
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(&changed, &attributes);
+	pthread_condattr_destroy(&attributes);
 }
 
 /* If there is no thread to be had, the entries wait for the next try. */
 static RW_REQUIRES(lock) void wake_writer(void)
 {
-	pthread_condattr_t attributes;
+	static pthread_once_t prepared = PTHREAD_ONCE_INIT;
 	int err;
 
 	if (recorder.has_writer) {
 		pthread_cond_broadcast(&changed);
 		return;
 	}
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&changed, &attributes);
-	pthread_condattr_destroy(&attributes);
+	pthread_once(&prepared, prepare);
 	recorder.dismissed = false;
 	err = rw_thread_start(&recorder.writer, "railweave-event", writer_main, NULL);
 	recorder.has_writer = !err;
@@ -243,7 +253,8 @@ void rw_recorder_start(void)
 	rw_mutex_unlock(&lock);
 }
 
-/* A writer that hangs stays on duty, so there is one however often the plugin starts again. */
+/* A writer that is slow ends when it is done. If the plugin starts again before, it stays on duty.
+ */
 void rw_recorder_stop(void)
 {
 	pthread_t writer;
@@ -252,11 +263,12 @@ void rw_recorder_stop(void)
 	rw_mutex_lock(&lock);
 	flush();
 	recorder.stopped = true;
+	for (; !recorder.has_writer && recorder.queued; recorder.queued--, recorder.dropped++)
+		free(queued_of(rw_list_pop(&recorder.queue)));
 	idle = recorder.has_writer && !waiting_since();
 	writer = recorder.writer;
 	if (idle) {
 		recorder.dismissed = true;
-		recorder.has_writer = false;
 		pthread_cond_broadcast(&changed);
 	}
 	rw_mutex_unlock(&lock);

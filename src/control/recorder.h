@@ -20,7 +20,7 @@
  */
 void rw_recorder_start(void);
 
-/* Flushes, and ends the thread unless it hangs. */
+/* Flushes, and ends the thread. One that hangs is not waited for. */
 RW_LOOP_UNLOCKED void rw_recorder_stop(void);
 
 void rw_recorder_add(const struct rw_entry *entry);

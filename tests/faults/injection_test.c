@@ -220,9 +220,9 @@ static void sweep_through_the_job(struct end *end)
 			injected++;
 		else
 			misses++;
+		census_expect(end, &census); /* this waits for a slow writer of the record */
 		check(ration_held() <= held, "leak: failure %d left %d blocks of memory", nth,
 		      ration_held() - held);
-		census_expect(end, &census);
 	}
 	assert_in_range(injected * stride, sweep->least, INT32_MAX);
 	if (end->rank == sweep->victim)

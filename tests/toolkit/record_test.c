@@ -399,6 +399,32 @@ static void a_folder_that_hangs_keeps_one_thread_and_a_bounded_queue(void **stat
 	assert_non_null(strstr(contents(), "\"dropped\":5,"));
 }
 
+static size_t count_threads(void)
+{
+	glob_t found;
+	size_t count;
+
+	glob("/proc/self/task/*", 0, NULL, &found);
+	count = found.gl_pathc;
+	globfree(&found);
+	return count;
+}
+
+static void a_writer_that_was_left_behind_finishes_and_ends(void **state)
+{
+	size_t threads;
+
+	hangs = true;
+	start_recorder(NULL);
+	add("late");
+	await(hung);
+	rw_recorder_stop();
+	threads = count_threads();
+	hangs = false;
+	await(count_threads() < threads);
+	assert_non_null(strstr(contents(), "late"));
+}
+
 static void syslog_gets_the_lines_only_if_asked(void **state)
 {
 	start_recorder("NCCL_RAILWEAVE_EVENTS=off");
@@ -447,6 +473,7 @@ int main(void)
 		CASE(pods_that_have_gone_make_room),
 		CASE(a_line_that_is_cut_short_spoils_no_other),
 		CASE(a_folder_that_hangs_keeps_one_thread_and_a_bounded_queue),
+		CASE(a_writer_that_was_left_behind_finishes_and_ends),
 		CASE(syslog_gets_the_lines_only_if_asked),
 		CASE(a_refusal_that_is_repeated_is_recorded_once),
 	};
