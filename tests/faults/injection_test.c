@@ -5,6 +5,7 @@
  */
 #include <errno.h>
 #include <fnmatch.h>
+#include <glob.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
@@ -180,6 +181,26 @@ static void reset_round(struct end *end)
 	barrier(end);
 }
 
+/* On this fast clock, finalize often leaves it to finish alone. */
+static bool recorder_runs(void)
+{
+	bool found = false;
+	glob_t threads;
+
+	glob("/proc/self/task/*/comm", 0, NULL, &threads);
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		FILE *file = fopen(threads.gl_pathv[i], "re");
+		char name[32];
+
+		if (!file)
+			continue;
+		found |= fgets(name, sizeof(name), file) && !strcmp(name, "railweave-event\n");
+		fclose(file);
+	}
+	globfree(&threads);
+	return found;
+}
+
 /* Returns whether the nth call was reached. */
 static bool run_round(struct end *end, uint64_t nth)
 {
@@ -193,6 +214,7 @@ static bool run_round(struct end *end, uint64_t nth)
 	arm(end, nth);
 	result = run_job(end);
 	arm(end, 0);
+	wait_until(!recorder_runs());
 	if (failures(end) > before)
 		shared->reached = true;
 	barrier(end);
@@ -220,9 +242,9 @@ static void sweep_through_the_job(struct end *end)
 			injected++;
 		else
 			misses++;
-		census_expect(end, &census); /* this waits for a slow writer of the record */
 		check(ration_held() <= held, "leak: failure %d left %d blocks of memory", nth,
 		      ration_held() - held);
+		census_expect(end, &census);
 	}
 	assert_in_range(injected * stride, sweep->least, INT32_MAX);
 	if (end->rank == sweep->victim)
