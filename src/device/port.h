@@ -79,15 +79,15 @@ struct rw_port {
 	char name[RW_PORT_NAME_BYTES]; /* "mlx5_0:1" */
 	struct rw_port_status initial; /* if it is not up, the rest is from an earlier opening */
 	unsigned bond_members;         /* 1 unless queue pairs are spread over several links */
-	bool adaptive_routing;
 	int gid_slots;
+	bool adaptive_routing;
 	uint8_t max_mtu; /* enum ibv_mtu: the most that its hardware can do */
 
 	uint8_t number;    /* on its NIC, from 1 */
 	bool data_direct;  /* the form of the port that reaches GPUs through Data Direct */
+	int numa_node;     /* -1: unknown */
 	rw_pci_id pci;     /* where its data leaves for the GPU */
 	rw_pci_id nic_pci; /* of its NIC, which differs with Data Direct */
-	int numa_node;     /* -1: unknown */
 	int16_t rail;      /* from NCCL_IB_HCA or the rail policy, else -1 */
 	int16_t plane;
 	int nccl_index;     /* in the list of NCCL's own transport; -1: not in it, or unknown */

@@ -14,7 +14,8 @@ clean-fuzz:
 FUZZ_TARGETS += settings
 EXTRA_DIST += tests/fuzz/settings.dict
 fuzz_settings = src/base/log.c src/base/name_list.c src/base/settings.c src/base/settings_load.c \
-	src/base/settings_names.c src/base/settings_parse.c src/base/settings_table.c
+	src/base/settings_check.c src/base/settings_names.c src/base/settings_parse.c \
+	src/base/settings_table.c
 
 FUZZ_TARGETS += fabric
 fuzz_fabric = $(filter %.c,$(SIM_ENGINE_SOURCES))

@@ -9,7 +9,12 @@
 #include "control/frame.h"
 #include "transport/path/message.h"
 
-/* The decoder's file refers to it. */
+/* The decoder's file refers to these. */
+bool rw_link_has_room(struct rw_link *link, size_t size)
+{
+	return false;
+}
+
 void rw_link_send(struct rw_link *link, const void *data, size_t size)
 {
 }
