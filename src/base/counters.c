@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -105,7 +104,7 @@ int rw_counters_open(mode_t mode, const char *host)
 
 	header = &segment->header;
 	header->version = RW_COUNTERS_VERSION;
-	header->updated = rw_counters_now();
+	header->updated = rw_wall_time();
 	header->ports = TABLE_OF(ports);
 	header->peers = TABLE_OF(peers);
 	header->conns = TABLE_OF(conns);
@@ -124,14 +123,6 @@ void rw_counters_close(void)
 bool rw_counters_published(void)
 {
 	return segment;
-}
-
-uint64_t rw_counters_now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	return (uint64_t)now.tv_sec * RW_SEC + (uint64_t)now.tv_nsec;
 }
 
 static void reveal(struct rw_counters_table *table, uint64_t index)
@@ -256,7 +247,7 @@ static void write_conn(uint32_t index, const struct rw_counters_conn *record)
 	rw_counters_copy((char *)target + start, (const char *)record + start, end - start);
 	__atomic_fetch_add(&target->sequence, 1, __ATOMIC_RELEASE);
 	reveal(&segment->header.conns, index);
-	__atomic_store_n(&segment->header.updated, rw_counters_now(), __ATOMIC_RELAXED);
+	__atomic_store_n(&segment->header.updated, rw_wall_time(), __ATOMIC_RELAXED);
 }
 
 void rw_counters_set_conn(uint32_t *slot, const struct rw_counters_conn *record)

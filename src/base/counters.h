@@ -19,9 +19,6 @@ int rw_counters_open(mode_t mode, const char *host);
 void rw_counters_close(void);
 bool rw_counters_published(void);
 
-/* The clock of the published times. */
-uint64_t rw_counters_now(void);
-
 void rw_counters_set_port(unsigned port, const char *name, uint32_t speed, bool up);
 void rw_counters_set_drained(unsigned port, bool drained);
 

@@ -182,7 +182,7 @@ static void a_connection_that_keeps_still_says_what_it_waits_for(void **state)
 {
 	struct image image = healthy_image();
 
-	image.conns[2].still_since = rw_counters_now() - 90 * RW_SEC;
+	image.conns[2].still_since = rw_wall_time() - 90 * RW_SEC;
 	image.conns[2].waiting[RW_WAIT_OFFER] = 1;
 	image.conns[2].waiting[RW_WAIT_ACK] = 2;
 	expect_text(&image,

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/compiler.h"
 #include "base/counters.h"
 #include "cli/text.h"
@@ -99,7 +100,7 @@ int rw_watched_process_copy(const void *segment, size_t size, struct rw_watched_
 
 	if (size < sizeof(*header))
 		return -EPROTO;
-	process->copied = rw_counters_now();
+	process->copied = rw_wall_time();
 	rw_counters_copy(header, segment, sizeof(*header));
 	if (!understood(header, size))
 		return -EPROTO;

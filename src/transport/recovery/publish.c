@@ -139,7 +139,7 @@ static void describe_waits(struct rw_ledger *ledger, const struct rw_conn *conn,
 	if (!load->open && !record->waiting[RW_WAIT_OFFER])
 		ledger->still_since = 0;
 	else if (moved || load->seq != ledger->seq || !ledger->still_since)
-		ledger->still_since = rw_counters_now();
+		ledger->still_since = rw_wall_time();
 	ledger->seq = load->seq;
 	record->still_since = ledger->still_since;
 }
