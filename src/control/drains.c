@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/drain_files.h"
 #include "base/mutex.h"
@@ -145,10 +144,9 @@ static bool look(uintptr_t ticket, const char *place)
 static void rest(uintptr_t ticket)
 {
 	const uint64_t until = rw_now() + RW_DRAINS_INTERVAL;
-	const struct timespec time = { (time_t)(until / RW_SEC), (long)(until % RW_SEC) };
 
 	rw_mutex_lock(&lock);
-	while (duty == ticket && !pthread_cond_timedwait(&dismissed, &lock.mutex, &time))
+	while (duty == ticket && rw_condition_wait(&dismissed, &lock.mutex, until))
 		continue;
 	rw_mutex_unlock(&lock);
 }
@@ -167,12 +165,7 @@ static void *watcher_main(void *ticket)
 
 static void prepare(void)
 {
-	pthread_condattr_t attributes;
-
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&dismissed, &attributes);
-	pthread_condattr_destroy(&attributes);
+	rw_condition_init(&dismissed);
 
 	rw_mutex_lock(&lock);
 	snprintf(named_place, sizeof(named_place), "%s", rw_settings.dir ? rw_settings.dir : "");

@@ -139,12 +139,7 @@ static void *writer_main(void *unused)
 
 static void prepare(void)
 {
-	pthread_condattr_t attributes;
-
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&changed, &attributes);
-	pthread_condattr_destroy(&attributes);
+	rw_condition_init(&changed);
 }
 
 /* If there is no thread to be had, the entries wait for the next try. */
@@ -202,13 +197,9 @@ static RW_REQUIRES(lock) void flush(void)
 
 	if (recorder.queued)
 		wake_writer();
-	while (recorder.has_writer && (since = waiting_since()) && since <= began) {
-		const uint64_t until = since + RW_RECORDER_PATIENCE;
-		const struct timespec time = { (time_t)(until / RW_SEC), (long)(until % RW_SEC) };
-
-		if (pthread_cond_timedwait(&changed, &lock.mutex, &time))
+	while (recorder.has_writer && (since = waiting_since()) && since <= began)
+		if (!rw_condition_wait(&changed, &lock.mutex, since + RW_RECORDER_PATIENCE))
 			break;
-	}
 }
 
 void rw_recorder_flush(void)

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "base/clock.h"
 #include "base/cpus.h"
 
 static struct rw_cpus cpus;
@@ -26,4 +27,21 @@ int rw_thread_start(pthread_t *thread, const char *name, void *(*main)(void *), 
 	rw_cpus_apply(&cpus, *thread);
 	pthread_setname_np(*thread, name);
 	return 0;
+}
+
+void rw_condition_init(pthread_cond_t *condition)
+{
+	pthread_condattr_t attributes;
+
+	pthread_condattr_init(&attributes);
+	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+	pthread_cond_init(condition, &attributes);
+	pthread_condattr_destroy(&attributes);
+}
+
+bool rw_condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t until)
+{
+	const struct timespec time = { (time_t)(until / RW_SEC), (long)(until % RW_SEC) };
+
+	return !pthread_cond_timedwait(condition, mutex, &time);
 }
