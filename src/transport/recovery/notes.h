@@ -132,6 +132,17 @@ static inline RW_POOL_LOCKED uint32_t rw_path_delivered(const struct rw_path *pa
 	return rw_conn_sends(path->conn) ? path->window.completed : path->window.arrived;
 }
 
+/* As the sender has measured it, in Mbit/s. */
+static inline double rw_path_megabits(const struct rw_path *path)
+{
+	double megabits;
+
+	rw_pool_lock(path->conn->pool);
+	megabits = path->estimate.rate * 8000;
+	rw_pool_unlock(path->conn->pool);
+	return megabits;
+}
+
 /* How long a path may go without progress. */
 static inline RW_LOOP_LOCKED uint64_t rw_stall_timeout(const struct rw_conn *conn)
 {

@@ -173,16 +173,13 @@ void rw_record_slow(struct rw_path *path)
 {
 	struct rw_port_pair *pair = path->notes->pair;
 	struct rw_port_finding finding = { .kind = RW_ENTRY_SLOW, .trouble = RW_TROUBLE_SLOW };
-	double megabits;
 
 	if (pair->recorded.slow_at && rw_now() < pair->recorded.slow_at + RW_REMINDER_GAP)
 		return;
 	pair->recorded.slow_at = rw_now();
-	rw_pool_lock(path->conn->pool);
-	megabits = path->estimate.rate * 8000;
-	rw_pool_unlock(path->conn->pool);
 	rw_append(finding.text, sizeof(finding.text),
-		  "it delivers %.0f Mbit/s where the ports report %u", megabits, path->ends.speed);
+		  "it delivers %.0f Mbit/s where the ports report %u", rw_path_megabits(path),
+		  path->ends.speed);
 	rw_enter_pair(pair, &finding);
 }
 

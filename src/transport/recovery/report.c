@@ -227,18 +227,13 @@ void rw_report_mtu(const struct rw_path *path)
 
 void rw_report_slow(struct rw_path *path)
 {
-	double megabits;
-
 	if (path->notes->pair->logged.slowness)
 		return;
 	path->notes->pair->logged.slowness = true;
-	rw_pool_lock(path->conn->pool);
-	megabits = path->estimate.rate * 8000;
-	rw_pool_unlock(path->conn->pool);
 	rw_warn(PAIR " is slow: it delivers %.0f Mbit/s where the ports report %u, far less than "
 		     "the connection's other ports, and now gets less traffic. Check its cable, "
 		     "its PCIe link and the switch.",
-		PAIR_OF(path->notes->pair), megabits, path->ends.speed);
+		PAIR_OF(path->notes->pair), rw_path_megabits(path), path->ends.speed);
 }
 
 static void advise_on_outage(struct rw_why *advice)
