@@ -1,8 +1,8 @@
 /*
  * What the NIC's own counters of a port have done lately: in the last one to two periods.
  *
- * Workers read them, in lanes of their own, so nothing waits for the firmware. A port that has no
- * counters is read once.
+ * Workers read them, in lanes of their own, so only the end of the loop waits for the firmware. A
+ * port that has no counters is read once.
  *
  * Threading: the loop's lock.
  */
