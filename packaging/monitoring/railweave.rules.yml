@@ -40,12 +40,17 @@ groups:
             unless on (peer_host, peer_port, event) railweave:port:blamed)
 
       # A sound link stalls now and then, so lossy and slow ones are judged first, each kind alone.
+      - record: railweave:port:degraded_mean
+        expr: |
+          label_join(label_join(
+            avg by (host, port, event) (railweave:link:open{event=~"lossy|slow"}),
+            "peer_host", "", "host"), "peer_port", "", "port")
+
       # A link does not count for a port whose links have, on average, over four times as many faults.
       - record: railweave:link:degraded
         expr: |
           group by (host, port, peer_host, peer_port, event) (
-            4 * railweave:link:open{event=~"lossy|slow"}
-            >= on (host, port, event) group_left () avg by (host, port, event) (railweave:link:open))
+            4 * railweave:link:open >= on (host, port, event) group_left () railweave:port:degraded_mean)
 
       # The hosts that such links of a port lead to.
       - record: railweave:port:degraded_hosts
@@ -55,10 +60,12 @@ groups:
             "peer_host", "", "host"), "peer_port", "", "port")
 
       # That number at a link's far end, unless it is twice this end's: then the link is the far end's.
+      # A link that does not count at the far end accuses neither.
       - record: railweave:link:degraded_far_hosts
         expr: |
           railweave:link:degraded * on (peer_host, peer_port, event) group_left () railweave:port:degraded_hosts
           < on (host, port, event) group_left () 2 * railweave:port:degraded_hosts
+          and 4 * railweave:link:open >= on (peer_host, peer_port, event) group_left () railweave:port:degraded_mean
 
       # And a port is at fault if it has trouble with twice as many hosts as one of its peers has.
       - record: railweave:port:degraded
@@ -77,11 +84,16 @@ groups:
             unless on (host, port) railweave:port:degraded
             unless on (peer_host, peer_port) railweave:port:degraded)
 
+      - record: railweave:port:unexplained_mean
+        expr: |
+          label_join(label_join(
+            avg by (host, port) (railweave:link:unexplained),
+            "peer_host", "", "host"), "peer_port", "", "port")
+
       - record: railweave:link:counted
         expr: |
           group by (host, port, peer_host, peer_port) (
-            4 * railweave:link:unexplained
-            >= on (host, port) group_left () avg by (host, port) (railweave:link:unexplained))
+            4 * railweave:link:unexplained >= on (host, port) group_left () railweave:port:unexplained_mean)
 
       - record: railweave:port:counted_hosts
         expr: |
@@ -93,6 +105,7 @@ groups:
         expr: |
           railweave:link:counted * on (peer_host, peer_port) group_left () railweave:port:counted_hosts
           < on (host, port) group_left () 2 * railweave:port:counted_hosts
+          and 4 * railweave:link:unexplained >= on (peer_host, peer_port) group_left () railweave:port:unexplained_mean
 
       - record: railweave:port:faulty
         expr: |

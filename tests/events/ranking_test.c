@@ -169,6 +169,30 @@ static void a_port_that_is_less_bad_than_the_next_is_still_named(void **state)
 	assert_string_equal(judge(), "b");
 }
 
+static void uneven_links_of_bad_ports_do_not_accuse_the_port_between(void **state)
+{
+	static const struct {
+		unsigned faults[6]; /* on each link of a chain. b, d and, if it is there, f are bad
+				     */
+		const char *verdict;
+	} cases[] = {
+		{ { 10, 10, 10, 10 }, "b d" },       { { 16, 2, 2, 16 }, "[b d c a e]" },
+		{ { 8, 1, 3, 3 }, "d [b a c]" },     { { 20, 2, 1 }, "[b c a d]" },
+		{ { 20, 20, 2, 2, 2, 2 }, "b d f" },
+	};
+
+	for (size_t i = 0; i < 2 * RW_ARRAY_SIZE(cases); i++) {
+		for (unsigned link = 0; link < RW_ARRAY_SIZE(cases->faults); link++) {
+			const char ends[] = { (char)('a' + link), '-', (char)('b' + link), '\0' };
+
+			repeat_links(ends, i % 2 ? "lossy" : "outage", cases[i / 2].faults[link],
+				     0);
+		}
+		if (strcmp(judge(), cases[i / 2].verdict) != 0)
+			fail_msg("case %zu: '%s', not '%s'", i / 2, verdict, cases[i / 2].verdict);
+	}
+}
+
 static void one_heavy_link_does_not_hide_many_light_ones(void **state)
 {
 	repeat_links("x-y", "lossy", 12, 0);
@@ -364,6 +388,7 @@ int main(void)
 		cmocka_unit_test(the_sound_port_between_two_blamed_ones_is_not_blamed),
 		cmocka_unit_test(stray_faults_do_not_move_the_blame_to_the_neighbours),
 		cmocka_unit_test(a_port_that_is_less_bad_than_the_next_is_still_named),
+		cmocka_unit_test(uneven_links_of_bad_ports_do_not_accuse_the_port_between),
 		cmocka_unit_test(one_heavy_link_does_not_hide_many_light_ones),
 		cmocka_unit_test(faults_of_different_jobs_add_up_unless_they_are_single_stalls),
 		cmocka_unit_test(an_old_fault_of_its_peers_does_not_hide_a_port),

@@ -211,6 +211,34 @@ tests:
         exp_samples:
           - {labels: '{host="c"}', value: 1}
 
+  - name: the sound port between two whose other links are far worse is not named
+    interval: 1m
+    input_series:
+      - series: 'railweave_fault_timestamp_seconds{host="a", port="p", event="lossy", blame="unknown", peer_host="b", peer_port="p"}'
+        values: 1+60x30
+      - series: 'railweave_fault_timestamp_seconds{host="b", port="p", event="lossy", blame="unknown", peer_host="c", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="c", port="p", event="lossy", blame="unknown", peer_host="d", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="d", port="p", event="lossy", blame="unknown", peer_host="e", peer_port="p"}'
+        values: 1+60x30
+      - series: 'railweave_fault_timestamp_seconds{host="v", port="p", event="outage", blame="unknown", peer_host="w", peer_port="p"}'
+        values: 1+60x30
+      - series: 'railweave_fault_timestamp_seconds{host="w", port="p", event="outage", blame="unknown", peer_host="x", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="x", port="p", event="outage", blame="unknown", peer_host="y", peer_port="p"}'
+        values: 1x30
+      - series: 'railweave_fault_timestamp_seconds{host="y", port="p", event="outage", blame="unknown", peer_host="z", peer_port="p"}'
+        values: 1+60x30
+    promql_expr_test:
+      - expr: ALERTS{alertname="RailweavePortFaulty"}
+        eval_time: 20m
+        exp_samples: []
+      - expr: count(railweave:link:undecided) / 2
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{}', value: 8}
+
   - name: a port is named that is lossy with one peer and has only stalled with the other
     interval: 1m
     input_series:

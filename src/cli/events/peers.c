@@ -164,10 +164,8 @@ static int find_links(struct trial *trial, size_t end_count)
 	return 0;
 }
 
-static bool is_stray(const struct trial *trial, const struct link *link)
+static bool is_stray(const struct link *link, const struct spell *spell)
 {
-	const struct spell *spell = &trial->spells[link->end.port];
-
 	return (uint64_t)link->faults * STRAY_RATIO * spell->links < spell->faults;
 }
 
@@ -183,9 +181,11 @@ static void count_hosts(struct trial *trial)
 		spell->faults += link->faults;
 	}
 	for (const struct link *link = trial->links; link < last; link++) {
-		if (is_stray(trial, link))
+		struct spell *spell = &trial->spells[link->end.port];
+
+		if (is_stray(link, spell))
 			continue;
-		trial->spells[link->end.port].hosts += rw_link_end_adds_host(&link->end, before);
+		spell->hosts += rw_link_end_adds_host(&link->end, before);
 		before = &link->end;
 	}
 }
@@ -197,14 +197,15 @@ static void compare_with_far_ends(struct trial *trial)
 
 	for (const struct link *link = trial->links; link < last; link++) {
 		struct spell *spell = &trial->spells[link->end.port];
-		const uint32_t far_hosts = trial->spells[link->end.far].hosts;
+		const struct spell *far = &trial->spells[link->end.far];
 
-		if (is_stray(trial, link) || far_hosts / 2 >= spell->hosts)
+		/* A far end that has not counted this link looks weaker than it is. */
+		if (is_stray(link, spell) || is_stray(link, far) || far->hosts / 2 >= spell->hosts)
 			continue;
 		spell->own_hosts += rw_link_end_adds_host(&link->end, before);
 		before = &link->end;
 		if (2 * link->suspect_faults < link->faults)
-			spell->weakest_far = RW_MIN(spell->weakest_far, far_hosts);
+			spell->weakest_far = RW_MIN(spell->weakest_far, far->hosts);
 	}
 }
 

@@ -3,7 +3,7 @@
  *
  * A port is named when its links lead to at least twice as many hosts as those of a port at their
  * other end. A link does not count for a port if it leads to such a stronger one, or has far fewer
- * faults than the port's mean. A named port's links are closed, and the rest are judged again.
+ * faults than the mean of either end. A named port's links are closed, and the rest judged again.
  *
  * So a ring's bad port (two peers) stands out from its neighbours (one), but the sound port between
  * two bad ones (two) does not, and nor does either of a lone pair.
