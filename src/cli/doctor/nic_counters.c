@@ -27,19 +27,22 @@ static void read_port(struct rw_check *check, const json_t *port, struct rw_nic_
 	rw_nic_counters_read(nic, (unsigned)strtoul(colon + 1, NULL, 10), reading);
 }
 
+static bool shows_a_bad_cable(const struct rw_nic_reading *reading)
+{
+	return rw_nic_counters_sum(reading, RW_NIC_LINK_ERROR) ||
+	       rw_nic_counters_sum(reading, RW_NIC_LINK_DOWN);
+}
+
 /* Pauses and congestion marks are flow control at work. */
 static bool shows_a_fault(const struct rw_nic_reading *reading)
 {
-	return rw_nic_counters_sum(reading, RW_NIC_LINK_ERROR) ||
-	       rw_nic_counters_sum(reading, RW_NIC_LINK_DOWN) ||
-	       rw_nic_counters_sum(reading, RW_NIC_RETRANSMISSION) ||
+	return shows_a_bad_cable(reading) || rw_nic_counters_sum(reading, RW_NIC_RETRANSMISSION) ||
 	       rw_nic_counters_sum(reading, RW_NIC_DISCARD);
 }
 
 static void advise(const json_t *port, const struct rw_nic_reading *rise, struct rw_why *fix)
 {
-	if (rw_nic_counters_sum(rise, RW_NIC_LINK_ERROR) ||
-	    rw_nic_counters_sum(rise, RW_NIC_LINK_DOWN))
+	if (shows_a_bad_cable(rise))
 		rw_why_write(fix, "Reseat or replace its cable and transceivers, and look at the "
 				  "switch port's counters.");
 	else if (strcmp(text_of(port, "link_layer"), "RoCE") != 0)
@@ -79,7 +82,6 @@ static json_t *judge(struct rw_check *check, const json_t *port,
 		     const struct rw_nic_reading *before, const struct rw_nic_reading *after)
 {
 	const char *name = text_of(port, "name");
-	const bool storage = json_is_true(json_object_get(port, "taken_for_storage"));
 	char totals[1024], risen[1024];
 	struct rw_nic_reading rise;
 	struct rw_why fix;
@@ -90,6 +92,10 @@ static json_t *judge(struct rw_check *check, const json_t *port,
 			  nonzero(after, totals, sizeof(totals)), "rose",
 			  nonzero(&rise, risen, sizeof(risen)));
 	if (shows_a_fault(&rise)) {
+		/* Storage is told by a low rate, and a bad cable may have lowered it. */
+		const bool storage = json_is_true(json_object_get(port, "taken_for_storage")) &&
+				     !shows_a_bad_cable(&rise);
+
 		*risen = '\0';
 		rw_nic_counters_describe(&rise, risen, sizeof(risen));
 		advise(port, &rise, &fix);
