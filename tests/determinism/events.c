@@ -108,13 +108,18 @@ static void short_flap_is_blamed_though_the_port_is_back(void **state)
 	script_end();
 }
 
+static void idle_for_a_minute(struct flow *flow)
+{
+	flow->plan.pace = MINUTE;
+	job.quiet_until = world.now + 3 * MINUTE;
+	world_run(2 * RW_SEC, NULL);
+}
+
 static void flap_is_not_dated_by_the_next_use_of_an_idle_pair(void **state)
 {
 	struct flow *flow = start(1, "");
 
-	flow->plan.pace = MINUTE;
-	job.quiet_until = world.now + 3 * MINUTE;
-	world_run(2 * RW_SEC, NULL);
+	idle_for_a_minute(flow);
 	fault_for("down h0:n0", "up h0:n0", RW_SEC);
 	flow->plan.pace = RW_MSEC;
 	script_await_traffic();
@@ -154,6 +159,65 @@ static void old_flap_neither_hides_a_fault_nor_takes_its_blame(void **state)
 				0, 1);
 		assert_null(strstr(SENDER_HOST->last_warning, "is down"));
 		fabric_fault("heal h1:n0");
+		script_end();
+	}
+}
+
+static void old_flap_is_no_part_of_the_next_ports_outage(void **state)
+{
+	struct flow *flow = start(2, "");
+
+	idle_for_a_minute(flow);
+	fault_for("down h0:n0", "up h0:n0", RW_SEC);
+	world_run(40 * RW_SEC, NULL);
+	flow->plan.pace = RW_MSEC;
+	fault_for("down h1:n0", "up h1:n0", 20 * RW_SEC);
+	assert_int_equal(recorded(SENDER_HOST, "'return'|'blame':'local'|" OF_A_PAIR), 1);
+	assert_int_equal(recorded(SENDER_HOST, "'outage'|'blame':'peer'|'remote port"), 1);
+	assert_in_range(recorded_number(SENDER_HOST, "'return'|'blame':'peer'", "seconds"), 19, 21);
+	script_end();
+}
+
+static void outage_of_both_ports_ends_as_that_of_the_last_one_down(void **state)
+{
+	for (int first = 0; first < 2; first++) {
+		start(2, "");
+		fabric_fault("down h%d:n0", first);
+		world_run(RW_SEC, NULL);
+		fabric_fault("down h%d:n0", !first);
+		world_run(RW_SEC, NULL);
+		fabric_fault("up h0:n0");
+		world_run(20 * RW_SEC, NULL);
+		fabric_fault("up h1:n0");
+		world_run(8 * RW_SEC, NULL);
+		assert_int_equal(recorded(SENDER_HOST, "'return'|" OF_A_PAIR), 1);
+		assert_int_equal(recorded(SENDER_HOST, "'return'|'blame':'peer'"), 1);
+		script_end();
+	}
+}
+
+static void fused_port_that_is_only_slow_to_reopen_has_no_outage(void **state)
+{
+	for (unsigned is_cut = 0; is_cut < 2; is_cut++) {
+		const struct flow_plan plan = steady_flow(2);
+		struct flow *flow;
+
+		script_begin(1, 2, "");
+		job.fused[0] = job.fused[1] = 2;
+		flow = job_add(&plan);
+		script_warm_up();
+		flow->ends[SENDER].resume_at = job.quiet_until = world.now + MINUTE;
+		world_run(2 * RW_SEC, NULL);
+		fault_for("down h0:n0", "up h0:n0", RW_SEC);
+		world_run(40 * RW_SEC, NULL);
+		fabric_fault(is_cut ? "drop h0:n0" : "hang h0:n0");
+		script_await_traffic();
+		world_run(is_cut ? 1500 * RW_MSEC : 200 * RW_MSEC, NULL);
+		assert_int_equal(fabric_counters("h0:n0").commands_blocked > 0, !is_cut);
+		assert_int_equal(recorded(SENDER_HOST, "'outage'|" OF_A_PAIR), is_cut);
+		fabric_fault("heal h0:n0");
+		world_run(8 * RW_SEC, NULL);
+		assert_int_equal(recorded(SENDER_HOST, OF_A_PAIR), 2 * is_cut);
 		script_end();
 	}
 }
@@ -428,6 +492,9 @@ int event_tests(void)
 		CASE(short_flap_is_blamed_though_the_port_is_back),
 		CASE(flap_is_not_dated_by_the_next_use_of_an_idle_pair),
 		CASE(old_flap_neither_hides_a_fault_nor_takes_its_blame),
+		CASE(old_flap_is_no_part_of_the_next_ports_outage),
+		CASE(outage_of_both_ports_ends_as_that_of_the_last_one_down),
+		CASE(fused_port_that_is_only_slow_to_reopen_has_no_outage),
 		CASE(new_address_is_no_fault_of_a_cable),
 		CASE(dead_nic_is_named_as_such),
 		CASE(cable_of_a_drained_port_may_be_pulled),

@@ -67,13 +67,15 @@ static RW_LOOP_LOCKED void port_changed(struct rw_peer *peer, const struct chang
 {
 	for (unsigned i = 0; i < rw_port_count() * peer->port_count; i++) {
 		struct rw_port_pair *pair = peer->pairs[i];
+		bool lost;
 
 		if (!pair || !concerns(change, pair))
 			continue;
-		if (is_loss(change, &pair->local_gid, &pair->remote_gid)) {
-			rw_record_port_lost(pair, change->port);
+		lost = is_loss(change, &pair->local_gid, &pair->remote_gid);
+		if (lost)
 			rw_port_pair_failed(pair, rw_now(), RW_SIGN_EVENT, &change->loss);
-		}
+		if (pair->outage_since)
+			rw_record_ports_changed(pair, lost);
 		if (rw_port_pair_ports_up(pair))
 			rw_port_pair_revive(pair);
 	}

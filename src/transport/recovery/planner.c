@@ -492,8 +492,9 @@ static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
 
 		if (rw_port_pair_is_shunned(pair) && !plan->urgent)
 			continue;
-		if (!plan->urgent && !plan->waiting && pair->prober && !pair->outage_since &&
-		    !count_on(conn, pair, RW_PATH_ACTIVE))
+		/* Past set-up a prober's lead is so short that one on a sound pair may lose it. */
+		if (!plan->established && !plan->urgent && !plan->waiting && pair->prober &&
+		    !pair->outage_since && !count_on(conn, pair, RW_PATH_ACTIVE))
 			rw_port_pair_failed(pair, pair->prober->ends.opened_at, RW_SIGN_OPENING,
 					    &unanswered);
 		if (!pair->outage_since || (pair->state == RW_PAIR_UP && !is_held_off(plan, pair)))

@@ -271,8 +271,10 @@ void rw_port_pair_failed(struct rw_port_pair *pair, uint64_t since, enum rw_sign
 
 	if (up && since < pair->up_at)
 		return;
-	if (sign == RW_SIGN_EVENT)
+	if (sign == RW_SIGN_EVENT) {
+		forget_old_event(pair);
 		pair->revived_at = 0;
+	}
 	note_sign(pair, since, sign, why);
 	if (up || !pair->failures)
 		count_failure(pair, TROUBLE);

@@ -102,14 +102,16 @@ static bool is_known(struct rw_verdict verdict)
 	return verdict.blame != RW_BLAME_UNKNOWN;
 }
 
-void rw_record_port_lost(struct rw_port_pair *pair, bool local)
+void rw_record_ports_changed(struct rw_port_pair *pair, bool lost)
 {
-	const struct rw_verdict verdict =
-		local ? verdict_on_local(pair->port) : verdict_on_remote(rw_port_pair_remote(pair));
+	struct rw_verdict *verdict = &pair->recorded.lost_port;
 
-	if (!is_known(pair->recorded.lost_port) || verdict.trouble == RW_TROUBLE_NIC_DEAD ||
-	    pair->recorded.lost_port.trouble == RW_TROUBLE_ADDRESS)
-		pair->recorded.lost_port = verdict;
+	if (!rw_local_status(pair->port->index)->up)
+		*verdict = verdict_on_local(pair->port);
+	else if (!rw_port_pair_remote(pair)->status.up)
+		*verdict = verdict_on_remote(rw_port_pair_remote(pair));
+	else if (lost && !is_known(*verdict))
+		*verdict = (struct rw_verdict){ RW_TROUBLE_ADDRESS, RW_BLAME_NEITHER };
 }
 
 static RW_LOOP_LOCKED struct rw_verdict verdict_on_pair(const struct rw_port_pair *pair)
@@ -139,9 +141,13 @@ static RW_LOOP_LOCKED struct rw_verdict verdict_on_pair(const struct rw_port_pai
 static RW_LOOP_LOCKED void enter_outage(struct rw_port_pair *pair, enum rw_entry_kind kind,
 					uint64_t until)
 {
-	struct rw_port_finding finding =
-		finding_of(kind, verdict_on_pair(pair), until - RW_MIN(pair->outage_since, until),
-			   pair->why.text);
+	/* The end of an outage may be learnt only as the next begins. */
+	const struct rw_verdict verdict =
+		kind == RW_ENTRY_RETURN && is_known(pair->recorded.lost_port)
+			? pair->recorded.lost_port
+			: verdict_on_pair(pair);
+	struct rw_port_finding finding = finding_of(
+		kind, verdict, until - RW_MIN(pair->outage_since, until), pair->why.text);
 
 	finding.age = rw_now() - until;
 	rw_enter_pair(pair, &finding);
