@@ -178,7 +178,7 @@ static void old_flap_is_no_part_of_the_next_ports_outage(void **state)
 	script_end();
 }
 
-static void outage_of_both_ports_ends_as_that_of_the_last_one_down(void **state)
+static void outage_of_both_ports_ends_as_that_of_the_longer_one(void **state)
 {
 	for (int first = 0; first < 2; first++) {
 		start(2, "");
@@ -196,22 +196,95 @@ static void outage_of_both_ports_ends_as_that_of_the_last_one_down(void **state)
 	}
 }
 
+/* The flap comes before the long outage is over, or before the pair has delivered again. */
+static void short_flap_does_not_take_the_other_ports_long_outage(void **state)
+{
+	for (int trial = 0; trial < 4; trial++) {
+		const int guilty = trial % 2, overlaps = trial / 2;
+
+		start(2, "");
+		fabric_fault("down h%d:n0", guilty);
+		world_run(30 * RW_SEC, NULL);
+		fabric_fault(overlaps ? "down h%d:n0" : "up h%d:n0", overlaps ? !guilty : guilty);
+		world_run(50 * RW_MSEC, NULL);
+		fabric_fault(overlaps ? "up h%d:n0" : "down h%d:n0", overlaps ? guilty : !guilty);
+		world_run(RW_SEC, NULL);
+		fabric_fault("up h%d:n0", !guilty);
+		world_run(8 * RW_SEC, NULL);
+		assert_int_equal(recorded(&processes[!guilty], "'return'|" OF_A_PORT), 1);
+		assert_int_equal(recorded(SENDER_HOST, "'return'|" OF_A_PAIR), 1);
+		assert_int_equal(recorded(&processes[guilty], "'return'|'local'|" OF_A_PAIR), 1);
+		script_end();
+	}
+}
+
+static void port_that_was_down_at_set_up_keeps_its_outage(void **state)
+{
+	struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	script_begin(1, 2, "");
+	plan.ends[SENDER].start_delay = 5 * RW_SEC;
+	flow = job_add(&plan);
+	job_start();
+	world_run(2 * RW_SEC, NULL);
+	fabric_fault("down h0:n0");
+	script_await_traffic();
+	world_run(RW_SEC, NULL);
+	assert_int_equal(recorded(SENDER_HOST, "'outage'|'local'|" OF_A_PAIR), 1);
+	idle_for_a_minute(flow);
+	fabric_fault("up h0:n0");
+	world_run(20 * RW_SEC, NULL);
+	fabric_fault("down h1:n0");
+	world_run(RW_SEC, NULL);
+	assert_int_equal(recorded(SENDER_HOST, "'return'|" OF_A_PAIR), 1);
+	assert_int_equal(recorded(SENDER_HOST, "'return'|'local'|" OF_A_PAIR), 1);
+	fabric_fault("up h1:n0");
+	flow->plan.pace = RW_MSEC;
+	script_end();
+}
+
+/* One of two fused ports returns while they are idle, and has this fault when traffic resumes. */
+static void reopen_fused_port(bool lost_in_use, const char *fault)
+{
+	const struct flow_plan plan = steady_flow(2);
+	struct flow *flow;
+
+	script_begin(1, 2, "");
+	job.fused[0] = job.fused[1] = 2;
+	flow = job_add(&plan);
+	script_warm_up();
+	if (lost_in_use) {
+		fabric_fault("down h0:n0");
+		world_run(RW_SEC, NULL);
+	}
+	flow->ends[SENDER].resume_at = job.quiet_until = world.now + MINUTE;
+	world_run(2 * RW_SEC, NULL);
+	fault_for("down h0:n0", "up h0:n0", RW_SEC);
+	world_run(40 * RW_SEC, NULL);
+	fabric_fault("%s", fault);
+	script_await_traffic();
+}
+
+static void fused_port_that_never_reopens_has_an_outage(void **state)
+{
+	for (int host = 0; host < 2; host++) {
+		reopen_fused_port(true, host ? "hang h1:n0" : "hang h0:n0");
+		world_run(12 * RW_SEC, NULL);
+		assert_true(fabric_counters(host ? "h1:n0" : "h0:n0").commands_blocked > 0);
+		assert_int_equal(recorded(SENDER_HOST, "'outage'|'blame':null|" HOME_PAIR), 1);
+		assert_warned(SENDER_HOST, "a new path has not come up");
+		fabric_fault("heal h%d:n0", host);
+		world_run(8 * RW_SEC, NULL);
+		assert_int_equal(recorded(SENDER_HOST, "'return'|'blame':null|" HOME_PAIR), 1);
+		script_end();
+	}
+}
+
 static void fused_port_that_is_only_slow_to_reopen_has_no_outage(void **state)
 {
 	for (unsigned is_cut = 0; is_cut < 2; is_cut++) {
-		const struct flow_plan plan = steady_flow(2);
-		struct flow *flow;
-
-		script_begin(1, 2, "");
-		job.fused[0] = job.fused[1] = 2;
-		flow = job_add(&plan);
-		script_warm_up();
-		flow->ends[SENDER].resume_at = job.quiet_until = world.now + MINUTE;
-		world_run(2 * RW_SEC, NULL);
-		fault_for("down h0:n0", "up h0:n0", RW_SEC);
-		world_run(40 * RW_SEC, NULL);
-		fabric_fault(is_cut ? "drop h0:n0" : "hang h0:n0");
-		script_await_traffic();
+		reopen_fused_port(false, is_cut ? "drop h0:n0" : "hang h0:n0");
 		world_run(is_cut ? 1500 * RW_MSEC : 200 * RW_MSEC, NULL);
 		assert_int_equal(fabric_counters("h0:n0").commands_blocked > 0, !is_cut);
 		assert_int_equal(recorded(SENDER_HOST, "'outage'|" OF_A_PAIR), is_cut);
@@ -493,7 +566,10 @@ int event_tests(void)
 		CASE(flap_is_not_dated_by_the_next_use_of_an_idle_pair),
 		CASE(old_flap_neither_hides_a_fault_nor_takes_its_blame),
 		CASE(old_flap_is_no_part_of_the_next_ports_outage),
-		CASE(outage_of_both_ports_ends_as_that_of_the_last_one_down),
+		CASE(outage_of_both_ports_ends_as_that_of_the_longer_one),
+		CASE(short_flap_does_not_take_the_other_ports_long_outage),
+		CASE(port_that_was_down_at_set_up_keeps_its_outage),
+		CASE(fused_port_that_never_reopens_has_an_outage),
 		CASE(fused_port_that_is_only_slow_to_reopen_has_no_outage),
 		CASE(new_address_is_no_fault_of_a_cable),
 		CASE(dead_nic_is_named_as_such),

@@ -6,6 +6,7 @@
 #include "transport/recovery/candidates.h"
 #include "transport/recovery/grace.h"
 #include "transport/recovery/rail.h"
+#include "transport/recovery/record.h"
 #include "transport/recovery/report.h"
 #include "transport/recovery/unreached.h"
 
@@ -349,8 +350,10 @@ static RW_LOOP_LOCKED void supply_home(struct plan *plan)
 		struct rw_port_pair *pair = rw_home_pair(conn, i);
 
 		/* A pair that cannot even be tried has an outage too. */
-		if (!pair->outage_since && rw_describe_unusable(&why, pair))
+		if (!pair->outage_since && rw_describe_unusable(&why, pair)) {
 			rw_port_pair_failed(pair, rw_now(), RW_SIGN_EVENT, &why);
+			rw_record_ports_changed(pair, false);
+		}
 		supply(plan, pair, conn->notes->plan.paths_per_pair);
 	}
 }
@@ -481,9 +484,20 @@ static RW_LOOP_LOCKED bool is_held_off(const struct plan *plan, const struct rw_
 	       !count_on(plan->conn, pair, ACTIVE_OR_OPENING);
 }
 
-static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
+/* Past set-up a prober's lead is so short that one on a sound pair may lose it. */
+static RW_LOOP_LOCKED void judge_late_prober(const struct plan *plan, struct rw_port_pair *pair)
 {
 	static const struct rw_why unanswered = { "a full-size probe got no answer" };
+	static const struct rw_why stuck = { "a new path has not come up" };
+	const uint64_t opened_at = pair->prober->ends.opened_at;
+
+	if (!plan->established || plan->now > opened_at + RW_LONG_OUTAGE)
+		rw_port_pair_failed(pair, opened_at, RW_SIGN_OPENING,
+				    plan->established ? &stuck : &unanswered);
+}
+
+static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
+{
 	struct rw_conn *conn = plan->conn;
 	uint64_t quiet = plan->established ? RW_QUIET_OUTAGE : RW_LONG_OUTAGE;
 
@@ -492,11 +506,9 @@ static RW_LOOP_LOCKED void report_outages(const struct plan *plan)
 
 		if (rw_port_pair_is_shunned(pair) && !plan->urgent)
 			continue;
-		/* Past set-up a prober's lead is so short that one on a sound pair may lose it. */
-		if (!plan->established && !plan->urgent && !plan->waiting && pair->prober &&
-		    !pair->outage_since && !count_on(conn, pair, RW_PATH_ACTIVE))
-			rw_port_pair_failed(pair, pair->prober->ends.opened_at, RW_SIGN_OPENING,
-					    &unanswered);
+		if (!plan->urgent && !plan->waiting && pair->prober && !pair->outage_since &&
+		    !count_on(conn, pair, RW_PATH_ACTIVE))
+			judge_late_prober(plan, pair);
 		if (!pair->outage_since || (pair->state == RW_PAIR_UP && !is_held_off(plan, pair)))
 			continue;
 		if (!plan->urgent)

@@ -50,6 +50,13 @@ struct rw_verdict {
 	uint8_t blame;   /* enum rw_blame */
 };
 
+/* record.c: of one port, in its pair's outage. */
+struct rw_down_time {
+	struct rw_verdict verdict; /* unknown: it has not been down */
+	uint64_t since;            /* 0: it is up */
+	uint64_t total;            /* up to the last change of either port */
+};
+
 struct rw_port_pair {
 	struct rw_peer *peer;
 	struct rw_port *port;
@@ -89,6 +96,7 @@ struct rw_port_pair {
 	struct {
 		bool outage;
 		struct rw_verdict lost_port; /* in this outage */
+		struct rw_down_time here, there;
 		uint64_t slow_at;
 	} recorded;
 

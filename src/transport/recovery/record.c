@@ -102,16 +102,31 @@ static bool is_known(struct rw_verdict verdict)
 	return verdict.blame != RW_BLAME_UNKNOWN;
 }
 
+static void count_down_time(struct rw_down_time *time, bool up, struct rw_verdict verdict)
+{
+	const uint64_t now = rw_now();
+
+	if (time->since)
+		time->total += now - time->since;
+	time->since = up ? 0 : now;
+	if (!up)
+		time->verdict = verdict;
+}
+
 void rw_record_ports_changed(struct rw_port_pair *pair, bool lost)
 {
-	struct rw_verdict *verdict = &pair->recorded.lost_port;
+	const struct rw_remote_port *remote = rw_port_pair_remote(pair);
+	struct rw_down_time *here = &pair->recorded.here, *there = &pair->recorded.there;
 
-	if (!rw_local_status(pair->port->index)->up)
-		*verdict = verdict_on_local(pair->port);
-	else if (!rw_port_pair_remote(pair)->status.up)
-		*verdict = verdict_on_remote(rw_port_pair_remote(pair));
-	else if (lost && !is_known(*verdict))
-		*verdict = (struct rw_verdict){ RW_TROUBLE_ADDRESS, RW_BLAME_NEITHER };
+	count_down_time(here, rw_local_status(pair->port->index)->up, verdict_on_local(pair->port));
+	count_down_time(there, remote->status.up, verdict_on_remote(remote));
+	if (is_known(here->verdict) && here->total >= there->total)
+		pair->recorded.lost_port = here->verdict;
+	else if (is_known(there->verdict))
+		pair->recorded.lost_port = there->verdict;
+	else if (lost)
+		pair->recorded.lost_port =
+			(struct rw_verdict){ RW_TROUBLE_ADDRESS, RW_BLAME_NEITHER };
 }
 
 static RW_LOOP_LOCKED struct rw_verdict verdict_on_pair(const struct rw_port_pair *pair)
@@ -173,6 +188,7 @@ void rw_record_outage_over(struct rw_port_pair *pair, uint64_t when)
 		enter_outage(pair, RW_ENTRY_RETURN, when);
 	pair->recorded.outage = false;
 	pair->recorded.lost_port.blame = RW_BLAME_UNKNOWN;
+	pair->recorded.here = pair->recorded.there = (struct rw_down_time){ 0 };
 }
 
 void rw_record_slow(struct rw_path *path)

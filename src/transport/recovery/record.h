@@ -15,7 +15,7 @@ RW_LOOP_LOCKED void rw_record_port_used(const struct rw_port *port);
 RW_LOOP_LOCKED void rw_record_port_read(const struct rw_port *port);
 RW_LOOP_LOCKED void rw_record_drain(const struct rw_port *port, bool drained);
 
-/* In an outage. The last port to be down stays its cause, though that may soon be back. */
+/* In an outage. The port that was down for longer stays its cause, though that may soon be back. */
 RW_LOOP_LOCKED void rw_record_ports_changed(struct rw_port_pair *pair, bool lost);
 
 /* Once for an outage of the pair, and once as it ends. */
