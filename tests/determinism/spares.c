@@ -67,6 +67,28 @@ static void lifeline_leads_home_without_tcp(void **state)
 	}
 }
 
+/* TCP goes after the move, and the sender is stopped before it has connected its end. */
+static void lifeline_outlasts_a_stopped_sender(void **state)
+{
+	for (unsigned rejects = 0; rejects < 2; rejects++) {
+		struct flow *flow = start(rejects, "connectx-roce", HOST_MEMORY);
+		const unsigned connections = network.connections;
+
+		fabric_fault("down h1:n0 for=%luns", FLAP);
+		script_await_message(RW_MSG_COUNT, 10 * RW_USEC);
+		(rejects ? &network.rejects[1] : &network.down[0][MANAGEMENT])[0] = 1;
+		processes[0].stopped_until = world.now + 5 * GRACE;
+		world_run(5 * GRACE, NULL);
+		assert_true(world.now - flow->last_done_at > 4 * GRACE);
+		fabric_fault("down h0:n1");
+		fabric_fault("down h1:n1");
+		world_run(MINUTE, NULL);
+		expect_traffic_within(RW_SEC);
+		assert_int_equal(network.connections, connections);
+		end_with_tcp();
+	}
+}
+
 /* The receiver's NIC is too slow to make its end, and TCP goes before it has. */
 static void home_path_is_kept_until_there_is_a_lifeline(void **state)
 {
@@ -422,6 +444,7 @@ int spare_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lifeline_leads_home_without_tcp),
+		cmocka_unit_test(lifeline_outlasts_a_stopped_sender),
 		cmocka_unit_test(home_path_is_kept_until_there_is_a_lifeline),
 		cmocka_unit_test(borrowed_nic_may_die_with_chunks_unpolled),
 		cmocka_unit_test(last_credit_from_a_spare_is_not_overwritten),

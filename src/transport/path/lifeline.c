@@ -126,6 +126,17 @@ static RW_LOOP_LOCKED void connected(struct rw_work *work)
 		rw_timer_set(&line->timer, rw_now());
 }
 
+/*
+ * The sender writes first. Until then it may not have connected its QP, and while it is stopped,
+ * mail to that would use up the retries of the receiver's.
+ */
+static RW_LOOP_LOCKED bool take_turn(struct lifeline *line)
+{
+	if (line->ours || line->box.last_check)
+		return rw_mailbox_write(&line->box, line->peer->link);
+	return rw_link_needs_relay(line->peer->link);
+}
+
 static RW_LOOP_LOCKED void exchange(struct lifeline *line, bool up)
 {
 	struct rw_link *link = line->peer->link;
@@ -135,7 +146,7 @@ static RW_LOOP_LOCKED void exchange(struct lifeline *line, bool up)
 		drop(line);
 	if (!line->peer)
 		return;
-	if (!up || !rw_mailbox_write(&line->box, link)) {
+	if (!up || !take_turn(line)) {
 		visit_later(line);
 		return;
 	}
