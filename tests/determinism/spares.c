@@ -89,6 +89,33 @@ static void lifeline_outlasts_a_stopped_sender(void **state)
 	}
 }
 
+/* The sender connects its end, and is stopped before the receiver can. Its mail is lost. */
+static void receiver_writes_first_while_no_qp_answers(void **state)
+{
+	const struct flow_plan plan = steady_flow(0);
+	struct flow *flow;
+
+	world_begin(1);
+	job_begin("fabric 1\nhost h count=3\n nic n{n} count=2 profile=connectx-ib\n",
+		  "NCCL_IB_TIMEOUT=18");
+	flow = job_add(&plan);
+	script_warm_up();
+	fabric_fault("down h1:n0");
+	world_run(FLAP, NULL);
+	assert_true(messages_seen[RW_MSG_COUNT]);
+	flow->ends[SENDER].resume_at = world.now + FLAP;
+	world_run(FLAP / 2, NULL);
+	network.rejects[1] = 1;
+	fabric_fault("down h1:n1");
+	world_run(5 * RW_SEC, NULL);
+	processes[0].stopped_until = world.now + MINUTE;
+	fabric_fault("up h1:n0");
+	world_run(MINUTE, NULL);
+	assert_warned(&processes[1], "firewall");
+	expect_traffic_within(RETRY_BUDGET);
+	end_with_tcp();
+}
+
 /* The receiver's NIC is too slow to make its end, and TCP goes before it has. */
 static void home_path_is_kept_until_there_is_a_lifeline(void **state)
 {
@@ -445,6 +472,7 @@ int spare_tests(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(lifeline_leads_home_without_tcp),
 		cmocka_unit_test(lifeline_outlasts_a_stopped_sender),
+		cmocka_unit_test(receiver_writes_first_while_no_qp_answers),
 		cmocka_unit_test(home_path_is_kept_until_there_is_a_lifeline),
 		cmocka_unit_test(borrowed_nic_may_die_with_chunks_unpolled),
 		cmocka_unit_test(last_credit_from_a_spare_is_not_overwritten),

@@ -14,6 +14,7 @@
 #include "transport/queue/cq.h"
 
 #define RETRY_PAUSE (100 * RW_MSEC)
+#define ANSWER_LIFE (2 * RW_SEC)
 #define IDLE_POLL (500 * RW_MSEC)
 #define SHORTEST_POLL RW_MSEC
 #define LONGEST_POLL (50 * RW_MSEC)
@@ -127,12 +128,13 @@ static RW_LOOP_LOCKED void connected(struct rw_work *work)
 }
 
 /*
- * The sender writes first. Until then it may not have connected its QP, and while it is stopped,
- * mail to that would use up the retries of the receiver's.
+ * Until the sender has written it may not have connected its QP, and while it is stopped, mail to
+ * that uses up the receiver's retries. So the receiver waits, unless its mail is the only sign of
+ * life that there can be.
  */
 static RW_LOOP_LOCKED bool take_turn(struct lifeline *line)
 {
-	if (line->ours || line->box.last_check)
+	if (line->ours || line->box.last_check || rw_now() > line->peer->answered_at + ANSWER_LIFE)
 		return rw_mailbox_write(&line->box, line->peer->link);
 	return rw_link_needs_relay(line->peer->link);
 }

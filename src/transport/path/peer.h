@@ -19,6 +19,7 @@ struct rw_peer {
 	struct rw_list lifelines;
 	unsigned lifelines_begun;
 	uint64_t lifeline_begun_at; /* of the last, unless it was laid */
+	uint64_t answered_at;       /* set by the observer: a path to it last made progress */
 
 	bool asked_for_ports;
 	bool subscribed;    /* it is told of our ports */
