@@ -12,6 +12,7 @@
 #include "control/thread.h"
 
 #define BATCH_BYTES (32 * RW_KIB)
+#define LAST_WAIT (100 * RW_MSEC)
 #define SAME_REFUSAL_TIME (600 * RW_SEC)
 
 struct queued {
@@ -35,7 +36,8 @@ static struct {
 	struct orders orders;
 	struct rw_list queue;
 	unsigned queued;
-	uint64_t writing_since; /* of the oldest entry in the writer's hands; 0: it has none */
+	uint64_t writing_since;  /* of the oldest entry in the writer's hands; 0: it has none */
+	uint64_t last_wait_ends; /* 0: it has not begun since the writer last caught up */
 	uint64_t dropped;
 	bool warned;
 	bool has_writer;
@@ -118,6 +120,8 @@ static RW_REQUIRES(lock) void write_oldest(void)
 	recorder.warned |= err;
 	recorder.dropped += err ? batch.entries : 0;
 	recorder.writing_since = 0;
+	if (!recorder.queued)
+		recorder.last_wait_ends = 0;
 	pthread_cond_broadcast(&changed);
 }
 
@@ -190,6 +194,18 @@ static RW_REQUIRES(lock) uint64_t waiting_since(void)
 	return queued_of(recorder.queue.next)->since;
 }
 
+/* The last part counts from when a waiter is there, as the process may have been stopped. */
+static RW_REQUIRES(lock) uint64_t end_of_patience(uint64_t since)
+{
+	const uint64_t first_wait_ends = since + RW_RECORDER_PATIENCE - LAST_WAIT;
+
+	if (rw_now() < first_wait_ends)
+		return first_wait_ends;
+	if (!recorder.last_wait_ends)
+		recorder.last_wait_ends = rw_now() + LAST_WAIT;
+	return recorder.last_wait_ends;
+}
+
 static RW_REQUIRES(lock) void flush(void)
 {
 	const uint64_t began = rw_now();
@@ -197,9 +213,13 @@ static RW_REQUIRES(lock) void flush(void)
 
 	if (recorder.queued)
 		wake_writer();
-	while (recorder.has_writer && (since = waiting_since()) && since <= began)
-		if (!rw_condition_wait(&changed, &lock.mutex, since + RW_RECORDER_PATIENCE))
+	while (recorder.has_writer && (since = waiting_since()) && since <= began) {
+		const uint64_t until = end_of_patience(since);
+
+		if (!rw_condition_wait(&changed, &lock.mutex, until) &&
+		    until == recorder.last_wait_ends)
 			break;
+	}
 }
 
 void rw_recorder_flush(void)

@@ -27,7 +27,7 @@ void rw_recorder_add(const struct rw_entry *entry);
 
 /*
  * For one who is about to return an error, after which the process may exit. Waits until all is
- * written, or the oldest entry has waited for RW_RECORDER_PATIENCE.
+ * written, or the oldest entry has waited for RW_RECORDER_PATIENCE and the writer has had a turn.
  */
 RW_LOOP_UNLOCKED void rw_recorder_flush(void);
 

@@ -425,6 +425,27 @@ static void folder_that_hangs_delays_neither_recovery_nor_the_error(void **state
 	assert_true(errors[1] < errors[0] + 150 * RW_MSEC);
 }
 
+static void stop_sender_at_its_error(const char *warning)
+{
+	if (strstr(warning, "no pair of ports has worked") && !SENDER_HOST->stopped_until)
+		SENDER_HOST->stopped_until = world.now + RW_SEC;
+}
+
+static void error_waits_for_its_line_though_the_process_was_stopped(void **state)
+{
+	struct flow *flow = start_with(1, "NCCL_RAILWEAVE_GRACE_SECONDS=3", true);
+
+	job.longest_nap = RW_MSEC;
+	SENDER_HOST->write_time = 50 * RW_MSEC;
+	world.on_warning = stop_sender_at_its_error;
+	fabric_fault("down h1:n0");
+	time_to_error(&flow->ends[SENDER]);
+	assert_in_range(SENDER_HOST->stopped_until, 1, world.now);
+	assert_int_equal(recorded(SENDER_HOST, "'error','cause':'no_path'"), 1);
+	job_finish();
+	job_end();
+}
+
 static void what_a_full_disk_lost_is_counted(void **state)
 {
 	start(2, "");
@@ -579,6 +600,7 @@ int event_tests(void)
 		CASE(killed_peer_is_no_fault_of_a_port),
 		CASE(error_is_written_before_it_is_returned),
 		CASE(folder_that_hangs_delays_neither_recovery_nor_the_error),
+		CASE(error_waits_for_its_line_though_the_process_was_stopped),
 		CASE(what_a_full_disk_lost_is_counted),
 		CASE(record_can_be_turned_off),
 		CASE(rising_link_errors_are_loss_with_no_stall),
