@@ -81,8 +81,7 @@ static bool fence_awaits_absent_peer(const struct flow_end *end)
 	const struct process *peer = end->flow->ends[!end->side].process;
 
 	return messages_seen[RW_MSG_FENCE] && world.now < peer->stopped_until &&
-	       job.control_troubled &&
-	       strstr(end->process->last_warning, "on the control link and on a failed path");
+	       job.control_troubled && end->process->fence_waits[end->side];
 }
 
 /* A receiver that has closed acknowledges nothing more, under NCCL's own transport either. */

@@ -27,6 +27,16 @@ const char *__asan_default_options(void)
 	return "detect_leaks=0:detect_stack_use_after_return=0";
 }
 
+static void note_waiting_fence(struct process *process, const char *warning)
+{
+	static const char *const directions[] = { ": sending on ", ": receiving on " };
+
+	for (int side = 0; side < 2; side++)
+		if (strstr(warning, directions[side]))
+			process->fence_waits[side] =
+				strstr(warning, "on the control link and on a failed path");
+}
+
 static void logger(int level, unsigned long subsystems, const char *file, int line,
 		   const char *format, ...)
 {
@@ -41,6 +51,7 @@ static void logger(int level, unsigned long subsystems, const char *file, int li
 	if (level == NCCL_LOG_WARN) {
 		process->warnings++;
 		memcpy(process->last_warning, text, sizeof(text));
+		note_waiting_fence(process, text);
 		if (world.on_warning)
 			world.on_warning(text);
 	}

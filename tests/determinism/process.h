@@ -44,6 +44,8 @@ struct process {
 	unsigned warnings;
 	unsigned lines;
 	char last_warning[2048];
+	bool fence_waits[2]; /* by the last warning of a sending connection, and of a receiving one
+			      */
 };
 
 extern struct process processes[MAX_PROCESSES];
