@@ -12,16 +12,17 @@
 
 struct process {
 	int index;
-	char name[8]; /* of its host too: h0, h1 and so on */
+	char name[8];                       /* of its host too: h0, h1 and so on */
+	unsigned allocations_until_failure; /* 0: none fails */
 	struct rw_net net;
 	uint64_t stopped_until;
-	uint64_t drained_nics;              /* a bit for each; see folder.h */
-	unsigned allocations_until_failure; /* 0: none fails */
+	uint64_t drained_nics; /* a bit for each; see folder.h */
 	bool allocations_refused;
 	bool descriptors_refused; /* by socket, accept4 and F_DUPFD */
 	bool killed;
 	bool finalized;
-	uint64_t freed_at; /* a descriptor can be had again at that moment, and no later */
+	bool fence_waits[2]; /* by its last warning as a sender, and as a receiver */
+	uint64_t freed_at;   /* a descriptor can be had again at that moment, and no later */
 
 	/* Its record of events; see record.h. */
 	struct record_line *record; /* the newest */
@@ -44,8 +45,6 @@ struct process {
 	unsigned warnings;
 	unsigned lines;
 	char last_warning[2048];
-	bool fence_waits[2]; /* by the last warning of a sending connection, and of a receiving one
-			      */
 };
 
 extern struct process processes[MAX_PROCESSES];
