@@ -90,15 +90,17 @@ static void lifeline_outlasts_a_stopped_sender(void **state)
 }
 
 /* The sender connects its end, and is stopped before the receiver can. Its mail is lost. */
-static void receiver_writes_first_while_no_qp_answers(void **state)
+static void stop_sender_whose_mail_is_lost(bool has_sound_connection)
 {
-	const struct flow_plan plan = steady_flow(0);
+	const struct flow_plan plan = steady_flow(0), sound = steady_flow(2);
 	struct flow *flow;
 
 	world_begin(1);
-	job_begin("fabric 1\nhost h count=3\n nic n{n} count=2 profile=connectx-ib\n",
+	job_begin("fabric 1\nhost h count=3\n nic n{n} count=3 profile=connectx-ib\n",
 		  "NCCL_IB_TIMEOUT=18");
 	flow = job_add(&plan);
+	if (has_sound_connection)
+		job_add(&sound);
 	script_warm_up();
 	fabric_fault("down h1:n0");
 	world_run(FLAP, NULL);
@@ -114,6 +116,16 @@ static void receiver_writes_first_while_no_qp_answers(void **state)
 	assert_warned(&processes[1], "firewall");
 	expect_traffic_within(RETRY_BUDGET);
 	end_with_tcp();
+}
+
+static void receiver_writes_first_while_no_qp_answers(void **state)
+{
+	stop_sender_whose_mail_is_lost(false);
+}
+
+static void receiver_writes_first_for_one_silent_connection(void **state)
+{
+	stop_sender_whose_mail_is_lost(true);
 }
 
 /* The receiver's NIC is too slow to make its end, and TCP goes before it has. */
@@ -473,6 +485,7 @@ int spare_tests(void)
 		cmocka_unit_test(lifeline_leads_home_without_tcp),
 		cmocka_unit_test(lifeline_outlasts_a_stopped_sender),
 		cmocka_unit_test(receiver_writes_first_while_no_qp_answers),
+		cmocka_unit_test(receiver_writes_first_for_one_silent_connection),
 		cmocka_unit_test(home_path_is_kept_until_there_is_a_lifeline),
 		cmocka_unit_test(borrowed_nic_may_die_with_chunks_unpolled),
 		cmocka_unit_test(last_credit_from_a_spare_is_not_overwritten),

@@ -127,14 +127,21 @@ static RW_LOOP_LOCKED void connected(struct rw_work *work)
 		rw_timer_set(&line->timer, rw_now());
 }
 
+static bool all_qps_answer(const struct rw_peer *peer)
+{
+	const uint64_t now = rw_now();
+
+	return now <= peer->answered_at + ANSWER_LIFE && now > peer->unanswered_at + ANSWER_LIFE;
+}
+
 /*
  * Until the sender has written it may not have connected its QP, and while it is stopped, mail to
  * that uses up the receiver's retries. So the receiver waits, unless its mail is the only sign of
- * life that there can be.
+ * life that some connection can have.
  */
 static RW_LOOP_LOCKED bool take_turn(struct lifeline *line)
 {
-	if (line->ours || line->box.last_check || rw_now() > line->peer->answered_at + ANSWER_LIFE)
+	if (line->ours || line->box.last_check || !all_qps_answer(line->peer))
 		return rw_mailbox_write(&line->box, line->peer->link);
 	return rw_link_needs_relay(line->peer->link);
 }

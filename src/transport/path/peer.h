@@ -20,6 +20,7 @@ struct rw_peer {
 	unsigned lifelines_begun;
 	uint64_t lifeline_begun_at; /* of the last, unless it was laid */
 	uint64_t answered_at;       /* set by the observer: a path to it last made progress */
+	uint64_t unanswered_at;     /* likewise: a connection in use had made none for a while */
 
 	bool asked_for_ports;
 	bool subscribed;    /* it is told of our ports */

@@ -247,9 +247,11 @@ void rw_grace_account(struct rw_conn *conn, const struct rw_signs *signs)
 	uint64_t elapsed = notes->grace.visited_at ? now - notes->grace.visited_at : 0;
 
 	notes->grace.visited_at = signs->in_use ? now : 0;
+	notes->grace.quiet_for = signs->progress ? 0 : notes->grace.quiet_for + elapsed;
 	if (signs->progress)
 		conn->peer->answered_at = rw_now();
-	notes->grace.quiet_for = signs->progress ? 0 : notes->grace.quiet_for + elapsed;
+	else if (signs->in_use && notes->grace.quiet_for > RW_SEEMS_GONE)
+		conn->peer->unanswered_at = rw_now();
 	notes->grace.blocked_for =
 		signs->delivering || !needs_link(conn) ? 0 : notes->grace.blocked_for + elapsed;
 	notes->grace.linkless_for += elapsed;
