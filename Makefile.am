@@ -9,6 +9,9 @@ AM_LDFLAGS = $(SANITIZER_FLAGS)
 TEST_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/tests
 TEST_CFLAGS = $(COMMON_CFLAGS) -Wno-unused-parameter
 
+# Not pkglibdir: NCCL first opens its plugin's bare name, and complains of a folder called so.
+privatedir = $(libdir)/nccl-railweave
+
 bin_PROGRAMS =
 dist_bin_SCRIPTS = scripts/railweave-acceptance
 lib_LTLIBRARIES =

@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Railweave], [0.1.0], [], [railweave])
+AC_INIT([Railweave], [0.2.0], [], [railweave])
 AC_CONFIG_SRCDIR([include/nccl_net_abi.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])

@@ -48,6 +48,19 @@ $(MAN_PAGE_FILES): railweave$(EXEEXT) scripts/railweave-acceptance packaging/mak
 		cat $(srcdir)/packaging/$@; \
 	fi >$@.new && mv $@.new $@
 
+# What "railweave run" puts on the search path. libdir itself could hide an image's libraries.
+PLUGIN_LINK = $(DESTDIR)$(privatedir)/plugin/libnccl-net-railweave.so
+
+install-exec-local: install-plugin-link
+uninstall-local: uninstall-plugin-link
+
+install-plugin-link: uninstall-plugin-link
+	$(MKDIR_P) '$(DESTDIR)$(privatedir)/plugin'
+	$(LN_S) ../../libnccl-net-railweave.so '$(PLUGIN_LINK)'
+
+uninstall-plugin-link:
+	rm -f '$(PLUGIN_LINK)'
+
 # NCCL loads libnccl-net.so when NCCL_NET_PLUGIN is unset. Another plugin's is never touched.
 DEFAULT_LINK = $(DESTDIR)$(libdir)/libnccl-net.so
 DEFAULT_IS_OURS = test "`readlink '$(DEFAULT_LINK)'`" = libnccl-net-railweave.so

@@ -1,11 +1,11 @@
 # rpmbuild -tb railweave-VERSION.tar.gz
 
 # The simulated fabric's stand-ins have the names of real libraries, and must not pass for them.
-%global __provides_exclude_from ^%{_libdir}/railweave/
-%global __requires_exclude_from ^%{_libdir}/railweave/
+%global __provides_exclude_from ^%{_libdir}/nccl-railweave/
+%global __requires_exclude_from ^%{_libdir}/nccl-railweave/
 
 Name:           railweave
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Check, measure and watch the Railweave plugin for NCCL
 License:        Unspecified
@@ -59,7 +59,7 @@ find %{buildroot} -name '*.la' -delete
 %doc README.md CHANGELOG.md docs
 %{_bindir}/railweave
 %{_bindir}/railweave-acceptance
-%{_libdir}/railweave/
+%{_libdir}/nccl-railweave/
 %{_prefix}/lib/systemd/system/railweave-metrics.*
 %{_datadir}/railweave/
 %{_datadir}/bash-completion/

@@ -1,5 +1,5 @@
-CLI_CPPFLAGS = $(AM_CPPFLAGS) -DRW_BINDIR='"$(bindir)"' -DRW_LIBDIR='"$(libdir)"' \
-	-DRW_PKGLIBDIR='"$(pkglibdir)"' -DRW_PKGDATADIR='"$(pkgdatadir)"'
+CLI_CPPFLAGS = $(AM_CPPFLAGS) -DRW_BINDIR='"$(bindir)"' \
+	-DRW_PRIVATEDIR='"$(privatedir)"' -DRW_PKGDATADIR='"$(pkgdatadir)"'
 
 # What the subcommands share. The tests link it too.
 noinst_LTLIBRARIES += src/cli/libcli.la

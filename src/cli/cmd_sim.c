@@ -266,10 +266,10 @@ static int run_command(char **command, const char *libraries, const struct sim_s
 /* Without the stand-in, the command would run on the machine's real NICs. */
 static char *find_libraries(void)
 {
-	char *path = rw_locate("sim/lib/libibverbs.so", RW_PKGLIBDIR "/sim/lib/libibverbs.so");
+	char *path = rw_locate("sim/lib/libibverbs.so", RW_PRIVATEDIR "/sim/lib/libibverbs.so");
 
 	if (!path) {
-		rw_cli_error("the stand-in libraries are missing from " RW_PKGLIBDIR
+		rw_cli_error("the stand-in libraries are missing from " RW_PRIVATEDIR
 			     "/sim; reinstall");
 		return NULL;
 	}

@@ -5,6 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define PLUGIN_IN_BUILD "src/abi/.libs"
+#define PLUGIN_INSTALLED RW_PRIVATEDIR "/plugin"
+
 static char *resolve_under(const char *folder, const char *relative)
 {
 	char *joined, *found;
@@ -49,7 +52,12 @@ char *rw_locate(const char *in_build, const char *installed)
 	return found ? found : realpath(installed, NULL);
 }
 
+char *rw_locate_plugin_folder(void)
+{
+	return rw_locate(PLUGIN_IN_BUILD, PLUGIN_INSTALLED);
+}
+
 char *rw_locate_plugin(void)
 {
-	return rw_locate("src/abi/.libs/" RW_PLUGIN_FILE, RW_LIBDIR "/" RW_PLUGIN_FILE);
+	return rw_locate(PLUGIN_IN_BUILD "/" RW_PLUGIN_FILE, PLUGIN_INSTALLED "/" RW_PLUGIN_FILE);
 }

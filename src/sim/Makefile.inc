@@ -47,11 +47,11 @@ SIM_LIB_LINK = $(CCLD) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,nodelete -Wl,-soname,
 SIM_LIB_RPATH = -Wl,-rpath,'$$ORIGIN:$$ORIGIN/../lib'
 SIM_LIBS = $(simlib_PROGRAMS) $(simcuda_PROGRAMS) $(simmlx5_PROGRAMS) $(SIM_SYMLINKS) sim/fabrics
 
-simlibdir = $(pkglibdir)/sim/lib
+simlibdir = $(privatedir)/sim/lib
 simlib_PROGRAMS = sim/lib/libibverbs.so.1 sim/lib/librailweave-sim.so
-simcudadir = $(pkglibdir)/sim/cuda
+simcudadir = $(privatedir)/sim/cuda
 simcuda_PROGRAMS = sim/cuda/libcuda.so.1 sim/cuda/libcudart.so.13
-simmlx5dir = $(pkglibdir)/sim/mlx5
+simmlx5dir = $(privatedir)/sim/mlx5
 simmlx5_PROGRAMS = sim/mlx5/libmlx5.so.1
 
 sim_lib_libibverbs_so_1_CFLAGS = $(SIM_LIB_CFLAGS)
@@ -120,11 +120,11 @@ all-local: standins
 install-standin-links:
 	$(MKDIR_P) '$(DESTDIR)$(simlibdir)' '$(DESTDIR)$(simmlx5dir)'
 	for link in $(SIM_SYMLINKS); do \
-		rm -f '$(DESTDIR)$(pkglibdir)'/$$link && \
-		$(LN_S) $${link##*/}.1 '$(DESTDIR)$(pkglibdir)'/$$link || exit; \
+		rm -f '$(DESTDIR)$(privatedir)'/$$link && \
+		$(LN_S) $${link##*/}.1 '$(DESTDIR)$(privatedir)'/$$link || exit; \
 	done
 uninstall-standin-links:
-	for link in $(SIM_SYMLINKS); do rm -f '$(DESTDIR)$(pkglibdir)'/$$link; done
+	for link in $(SIM_SYMLINKS); do rm -f '$(DESTDIR)$(privatedir)'/$$link; done
 install-data-local: install-standin-links
 uninstall-local: uninstall-standin-links
 
