@@ -1,4 +1,4 @@
-# The deterministic simulation. See docs/verification.md.
+# The deterministic simulation. See docs/contributing/verification.md.
 # It has one real thread, so ThreadSanitizer has nothing to see.
 check_LTLIBRARIES += tests/determinism/libworld.la
 tests_determinism_libworld_la_CPPFLAGS = $(TEST_CPPFLAGS)

@@ -1,4 +1,4 @@
-# The direct backend beside libmlx5. See docs/verification.md.
+# The direct backend beside libmlx5. See docs/contributing/verification.md.
 EXTRA_DIST += tests/connectx/twin/mutants
 CLEANFILES += tests/connectx/twin/logs/*
 
