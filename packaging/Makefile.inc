@@ -27,8 +27,8 @@ uninstall-service:
 	rm -f '$(SERVICE)'
 
 MAN_PAGE_FILES = man/railweave.1 man/railweave-acceptance.1 man/railweave-bench.1 \
-	man/railweave-doctor.1 man/railweave-drain.1 man/railweave-events.1 man/railweave-sim.1 \
-	man/railweave-stats.1 man/railweave-top.1 man/railweave-topo.1
+	man/railweave-doctor.1 man/railweave-drain.1 man/railweave-events.1 man/railweave-run.1 \
+	man/railweave-sim.1 man/railweave-stats.1 man/railweave-top.1 man/railweave-topo.1
 CLEANFILES += $(MAN_PAGE_FILES)
 
 if MAN_PAGES

@@ -30,12 +30,15 @@ railweave_SOURCES = \
 	src/cli/cmd_doctor.c \
 	src/cli/cmd_drain.c \
 	src/cli/cmd_events.c \
+	src/cli/cmd_run.c \
 	src/cli/cmd_sim.c \
 	src/cli/cmd_stats.c \
 	src/cli/cmd_top.c \
 	src/cli/cmd_topo.c \
 	src/cli/commands.h \
+	src/cli/execute.c src/cli/execute.h \
 	src/cli/inventory.c src/cli/inventory.h \
+	src/cli/job_variables.c src/cli/job_variables.h \
 	src/cli/main.c \
 	src/cli/nccl_conf.c src/cli/nccl_conf.h
 

@@ -10,6 +10,7 @@
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
+#include "cli/execute.h"
 #include "cli/json.h"
 #include "cli/locate.h"
 #include "cli/output.h"
@@ -233,15 +234,10 @@ static void pass_on(int number, siginfo_t *info, void *context)
 
 static _Noreturn void execute(char **command, const char *libraries, const struct sim_spec *spec)
 {
-	int err;
-
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	sim_use_libraries(libraries);
 	sim_use_extra_libraries(libraries, spec);
-	execvp(command[0], command);
-	err = errno;
-	rw_cli_error("cannot run %s: %s", command[0], strerror(err));
-	_exit(err == ENOENT ? 127 : 126);
+	_exit(rw_cli_execute(command));
 }
 
 static int run_command(char **command, const char *libraries, const struct sim_spec *spec)

@@ -12,6 +12,7 @@ int rw_cmd_bench(int argc, char **argv);
 int rw_cmd_doctor(int argc, char **argv);
 int rw_cmd_drain(int argc, char **argv);
 int rw_cmd_events(int argc, char **argv);
+int rw_cmd_run(int argc, char **argv);
 int rw_cmd_sim(int argc, char **argv);
 int rw_cmd_stats(int argc, char **argv);
 int rw_cmd_top(int argc, char **argv);

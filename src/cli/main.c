@@ -12,6 +12,7 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "run", rw_cmd_run, "run a job with Railweave as its NCCL network" },
 	{ "doctor", rw_cmd_doctor, "check that NCCL will use Railweave here, and be fast" },
 	{ "topo", rw_cmd_topo, "show the GPUs, NVLinks and ports as a tree" },
 	{ "bench", rw_cmd_bench, "measure latency, bandwidth and collectives; find slow links" },
@@ -27,7 +28,7 @@ static void print_help(FILE *out)
 {
 	fputs("Usage: railweave COMMAND [ARGUMENT...]\n"
 	      "\n"
-	      "Checks, measures and watches the Railweave network plugin for NCCL.\n"
+	      "Turns on, checks, measures and watches the Railweave network plugin for NCCL.\n"
 	      "\n"
 	      "Commands:\n",
 	      out);

@@ -96,7 +96,7 @@ static void load_home_file(void)
 	load_file(path, false);
 }
 
-static void forget(void)
+void rw_nccl_conf_unload(void)
 {
 	const char *variable;
 	json_t *file;
@@ -113,7 +113,7 @@ void rw_nccl_conf_load_as(int as)
 	const char *chosen;
 	struct rw_why why;
 
-	forget();
+	rw_nccl_conf_unload();
 	release = as;
 	chosen = getenv("NCCL_CONF_FILE");
 	if (chosen && *chosen && release >= READS_CHOSEN_FILE) {

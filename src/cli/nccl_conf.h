@@ -15,7 +15,10 @@
  */
 void rw_nccl_conf_load(void);
 
-/* Takes that back, and reads as this release does. 23007 is 2.30.7. */
+/* Takes that back. */
+void rw_nccl_conf_unload(void);
+
+/* Reads again, as this release does. 23007 is 2.30.7. */
 void rw_nccl_conf_load_as(int release);
 
 /* The file that set this variable; NULL if none did. */

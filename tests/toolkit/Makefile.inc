@@ -48,7 +48,7 @@ tests_toolkit_account_la_LDFLAGS = $(TOOLKIT_MOCK_LDFLAGS)
 
 TOOLKIT_SHELL_TESTS = tests/toolkit/doctor_advice_test tests/toolkit/doctor_network_test \
 	tests/toolkit/doctor_test tests/toolkit/drain_test tests/toolkit/libraries_test \
-	tests/toolkit/manual_test tests/toolkit/top_test
+	tests/toolkit/manual_test tests/toolkit/run_test tests/toolkit/top_test
 TESTS += $(TOOLKIT_SHELL_TESTS)
 EXTRA_DIST += $(TOOLKIT_SHELL_TESTS) tests/toolkit/common.bash tests/toolkit/doctor.bash \
 	tests/toolkit/slow-port.fabric

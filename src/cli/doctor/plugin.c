@@ -1,6 +1,5 @@
 /* Looks for a network plugin as this release of NCCL would, in this environment. */
 #include <dlfcn.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,16 +99,18 @@ static bool is_ours(const struct found *found)
 static void suggest_exports(int release, struct rw_why *fix)
 {
 	struct found by_name = { 0 };
-	char *own = rw_locate_plugin();
+	char *own = rw_locate_plugin_folder();
 
-	rw_explain(fix, 0, "export NCCL_NET_PLUGIN=railweave NCCL_NET=" OUR_NAME);
+	rw_explain(fix, 0,
+		   "Start the job, and doctor, with 'railweave run -- COMMAND', or else "
+		   "export NCCL_NET_PLUGIN=railweave NCCL_NET=" OUR_NAME);
 	if (try_file(RW_PLUGIN_FILE, release, &by_name))
 		return;
 	if (own) /* an empty entry would stand for the current directory */
-		rw_explain_more(fix, " LD_LIBRARY_PATH=%s%s", dirname(own),
+		rw_explain_more(fix, " LD_LIBRARY_PATH=%s%s", own,
 				*(getenv("LD_LIBRARY_PATH") ?: "") ? ":$LD_LIBRARY_PATH" : "");
 	else
-		rw_explain(fix, 0, "Install " RW_PLUGIN_FILE ", then %s", fix->text);
+		rw_explain(fix, 0, "Install " RW_PLUGIN_FILE ". %s", fix->text);
 }
 
 static void report_not_loaded(struct rw_check *check, const char *setting, int release,
