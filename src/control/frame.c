@@ -67,7 +67,7 @@ static int code_identity(struct rw_wire *wire, struct rw_identity *identity)
 {
 	int err = code_version(wire);
 
-	if (err)
+	if (err == -EPROTO)
 		return err;
 	rw_wire_u64(wire, &identity->id);
 	rw_wire_u64(wire, &identity->secret[0]);
@@ -75,7 +75,7 @@ static int code_identity(struct rw_wire *wire, struct rw_identity *identity)
 	code_endpoint(wire, &identity->endpoint);
 	rw_wire_u32(wire, &identity->pid);
 	rw_wire_text(wire, identity->host, sizeof(identity->host));
-	return wire->bad ? -EPROTO : 0;
+	return !err && wire->bad ? -EPROTO : err;
 }
 
 static int code_hello(struct rw_wire *wire, struct rw_hello *hello)

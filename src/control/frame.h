@@ -2,7 +2,8 @@
  * What travels on a control link's TCP connection, and the address in a listen handle.
  *
  * The dialler sends HELLO, and the other end answers WELCOME or REFUSAL. After a WELCOME both send
- * the other kinds. The header, the start of a hello and a refusal are the same in every version.
+ * the other kinds. The header, an address, which also starts a hello, and a refusal are the same in
+ * every version.
  *
  * Threading: no state; any thread.
  */
@@ -80,7 +81,7 @@ size_t rw_hello_write(const struct rw_hello *hello, uint8_t buffer[RW_MAX_HELLO]
 
 void rw_identity_write(const struct rw_identity *identity, struct rw_link_address *address);
 
-/* -EPROTO: not ours. -EPROTONOSUPPORT: of another version. */
+/* -EPROTO: not ours. -EPROTONOSUPPORT: of another version, but the identity is read. */
 int rw_hello_read(const uint8_t *data, size_t size, struct rw_hello *hello);
 int rw_identity_read(const struct rw_link_address *address, struct rw_identity *identity);
 

@@ -1,5 +1,7 @@
 #include "control/link.h"
 
+#include "config.h"
+
 #include <errno.h>
 
 #include "base/assert.h"
@@ -83,8 +85,9 @@ int rw_link_open(const struct rw_link_address *address, struct rw_link **out, st
 	if (err == -EPROTONOSUPPORT)
 		return rw_explain(why, -EINVAL,
 				  "the peer runs a release of Railweave with another protocol than "
-				  "version %d. Install the same release on every host.",
-				  RW_PROTOCOL_VERSION);
+				  "this one, " PACKAGE_VERSION
+				  ". It is pid %u on %s. Install the same release on every host.",
+				  peer.pid, peer.host);
 	if (err)
 		return rw_explain(why, -EINVAL,
 				  "the peer's handle was not made by Railweave. Set "

@@ -329,6 +329,24 @@ static void handle_of_another_plugin_or_release_is_refused(void **state)
 	rig_assert_mentions(why.text, "same release");
 }
 
+/* Ranks of any two releases must be able to name each other, so this layout never changes. */
+static void address_of_the_first_release_is_refused_by_name(void **state)
+{
+	static const struct rw_link_address first = {
+		"RWLK\1"
+		"identity"
+		"the secret words"
+		"\0\0\0\0\0\0\0\0\0\0\xff\xff\x7f\0\0\1\0\1" /* 127.0.0.1, port 1 */
+		"\0\0\x10\x92"
+		"\0\5node7"
+	};
+	struct rw_why why;
+
+	rig_start();
+	assert_int_equal(open_address(&first, &why), -EINVAL);
+	rig_assert_mentions(why.text, "pid 4242 on node7. Install the same release");
+}
+
 static void wrong_secret_gets_no_answer(void **state)
 {
 	struct rig_peer *peer = rig_spawn(NULL);
@@ -498,6 +516,7 @@ int main(void)
 		TEST(stopped_peer_is_not_silent_even_past_the_grace_period),
 		TEST(overfull_link_is_lost_and_can_be_opened_afresh),
 		TEST(handle_of_another_plugin_or_release_is_refused),
+		TEST(address_of_the_first_release_is_refused_by_name),
 		TEST(wrong_secret_gets_no_answer),
 		TEST(link_costs_under_two_kibibytes),
 		TEST(f28_strangers_are_bounded_and_do_not_keep_the_peer_out),
