@@ -22,7 +22,7 @@ check_LTLIBRARIES =
 check_DATA =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = README.md CHANGELOG.md .clang-format .clang-tidy docs scripts
+EXTRA_DIST = README.md CHANGELOG.md CONTRIBUTING.md .clang-format .clang-tidy docs scripts
 
 # Everything below the ABI adapters. The plugin, the command and the unit tests link it.
 src_libcore_la_SOURCES =

@@ -1,4 +1,4 @@
-# The measurements in docs/performance.md.
+# The measurements in docs/performance.md and docs/contributing/benchmarks.md.
 check_PROGRAMS += benchmarks/measure
 benchmarks_measure_CPPFLAGS = $(TEST_CPPFLAGS)
 benchmarks_measure_LDADD = $(BENCH_LIBS)

@@ -1,4 +1,4 @@
-"""The figures of README.md, from the same runs as those of docs/performance.md."""
+"""The figures of README.md, from the same runs as those of docs/contributing/benchmarks.md."""
 
 import textwrap
 

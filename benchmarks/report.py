@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures Railweave beside NCCL's own IB transport, and prints the tables of docs/performance.md.
+"""Measures Railweave beside NCCL's own IB transport, and prints the tables that the docs show.
 
 Exit status: 0 every target is met, 1 one is missed or cannot be measured, 2 wrong usage.
 Each miss is named on stderr.
@@ -24,8 +24,8 @@ import speed
 from bed import BACKENDS, SOURCE, Bed, BedError, Choice
 from targets import Targets
 
-PAGE = SOURCE / "docs/performance.md"
-README = SOURCE / "README.md"
+# A table goes to whichever of these has its marks.
+PAGES = ("README.md", "docs/performance.md", "docs/contributing/benchmarks.md")
 
 SECTIONS: dict[str, Callable[[Bed, Targets], str]] = {
     "instructions": instructions.comparison,
@@ -78,7 +78,7 @@ def make_parser() -> argparse.ArgumentParser:
         "Ratios of counts are to the first",
     )
     parser.add_argument(
-        "--write", action="store_true", help="put the tables and plots into the page, and headline into README.md"
+        "--write", action="store_true", help=f"put the tables and plots into {', '.join(PAGES)}"
     )
     parser.add_argument(
         "--rows",
@@ -129,15 +129,18 @@ def parse_arguments() -> argparse.Namespace:
 
 def write_section(bed: Bed, name: str, text: str) -> None:
     block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    page = README if name == "headline" else PAGE
-    written, found = block.subn(lambda _: f"\n{text}\n\n", page.read_text(), count=1)
-    if found != 1:
-        raise BedError(f"{page} needs one pair of lines '<!-- {name} -->' and '<!-- end -->'")
-    page.write_text(written)
+    pages = [SOURCE / page for page in PAGES if block.search((SOURCE / page).read_text())]
+    if len(pages) != 1:
+        raise BedError(
+            f"exactly one of {', '.join(PAGES)} needs the lines "
+            f"'<!-- {name} -->' and '<!-- end -->'"
+        )
+    page = pages[0]
+    page.write_text(block.sub(lambda _: f"\n{text}\n\n", page.read_text(), count=1))
     if name == "healthy-link":
         import plots  # only this needs matplotlib
 
-        plots.draw_all(bed, PAGE.parent / "images")
+        plots.draw_all(bed, page.parent / "images")
 
 
 def report_section(bed: Bed, name: str, write: bool) -> bool:

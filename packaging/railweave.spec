@@ -56,7 +56,7 @@ this host uses it without NCCL_NET_PLUGIN.
 find %{buildroot} -name '*.la' -delete
 
 %files
-%doc README.md CHANGELOG.md docs
+%doc README.md CHANGELOG.md CONTRIBUTING.md docs
 %{_bindir}/railweave
 %{_bindir}/railweave-acceptance
 %{_libdir}/nccl-railweave/

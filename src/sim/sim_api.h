@@ -1,6 +1,7 @@
 /*
  * What the stand-in libibverbs.so.1 offers beside the verbs: faults, counters, GPU memory and
- * simulated time. docs/simulator.md describes the fabric file and the model.
+ * simulated time. docs/simulator.md describes the fabric file, and
+ * docs/contributing/simulator.md the model.
  *
  * Ports are named HOST:NIC or HOST:NIC:PORT. The first call here or to a verb joins the fabric
  * that RAILWEAVE_SIM_DIR names; a forked child joins afresh.
