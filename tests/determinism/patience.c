@@ -1,24 +1,28 @@
 /* Field cases in which hours, or the default grace period, have to pass. */
+#include <stdio.h>
+
 #include "determinism/script.h"
 
 #define HOUR (60 * MINUTE)
 
-static void check_long_repair(const char *fault, const char *cure)
+static void check_long_repair(const char *fault, const char *cure, bool fused, unsigned hours)
 {
-	struct flow_plan plan = steady_flow(2);
+	struct flow_plan plan = steady_flow(fused ? 2 : 0);
 	uint64_t attempts, sent, back;
+	char end[64];
 
 	script_begin(1, 2, "");
-	job.fused[0] = job.fused[1] = 2;
+	if (fused)
+		job.fused[0] = job.fused[1] = 2;
 	plan.least_size = plan.most_size = 256 * RW_KIB;
 	plan.pace = 10 * RW_SEC;
 	job_add(&plan);
 	script_warm_up();
 	fabric_fault("%s h0:n0", fault);
-	world_run(3 * HOUR, NULL);
+	world_run(hours * HOUR, NULL);
 	assert_in_range(take_stall(job.flows[0]), 0, plan.pace + RW_SEC);
 	attempts = fabric_counters("h0:n0").create_qp;
-	assert_in_range(attempts, 1, 3 * 3600 / 2);
+	assert_in_range(attempts, 1, hours * 3600 / 2);
 	assert_int_equal(processes[0].warnings, 1);
 	assert_in_range(processes[0].lines + processes[1].lines, 1, 30);
 
@@ -30,17 +34,24 @@ static void check_long_repair(const char *fault, const char *cure)
 		assert_true(world.now < back + 10 * RW_SEC);
 		world_run(10 * RW_MSEC, NULL);
 	}
-	print_message("%s for 3 h: %lu queue pairs tried, in use again after %.2f s\n", fault,
-		      attempts, rw_seconds(world.now - back));
+	print_message("%s for %u h: %lu queue pairs tried, in use again after %.2f s\n", fault,
+		      hours, attempts, rw_seconds(world.now - back));
 	script_end();
-	assert_warned(&processes[0], "works again after 10");
+	snprintf(end, sizeof(end), "works again after %u", hours * 3600 / 100);
+	assert_warned(&processes[0], end);
 }
 
 /* F6: one of two fused ports is out for hours. Retries back off, never stop, and stay quiet. */
 static void f6_port_is_used_within_10_s_of_a_long_repair(void **state)
 {
-	check_long_repair("down", "up");
-	check_long_repair("drop", "heal");
+	check_long_repair("down", "up", true, 3);
+	check_long_repair("drop", "heal", true, 3);
+}
+
+/* With one NIC for each GPU the traffic is on a borrowed port meanwhile. */
+static void unfused_port_is_taken_back_after_days(void **state)
+{
+	check_long_repair("drop", "heal", false, 48);
 }
 
 /* F23: the only path drops every packet. One error gives the first cause; flushes are counted. */
@@ -385,6 +396,7 @@ int patience_tests(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(f6_port_is_used_within_10_s_of_a_long_repair),
+		cmocka_unit_test(unfused_port_is_taken_back_after_days),
 		cmocka_unit_test(f23_one_cause_gives_one_error),
 		cmocka_unit_test(the_error_never_comes_before_the_grace_period_is_over),
 		cmocka_unit_test(only_a_repeated_cause_is_logged_as_info),
