@@ -181,7 +181,7 @@ static const struct rw_setting addressing[] = {
 		  "both ends." },
 	{ INTEGER(NUMBER, "NCCL_IB_FIFO_TC", fifo_traffic_class, -1, -1, 255),
 	  .default_text = "that of the data",
-	  .help = "RoCE: the traffic class of the receiver's offers." },
+	  .help = "RoCE: the traffic class of the receiver's CTS messages." },
 };
 
 static const struct rw_setting queue_pairs[] = {
@@ -190,11 +190,11 @@ static const struct rw_setting queue_pairs[] = {
 	{ INTEGER(CAPPED, "NCCL_IB_RETRY_CNT", retry_count, 7, 0, 7),
 	  .help = "How often the NIC resends before it reports a dead path." },
 	{ INTEGER(CAPPED, "NCCL_IB_QPS_PER_CONNECTION", qps_per_connection, 1, 1, 16),
-	  .help = "Paths for each port of a connection, up to 16 in all. The sender's value "
-		  "decides." },
+	  .help = "Queue pairs for each port of a connection, up to 16 in all. The sender's "
+		  "value decides." },
 	{ SWITCH("NCCL_IB_SPLIT_DATA_ON_QPS", split_data_on_qps, 0),
-	  .help = "Split a message over the paths of one port from 32 KiB, in place of 2 MiB, if "
-		  "it then finishes sooner. Over several ports or a bond, 32 KiB always applies." },
+	  .help = "Split messages over one port's queue pairs from 32 KiB instead of 2 MiB. Over "
+		  "several ports or a bond, 32 KiB always applies." },
 	{ INTEGER(MODE, "NCCL_IB_ADAPTIVE_ROUTING", adaptive_routing, -2, -2, 1),
 	  .default_text = "1 on InfiniBand, 0 on RoCE",
 	  .help = "Send large messages in the form that switches may route adaptively." },
@@ -236,7 +236,7 @@ static const struct rw_setting sockets[] = {
 
 static const struct rw_setting not_needed[] = {
 	{ NOT_NEEDED("NCCL_IB_USE_INLINE",
-		     "offers and small host payloads always go inline where the NIC allows") },
+		     "CTS and small host payloads always go inline where the NIC allows") },
 	{ NOT_NEEDED("NCCL_IB_PREPOST_RECEIVE_WORK_REQUESTS", "receives are always posted ahead") },
 	{ NOT_NEEDED("NCCL_IB_RECEIVER_SIDE_MATCHING_SCHEME",
 		     "the immediate data always names the request") },
