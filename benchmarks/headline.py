@@ -3,39 +3,28 @@
 import textwrap
 
 import pinned
-from bed import DIRECT, OURS, Bed
+from bed import OURS, Bed
 from instructions import count
 from rows import ROWS, Row
-from tables import number, table
+from tables import number
 from targets import Targets
 
 PAGE_WIDTH = 112
+TYPICAL_ROW = "512 KiB"
 
 
 def summary(bed: Bed, _: Targets) -> str:
     peer = bed.peers[0]
 
-    def ratio(plugin: str, row: Row) -> float:
-        return count(bed, plugin, row).instructions / count(bed, peer, row).instructions
+    def ratio(row: Row) -> float:
+        return count(bed, OURS, row).instructions / count(bed, peer, row).instructions
 
-    def worst(plugin: str) -> str:
-        row = max(ROWS, key=lambda row: ratio(plugin, row))
-        return f'"{row.name}", at {ratio(plugin, row):.2f}x'
-
-    lines: list[list[str | float]] = [
-        [
-            row.name,
-            count(bed, peer, row).instructions,
-            *(f"{ratio(plugin, row):.2f}x" for plugin in (OURS, DIRECT)),
-        ]
-        for row in ROWS
-        if row.limits
-    ]
-    headings = ["Traffic", count(bed, peer, ROWS[0]).transport, "Railweave", "Railweave, direct"]
+    typical = next(row for row in ROWS if row.name == TYPICAL_ROW)
     ours, theirs = (max(pinned.kib(bed, it, link) for link in pinned.LINKS) for it in (OURS, peer))
     text = (
-        f"Of the {len(ROWS)} kinds of traffic measured, the worst is {worst(OURS)}. "
-        f"Direct, it is {worst(DIRECT)}. "
-        f"Among many, a connection pins {ours:.0f} KiB, and NCCL's {number(theirs)} KiB."
+        f"On an emulated ConnectX-7, a {typical.name} message takes {ratio(typical):.2f}x the CPU instructions "
+        f"of {count(bed, peer, typical).transport}, driver included. "
+        f"The worst of {len(ROWS)} kinds of traffic takes {max(map(ratio, ROWS)):.2f}x. "
+        f"A connection pins {ours:.0f} KiB, and NCCL's {number(theirs)} KiB."
     )
-    return f"{table(headings, lines)}\n\n{textwrap.fill(text, PAGE_WIDTH)}"
+    return textwrap.fill(text, PAGE_WIDTH)
