@@ -197,7 +197,25 @@ SIM_EXPORT int epoll_wait(int epoll, struct epoll_event *events, int count, int 
 	return ready;
 }
 
-#if __GLIBC_PREREQ(2, 30)
+SIM_EXPORT int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
+				      clockid_t clock, const struct timespec *at);
+
+/*
+ * Before glibc 2.30 only pthread_cond_timedwait calls this, so the clock is the condition's own.
+ * On x86-64, dlsym would there find the function for conditions of an older layout.
+ */
+static int real_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
+		     const struct timespec *at)
+{
+	__typeof__(pthread_cond_clockwait) *clockwait = SIM_NEXT(pthread_cond_clockwait);
+	__typeof__(pthread_cond_timedwait) *timedwait;
+
+	if (clockwait)
+		return clockwait(condition, mutex, clock, at);
+	timedwait = dlvsym(RTLD_NEXT, "pthread_cond_timedwait", "GLIBC_2.3.2");
+	return (timedwait ?: SIM_NEXT(pthread_cond_timedwait))(condition, mutex, at);
+}
+
 /* A slice that ends early is a spurious wake-up, which every caller must allow for. */
 static int wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_t deadline)
 {
@@ -208,7 +226,7 @@ static int wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, uint64_
 	int err;
 
 	pthread_cleanup_push(sim_virtual_end_wait, waiter);
-	err = SIM_NEXT(pthread_cond_clockwait)(condition, mutex, CLOCK_MONOTONIC, &end);
+	err = real_wait(condition, mutex, CLOCK_MONOTONIC, &end);
 	if (virtual && err == ETIMEDOUT && now < deadline)
 		sim_virtual_waited(now, sim_min(SLICE, deadline - now));
 	pthread_cleanup_pop(1);
@@ -221,7 +239,7 @@ SIM_EXPORT int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t
 				      clockid_t clock, const struct timespec *at)
 {
 	if (mode == SIM_CLOCK_REAL || !is_monotonic(clock))
-		return SIM_NEXT(pthread_cond_clockwait)(condition, mutex, clock, at);
+		return real_wait(condition, mutex, clock, at);
 	return wait_until(condition, mutex, sim_ns(at));
 }
 
@@ -234,7 +252,6 @@ SIM_EXPORT int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t
 	return pthread_cond_clockwait(
 		condition, mutex, at->tv_sec > thirty_years ? CLOCK_REALTIME : CLOCK_MONOTONIC, at);
 }
-#endif
 
 static void use_real_clock(void)
 {

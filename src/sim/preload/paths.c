@@ -118,6 +118,18 @@ static const char *redirect(const char *path, char out[PATH_MAX])
 		return SIM_NEXT(name)(__VA_ARGS__, mode);                  \
 	}
 
+/*
+ * A program calls stat if it was built with glibc 2.33 or later, and __xstat if not, and dlsym
+ * finds only one of them in any glibc. On 64-bit Linux both fill the kernel's own struct.
+ */
+#define WRAP_STAT(name, parameters, at, flags)                                              \
+	SIM_EXPORT int name parameters;                                                     \
+	SIM_EXPORT int name parameters                                                      \
+	{                                                                                   \
+		char moved[PATH_MAX];                                                       \
+		return (int)syscall(SYS_newfstatat, at, redirect(path, moved), out, flags); \
+	}
+
 /* clang-format off */
 WRAP_OPEN(open, (const char *path, int flags, ...), path, flags)
 WRAP_OPEN(open64, (const char *path, int flags, ...), path, flags)
@@ -136,16 +148,20 @@ WRAP(ssize_t, __readlink_chk, (const char *path, char *out, size_t size, size_t 
      path, out, size, room)
 WRAP(int, statx, (int at, const char *path, int flags, unsigned mask, struct statx *out),
      at, path, flags, mask, out)
-#if __GLIBC_PREREQ(2, 33)
-WRAP(int, stat, (const char *path, struct stat *out), path, out)
-WRAP(int, stat64, (const char *path, struct stat64 *out), path, out)
-WRAP(int, lstat, (const char *path, struct stat *out), path, out)
-WRAP(int, lstat64, (const char *path, struct stat64 *out), path, out)
-WRAP(int, fstatat, (int at, const char *path, struct stat *out, int flags), at, path, out, flags)
-#else
-WRAP(int, __xstat, (int version, const char *path, struct stat *out), version, path, out)
-WRAP(int, __lxstat, (int version, const char *path, struct stat *out), version, path, out)
-#endif
+WRAP_STAT(stat, (const char *path, struct stat *out), AT_FDCWD, 0)
+WRAP_STAT(stat64, (const char *path, struct stat64 *out), AT_FDCWD, 0)
+WRAP_STAT(lstat, (const char *path, struct stat *out), AT_FDCWD, AT_SYMLINK_NOFOLLOW)
+WRAP_STAT(lstat64, (const char *path, struct stat64 *out), AT_FDCWD, AT_SYMLINK_NOFOLLOW)
+WRAP_STAT(fstatat, (int at, const char *path, struct stat *out, int flags), at, flags)
+WRAP_STAT(fstatat64, (int at, const char *path, struct stat64 *out, int flags), at, flags)
+WRAP_STAT(__xstat, (int layout, const char *path, struct stat *out), AT_FDCWD, 0)
+WRAP_STAT(__xstat64, (int layout, const char *path, struct stat64 *out), AT_FDCWD, 0)
+WRAP_STAT(__lxstat, (int layout, const char *path, struct stat *out), AT_FDCWD, AT_SYMLINK_NOFOLLOW)
+WRAP_STAT(__lxstat64, (int layout, const char *path, struct stat64 *out),
+	  AT_FDCWD, AT_SYMLINK_NOFOLLOW)
+WRAP_STAT(__fxstatat, (int layout, int at, const char *path, struct stat *out, int flags), at, flags)
+WRAP_STAT(__fxstatat64, (int layout, int at, const char *path, struct stat64 *out, int flags),
+	  at, flags)
 /* clang-format on */
 
 SIM_EXPORT char *realpath(const char *path, char *out)
