@@ -13,8 +13,7 @@ AC_PROG_LN_S
 LT_INIT([disable-static pic-only])
 
 dnl Only the headers are needed: both libraries are loaded at run time.
-RW_REQUIRE_HEADER([infiniband/verbs.h], [libibverbs-dev], [rdma-core-devel])
-RW_REQUIRE_HEADER([infiniband/mlx5dv.h], [libibverbs-dev], [rdma-core-devel])
+RW_VERBS
 RW_REQUIRE_HEADER([hwloc.h], [libhwloc-dev], [hwloc-devel])
 
 dnl The command links these; the plugin does not.

@@ -101,7 +101,7 @@ static void blame_page_entries(const struct rw_nic *nic, int err, struct rw_why 
 		"processes share: put large buffers on huge pages, or register less.",
 		rw_size_text((uint64_t)nic->registered_bytes, total), nic->name, -err);
 	/* libibverbs then guards each region against fork(), by pages of the usual size. */
-	if ((!rw_verbs.is_fork_initialized || rw_verbs.is_fork_initialized() == RW_FORK_ENABLED) &&
+	if ((!rw_verbs.is_fork_initialized || rw_verbs.is_fork_initialized() == IBV_FORK_ENABLED) &&
 	    !getenv("RDMAV_HUGEPAGES_SAFE"))
 		rw_explain_more(
 			why, " With this kernel, those of hugetlbfs need RDMAV_HUGEPAGES_SAFE=1.");

@@ -284,7 +284,7 @@ static int load_libraries(struct rw_why *why)
 		return err;
 
 	/* This fails if the application has already registered memory; that is its own affair. */
-	if (!rw_verbs.is_fork_initialized || rw_verbs.is_fork_initialized() == RW_FORK_DISABLED)
+	if (!rw_verbs.is_fork_initialized || rw_verbs.is_fork_initialized() == IBV_FORK_DISABLED)
 		rw_verbs.fork_init();
 	if (rw_settings.data_direct)
 		rw_library_load(&rw_mlx5_library, NULL, &unused);

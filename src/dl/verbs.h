@@ -1,14 +1,11 @@
-/*
- * libibverbs. Posting and polling need no symbol: the header's inline functions do them.
- * Headers of rdma-core 32 or later will do; newer functions are declared here.
- */
+/* libibverbs. Posting and polling need no symbol: the header's inline functions do them. */
 #ifndef RW_DL_VERBS_H
 #define RW_DL_VERBS_H
 
 #include <errno.h>
-#include <infiniband/verbs.h>
 
 #include "dl/loader.h"
+#include "verbs_abi.h"
 
 struct rw_verbs {
 	__typeof__(ibv_fork_init) *fork_init;
@@ -36,24 +33,17 @@ struct rw_verbs {
 
 	/* These may be NULL. */
 	__typeof__(ibv_qp_to_qp_ex) *qp_to_qp_ex;
-	struct ibv_mr *(*reg_mr_iova2)(struct ibv_pd *pd, void *address, size_t length,
-				       uint64_t iova, unsigned access);
-	int (*query_ece)(struct ibv_qp *qp, struct ibv_ece *ece);
-	int (*set_ece)(struct ibv_qp *qp, struct ibv_ece *ece);
+	__typeof__(ibv_reg_mr_iova2) *reg_mr_iova2;
+	__typeof__(ibv_query_ece) *query_ece;
+	__typeof__(ibv_set_ece) *set_ece;
 	__typeof__(_ibv_query_gid_ex) *query_gid_ex;
-	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t length,
-					uint64_t iova, int fd, int access);
-	int (*is_fork_initialized)(void);
-	int (*query_port_speed)(struct ibv_context *context, uint32_t port,
-				uint64_t *hundreds_of_mbit);
+	__typeof__(ibv_reg_dmabuf_mr) *reg_dmabuf_mr;
+	__typeof__(ibv_is_fork_initialized) *is_fork_initialized;
+	__typeof__(ibv_query_port_speed) *query_port_speed;
 };
 
 extern struct rw_verbs rw_verbs;
 extern struct rw_library rw_verbs_library;
-
-/* From is_fork_initialized: a fork would take registered pages from the parent. */
-#define RW_FORK_DISABLED 0
-#define RW_FORK_ENABLED 1 /* libibverbs prevents that */
 
 /* For a verb that has just failed. Clear errno first, as some providers leave it alone. */
 static inline int rw_verbs_errno(void)

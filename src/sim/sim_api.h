@@ -13,10 +13,11 @@
 #define RW_SIM_API_H
 
 #include <dlfcn.h>
-#include <infiniband/verbs.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#include "verbs_abi.h"
 
 #define RW_SIM_NAME_MAX 64
 #define RW_SIM_NEVER UINT64_MAX
