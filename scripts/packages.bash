@@ -1,4 +1,4 @@
-# Sourced by quickstart and test: the Debian and Ubuntu packages that each needs.
+# Sourced by quickstart, test and release: the Debian and Ubuntu packages that each needs.
 
 # shellcheck disable=SC2034
 build_packages=(gcc libc6-dev make autoconf automake libtool libibverbs-dev ibverbs-providers
@@ -8,6 +8,9 @@ build_packages=(gcc libc6-dev make autoconf automake libtool libibverbs-dev ibve
 test_packages=(libcmocka-dev git patch perl g++ binutils clang clang-format clang-tidy libclang-rt-dev
 	shellcheck python3-venv gdb valgrind spin help2man jq curl systemd tmux ibverbs-utils iproute2
 	nftables procps qemu-system-x86 busybox-static cpio kmod xz-utils zstd)
+
+# shellcheck disable=SC2034
+release_packages=(libcmocka-dev binutils help2man python3-venv debian-archive-keyring)
 
 # Installing these would start them as services. Some releases have promtool in prometheus.
 # shellcheck disable=SC2034
