@@ -29,11 +29,18 @@
 struct sim_wqe {
 	uint64_t wr_id;
 	uint64_t remote_addr;
+	uint64_t addend;
 	uint64_t ready_at; /* the engine's own note */
 	uint32_t rkey, imm, length;
 	uint8_t opcode, flags, num_sge;
 	struct ibv_sge sge[];
 };
+
+/* A read or a fetch-and-add: its list takes the response, and it counts against max_rd_atomic. */
+static inline bool sim_fetches(unsigned opcode)
+{
+	return opcode == IBV_WR_RDMA_READ || opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
+}
 
 /* What the driver counts; the engine collects it. */
 struct sim_posted {

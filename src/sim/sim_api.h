@@ -40,6 +40,7 @@ struct rw_sim_counters {
 	uint64_t bytes_sent;       /* payload, with retransmissions */
 	uint64_t bytes_received;   /* payload accepted */
 	uint64_t gpu_flushes;      /* non-empty RDMA reads of GPU memory served */
+	uint64_t adds_served;      /* fetch-and-adds, without their duplicates */
 	uint64_t torn_writes;      /* of more than a word, into a GPU that tears them */
 
 	/* Trouble. */

@@ -5,6 +5,7 @@ tests_sim_librig_la_CFLAGS = $(TEST_CFLAGS)
 tests_sim_librig_la_LIBADD = tests/support/libfabric.la -libverbs -lcmocka
 
 SIM_TESTS = \
+	tests/sim/atomic_test \
 	tests/sim/clock_test \
 	tests/sim/embedded_test \
 	tests/sim/fault_test \
@@ -22,6 +23,10 @@ SIM_TESTS = \
 check_PROGRAMS += $(SIM_TESTS)
 TESTS += $(SIM_TESTS) tests/sim/command_test
 EXTRA_DIST += tests/sim/command_test
+
+tests_sim_atomic_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_sim_atomic_test_CFLAGS = $(TEST_CFLAGS)
+tests_sim_atomic_test_LDADD = tests/sim/librig.la
 
 tests_sim_clock_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_sim_clock_test_CFLAGS = $(TEST_CFLAGS)

@@ -128,8 +128,9 @@ void sim_complete_send(struct sim_qp *qp, enum ibv_wc_status status)
 	if (!status && !(wqe->flags & IBV_SEND_SIGNALED))
 		return;
 	cqe = new_cqe(qp, wqe, position, status);
-	if (!status && wqe->opcode == IBV_WR_RDMA_READ) {
-		cqe.wc.opcode = IBV_WC_RDMA_READ;
+	if (!status && sim_fetches(wqe->opcode)) {
+		cqe.wc.opcode =
+			wqe->opcode == IBV_WR_RDMA_READ ? IBV_WC_RDMA_READ : IBV_WC_FETCH_ADD;
 		cqe.wc.byte_len = wqe->length;
 	} else if (!status) {
 		cqe.wc.opcode = wqe->opcode >= IBV_WR_SEND ? IBV_WC_SEND : IBV_WC_RDMA_WRITE;

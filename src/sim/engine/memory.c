@@ -7,9 +7,9 @@
 #include "sim/engine/model.h"
 
 #define REMOTE_KEY 0x80000000U
-#define KNOWN_RIGHTS                                                                 \
-	(IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
-	 IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND | IBV_ACCESS_OPTIONAL_RANGE)
+#define REMOTE_RIGHTS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
+#define KNOWN_RIGHTS \
+	(IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | IBV_ACCESS_MW_BIND | IBV_ACCESS_OPTIONAL_RANGE)
 #define SCATTER_TO_CQE_BYTES 64
 #define LINES_PER_CALL 1024
 
@@ -84,7 +84,7 @@ enum sim_access sim_mr_check(struct sim_qp *qp, uint32_t key, uint64_t address, 
 {
 	const struct sim_nic *nic = qp->object.context->nic;
 	struct sim_mr *mr = sim_table_get(&nic->mrs, ((key & ~REMOTE_KEY) >> 8) - nic->first_key);
-	bool remote = rights & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ);
+	bool remote = rights & REMOTE_RIGHTS;
 
 	if (!mr || key != (remote ? mr->rkey : mr->lkey) || mr->pd != qp->pd ||
 	    (mr->region.access & rights) != rights ||

@@ -163,11 +163,19 @@ struct sim_requester {
 	bool missed_response; /* and has asked for it again */
 };
 
+/* What a fetch-and-add found, kept to answer its duplicates. */
+struct sim_add {
+	uint64_t packet; /* of all that were taken, from 1 */
+	uint64_t found;
+};
+
 struct sim_responder {
 	uint64_t position;
 	uint32_t psn;
-	uint64_t taken;  /* packets */
-	bool complained; /* of the gap before this packet */
+	uint64_t taken;       /* packets */
+	bool complained;      /* of the gap before this packet */
+	struct sim_add *adds; /* a ring of the last max_dest_rd_atomic; NULL before the first */
+	uint64_t add_count;
 };
 
 struct sim_route {
@@ -227,7 +235,7 @@ struct sim_packet {
 	uint8_t kind, opcode;
 	uint32_t detail; /* reads outstanding, an RNR timer code or a status */
 	bool ooo_recv, released, outlives_sender;
-	uint64_t remote_addr;
+	uint64_t remote_addr, addend;
 	uint32_t rkey, imm;
 	uint32_t length, offset, size; /* the message, and this part of it */
 	bool has_data;

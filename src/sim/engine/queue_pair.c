@@ -150,6 +150,7 @@ static void reset(struct sim_qp *qp)
 	qp->route = (struct sim_route){ 0 };
 	qp->send = (struct sim_requester){ .posted = qp->queues->sq_tail };
 	qp->send.oldest.position = qp->send.posted;
+	free(qp->recv.adds);
 	qp->recv = (struct sim_responder){ .position = qp->queues->rq_tail };
 }
 
@@ -176,8 +177,7 @@ void sim_qp_doorbell(struct sim_qp *qp)
 		struct sim_wqe *wqe = sim_send_slot(qp->queues, &qp->made.cap, qp->send.posted);
 
 		wqe->ready_at = engine->now + sim_jitter(engine);
-		if (wqe->length && wqe->opcode != IBV_WR_RDMA_READ &&
-		    !(wqe->flags & IBV_SEND_INLINE)) {
+		if (wqe->length && !sim_fetches(wqe->opcode) && !(wqe->flags & IBV_SEND_INLINE)) {
 			wqe->ready_at += engine->spec->cost.fetch;
 			SIM_QP_TALLY(qp, payload_fetches, 1);
 		}

@@ -110,9 +110,8 @@ static bool can_send(struct sim_qp *qp)
 	    qp->resume.slot)
 		return false;
 	wqe = wqe_at(qp, &send->sending);
-	if (send->reads &&
-	    ((wqe->flags & IBV_SEND_FENCE) ||
-	     (wqe->opcode == IBV_WR_RDMA_READ && send->reads >= qp->attr.max_rd_atomic)))
+	if (send->reads && ((wqe->flags & IBV_SEND_FENCE) ||
+			    (sim_fetches(wqe->opcode) && send->reads >= qp->attr.max_rd_atomic)))
 		return false;
 	in_flight = send->sending.bytes + offset_in(qp, &send->sending, send->next_psn) -
 		    (send->oldest.bytes + offset_in(qp, &send->oldest, send->unacked));
@@ -150,19 +149,21 @@ static enum ibv_wc_status fill_request(struct sim_qp *qp, const struct sim_wqe *
 
 	packet->opcode = wqe->opcode;
 	packet->remote_addr = wqe->remote_addr;
+	packet->addend = wqe->addend;
 	packet->rkey = wqe->rkey;
 	packet->imm = wqe->imm;
 	packet->detail = qp->send.reads + 1;
 	if (forced)
 		return (enum ibv_wc_status)forced;
-	if (wqe->opcode != IBV_WR_RDMA_READ)
+	if (!sim_fetches(wqe->opcode))
 		return sim_gather(qp, wqe, packet->offset, packet->has_data ? packet->data : NULL,
 				  packet->size)
 			       ? IBV_WC_SUCCESS
 			       : IBV_WC_LOC_PROT_ERR;
 	if (qp->attr.max_rd_atomic)
 		return IBV_WC_SUCCESS;
-	sim_violation(context->process, context, "an RDMA read was posted with max_rd_atomic 0");
+	sim_violation(context->process, context,
+		      "an RDMA read or an atomic was posted with max_rd_atomic 0");
 	return IBV_WC_LOC_QP_OP_ERR;
 }
 
@@ -171,7 +172,7 @@ static bool send_burst(struct sim_qp *qp)
 {
 	struct sim_requester *send = &qp->send;
 	const struct sim_wqe *wqe = wqe_at(qp, &send->sending);
-	bool read = wqe->opcode == IBV_WR_RDMA_READ;
+	bool read = sim_fetches(wqe->opcode);
 	uint32_t offset = offset_in(qp, &send->sending, send->next_psn);
 	uint32_t size = (uint32_t)sim_min(wqe->length - offset, sim_burst_size(qp));
 	struct sim_packet *packet = sim_packet_new(qp, SIM_REQUEST, (uint32_t)send->next_psn,
@@ -214,14 +215,14 @@ void sim_lane_turn(struct sim_timer *timer)
 	schedule_turn(lane);
 }
 
-/* Only its own responses acknowledge a read. */
+/* Only its own responses acknowledge a read or an atomic. */
 static void acknowledge(struct sim_qp *qp, uint64_t psn, bool by_response)
 {
 	struct sim_requester *send = &qp->send;
 	uint64_t before = send->unacked;
 
 	while (send->unacked < psn) {
-		bool read = wqe_at(qp, &send->oldest)->opcode == IBV_WR_RDMA_READ;
+		bool read = sim_fetches(wqe_at(qp, &send->oldest)->opcode);
 		struct sim_cursor next = after(qp, &send->oldest);
 
 		if (read && !by_response)
@@ -252,7 +253,7 @@ static void take_response(struct sim_qp *qp, const struct sim_packet *packet)
 	struct sim_requester *send = &qp->send;
 	const struct sim_wqe *wqe = wqe_at(qp, &send->oldest);
 
-	if (wqe->opcode != IBV_WR_RDMA_READ || packet->length != wqe->length ||
+	if (!sim_fetches(wqe->opcode) || packet->length != wqe->length ||
 	    packet->offset != offset_in(qp, &send->oldest, send->unacked))
 		return;
 	if (!sim_scatter(qp, wqe, packet, 0, qp->made.signal_all)) {

@@ -78,6 +78,55 @@ static bool serve_read(struct sim_qp *qp, const struct sim_packet *packet)
 	return true;
 }
 
+static void answer_add(struct sim_qp *qp, const struct sim_packet *packet, uint64_t found)
+{
+	struct sim_packet *response =
+		sim_packet_new(qp, SIM_READ_RESPONSE, packet->psn, sizeof(found), sizeof(found));
+
+	if (response->has_data)
+		memcpy(response->data, &found, sizeof(found));
+	sim_packet_send(qp, response);
+}
+
+/* It begins with a read, so the earlier writes of its queue pair land first. */
+static bool serve_add(struct sim_qp *qp, const struct sim_packet *packet)
+{
+	struct sim_responder *recv = &qp->recv;
+	uint64_t found = 0, sum;
+	struct sim_mr *mr;
+
+	if (packet->detail > qp->attr.max_dest_rd_atomic || packet->remote_addr % sizeof(sum))
+		return refuse(qp, IBV_WC_REM_INV_REQ_ERR, IBV_WC_SUCCESS);
+	if (!find_target(qp, packet, IBV_ACCESS_REMOTE_ATOMIC, &mr) || !mr)
+		return false;
+	sim_land_all(qp);
+	if (mr->region.gpu != SIM_NONE)
+		sim_gpu_read(mr);
+	sim_dma_read(mr, packet->remote_addr, &found, sizeof(found));
+	sum = found + packet->addend;
+	sim_dma_write(mr, packet->remote_addr, &sum, sizeof(sum));
+	SIM_QP_TALLY(qp, adds_served, 1);
+
+	if (!recv->adds)
+		recv->adds = sim_zalloc(qp->attr.max_dest_rd_atomic, sizeof(*recv->adds));
+	recv->adds[recv->add_count++ % qp->attr.max_dest_rd_atomic] =
+		(struct sim_add){ recv->taken + 1, found };
+	answer_add(qp, packet, found);
+	return true;
+}
+
+/* A duplicate gets the first answer again and adds nothing. One that is not on record is dropped.
+ */
+static void repeat_add(struct sim_qp *qp, const struct sim_packet *packet, uint32_t behind)
+{
+	const struct sim_responder *recv = &qp->recv;
+
+	for (uint64_t i = 0; i < sim_min(recv->add_count, qp->attr.max_dest_rd_atomic); i++) {
+		if (recv->adds[i].packet + behind == recv->taken + 1)
+			answer_add(qp, packet, recv->adds[i].found);
+	}
+}
+
 static bool take_write(struct sim_qp *qp, const struct sim_packet *packet, uint32_t skip)
 {
 	struct sim_mr *mr;
@@ -202,6 +251,11 @@ void sim_responder_receive(struct sim_qp *qp, const struct sim_packet *packet)
 	} else if (packet->opcode == IBV_WR_RDMA_READ) {
 		/* A duplicate of no read that it has served is dropped, as in rxe_resp.c. */
 		if (seen <= qp->recv.taken && serve_read(qp, packet) && seen < count)
+			expect_next(qp, next_psn);
+	} else if (packet->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+		if (seen)
+			repeat_add(qp, packet, seen);
+		else if (serve_add(qp, packet))
 			expect_next(qp, next_psn);
 	} else if (seen < count) {
 		take_data(qp, packet, seen * packet->mtu, next_psn);

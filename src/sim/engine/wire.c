@@ -105,7 +105,7 @@ static void drop(struct sim_packet *packet)
 
 static bool asks_to_read(const struct sim_packet *packet)
 {
-	return packet->kind == SIM_REQUEST && packet->opcode == IBV_WR_RDMA_READ;
+	return packet->kind == SIM_REQUEST && sim_fetches(packet->opcode);
 }
 
 /* The packets of a burst from first up to end. */

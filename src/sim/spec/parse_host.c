@@ -11,19 +11,19 @@
 #define MAX_QPS 131072
 
 static const struct sim_profile profiles[] = {
-	/* name, driver, vendor, part, link, inline, SGEs, queue, CQ, reads, dma-buf, ECE, mlx5 */
+	/* name, driver, vendor, part, link, inline, SGEs, queue, CQ, reads, then the flags */
 	{ "connectx-roce", "mlx5_core", 0x15b3, 0x1021, SIM_LINK_ETHERNET, 988, 30, 32768, 4194303,
-	  16, true, true, true, false, false },
+	  16, true, true, true, true, false, false },
 	{ "connectx-ib", "mlx5_core", 0x15b3, 0x1021, SIM_LINK_IB, 988, 30, 32768, 4194303, 16,
-	  true, true, true, false, false },
+	  true, true, true, true, false, false },
 	{ "broadcom", "bnxt_en", 0x14e4, 0x1760, SIM_LINK_ETHERNET, 96, 6, 4352, 1048575, 126, true,
-	  false, false, true, false },
-	{ "e810", "ice", 0x8086, 0x1592, SIM_LINK_ETHERNET, 101, 13, 4063, 1048574, 127, true,
-	  false, false, false, false },
-	{ "ionic", "ionic", 0x1dd8, 0x1002, SIM_LINK_ETHERNET, 32, 8, 65535, 65535, 16, true, false,
-	  false, false, true },
+	  true, false, false, true, false },
+	{ "e810", "ice", 0x8086, 0x1592, SIM_LINK_ETHERNET, 101, 13, 4063, 1048574, 127, false,
+	  true, false, false, false, false },
+	{ "ionic", "ionic", 0x1dd8, 0x1002, SIM_LINK_ETHERNET, 32, 8, 65535, 65535, 16, true, true,
+	  false, false, false, true },
 	{ "minimal", "minimal", 0x1af4, 0x1000, SIM_LINK_ETHERNET, 0, 1, 4096, 16384, 1, false,
-	  false, false, true, false },
+	  false, false, false, true, false },
 };
 
 static const struct sim_pci default_pci = { .address = SIM_PCI_ASSIGN, .width = 16, .speed = 32 };

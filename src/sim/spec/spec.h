@@ -157,7 +157,7 @@ struct sim_profile {
 	const char *name, *driver;
 	uint32_t vendor, part, link;
 	uint32_t max_inline, max_sge, max_qp_wr, max_cqe, rd_atomic;
-	bool dmabuf, ece;
+	bool atomics, dmabuf, ece;
 	bool mlx5; /* scatter-to-CQE, and libmlx5 accepts it */
 	bool negates_post_errors;
 	bool ionic; /* the driver makes up the flushed completions */

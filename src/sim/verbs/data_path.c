@@ -80,8 +80,8 @@ static int copy_inline(struct sim_verbs_qp *qp, struct sim_wqe *wqe, const struc
 {
 	struct sim_verbs_context *context = qp->resource.context;
 
-	if (wr->opcode == IBV_WR_RDMA_READ)
-		return sim_report(context, "an RDMA read cannot be inline");
+	if (sim_fetches(wr->opcode))
+		return sim_report(context, "an RDMA read or an atomic cannot be inline");
 	for (int i = 0; i < wr->num_sge; i++) {
 		const void *from = (void *)(uintptr_t)wr->sg_list[i].addr;
 		uint32_t length = wr->sg_list[i].length;
@@ -103,22 +103,28 @@ static int copy_inline(struct sim_verbs_qp *qp, struct sim_wqe *wqe, const struc
 
 static int write_send(struct sim_verbs_qp *qp, struct sim_wqe *wqe, const struct ibv_send_wr *wr)
 {
+	struct sim_verbs_context *context = qp->resource.context;
+	bool add = wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 	int err;
 
-	if (wr->opcode > IBV_WR_RDMA_READ)
+	if (add ? !context->nic->profile.atomics : wr->opcode > IBV_WR_RDMA_READ)
 		return EOPNOTSUPP;
-	*wqe = (struct sim_wqe){ .wr_id = wr->wr_id,
-				 .remote_addr = wr->wr.rdma.remote_addr,
-				 .rkey = wr->wr.rdma.rkey,
-				 .imm = wr->imm_data,
-				 .opcode = (uint8_t)wr->opcode,
-				 .flags = (uint8_t)(wr->send_flags |
-						    (qp->signal_all ? IBV_SEND_SIGNALED : 0)) };
+	if (add && (wr->num_sge != 1 || wr->sg_list->length != sizeof(uint64_t)))
+		return sim_report(context, "an atomic needs one SGE of 8 bytes");
+	*wqe = (struct sim_wqe){
+		.wr_id = wr->wr_id,
+		.remote_addr = add ? wr->wr.atomic.remote_addr : wr->wr.rdma.remote_addr,
+		.addend = add ? wr->wr.atomic.compare_add : 0,
+		.rkey = add ? wr->wr.atomic.rkey : wr->wr.rdma.rkey,
+		.imm = wr->imm_data,
+		.opcode = (uint8_t)wr->opcode,
+		.flags = (uint8_t)(wr->send_flags | (qp->signal_all ? IBV_SEND_SIGNALED : 0))
+	};
 	if (wr->send_flags & IBV_SEND_INLINE)
 		return copy_inline(qp, wqe, wr);
 	err = copy_list(qp, wqe, wr->sg_list, wr->num_sge, qp->cap.max_send_sge);
 	if (!err && wqe->length > SIM_MAX_MESSAGE)
-		return sim_report(qp->resource.context, "a message is longer than max_msg_sz");
+		return sim_report(context, "a message is longer than max_msg_sz");
 	return err;
 }
 

@@ -69,6 +69,7 @@ SIM_EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device_a
 		.max_qp_rd_atom = (int)nic->profile.rd_atomic,
 		.max_res_rd_atom = (int)(nic->profile.rd_atomic * nic->max_qp),
 		.max_qp_init_rd_atom = (int)nic->profile.rd_atomic,
+		.atomic_cap = nic->profile.atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE,
 		.max_pkeys = SIM_MAX_PKEYS,
 		.phys_port_cnt = (uint8_t)nic->port_count,
 	};
