@@ -38,6 +38,7 @@ railweave_SOURCES = \
 	src/cli/commands.h \
 	src/cli/execute.c src/cli/execute.h \
 	src/cli/inventory.c src/cli/inventory.h \
+	src/cli/job_nccl.c src/cli/job_nccl.h \
 	src/cli/job_variables.c src/cli/job_variables.h \
 	src/cli/main.c \
 	src/cli/nccl_conf.c src/cli/nccl_conf.h

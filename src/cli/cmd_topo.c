@@ -1,10 +1,14 @@
+#include <dlfcn.h>
 #include <errno.h>
 #include <locale.h>
+#include <string.h>
 
+#include "base/clock.h"
 #include "base/settings.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/inventory.h"
+#include "cli/job_nccl.h"
 #include "cli/output.h"
 #include "cli/text.h"
 #include "cli/topo/distance.h"
@@ -12,8 +16,11 @@
 #include "cli/topo/reach.h"
 #include "cli/topo/tree.h"
 #include "cli/topo/unwired.h"
+#include "device/device_name.h"
+#include "dl/nccl_release.h"
 
 #define FORMAT_VERSION 1
+#define PYTHON_TIMEOUT (15 * RW_SEC)
 
 static const char help[] =
 	"Shows this host's GPUs, NVLinks and RDMA ports as a PCI tree, from hwloc and NVML. "
@@ -21,14 +28,17 @@ static const char help[] =
 	"NCCL will normally choose, and the "
 	"ports that it could borrow if that one failed, under the present settings. "
 	"railweave doctor tries which it would take.\v"
-	"Exit status: 0 fine, 1 no port is usable or a GPU fails, 2 wrong usage.";
+	"Exit status: 0 fine, 1 no port is usable, a GPU fails or --nccl names no NCCL, 2 wrong "
+	"usage.";
 
 enum {
-	JSON = RW_FIRST_LONG_KEY
+	JSON = RW_FIRST_LONG_KEY,
+	NCCL
 };
 
 static const struct argp_option option_table[] = {
 	{ .doc = "Options:" },
+	{ "nccl", NCCL, "PATH", .doc = "the libnccl.so.2 that the job uses, or its folder" },
 	{ "json", JSON, .doc = "print a report for programs" },
 	{ 0 },
 };
@@ -40,7 +50,8 @@ static const char *const distance_words[] = {
 };
 
 struct topo {
-	bool json, problem;
+	const char *nccl; /* NULL: look for it */
+	bool json, problem, names_clash;
 	struct hwloc_topology *topology;
 	struct rw_inventory inventory;
 	struct rw_reach reaches[RW_MAX_GPUS];
@@ -61,6 +72,27 @@ static void find_gpus_without_nvml(struct topo *topo)
 	for (unsigned i = 0; i < topo->inventory.count; i++)
 		topo->inventory.gpus[i] =
 			(struct rw_gpu_info){ .index = i, .pci = found[i], .busy = -1 };
+}
+
+/* Only the ports' names depend on the release, so it is seldom worth the search. */
+static void ask_nccl(struct topo *topo)
+{
+	struct rw_why why;
+	void *library;
+	int release;
+
+	if (!topo->nccl && rw_ports_are_numbered_as_nccls())
+		return;
+	library = rw_job_nccl_open(topo->nccl, PYTHON_TIMEOUT, &why);
+	release = rw_job_nccl_release(library);
+	topo->names_clash = rw_names_clash_in(release);
+	if (release != RW_UNKNOWN_RELEASE)
+		return;
+	rw_why_write(&why,
+		     "NCCL's release is unknown (%s), so the job may have other names for the "
+		     "ports. Name its libnccl.so.2 with --nccl PATH.",
+		     library ? "it gives none" : dlerror());
+	skip(topo, "nccl", &why, topo->nccl);
 }
 
 static void survey(struct topo *topo)
@@ -87,6 +119,7 @@ static void survey(struct topo *topo)
 	for (unsigned i = 0; i < topo->inventory.count; i++)
 		topo->reaches[i].gpu = topo->inventory.gpus[i].pci;
 	rw_reach_work_out(topo->reaches, topo->inventory.count);
+	ask_nccl(topo);
 }
 
 static json_t *names_of(uint64_t ports)
@@ -162,17 +195,21 @@ static void add_port(struct topo *topo, const struct rw_port *port)
 {
 	const char *link_layer = rw_link_layer_name(port->initial.link_layer);
 	const double speed = port->initial.speed / 1000.0;
-	char pci[RW_PCI_TEXT_BYTES];
+	char pci[RW_PCI_TEXT_BYTES], name[RW_DEVICE_NAME_BYTES], details[256] = "";
 
+	rw_port_device_name(port, topo->names_clash, name);
+	rw_append(details, sizeof(details), "%s, %s, %g Gb/s", rw_pci_text(port->pci, pci),
+		  link_layer, speed);
+	if (strcmp(name, port->nic->name) != 0)
+		rw_append(details, sizeof(details), ", %s to NCCL", name);
 	json_array_append_new(topo->ports,
-			      json_pack("{s:o, s:o, s:s, s:f}", "name", rw_json_text(port->name),
+			      json_pack("{s:o, s:o, s:o, s:s, s:f}", "name",
+					rw_json_text(port->name), "nccl_name", rw_json_text(name),
 					"pci", rw_pci_json(port->pci), "link_layer", link_layer,
 					"gbit_per_second", speed));
 	rw_tree_add(topo->tree, topo->topology, port->pci,
 		    json_pack("{s:s, s:o, s:[o]}", "kind", "port", "name", rw_json_text(port->name),
-			      "details",
-			      json_sprintf("%s, %s, %g Gb/s", rw_pci_text(port->pci, pci),
-					   link_layer, speed)));
+			      "details", rw_json_text(details)));
 }
 
 static const char *topology_file(void)
@@ -247,10 +284,12 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 {
 	struct topo *topo = state->input;
 
-	(void)arg;
-	if (key != JSON)
+	if (key == JSON)
+		topo->json = true;
+	else if (key == NCCL)
+		topo->nccl = arg;
+	else
 		return ARGP_ERR_UNKNOWN;
-	topo->json = true;
 	return 0;
 }
 

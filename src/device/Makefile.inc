@@ -2,7 +2,7 @@ src_libcore_la_SOURCES += \
 	src/device/advice.c \
 	src/device/candidate.h \
 	src/device/device.c src/device/device.h \
-	src/device/device_name.c \
+	src/device/device_name.c src/device/device_name.h \
 	src/device/domain.c src/device/domain.h \
 	src/device/event.c \
 	src/device/gid.c \

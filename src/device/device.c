@@ -8,7 +8,9 @@
 #include "base/fork.h"
 #include "base/mutex.h"
 #include "base/settings.h"
+#include "device/device_name.h"
 #include "device/internal.h"
+#include "dl/nccl_release.h"
 
 #define MAX_DEVICES 256
 
@@ -36,6 +38,7 @@ static char texts[64 * RW_KIB] RW_SURVIVES_FORK;
 static size_t texts_used RW_SURVIVES_FORK;
 
 static bool sorts_members RW_SURVIVES_FORK;
+static bool clash_is_known RW_SURVIVES_FORK; /* the names allow for it, or the user was told */
 
 int rw_device_count(void)
 {
@@ -78,14 +81,14 @@ static int pointer_support(const struct rw_nic *nic)
 	       (nic->dmabuf ? NCCL_PTR_DMABUF : 0);
 }
 
-static bool describe_port(const struct rw_port *port, bool beside_gin)
+static bool describe_port(const struct rw_port *port)
 {
 	const char *folder = rw_port_folder(port);
 	struct rw_device *alone = &ports_alone[port->index];
 	char name[RW_DEVICE_NAME_BYTES];
 	char path[PATH_MAX];
 
-	rw_port_device_name(port, beside_gin, name);
+	rw_port_device_name(port, clash_is_known, name);
 	if (folder)
 		snprintf(path, sizeof(path), "%s", folder);
 	if (folder && !port->data_direct)
@@ -219,7 +222,13 @@ static void log_device(int index)
 		gpu_path_text(device->ptr_support));
 }
 
-static int make_list(int abi_version, struct rw_why *why)
+static bool names_may_clash(int abi_version, nccl_logger_t logger)
+{
+	return abi_version >= RW_FIRST_ABI_WITH_GIN && !rw_ports_are_numbered_as_nccls() &&
+	       rw_names_clash_in(rw_nccl_release_at((const void *)logger));
+}
+
+static int make_list(int abi_version, nccl_logger_t logger, struct rw_why *why)
 {
 	bool fuse_cards = abi_version < RW_FIRST_ABI_THAT_FUSES && rw_settings.merge_nics;
 	bool fits = true;
@@ -227,8 +236,9 @@ static int make_list(int abi_version, struct rw_why *why)
 
 	if (err)
 		return err;
+	clash_is_known = names_may_clash(abi_version, logger);
 	for (unsigned i = 0; i < rw_port_count() && fits; i++)
-		fits = describe_port(rw_port_at(i), abi_version >= RW_FIRST_ABI_WITH_GIN);
+		fits = describe_port(rw_port_at(i));
 	if (!fits || !list_ports(fuse_cards ? RW_MAX_MEMBERS : 1)) {
 		rw_devices_close();
 		return rw_explain(why, -ENOMEM,
@@ -241,9 +251,9 @@ static int make_list(int abi_version, struct rw_why *why)
 	return 0;
 }
 
-int rw_devices_open_for(int abi_version, struct rw_why *why)
+int rw_devices_open_for(int abi_version, nccl_logger_t logger, struct rw_why *why)
 {
-	int err = physical_count ? 0 : make_list(abi_version, why);
+	int err = physical_count ? 0 : make_list(abi_version, logger, why);
 
 	if (err)
 		return err;
@@ -251,6 +261,16 @@ int rw_devices_open_for(int abi_version, struct rw_why *why)
 	for (int i = 0; i < physical_count; i++)
 		log_device(i);
 	return 0;
+}
+
+void rw_devices_check_names_for(int abi_version, nccl_logger_t logger)
+{
+	if (clash_is_known || !names_may_clash(abi_version, logger))
+		return;
+	clash_is_known = true;
+	rw_warn("the devices were named for another NCCL in this process, and NCCL's own list of "
+		"ports differs from ours, so this one's GIN and RMA may take the wrong NIC. Set "
+		"NCCL_IB_HCA to just the ports in use, and the lists will agree.");
 }
 
 void rw_devices_close(void)

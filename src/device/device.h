@@ -3,7 +3,8 @@
  *
  * Ownership: the list is made once, and it and its strings last as long as the process. A device's
  *            ports can be used only while they are open.
- * Threading: open and close run while nothing else does. The rest is for any thread.
+ * Threading: open and close run while nothing else does, and one check of the names at a time. The
+ *            rest is for any thread.
  */
 #ifndef RW_DEVICE_DEVICE_H
 #define RW_DEVICE_DEVICE_H
@@ -32,18 +33,14 @@ struct rw_device {
 };
 
 #define RW_FIRST_ABI_THAT_FUSES 9 /* before it, a card's ports are fused here */
-#define RW_FIRST_ABI_WITH_GIN 11  /* from it, names must not mislead NCCL's own IB code */
+#define RW_FIRST_ABI_WITH_GIN 11  /* from it, names may mislead NCCL's own IB code */
 #define RW_FIRST_ABI_WITH_PLANES 12
 
-/* Lists the open ports, for an NCCL that uses this version of the plugin ABI. */
-int rw_devices_open_for(int abi_version, struct rw_why *why);
+/* Lists the open ports, for the NCCL that has this logger and uses this version of the ABI. */
+int rw_devices_open_for(int abi_version, nccl_logger_t logger, struct rw_why *why);
 
-/* The same, for a caller that knows only whether NCCL can fuse. */
-static inline int rw_devices_open(bool fuse_cards, struct rw_why *why)
-{
-	return rw_devices_open_for(fuse_cards ? RW_FIRST_ABI_THAT_FUSES - 1 : RW_FIRST_ABI_WITH_GIN,
-				   why);
-}
+/* Warns once if the names, made for another NCCL of this process, may mislead this one. */
+void rw_devices_check_names_for(int abi_version, nccl_logger_t logger);
 
 void rw_devices_close(void);
 

@@ -143,9 +143,4 @@ void rw_check_hca_list(const struct rw_name_list *list);
 /* port_settings.c: notes other settings that mean nothing, or do harm, with the open ports. */
 void rw_check_settings_against_ports(void);
 
-/* device_name.c: writes the name by which NCCL is to know the port. */
-#define RW_DEVICE_NAME_BYTES (IBV_SYSFS_NAME_MAX + 8)
-void rw_port_device_name(const struct rw_port *port, bool beside_gin,
-			 char name[RW_DEVICE_NAME_BYTES]);
-
 #endif

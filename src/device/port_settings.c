@@ -5,6 +5,7 @@
 
 #include "base/name_list.h"
 #include "base/settings.h"
+#include "device/device_name.h"
 #include "device/internal.h"
 
 #define COPIED "GPU data is copied through host memory"

@@ -1,4 +1,5 @@
 /* Which devices are offered, in what order, under what names and with what properties. */
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -111,6 +112,85 @@ static void a_name_that_a_setting_uses_is_kept_with_a_warning(void **state)
 
 	expect_devices(OTHER_PODS, "NCCL_NET_FORCE_MERGE=x;mlx5_4:1,mlx5_5", 0, "mlx5_4 mlx5_5");
 	expect_devices(OTHER_PODS, "NCCL_OOB_NET_IFNAME==mlx5_4", 0, "mlx5_4 mlx5_5_rw");
+}
+
+#ifndef MOCK_NCCL
+#define MOCK_NCCL "tests/field/.libs/mock-nccl.so"
+#endif
+
+#define SUFFIXED "mlx5_4_rw mlx5_5_rw"
+#define PLAIN "mlx5_4 mlx5_5"
+
+/* The NCCLs that start the plugin, one after the other. */
+struct starters {
+	int releases[3];
+	int count;
+	bool logger_elsewhere; /* the mock is then only a bystander, which anyone can see */
+};
+
+static void start_from_mocks(struct end *end)
+{
+	const struct starters *starters = end->arg;
+	void *mock = dlopen(MOCK_NCCL, RTLD_NOW | (starters->logger_elsewhere ? RTLD_GLOBAL : 0));
+	struct rw_net nets[RW_ARRAY_SIZE(starters->releases)];
+
+	check(mock, "%s", dlerror());
+	*(nccl_logger_t *)dlsym(mock, "mock_listener") = end->net.logger;
+	for (int i = 0; i < starters->count; i++) {
+		*(int *)dlsym(mock, "mock_release") = starters->releases[i];
+		nets[i] = end->net;
+		if (!starters->logger_elsewhere)
+			nets[i].logger = (nccl_logger_t)dlsym(mock, "mock_log");
+		check_ok(rw_net_init(&nets[i]));
+	}
+	field_note_devices(end);
+	for (int i = 0; i < starters->count; i++)
+		check_ok(rw_net_finalize(&nets[i]));
+}
+
+static void expect_names(struct starters starters, const char *env, const char *names)
+{
+	scene_run(&(struct scene){ .fabric = OTHER_PODS,
+				   .env = env,
+				   .ends = 1,
+				   .no_init = true,
+				   .body = start_from_mocks,
+				   .arg = &starters });
+	assert_string_equal(field_names(), names);
+}
+
+static void only_releases_with_the_clash_get_the_suffix_or_the_warning(void **state)
+{
+	static const struct {
+		int release;
+		bool clashes;
+	} cases[] = { { 22809, false }, { 22903, false }, { 22907, true }, { 23102, true },
+		      { 23203, false }, { 30000, false }, { 0, true } };
+
+	for (size_t i = 0; i < RW_ARRAY_SIZE(cases); i++) {
+		const struct starters one = { .releases = { cases[i].release }, .count = 1 };
+
+		expect_names(one, NULL, cases[i].clashes ? SUFFIXED : PLAIN);
+		expect_warnings(0, "", 0);
+		expect_names(one, "NCCL_OOB_NET_IFNAME==mlx5_4,mlx5_5", PLAIN);
+		expect_warnings(0, "keeps its name", cases[i].clashes ? 2 : 0);
+	}
+}
+
+static void another_nccl_in_the_process_is_not_taken_for_the_caller(void **state)
+{
+	expect_names((struct starters){ { 23203 }, 1, .logger_elsewhere = true }, NULL, SUFFIXED);
+}
+
+static void a_later_nccl_that_the_names_may_mislead_gets_one_warning(void **state)
+{
+	expect_names((struct starters){ { 23203, 23007, 23007 }, .count = 3 }, NULL, PLAIN);
+	expect_warnings(0, "named for another NCCL|GIN|NCCL_IB_HCA", 1);
+	expect_names((struct starters){ { 23007, 23203, 23007 }, .count = 3 }, NULL, SUFFIXED);
+	expect_warnings(0, "", 0);
+	expect_names((struct starters){ { 23203, 23007 }, .count = 2 }, "NCCL_IB_HCA=mlx5_4,mlx5_5",
+		     PLAIN);
+	expect_warnings(0, "", 0);
 }
 
 /* F14: more ports than NCCL's own table of 32 holds. */
@@ -393,6 +473,9 @@ int field_device_tests(void)
 		cmocka_unit_test(f13_functions_of_other_pods_are_left_out),
 		cmocka_unit_test(a_name_is_shared_with_gin_only_where_the_index_is_the_same),
 		cmocka_unit_test(a_name_that_a_setting_uses_is_kept_with_a_warning),
+		cmocka_unit_test(only_releases_with_the_clash_get_the_suffix_or_the_warning),
+		cmocka_unit_test(another_nccl_in_the_process_is_not_taken_for_the_caller),
+		cmocka_unit_test(a_later_nccl_that_the_names_may_mislead_gets_one_warning),
 		cmocka_unit_test(f14_many_ports_are_all_usable),
 		cmocka_unit_test(f14_ports_past_the_limit_are_named),
 		cmocka_unit_test(f33_with_nothing_usable_init_gives_each_reason),

@@ -197,7 +197,7 @@ static void opening_again_follows_the_new_settings(void **state)
 	assert_true(rw_port_at(0)->adaptive_routing);
 	assert_int_equal(rw_left_out_count(), 2);
 	assert_int_equal(rw_left_out_at(1)->kind, RW_LEFT_OUT_SETTING);
-	assert_int_equal(rw_devices_open_for(12, &why), -EINVAL);
+	assert_int_equal(rw_devices_open_for(12, NULL, &why), -EINVAL);
 	assert_holds(why.text, "plane 16384|below 16384");
 }
 

@@ -1,18 +1,15 @@
 /* Which NCCL a job would get, and what its release is known for. */
 #include <dlfcn.h>
-#include <errno.h>
-#include <glob.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <sys/stat.h>
+#include <stdio.h>
 
 #include "cli/doctor/check.h"
 #include "cli/doctor/python.h"
 #include "cli/elf_symbol.h"
+#include "cli/job_nccl.h"
 #include "cli/net.h"
 #include "dl/nccl.h"
-
-#define OPEN_FLAGS (RTLD_NOW | RTLD_LOCAL)
+#include "dl/nccl_release.h"
 
 #define ANY_RECENT_RELEASE 23000
 
@@ -43,75 +40,29 @@ static const struct trap {
 	  "If the job uses NCCL's device API or put and signal, use NCCL 2.29.7 or later." },
 	{ 22907, INT_MAX, "nccl-gin-bypasses",
 	  "runs GIN and RMA on its own verbs code, so that traffic gets no failover and is not "
-	  "counted; collectives and send/recv use neither",
-	  "Nothing, unless the job uses NCCL's device API or put and signal." },
+	  "counted, and a put on a dead port hangs with no error; collectives and send/recv use "
+	  "neither",
+	  "Nothing, unless the job uses NCCL's device API or put and signal. Then keep the "
+	  "framework's timeout on." },
 	{ 23300, INT_MAX, "nccl-untested",
 	  "is newer than every release that this Railweave has met",
 	  "Run railweave bench nccl, and look for a later Railweave." },
 };
-
-/* Up to 2.8 the major number counted thousands. */
-static int normalise(int code)
-{
-	return code < 10000 ? code / 1000 * 10000 + code % 1000 : code;
-}
-
-static void *open_given(const char *path)
-{
-	char inside[PATH_MAX];
-	struct stat status;
-
-	if (stat(path, &status) || !S_ISDIR(status.st_mode))
-		return dlopen(path, OPEN_FLAGS);
-	snprintf(inside, sizeof(inside), "%s/" RW_NCCL_LIBRARY, path);
-	return dlopen(inside, OPEN_FLAGS);
-}
-
-static bool find_wheel_in(const char *variable, char path[PATH_MAX])
-{
-	const char *prefix = getenv(variable);
-	glob_t found;
-
-	if (!prefix)
-		return false;
-	snprintf(path, PATH_MAX, "%s/lib/python3*/site-packages/nvidia/nccl/lib/" RW_NCCL_LIBRARY,
-		 prefix);
-	if (glob(path, 0, NULL, &found))
-		return false;
-	snprintf(path, PATH_MAX, "%s", found.gl_pathv[0]);
-	globfree(&found);
-	return true;
-}
-
-/* PyTorch loads the copy in its own environment, whatever else is installed. */
-static bool find_wheel(struct rw_check *check, char path[PATH_MAX])
-{
-	struct rw_why why;
-	int err = rw_python_find_nccl(check->options->timeout / 4, path, &why);
-
-	if (err && err != -ENOENT)
-		rw_check_line(check, "Python's copy is not known. %s", why.text);
-	return !err || find_wheel_in("VIRTUAL_ENV", path) || find_wheel_in("CONDA_PREFIX", path);
-}
 
 /* NULL, after saying why. */
 static void *open_library(struct rw_check *check)
 {
 	static const char fix[] = "Name the job's " RW_NCCL_LIBRARY " with --nccl PATH.";
 	const char *given = check->options->nccl;
-	void *library = given ? NULL : dlopen(RW_NCCL_LIBRARY, OPEN_FLAGS | RTLD_NOLOAD);
-	char wheel[PATH_MAX];
-	struct rw_why why;
+	struct rw_why doubt, why;
+	void *library = rw_job_nccl_open(given, check->options->timeout / 4, &doubt);
 
-	if (library) /* from LD_PRELOAD, which even a wheel gives way to */
-		return library;
-	if (given)
-		library = open_given(given);
-	else
-		library = dlopen(find_wheel(check, wheel) ? wheel : RW_NCCL_LIBRARY, OPEN_FLAGS);
+	if (!library)
+		rw_why_write(&why, "Cannot load NCCL (%s).", dlerror());
+	if (*doubt.text)
+		rw_check_line(check, "Python's copy is not known. %s", doubt.text);
 	if (library)
 		return library;
-	rw_why_write(&why, "Cannot load NCCL (%s).", dlerror());
 	if (given) {
 		rw_check_find(check, RW_SEVERITY_PROBLEM, "nccl-unusable", fix, "%s", why.text);
 	} else {
@@ -153,14 +104,13 @@ static void check_release(struct rw_check *check, const char *path, int version)
 void rw_check_nccl(struct rw_check *check)
 {
 	void *library = open_library(check);
-	int (*get_version)(int *version), version = 0;
+	const int release = rw_job_nccl_release(library);
 
 	if (!library)
 		return;
 	rw_check_fact(check, "path", rw_json_text(rw_elf_path(library)));
-	get_version = (int (*)(int *))dlsym(library, "ncclGetVersion");
-	if (get_version && !get_version(&version) && version > 0)
-		check_release(check, rw_elf_path(library), normalise(version));
+	if (release != RW_UNKNOWN_RELEASE)
+		check_release(check, rw_elf_path(library), release);
 	else
 		rw_check_find(check, RW_SEVERITY_PROBLEM, "nccl-unusable",
 			      "Use NCCL 2.13 or later, and name it with --nccl PATH.",

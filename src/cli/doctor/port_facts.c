@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/sysfs.h"
 #include "cli/nccl_conf.h"
+#include "device/device_name.h"
 
 #define FULL_MEMBER 0x8000
 
@@ -258,6 +259,17 @@ static void examine_gpu_route(struct exam *exam)
 		  route ? "by " : "out of reach", route ? route : "");
 }
 
+static void examine_name(struct exam *exam)
+{
+	char name[RW_DEVICE_NAME_BYTES];
+
+	rw_port_device_name(exam->port, rw_names_clash_in(rw_check_nccl_release(exam->check)),
+			    name);
+	set_fact(exam, "nccl_name", rw_json_text(name));
+	if (strcmp(name, exam->port->nic->name) != 0)
+		rw_append(exam->host_line, sizeof(exam->host_line), ", %s to NCCL", name);
+}
+
 json_t *rw_examine_port(struct rw_check *check, const struct rw_gpus *gpus, struct rw_port *port)
 {
 	struct exam exam = {
@@ -279,6 +291,7 @@ json_t *rw_examine_port(struct rw_check *check, const struct rw_gpus *gpus, stru
 	examine_queues(&exam);
 	examine_pcie(&exam);
 	examine_gpu_route(&exam);
+	examine_name(&exam);
 	rw_check_line(check, "%s  %s", port->name, exam.link_line);
 	rw_check_line(check, "%*s  %s", (int)strlen(port->name), "", exam.host_line);
 	return exam.facts;

@@ -1,11 +1,27 @@
 #include "cli/doctor/trial.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/bench/warnings.h"
 
 #define LOG_PREFIX "NET/Railweave: "
+#define NAME_WARNING " keeps its name because "
+
+/* With no NCCL above it the plugin must expect a clash of names. The ports' check knows better. */
+static RW_PRINTF(5, 6) void log_trial(int level, unsigned long subsystems, const char *file,
+				      int line, const char *format, ...)
+{
+	char text[1024];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	if (!strstr(text, NAME_WARNING))
+		rw_warnings_log(level, subsystems, file, line, "%s", text);
+}
 
 bool rw_trial_find_warning(const char *words, char cause[RW_CAUSE_BYTES])
 {
@@ -34,7 +50,7 @@ bool rw_trial_start_plugin(struct rw_check *check, struct rw_net *net)
 			      "Install the plugin that belongs to this command.", "%s", error.text);
 		return false;
 	}
-	net->logger = rw_warnings_log;
+	net->logger = log_trial;
 	rw_warnings_restart();
 	if (rw_net_init(net)) {
 		rw_trial_find_warning("", cause);

@@ -68,7 +68,7 @@ static int start(const struct rw_host *host, struct rw_why *why)
 	err = rw_ports_open(why);
 	if (err)
 		return err;
-	err = rw_devices_open_for(host->abi_version, why);
+	err = rw_devices_open_for(host->abi_version, host->logger, why);
 	if (err)
 		goto close_ports;
 	err = start_service(why);
@@ -136,6 +136,7 @@ nccl_result_t rw_context_open(const struct rw_host *host, int traffic_class,
 		pthread_mutex_lock(&lifetime);
 		err = open_contexts ? 0 : start(host, &why);
 		if (!err) {
+			rw_devices_check_names_for(host->abi_version, host->logger);
 			rw_list_append(&contexts, &context->node);
 			open_contexts++;
 		} else {
