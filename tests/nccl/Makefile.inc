@@ -1,7 +1,8 @@
 # Real NCCL over the plugin: on the CUDA stand-in (check-nccl) and on a GPU (check-gpu).
 EXTRA_DIST += tests/nccl/fabrics tests/nccl/failover tests/nccl/job.bash tests/nccl/nvlink.xml \
-	tests/nccl/on-gpu tests/nccl/orders.bash tests/nccl/releases tests/nccl/scenarios \
-	tests/nccl/standin/dump_layout.py tests/nccl/with-standin
+	tests/nccl/on-gpu tests/nccl/one-sided tests/nccl/orders.bash tests/nccl/releases \
+	tests/nccl/scenarios tests/nccl/standin/dump_layout.py tests/nccl/standin/layout-2.32.6.txt \
+	tests/nccl/with-standin
 
 NCCL_CPPFLAGS = $(TEST_CPPFLAGS) -isystem $(CUDA_INCLUDEDIR) -isystem $(NCCL_INCLUDEDIR)
 # These are loaded into programs of every kind, so they are never sanitized.
@@ -19,7 +20,7 @@ nccl_ranks += tests/nccl/nccl-ranks tests/nccl/paths
 check_PROGRAMS += tests/nccl/nccl-ranks
 check_DATA += tests/nccl/paths
 tests_nccl_nccl_ranks_SOURCES = tests/nccl/ranks/children.c tests/nccl/ranks/main.c \
-	tests/nccl/ranks/operations.c tests/nccl/ranks/operations.h \
+	tests/nccl/ranks/one_sided.c tests/nccl/ranks/operations.c tests/nccl/ranks/operations.h \
 	tests/nccl/ranks/rank.c tests/nccl/ranks/rank.h tests/nccl/ranks/steps.c
 tests_nccl_nccl_ranks_CPPFLAGS = $(NCCL_CPPFLAGS)
 tests_nccl_nccl_ranks_LDADD = -L$(NCCL_LIBDIR) -l:libnccl.so.2 -L$(CUDA_LIBDIR) -lcudart
@@ -40,6 +41,7 @@ tests_nccl_libcuda_standin_la_SOURCES = \
 	tests/nccl/standin/cuda_driver.c \
 	tests/nccl/standin/cuda_memory.c \
 	tests/nccl/standin/cuda_streams.c \
+	tests/nccl/standin/cuda_virtual_memory.c \
 	tests/nccl/standin/device_memory.c tests/nccl/standin/device_memory.h \
 	tests/nccl/standin/fifo.c tests/nccl/standin/fifo.h \
 	tests/nccl/standin/function.c tests/nccl/standin/function.h \
@@ -51,6 +53,7 @@ tests_nccl_libcuda_standin_la_SOURCES = \
 	tests/nccl/standin/ring.c tests/nccl/standin/ring.h \
 	tests/nccl/standin/runtime.h \
 	tests/nccl/standin/standin.c tests/nccl/standin/standin.h \
+	tests/nccl/standin/stream_memory.c \
 	tests/nccl/standin/symbols.c tests/nccl/standin/symbols.h \
 	tests/nccl/standin/work_batches.c \
 	tests/nccl/standin/work_chains.c
@@ -92,6 +95,7 @@ check-nccl: all-am nccl-standin nccl-observers
 	@$(call run_bed,tests/nccl/scenarios sim)
 	@$(call run_bed,tests/nccl/failover)
 	@$(call run_bed,tests/nccl/on-gpu --standin)
+	@$(call run_bed,tests/nccl/one-sided)
 
 check-nccl-failover: all-am nccl-standin
 	@$(call run_bed,tests/nccl/releases --failover 2.22.3 2.32.3)

@@ -26,6 +26,11 @@ needs_nccl() {
 	((nccl_version >= $1)) || skip "$2 came with NCCL $(($1 / 10000)).$(($1 / 100 % 100))"
 }
 
+# Whether NCCL's GIN and RMA take a device's index from the plugin's device of that name.
+names_clash() {
+	((nccl_version >= 22907 && nccl_version < 23200))
+}
+
 # start_ranks NCCL-RANKS-ARGUMENT... replaces the shell.
 start_ranks() {
 	export NCCL_NET=$network NCCL_NET_PLUGIN=${NCCL_NET_PLUGIN:-railweave}

@@ -7,6 +7,7 @@
 
 railweave=$RW_BUILDDIR/railweave
 rank_pids=()
+last_steps=() # of nccl-ranks, for when the orders end
 
 require_jq() {
 	command -v jq >/dev/null || bed_unavailable "install jq, which reads the plugin's counters"
@@ -29,7 +30,7 @@ serve_in_fabric() {
 start_job() {
 	set -o pipefail
 	coproc {
-		(start_ranks "$@" obey) 2>&1 | tee -a "$log" |
+		(start_ranks "$@" obey "${last_steps[@]}") 2>&1 | tee -a "$log" |
 			grep -aE --line-buffered '^(order [0-9]+ is right|rank [0-9]+ obeys|CUDA stand-in: .* runs in)'
 	}
 	job_pid=$COPROC_PID

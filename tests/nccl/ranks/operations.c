@@ -24,6 +24,7 @@ static const struct shape {
 	[REDUCE_SCATTER] = { "reducescatter", .scatters = true, .sums = true },
 	[BROADCAST] = { .name = "broadcast" },
 	[REDUCE] = { "reduce", .sums = true },
+	[PUT] = { .name = "put" },
 };
 
 bool find_operation(const char *name, enum operation *operation)
@@ -69,8 +70,13 @@ struct buffers make_buffers(struct rank *rank, enum operation operation, size_t 
 	for (size_t to = 0; to < b.input_parts; to++)
 		for (size_t i = 0; i < count; i++)
 			b.host[to * count + i] = (float)value(rank, (size_t)rank->index, to, i);
-	CHECK(rank, cudaMalloc((void **)&b.input, input_bytes + 1));
-	CHECK(rank, cudaMalloc((void **)&b.output, output_bytes + 1));
+	if (operation == PUT) {
+		b.root = (rank->index + rank->ranks - 1) % rank->ranks;
+		place_in_window(rank, &b);
+	} else {
+		CHECK(rank, cudaMalloc((void **)&b.input, input_bytes + 1));
+		CHECK(rank, cudaMalloc((void **)&b.output, output_bytes + 1));
+	}
 	CHECK(rank,
 	      cudaMemcpyAsync(b.input, b.host, input_bytes, cudaMemcpyHostToDevice, rank->stream));
 	CHECK(rank, cudaMemsetAsync(b.output, 0xff, output_bytes, rank->stream)); /* not a number */
@@ -79,8 +85,10 @@ struct buffers make_buffers(struct rank *rank, enum operation operation, size_t 
 
 void free_buffers(struct rank *rank, struct buffers *b)
 {
-	CHECK(rank, cudaFree(b->input));
-	CHECK(rank, cudaFree(b->output));
+	if (b->operation != PUT) {
+		CHECK(rank, cudaFree(b->input));
+		CHECK(rank, cudaFree(b->output));
+	}
 	free(b->host);
 }
 
@@ -161,6 +169,9 @@ void start_operation(struct rank *rank, struct buffers *b)
 	case REDUCE:
 		CHECK(rank, ncclReduce(b->input, b->output, b->count, ncclFloat, ncclSum, b->root,
 				       rank->comm, rank->stream));
+		break;
+	case PUT:
+		start_put(rank, b);
 		break;
 	default:
 		start_all_to_all(rank, b);

@@ -7,7 +7,7 @@
 /* The input and the output are each one part of `count` floats, or one part for each rank. */
 struct buffers {
 	enum operation operation;
-	int root;
+	int root; /* of a put, the rank that it comes from */
 	size_t count;
 	size_t input_parts;
 	size_t output_parts;
@@ -24,6 +24,10 @@ void free_buffers(struct rank *rank, struct buffers *b);
 
 /* Only puts it in the stream. */
 void start_operation(struct rank *rank, struct buffers *b);
+
+/* The same for a put, to the next rank. Its buffers lie in the rank's one window. */
+void place_in_window(struct rank *rank, struct buffers *b);
+void start_put(struct rank *rank, struct buffers *b);
 
 void run_checked(struct rank *rank, enum operation operation, size_t count);
 

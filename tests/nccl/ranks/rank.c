@@ -41,6 +41,8 @@ void rank_destroy_comm(struct rank *rank)
 {
 	int version;
 
+	rank_close_window(rank);
+
 	/* Before 2.16 this drops sends that the kernel has finished but the proxy has not. */
 	CHECK(rank, ncclGetVersion(&version));
 	if (version < 21600)

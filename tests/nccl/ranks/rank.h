@@ -17,6 +17,7 @@ enum operation {
 	REDUCE_SCATTER,
 	BROADCAST,
 	REDUCE,
+	PUT,
 	OPERATIONS
 };
 
@@ -49,6 +50,7 @@ struct rank {
 	unsigned round; /* part of every value, so that stale data is wrong data */
 	ncclComm_t comm;
 	cudaStream_t stream;
+	void *window, *window_memory; /* from the first put on */
 };
 
 _Noreturn void rank_fail(const struct rank *rank, const char *format, ...)
@@ -61,6 +63,7 @@ void rank_check(const struct rank *rank, int result, const char *call);
 void rank_barrier(struct rank *rank);
 void rank_create_comm(struct rank *rank);
 void rank_destroy_comm(struct rank *rank);
+void rank_close_window(struct rank *rank);
 
 /* Waits for everything in the stream, watching for NCCL's asynchronous errors. */
 void rank_wait(struct rank *rank);
@@ -69,6 +72,8 @@ void step_split(struct rank *rank);
 void step_shrink(struct rank *rank);
 void step_shrink_abort(struct rank *rank);
 void step_error(struct rank *rank);
+void step_lost_put(struct rank *rank);
+void step_signals(struct rank *rank);
 
 struct step {
 	const char *name;

@@ -60,6 +60,11 @@ static void reduce(struct rank *rank)
 	run_sizes(rank, REDUCE);
 }
 
+static void put(struct rank *rank)
+{
+	run_sizes(rank, PUT);
+}
+
 static void grouped(struct rank *rank)
 {
 	run_checked(rank, ALL_REDUCE_GROUPED, max_count(rank));
@@ -190,6 +195,9 @@ const struct step steps[] = {
 	{ "broadcast", "a broadcast, likewise, from each rank in turn", broadcast },
 	{ "reduce", "a sum, likewise, to each rank in turn", reduce },
 	{ "grouped", "one sum as 200 calls in a group", grouped },
+	{ "put", "ncclPutSignal to the next rank and ncclWaitSignal, from 0 bytes up", put },
+	{ "signals", "print how many signals each simulated port has taken", step_signals },
+	{ "lost-put", "see a put on a dead port hang, and end the job", step_lost_put },
 	{ "recreate", "destroy the communicator and make another", recreate },
 	{ "abort", "abort in mid-transfer and make another communicator", abort_in_flight },
 	{ "split", "split the communicator whole, and destroy the parent", step_split },

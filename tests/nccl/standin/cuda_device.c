@@ -3,6 +3,7 @@
 #include "gpu.h"
 #include "runtime.h"
 
+#include <cuda.h>
 #include <driver_types.h>
 #include <stdio.h>
 #include <string.h>
@@ -71,8 +72,13 @@ static int attribute_value(int attribute)
 		return 108;
 	case cudaDevAttrGPUDirectRDMASupported:
 		return 1;
+	case CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED:
+	case CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED:
+	case CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED:
+	case CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS:
+		return has_virtual_memory();
 	default:
-		return 0; /* no cuMem, dma-buf, NVLS or any other optional feature */
+		return 0; /* no dma-buf, NVLS or any other optional feature */
 	}
 }
 

@@ -39,11 +39,21 @@ static int get_context(void **context)
 	return 0;
 }
 
-static int get_pointer_attribute(int *value, int attribute)
+static int get_pointer_attribute(int *value, int attribute, const char *address)
 {
-	if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+	size_t size;
+
+	if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+		return cudaGetDevice(value);
+	if (!has_virtual_memory() || memory_range(NULL, NULL, address))
 		return not_supported();
-	return cudaGetDevice(value);
+	if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+		*value = CU_MEMORYTYPE_DEVICE;
+	else if (attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE)
+		*value = !mapping_around(address, &size);
+	else
+		return not_supported();
+	return 0;
 }
 
 static int launch_kernel(const CUlaunchConfig *config, void *function, void **params, void **extra)
@@ -56,12 +66,22 @@ static int launch_kernel(const CUlaunchConfig *config, void *function, void **pa
 	return 0;
 }
 
+static int batch_memory_operations(struct marker *stream, unsigned count, const void *operations)
+{
+	stream_enqueue(stream, launch_of_memory_operations(operations, count));
+	return 0;
+}
+
+static void *find_in(const struct entry_point *entry, const char *name)
+{
+	while (entry->name && strcmp(name, entry->name) != 0)
+		entry++;
+	return entry->function;
+}
+
 static void *entry_point(const char *name)
 {
-	static const struct {
-		const char *name;
-		void *function;
-	} entries[] = {
+	static const struct entry_point entries[] = {
 		{ "cuCtxGetCurrent", get_context },
 		{ "cuCtxGetDevice", cudaGetDevice },
 		{ "cuDeviceGet", get_device },
@@ -72,12 +92,14 @@ static void *entry_point(const char *name)
 		{ "cuLaunchKernelEx", launch_kernel },
 		{ "cuMemGetAddressRange", memory_range },
 		{ "cuPointerGetAttribute", get_pointer_attribute },
+		{ "cuStreamBatchMemOp", batch_memory_operations },
+		{ NULL, NULL },
 	};
+	void *function = find_in(entries, name);
 
-	for (size_t i = 0; i < sizeof(entries) / sizeof(entries[0]); i++)
-		if (strcmp(name, entries[i].name) == 0)
-			return entries[i].function;
-	return not_supported;
+	if (!function && has_virtual_memory())
+		function = find_in(virtual_memory_entry_points, name);
+	return function ? function : not_supported;
 }
 
 STANDIN_API cudaGetDriverEntryPointByVersion(const char *name, void **function, int version,

@@ -17,7 +17,7 @@
 struct allocation {
 	char *base;
 	size_t size;
-	int fd; /* -1 for the simulator's memory */
+	int fd; /* -1 for the simulator's memory, and for a cuMemMap */
 	int device;
 	enum cudaMemoryType type;
 	struct allocation *next;
@@ -46,6 +46,15 @@ static void *track(char *base, size_t size, int fd, enum cudaMemoryType type)
 	return base;
 }
 
+int memory_file(size_t size)
+{
+	int fd = memfd_create("cuda-standin", MFD_CLOEXEC);
+
+	if (fd < 0 || ftruncate(fd, (off_t)size))
+		standin_die("cannot allocate %zu bytes: %m", size);
+	return fd;
+}
+
 /* Takes over `fd`. */
 static void *map_file(int fd, size_t size, enum cudaMemoryType type)
 {
@@ -59,18 +68,14 @@ static void *map_file(int fd, size_t size, enum cudaMemoryType type)
 static void *allocate(size_t size, enum cudaMemoryType type)
 {
 	void *simulated;
-	int device, fd;
+	int device;
 
 	size = size ? size : 1;
 	cudaGetDevice(&device);
 	simulated = type == cudaMemoryTypeDevice ? device_memory_alloc(device, size) : NULL;
 	if (simulated)
 		return track(simulated, size, -1, type);
-
-	fd = memfd_create("cuda-standin", MFD_CLOEXEC);
-	if (fd < 0 || ftruncate(fd, (off_t)size))
-		standin_die("cannot allocate %zu bytes: %m", size);
-	return map_file(fd, size, type);
+	return map_file(memory_file(size), size, type);
 }
 
 /* Returns the link to the allocation around `address`, or the list's last link. Needs the lock. */
@@ -94,6 +99,11 @@ static struct allocation find(const void *address)
 	if (found)
 		copy = *found;
 	pthread_mutex_unlock(&lock);
+	if (!found && (copy.base = mapping_around(address, &copy.size))) {
+		copy.fd = -1;
+		copy.type = cudaMemoryTypeDevice;
+		cudaGetDevice(&copy.device);
+	}
 	return copy;
 }
 

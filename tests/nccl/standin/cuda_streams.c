@@ -5,6 +5,7 @@
  */
 #include "kernel.h"
 #include "runtime.h"
+#include "symbols.h"
 
 #include <driver_types.h>
 #include <pthread.h>
@@ -63,10 +64,19 @@ void stream_enqueue(struct marker *stream, struct launch *launch)
 	pthread_mutex_unlock(&lock);
 }
 
+/* NCCL 2.29.7 clears GIN's signals as it ends. Only its symmetric kernels would have raised any. */
+static bool resets_gin(const void *function)
+{
+	return standin_nccl_version() >= 22900 &&
+	       function == symbol_named("_Z39ncclDevKernelGinResetSignalsAndCounters11ncclDevComm")
+				   .address;
+}
+
 STANDIN_API cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void **params,
 			     size_t shared_bytes, struct marker *stream)
 {
-	stream_enqueue(stream, launch_of_chains(params));
+	if (!resets_gin(function))
+		stream_enqueue(stream, launch_of_chains(params));
 	return 0;
 }
 

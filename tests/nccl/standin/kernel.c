@@ -42,7 +42,7 @@ static void *run_channel(void *argument)
 	return NULL;
 }
 
-void launch_run(const struct launch *launch)
+static void run_channels(const struct launch *launch)
 {
 	char *states = layout_pointer(launch->comm, "comm.channels");
 	struct channel channels[MAX_CHANNELS];
@@ -63,6 +63,11 @@ void launch_run(const struct launch *launch)
 	}
 	while (count)
 		pthread_join(threads[--count], NULL);
+}
+
+void launch_run(const struct launch *launch)
+{
+	(launch->run_whole ? launch->run_whole : run_channels)(launch);
 }
 
 static void *run_transfer(void *argument)

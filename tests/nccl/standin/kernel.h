@@ -29,6 +29,7 @@ void *channel_scratch(const struct channel *channel, size_t bytes);
 
 /* One allocation; free() releases it. */
 struct launch {
+	void (*run_whole)(const struct launch *launch); /* for what is no kernel; else NULL */
 	void (*run_channel)(const struct channel *channel);
 	void *comm;
 	uint64_t channel_mask;
@@ -40,6 +41,9 @@ struct launch *launch_of_batches(const void *arguments, size_t size);
 
 /* Before 2.22: the kernel has three parameters. */
 struct launch *launch_of_chains(void **params);
+
+/* Of cuStreamBatchMemOp. */
+struct launch *launch_of_memory_operations(const void *operations, unsigned count);
 
 /* Returns when every channel has finished or NCCL has aborted. */
 void launch_run(const struct launch *launch);

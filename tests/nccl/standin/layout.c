@@ -28,11 +28,15 @@ static void load(void)
 	const char *path = getenv("RW_STANDIN_LAYOUT");
 	FILE *file = path ? fopen(path, "re") : NULL;
 	struct field field;
+	char line[256];
 
 	if (!file)
 		standin_die(
 			"cannot read RW_STANDIN_LAYOUT; start the program through with-standin");
-	while (fscanf(file, "%95s %zu %zu", field.name, &field.bit, &field.bits) == 3) {
+	while (fgets(line, sizeof(line), file)) {
+		if (*line == '#' ||
+		    sscanf(line, "%95s %zu %zu", field.name, &field.bit, &field.bits) != 3)
+			continue;
 		if (field_count == MAX_FIELDS)
 			standin_die("%s has more than %d fields", path, MAX_FIELDS);
 		fields[field_count++] = field;
@@ -54,7 +58,7 @@ static const struct field *need(const char *name)
 	const struct field *field = find(name);
 
 	if (!field)
-		standin_die("the debug information of this NCCL has no %s", name);
+		standin_die("the layout of this NCCL has no %s", name);
 	return field;
 }
 

@@ -1,7 +1,7 @@
 /*
  * Reads NCCL's device-side structures by field name. Their offsets move between releases, so they
  * come from the file RW_STANDIN_LAYOUT, which dump_layout.py writes from the library's debug
- * information. Thread-safe.
+ * information, or from a recorded one if it has none. Thread-safe.
  */
 #ifndef STANDIN_LAYOUT_H
 #define STANDIN_LAYOUT_H

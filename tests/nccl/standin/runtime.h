@@ -24,7 +24,23 @@ STANDIN_API cudaDeviceGetPCIBusId(char *id, int size, int device);
 STANDIN_API cudaDeviceGetAttribute(int *value, int attribute, int device);
 STANDIN_API cudaStreamSynchronize(struct marker *stream);
 
-/* Finds the allocation around `address`. Either output may be NULL. */
+/* A function of the driver. Lists end with a NULL name. */
+struct entry_point {
+	const char *name;
+	void *function;
+};
+
+/* Only with RW_STANDIN_WINDOWS set, since NCCL then takes all its memory that way. */
+bool has_virtual_memory(void);
+extern const struct entry_point virtual_memory_entry_points[];
+
+/* The start of the cuMemMap that holds `address`, or NULL. */
+char *mapping_around(const void *address, size_t *size);
+
+/* The descriptor of a new one, full of zeroes. */
+int memory_file(size_t size);
+
+/* Finds the allocation or mapping around `address`. Either output may be NULL. */
 int memory_range(char **base, size_t *size, const char *address);
 
 /* Takes ownership of `launch` and returns at once: NCCL gives its proxy the work only afterwards.
