@@ -16,7 +16,7 @@ bin_PROGRAMS =
 dist_bin_SCRIPTS = scripts/railweave-acceptance
 lib_LTLIBRARIES =
 noinst_LTLIBRARIES = src/libcore.la
-noinst_HEADERS = include/nccl_net_abi.h include/verbs_abi.h
+noinst_HEADERS = include/nccl_collnet_abi.h include/nccl_net_abi.h include/verbs_abi.h
 check_PROGRAMS =
 check_LTLIBRARIES =
 check_DATA =
@@ -42,6 +42,7 @@ include src/transport/queue/Makefile.inc
 include src/transport/path/Makefile.inc
 include src/transport/recovery/Makefile.inc
 include src/transport/net/Makefile.inc
+include src/collnet/Makefile.inc
 include src/abi/Makefile.inc
 include src/sim/Makefile.inc
 include src/cli/Makefile.inc

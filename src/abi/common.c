@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "collnet/collnet.h"
+
 static struct rw_context *_Atomic only_context;
 
 nccl_result_t rw_abi_init_once(const struct rw_host *host)
@@ -24,7 +26,7 @@ nccl_result_t rw_abi_init_once(const struct rw_host *host)
 
 nccl_result_t rw_abi_listen_v6(int dev, void *handle, void **listen_comm)
 {
-	return rw_listen(only_context, dev, handle, listen_comm);
+	return rw_abi_listen_v11(only_context, dev, handle, listen_comm);
 }
 
 nccl_result_t rw_abi_connect_v6(int dev, void *handle, void **send_comm)
@@ -63,6 +65,7 @@ nccl_result_t rw_abi_init_v11(int abi_version, void **ctx, const struct nccl_com
 
 nccl_result_t rw_abi_listen_v11(void *ctx, int dev, void *handle, void **listen_comm)
 {
+	rw_collnet_notice_late_wish();
 	return rw_listen(ctx, dev, handle, listen_comm);
 }
 
@@ -86,7 +89,7 @@ nccl_result_t rw_abi_accept_v7(void *listen_comm, void **recv_comm,
 	return rw_accept(listen_comm, recv_comm);
 }
 
-static RW_COLD nccl_result_t negative_size(int size, void **result)
+nccl_result_t rw_abi_negative_size(int size, void **result)
 {
 	rw_warn("a size of %d bytes is not valid.", size);
 	*result = NULL;
@@ -96,7 +99,7 @@ static RW_COLD nccl_result_t negative_size(int size, void **result)
 nccl_result_t rw_abi_reg_mr_v6(void *comm, void *data, int size, int type, void **mr)
 {
 	if (size < 0)
-		return negative_size(size, mr);
+		return rw_abi_negative_size(size, mr);
 	return rw_abi_reg_mr_v8(comm, data, (size_t)size, type, mr);
 }
 
@@ -114,7 +117,7 @@ nccl_result_t rw_abi_reg_dmabuf(void *comm, void *data, size_t size, int type, u
 nccl_result_t rw_abi_isend_v6(void *comm, void *data, int size, int tag, void *mr, void **request)
 {
 	if (rw_unlikely(size < 0))
-		return negative_size(size, request);
+		return rw_abi_negative_size(size, request);
 	return rw_isend(comm, data, (size_t)size, tag, mr, NULL, request);
 }
 
@@ -125,7 +128,7 @@ nccl_result_t rw_abi_irecv_v6(void *comm, int n, void **data, int *sizes, int *t
 
 	for (int i = 0; i < RW_MIN(n, RW_MAX_RECVS); i++) {
 		if (rw_unlikely(sizes[i] < 0))
-			return negative_size(sizes[i], request);
+			return rw_abi_negative_size(sizes[i], request);
 		wide[i] = (size_t)sizes[i];
 	}
 	*request = NULL; /* these versions put no hint there */
@@ -152,7 +155,7 @@ nccl_result_t rw_abi_properties_v9(int dev, struct nccl_props_v9 *props)
 	return NCCL_SUCCESS;
 }
 
-nccl_result_t rw_abi_fuse(int *dev, const int *members, int count, int max)
+nccl_result_t rw_abi_fuse(rw_abi_fuser fuse, int *dev, const int *members, int count, int max)
 {
 	int err;
 
@@ -160,7 +163,7 @@ nccl_result_t rw_abi_fuse(int *dev, const int *members, int count, int max)
 		rw_warn("cannot fuse %d devices; this NCCL's limit is %d.", count, max);
 		return NCCL_INVALID_ARGUMENT;
 	}
-	err = rw_device_fuse(members, count, dev);
+	err = fuse(members, count, dev);
 	if (err == -EPERM)
 		return NCCL_INVALID_USAGE;
 	if (err == -EINVAL)
@@ -170,5 +173,5 @@ nccl_result_t rw_abi_fuse(int *dev, const int *members, int count, int max)
 
 nccl_result_t rw_abi_make_vdevice_v9(int *dev, struct nccl_vdevice_v9 *members)
 {
-	return rw_abi_fuse(dev, members->devs, members->ndevs, NCCL_MAX_MEMBERS_V9);
+	return rw_abi_fuse(rw_device_fuse, dev, members->devs, members->ndevs, NCCL_MAX_MEMBERS_V9);
 }

@@ -25,6 +25,9 @@ nccl_result_t rw_abi_devices(int *count);
 nccl_result_t rw_abi_accept_v7(void *listen_comm, void **recv_comm,
 			       struct nccl_device_handle **device);
 
+/* Warns, and clears the result. */
+RW_COLD nccl_result_t rw_abi_negative_size(int size, void **result);
+
 nccl_result_t rw_abi_reg_mr_v6(void *comm, void *data, int size, int type, void **mr);
 nccl_result_t rw_abi_reg_mr_v8(void *comm, void *data, size_t size, int type, void **mr);
 nccl_result_t rw_abi_reg_dmabuf(void *comm, void *data, size_t size, int type, uint64_t offset,
@@ -35,7 +38,9 @@ nccl_result_t rw_abi_irecv_v6(void *comm, int n, void **data, int *sizes, int *t
 			      void **request);
 
 nccl_result_t rw_abi_properties_v9(int dev, struct nccl_props_v9 *props);
-nccl_result_t rw_abi_fuse(int *dev, const int *members, int count, int max);
+
+typedef int (*rw_abi_fuser)(const int *members, int count, int *index);
+nccl_result_t rw_abi_fuse(rw_abi_fuser fuse, int *dev, const int *members, int count, int max);
 nccl_result_t rw_abi_make_vdevice_v9(int *dev, struct nccl_vdevice_v9 *members);
 
 /* Initialisers for the properties: each set adds to the one before. */
@@ -51,6 +56,11 @@ nccl_result_t rw_abi_make_vdevice_v9(int *dev, struct nccl_vdevice_v9 *members);
 #define RW_PROPS_V9(device)                                        \
 	RW_PROPS_V8(device), .force_flush = (device)->force_flush, \
 			     .max_p2p_bytes = RW_MAX_MESSAGE, .max_coll_bytes = 1
+
+#define RW_PROPS_V11(device) RW_PROPS_V9(device), .max_multi_request_size = 1
+
+#define RW_PROPS_V12(device) \
+	RW_PROPS_V11(device), .rail_id = (device)->rail, .plane_id = (device)->plane
 
 #define RW_SET_MEMBERS(props, device)                                         \
 	((props)->vprops.ndevs = rw_abi_members(device, (props)->vprops.devs, \

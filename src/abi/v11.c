@@ -14,7 +14,7 @@ static nccl_result_t get_properties(int dev, struct nccl_props_v11 *props)
 
 	if (!device)
 		return NCCL_INVALID_ARGUMENT;
-	*props = (struct nccl_props_v11){ RW_PROPS_V9(device), .max_multi_request_size = 1 };
+	*props = (struct nccl_props_v11){ RW_PROPS_V11(device) };
 	RW_SET_MEMBERS(props, device);
 	return NCCL_SUCCESS;
 }

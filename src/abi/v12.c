@@ -14,15 +14,15 @@ static nccl_result_t get_properties(int dev, struct nccl_props_v12 *props)
 
 	if (!device)
 		return NCCL_INVALID_ARGUMENT;
-	*props = (struct nccl_props_v12){ RW_PROPS_V9(device), .max_multi_request_size = 1,
-					  .rail_id = device->rail, .plane_id = device->plane };
+	*props = (struct nccl_props_v12){ RW_PROPS_V12(device) };
 	RW_SET_MEMBERS(props, device);
 	return NCCL_SUCCESS;
 }
 
 static nccl_result_t make_vdevice(int *dev, struct nccl_vdevice_v12 *members)
 {
-	return rw_abi_fuse(dev, members->devs, members->ndevs, NCCL_MAX_MEMBERS_V12);
+	return rw_abi_fuse(rw_device_fuse, dev, members->devs, members->ndevs,
+			   NCCL_MAX_MEMBERS_V12);
 }
 
 RW_EXPORT struct nccl_net_v12 ncclNetPlugin_v12 = {

@@ -142,18 +142,19 @@ struct rw_settings {
 	bool patient_set_up; /* the user asked to wait, so a peer with no route is waited for too */
 
 	/* NCCL_RAILWEAVE_* */
-	bool recovery;         /* RECOVERY, on */
-	int grace_seconds;     /* GRACE_SECONDS, 120 or twice the retry budget */
-	int peer_exit_seconds; /* PEER_EXIT_SECONDS, the retry budget */
-	int stall_ms;          /* STALL_MS, 200 */
-	int borrow;            /* BORROW=none|switch|numa|any, any */
-	bool borrow_ll128;     /* BORROW_LL128, off */
-	bool redraw;           /* REDRAW, off */
-	int flush_method;      /* FLUSH=read|cuda, read */
-	int queues;            /* QUEUES=verbs|mlx5, verbs */
-	int counters;          /* COUNTERS=off|owner|group|all, owner */
-	int events;            /* EVENTS=off|file|syslog, file */
-	const char *dir;       /* DIR; may be NULL */
+	bool recovery;              /* RECOVERY, on */
+	int grace_seconds;          /* GRACE_SECONDS, 120 or twice the retry budget */
+	int peer_exit_seconds;      /* PEER_EXIT_SECONDS, the retry budget */
+	int stall_ms;               /* STALL_MS, 200 */
+	int borrow;                 /* BORROW=none|switch|numa|any, any */
+	bool borrow_ll128;          /* BORROW_LL128, off */
+	bool redraw;                /* REDRAW, off */
+	int flush_method;           /* FLUSH=read|cuda, read */
+	int queues;                 /* QUEUES=verbs|mlx5, verbs */
+	int counters;               /* COUNTERS=off|owner|group|all, owner */
+	int events;                 /* EVENTS=off|file|syslog, file */
+	const char *collnet_plugin; /* COLLNET_PLUGIN; may be NULL */
+	const char *dir;            /* DIR; may be NULL */
 };
 
 extern struct rw_settings rw_settings;

@@ -97,6 +97,10 @@ static const struct rw_setting own[] = {
 	{ CHOICE(RW_OWN_PREFIX "EVENTS", events, RW_EVENTS_FILE, event_places),
 	  .help = "Where outages, drains, bad ports and errors are recorded for railweave events: "
 		  "in the host's folder, or there and in syslog." },
+	{ FIELD(TEXT, RW_OWN_PREFIX "COLLNET_PLUGIN", collnet_plugin),
+	  .default_text = "with NCCL_COLLNET_ENABLE=1, the vendor's libnccl-net.so",
+	  .help = "The plugin that provides SHARP: a path, file name or suffix, or none. Set it if "
+		  "the program turns SHARP on itself." },
 	{ FIELD(TEXT, RW_OWN_PREFIX "DIR", dir),
 	  .default_text = "/var/tmp; for root's drains, /run/railweave",
 	  .help = "Where each user's folder lies, with its drains and the record of events." },

@@ -19,7 +19,8 @@ static const char help[] =
 	"Checks whether NCCL will use Railweave on this host, and whether it will be fast: "
 	"settings, limits, GPUs, ports and their error counters, addresses and routes, a transfer "
 	"from each port to itself, the port that "
-	"each GPU would move to if it lost its own, and the NCCL library. Each finding names its "
+	"each GPU would move to if it lost its own, the NCCL library, and SHARP. Each finding "
+	"names its "
 	"fix. Run it as the job would run: as its user, in "
 	"its container, with its variables. It sends nothing to other hosts; for cables and "
 	"routes, use railweave bench allpairs.\v"
@@ -73,6 +74,7 @@ static const struct part {
 	{ "loopback", "Loopback", .run = rw_check_loopback },
 	{ "failover", "Failover", .run = rw_check_failover, .starts_children = true },
 	{ "plugin", "Plugin", .run = rw_check_plugin },
+	{ "sharp", "SHARP", .run = rw_check_sharp },
 };
 
 struct doctor {

@@ -12,14 +12,12 @@
 #include "device/internal.h"
 #include "dl/nccl_release.h"
 
-#define MAX_DEVICES 256
-
 /* A fused device's plane is this bit and one more for each of its members' planes. */
 #define FUSED_PLANE 0x4000
 #define MAX_PLANES 13 /* "undefined" is the first */
 
 static struct rw_mutex fusing = RW_MUTEX_INIT;
-static struct rw_device devices[MAX_DEVICES] RW_SURVIVES_FORK;
+static struct rw_device devices[RW_MAX_DEVICES] RW_SURVIVES_FORK;
 /* Their properties, as at the first start. */
 static struct rw_device ports_alone[RW_MAX_PORTS] RW_SURVIVES_FORK;
 static uint8_t plane_bits[RW_MAX_PORTS] RW_SURVIVES_FORK;
@@ -32,6 +30,7 @@ static uint8_t plane_bits[RW_MAX_PORTS] RW_SURVIVES_FORK;
 static atomic_int physical_count RW_SURVIVES_FORK;
 static atomic_int listed_count; /* raised once the device is complete */
 static atomic_int known_count RW_SURVIVES_FORK;
+static atomic_uint openings;
 
 /* NCCL may keep a pointer to any of these, so none is ever written over. */
 static char texts[64 * RW_KIB] RW_SURVIVES_FORK;
@@ -43,6 +42,16 @@ static bool clash_is_known RW_SURVIVES_FORK; /* the names allow for it, or the u
 int rw_device_count(void)
 {
 	return listed_count;
+}
+
+int rw_physical_device_count(void)
+{
+	return physical_count;
+}
+
+unsigned rw_devices_openings(void)
+{
+	return openings;
 }
 
 const struct rw_device *rw_device_at(int index)
@@ -108,8 +117,8 @@ static bool describe_port(const struct rw_port *port)
 	return alone->name && (alone->pci_path || !folder);
 }
 
-/* Lists a device with the draft's ports and members. False: there is no room for its name. */
-static bool append(const struct rw_device *draft)
+/* Adds the properties to a draft's ports and members. False: there is no room for its name. */
+static bool complete(struct rw_device *draft)
 {
 	struct rw_device device = ports_alone[draft->ports[0]->index];
 	char name[RW_MAX_MEMBERS * RW_DEVICE_NAME_BYTES];
@@ -133,13 +142,15 @@ static bool append(const struct rw_device *draft)
 			device.rail = -1;
 	}
 	device.name = keep_text(name);
-	if (!device.name)
-		return false;
+	*draft = device;
+	return device.name;
+}
 
-	devices[listed_count] = device;
+static void append(const struct rw_device *device)
+{
+	devices[listed_count] = *device;
 	known_count = listed_count + 1;
 	listed_count = known_count;
-	return true;
 }
 
 static int number_planes(struct rw_why *why)
@@ -190,7 +201,9 @@ static bool list_ports(unsigned most_for_a_card)
 				listed[j] = true;
 			}
 		}
-		fits = append(&draft);
+		fits = complete(&draft);
+		if (fits)
+			append(&draft);
 	}
 	return fits;
 }
@@ -258,6 +271,7 @@ int rw_devices_open_for(int abi_version, nccl_logger_t logger, struct rw_why *wh
 	if (err)
 		return err;
 	listed_count = physical_count;
+	openings++;
 	for (int i = 0; i < physical_count; i++)
 		log_device(i);
 	return 0;
@@ -339,7 +353,8 @@ static int order_members(const int *members, int count, int *ordered, struct rw_
 	return 0;
 }
 
-static RW_REQUIRES(fusing) int fuse(const int *members, int count, struct rw_why *why)
+static RW_REQUIRES(fusing) int compose(const int *members, int count, struct rw_device *device,
+				       struct rw_why *why)
 {
 	struct rw_device draft = { .port_count = 0 };
 	int ordered[RW_MAX_MEMBERS];
@@ -348,17 +363,22 @@ static RW_REQUIRES(fusing) int fuse(const int *members, int count, struct rw_why
 	if (count < 1 || count > RW_MAX_MEMBERS)
 		return rw_explain(why, -EINVAL, "a device has 1 to %d members, not %d",
 				  RW_MAX_MEMBERS, count);
-	if (listed_count == MAX_DEVICES)
-		return rw_explain(why, -EPERM, "the limit of %d devices is reached", MAX_DEVICES);
+	if (listed_count == RW_MAX_DEVICES)
+		return rw_explain(why, -EPERM, "the limit of %d devices is reached",
+				  RW_MAX_DEVICES);
 	err = order_members(members, count, ordered, why);
 	for (int i = 0; i < count && !err; i++)
 		err = add_member(&draft, ordered[i], why);
 	if (err)
 		return err;
-	return append(&draft) ? 0 : rw_explain(why, -EPERM, "their names are too long in all");
+	if (!complete(&draft))
+		return rw_explain(why, -EPERM, "their names are too long in all");
+	*device = draft;
+	return 0;
 }
 
-int rw_device_fuse(const int *members, int count, int *index)
+/* Lists the device too, unless index is NULL. */
+static int fuse(const int *members, int count, struct rw_device *device, int *index)
 {
 	struct rw_why why;
 	int err;
@@ -368,14 +388,29 @@ int rw_device_fuse(const int *members, int count, int *index)
 		return -EPERM;
 	}
 	rw_mutex_lock(&fusing);
-	err = fuse(members, count, &why);
-	if (!err)
-		*index = listed_count - 1;
+	err = compose(members, count, device, &why);
+	if (!err && index) {
+		*index = listed_count;
+		append(device);
+	}
 	rw_mutex_unlock(&fusing);
 
 	if (err)
 		rw_warn("Cannot fuse devices: %s.", why.text);
-	else
+	return err;
+}
+
+int rw_device_fuse(const int *members, int count, int *index)
+{
+	struct rw_device device;
+	int err = fuse(members, count, &device, index);
+
+	if (!err)
 		log_device(*index);
 	return err;
+}
+
+int rw_device_preview(const int *members, int count, struct rw_device *device)
+{
+	return fuse(members, count, device, NULL);
 }

@@ -11,6 +11,7 @@
 
 #include "device/port.h"
 
+#define RW_MAX_DEVICES 256
 #define RW_MAX_MEMBERS 8
 
 struct rw_device {
@@ -46,10 +47,19 @@ void rw_devices_close(void);
 
 int rw_device_count(void);
 
+/* These come first in the list; NCCL fused the rest. */
+int rw_physical_device_count(void);
+
+/* How often the list was opened. */
+unsigned rw_devices_openings(void);
+
 /* NULL if there is none. Asking for one that was fused before the last close lists them again. */
 const struct rw_device *rw_device_at(int index);
 
 /* makeVDevice. Logs its own errors. -EPERM: the settings or link layers forbid it. */
 int rw_device_fuse(const int *members, int count, int *index);
+
+/* The device that rw_device_fuse() would make, without listing it. */
+int rw_device_preview(const int *members, int count, struct rw_device *device);
 
 #endif

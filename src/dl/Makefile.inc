@@ -4,6 +4,7 @@ src_libcore_la_SOURCES += \
 	src/dl/loader.c src/dl/loader.h \
 	src/dl/mlx5.c src/dl/mlx5.h \
 	src/dl/nccl_release.c src/dl/nccl_release.h \
+	src/dl/search.c src/dl/search.h \
 	src/dl/verbs.c src/dl/verbs.h
 
 # What only the command loads. Link it before libcore.la.

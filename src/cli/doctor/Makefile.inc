@@ -21,5 +21,6 @@ railweave_SOURCES += \
 	src/cli/doctor/rehearsal.c src/cli/doctor/rehearsal.h \
 	src/cli/doctor/route.c src/cli/doctor/route.h \
 	src/cli/doctor/settings.c \
+	src/cli/doctor/sharp.c \
 	src/cli/doctor/slot.c \
 	src/cli/doctor/trial.c src/cli/doctor/trial.h

@@ -85,6 +85,7 @@ void rw_check_nic_counters(struct rw_check *check);
 void rw_check_loopback(struct rw_check *check);
 void rw_check_failover(struct rw_check *check); /* starts a child for each GPU itself */
 void rw_check_plugin(struct rw_check *check);
+void rw_check_sharp(struct rw_check *check);
 
 /* Part of the settings' check. */
 void rw_check_interface(struct rw_check *check);
