@@ -63,6 +63,7 @@ include tests/connectx/twin/Makefile.inc
 include tests/connectx/queues/Makefile.inc
 include tests/nccl/Makefile.inc
 include tests/upgrade/Makefile.inc
+include tests/collnet/Makefile.inc
 include tests/model/Makefile.inc
 include tests/lint/Makefile.inc
 include tests/determinism/Makefile.inc
