@@ -10,6 +10,8 @@
 
 #define OFF "SHARP is off, and the job goes on without it. "
 
+#define FIRST_ABI_THAT_COMPARES_COUNTS 12
+
 enum state {
 	UNASKED,
 	DECLINED, /* NCCL was told that there is none; it asks again only if it reopens us */
@@ -50,6 +52,17 @@ int rw_collnet_start(int abi_version, void **ctx, uint64_t comm_id, nccl_logger_
 	return err;
 }
 
+/*
+ * From 2.30, rank 0 fails a communicator whose ranks count different numbers of CollNet devices, as
+ * when one host cannot have SHARP. Any process may become a rank 0. The vendor's init sets
+ * variables too, so this is no new risk to threads that read them.
+ */
+static void let_hosts_differ(int abi_version)
+{
+	if (abi_version >= FIRST_ABI_THAT_COMPARES_COUNTS)
+		setenv("NCCL_IGNORE_COLLNET_MISMATCH", "1", 0);
+}
+
 static nccl_result_t first_init(int abi_version, void **ctx, uint64_t comm_id, nccl_logger_t logger)
 {
 	struct rw_vendor_library library;
@@ -60,6 +73,7 @@ static nccl_result_t first_init(int abi_version, void **ctx, uint64_t comm_id, n
 			state = DECLINED;
 		return NCCL_INVALID_USAGE;
 	}
+	let_hosts_differ(abi_version);
 	if (rw_collnet_start(abi_version, ctx, comm_id, logger, &library, &why)) {
 		state = FAILED;
 		rw_warn(OFF "%s", why.text);

@@ -23,11 +23,12 @@ static struct rw_mutex lock = RW_MUTEX_INIT;
 
 /*
  * What NCCL fused through CollNet. It does that first, and 2.24 to 2.27 count the net's physical
- * devices only afterwards, so these cannot go in the net's list. Like those, they are counted until
- * the plugin starts anew, and described for as long as NCCL may remember them.
+ * devices only afterwards, so these cannot go in the net's list. As there, a new start counts only
+ * the physical ones, and the rest as soon as NCCL shows that it knows them.
  */
 static struct rw_device fused[RW_MAX_DEVICES] RW_GUARDED_BY(lock);
-static int fused_count RW_GUARDED_BY(lock);
+static int listed_count RW_GUARDED_BY(lock); /* the physical ones included */
+static int known_count RW_GUARDED_BY(lock);
 static unsigned counted_since RW_GUARDED_BY(lock);
 
 /* The vendor's index for each set of ports that was listened on. */
@@ -122,9 +123,9 @@ int rw_collnet_match_ports(const char *library, struct rw_why *why)
 static RW_REQUIRES(lock) int count_devices(void)
 {
 	if (counted_since != rw_devices_openings())
-		fused_count = 0;
+		listed_count = rw_physical_device_count();
 	counted_since = rw_devices_openings();
-	return rw_physical_device_count() + fused_count;
+	return listed_count;
 }
 
 int rw_collnet_device_count(void)
@@ -146,7 +147,7 @@ int rw_collnet_fuse(const int *members, int count, int *index)
 	err = next < RW_MAX_DEVICES ? rw_device_preview(members, count, &fused[next]) : -EPERM;
 	if (!err) {
 		*index = next;
-		fused_count++;
+		known_count = listed_count = next + 1;
 	}
 	rw_mutex_unlock(&lock);
 	return err;
@@ -166,9 +167,12 @@ static bool copy_fused(int index, struct rw_device *device)
 	bool known;
 
 	rw_mutex_lock(&lock);
-	known = index >= 0 && index < RW_MAX_DEVICES && fused[index].port_count;
-	if (known)
+	known = index >= rw_physical_device_count() && index < known_count;
+	if (known) {
 		*device = fused[index];
+		if (index >= count_devices())
+			listed_count = known_count;
+	}
 	rw_mutex_unlock(&lock);
 	return known;
 }

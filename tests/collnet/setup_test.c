@@ -235,6 +235,7 @@ static void start_again(void)
 	comm = open_comm(2);
 	check_ok(coll->v12.get_properties(dev, &props));
 	assert_string_equal(props.name, "mlx5_0+mlx5_1");
+	assert_int_equal(count_of(coll->v6.devices), 4); /* which 2.30 compares between ranks */
 	assert_string_equal(vendor_device_for(&comm, dev), "mlx5_0+mlx5_1:0");
 	check_gives(coll->v12.get_properties(dev + 1, &props), NCCL_INVALID_ARGUMENT);
 	check_gives(coll->v12.listen(comm.context, -1, NULL, NULL), NCCL_INVALID_ARGUMENT);
