@@ -4,18 +4,16 @@ check_PROGRAMS += $(COLLNET_TESTS)
 TESTS += $(COLLNET_TESTS) tests/collnet/doctor_test
 EXTRA_DIST += tests/collnet/doctor_test tests/collnet/mock.c tests/collnet/mock.h tests/collnet/nccl
 
-COLLNET_CPPFLAGS = $(TEST_CPPFLAGS) -DTOP_BUILDDIR='"$(abs_top_builddir)"'
-COLLNET_CFLAGS = $(TEST_CFLAGS) -Wno-missing-field-initializers
-tests_collnet_cache_test_CPPFLAGS = $(COLLNET_CPPFLAGS)
+tests_collnet_cache_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_collnet_cache_test_CFLAGS = $(TEST_CFLAGS)
 tests_collnet_cache_test_LDADD = src/libcore.la -lcmocka
 tests_collnet_setup_test_SOURCES = tests/collnet/setup_test.c tests/collnet/host.c tests/collnet/host.h
-tests_collnet_setup_test_CPPFLAGS = $(COLLNET_CPPFLAGS)
-tests_collnet_setup_test_CFLAGS = $(COLLNET_CFLAGS)
+tests_collnet_setup_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_collnet_setup_test_CFLAGS = $(TEST_CFLAGS)
 tests_collnet_setup_test_LDADD = $(HARNESS_LIBS)
 tests_collnet_slots_test_SOURCES = tests/collnet/slots_test.c tests/collnet/host.c tests/collnet/host.h
-tests_collnet_slots_test_CPPFLAGS = $(COLLNET_CPPFLAGS)
-tests_collnet_slots_test_CFLAGS = $(COLLNET_CFLAGS)
+tests_collnet_slots_test_CPPFLAGS = $(TEST_CPPFLAGS)
+tests_collnet_slots_test_CFLAGS = $(TEST_CFLAGS)
 tests_collnet_slots_test_LDADD = $(HARNESS_LIBS)
 
 # One object, linked once for each set of tables. NAME:GLOB... hides the versions that match.

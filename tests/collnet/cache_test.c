@@ -27,7 +27,7 @@ static void write_cache(const char *format)
 		 "set -e; f=%s; mkdir -p $f/first $f/second $f/root/etc $f/root$f; "
 		 "for name in first/" FILE_NAME " second/" FILE_NAME " second/lib-" FILE_NAME
 		 "; do "
-		 "cp '" TOP_BUILDDIR "/tests/collnet/vendors/libnccl-net-open.so' $f/$name; done; "
+		 "cp \"$RW_BUILDDIR\"/tests/collnet/vendors/libnccl-net-open.so $f/$name; done; "
 		 "cp -r $f/first $f/second $f/root$f; "
 		 "printf '%%s\\n' $f/first $f/second >$f/root/etc/ld.so.conf; "
 		 "PATH=$PATH:/sbin; ldconfig -X -c %s -r $f/root",

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,6 +58,11 @@ void expect_warnings(int count, const char *text)
 	      last_warning);
 }
 
+static const char *build_folder(void)
+{
+	return getenv("RW_BUILDDIR") ?: ".";
+}
+
 static void end_trial(const char *text)
 {
 	fprintf(stderr, "v%d over %s: %s\n", trial->abi, trial->vendor ?: "no vendor", text);
@@ -76,6 +80,7 @@ static const void *find_table(void *library, const char *kind)
 
 static int enter_trial(void *unused)
 {
+	char path[PATH_MAX];
 	void *library;
 
 	failure_handler = end_trial;
@@ -86,8 +91,8 @@ static int enter_trial(void *unused)
 		setenv("NCCL_RAILWEAVE_COLLNET_PLUGIN", vendor_path(trial->vendor), 1);
 	setenv("MOCK_SHARP_DEVICES", trial->devices ?: THREE_PORTS_SHUFFLED, 1);
 	setenv("MOCK_SHARP_QUIRKS", trial->quirks ?: "", 1);
-	library = dlopen(TOP_BUILDDIR "/src/abi/.libs/libnccl-net-railweave.so",
-			 RTLD_NOW | trial->dlopen_flags);
+	snprintf(path, sizeof(path), "%s/src/abi/.libs/libnccl-net-railweave.so", build_folder());
+	library = dlopen(path, RTLD_NOW | trial->dlopen_flags);
 	check(library, "%s", dlerror());
 	net = find_table(library, "ncclNetPlugin");
 	coll = find_table(library, "ncclCollNetPlugin");
@@ -169,7 +174,7 @@ const char *vendor_path(const char *vendor)
 {
 	static _Thread_local char path[PATH_MAX];
 
-	snprintf(path, sizeof(path), TOP_BUILDDIR "/tests/collnet/vendors/libnccl-net-%s.so",
+	snprintf(path, sizeof(path), "%s/tests/collnet/vendors/libnccl-net-%s.so", build_folder(),
 		 vendor);
 	return path;
 }

@@ -11,15 +11,15 @@
 	"nic mlx5_2 profile=connectx-ib pci=0000:d0:00.0\n"
 #define THREE_PORTS_SHUFFLED "mlx5_2,mlx5_9,mlx5_1,mlx5_0"
 
-#define for_each_abi(abi) for (int abi = NCCL_ABI_OLDEST; abi <= NCCL_ABI_NEWEST; abi++)
+#define for_each_abi(abi) for (int(abi) = NCCL_ABI_OLDEST; (abi) <= NCCL_ABI_NEWEST; (abi)++)
 
 struct trial {
 	int abi;
+	int dlopen_flags;    /* more of them, for our plugin */
 	const char *vendor;  /* as in libnccl-net-VENDOR.so; NULL: no plugin is named */
 	const char *devices; /* the vendor's; NULL: THREE_PORTS_SHUFFLED */
 	const char *quirks;  /* may be NULL */
 	const char *expected;
-	int dlopen_flags; /* more of them, for our plugin */
 };
 
 union coll_table {

@@ -82,19 +82,25 @@ static void listen_on_a_fused_device(void)
 static void a_fused_device_is_fused_by_the_vendor_or_else_its_first_port_serves(void **state)
 {
 	for_each_abi(abi)
-		run_trial(&(struct trial){ abi, "open",
+		run_trial(&(struct trial){ .abi = abi,
+					   .vendor = "open",
 					   .expected = abi < 11 ? "mlx5_0:1" : "mlx5_0+mlx5_1:0" },
 			  listen_on_a_fused_device);
-	run_trial(&(struct trial){ 8, "v12", .expected = "mlx5_0+mlx5_1:0" },
+	run_trial(&(struct trial){ .abi = 8, .vendor = "v12", .expected = "mlx5_0+mlx5_1:0" },
 		  listen_on_a_fused_device);
-	run_trial(&(struct trial){ 12, "open", .quirks = "fusion-fails", .expected = "mlx5_0:1" },
+	run_trial(&(struct trial){ .abi = 12,
+				   .vendor = "open",
+				   .quirks = "fusion-fails",
+				   .expected = "mlx5_0:1" },
 		  listen_on_a_fused_device);
 }
 
 static void a_vendor_that_fuses_cards_unasked_is_understood(void **state)
 {
 	for (int abi = 8; abi <= 12; abi += 4)
-		run_trial(&(struct trial){ abi, "v8", "mlx5_10,mlx5_2,mlx5_1+mlx5_0",
+		run_trial(&(struct trial){ .abi = abi,
+					   .vendor = "v8",
+					   .devices = "mlx5_10,mlx5_2,mlx5_1+mlx5_0",
 					   .expected = "mlx5_1+mlx5_0:1" },
 			  listen_on_a_fused_device);
 }
@@ -130,20 +136,35 @@ static void expect_refusal(void)
 static void the_ports_of_one_nic_are_told_apart(void **state)
 {
 	setenv("NCCL_IB_HCA", "mlx4_0:2", 1);
-	run_trial(&(struct trial){ 12, "open", "mlx4_0:1,mlx4_0:3", .expected = "mlx4_0:3" },
+	run_trial(&(struct trial){ .abi = 12,
+				   .vendor = "open",
+				   .devices = "mlx4_0:1,mlx4_0:3",
+				   .expected = "mlx4_0:3" },
 		  listen_on_the_first_device);
-	run_trial(&(struct trial){ 12, "open", "mlx4_0:2", .expected = "mlx4_0:2" },
+	run_trial(&(struct trial){ .abi = 12,
+				   .vendor = "open",
+				   .devices = "mlx4_0:2",
+				   .expected = "mlx4_0:2" },
 		  listen_on_the_first_device);
-	run_trial(&(struct trial){ 12, "open", "mlx4_0:1", .expected = "not offer mlx4_0:2" },
+	run_trial(&(struct trial){ .abi = 12,
+				   .vendor = "open",
+				   .devices = "mlx4_0:1",
+				   .expected = "not offer mlx4_0:2" },
 		  expect_refusal);
 	unsetenv("NCCL_IB_HCA");
 }
 
 static void a_data_direct_port_needs_the_vendors_data_direct_form(void **state)
 {
-	run_trial(&(struct trial){ 12, "open", "mlx5_0,mlx5_0_dma", .expected = "mlx5_0_dma:1" },
+	run_trial(&(struct trial){ .abi = 12,
+				   .vendor = "open",
+				   .devices = "mlx5_0,mlx5_0_dma",
+				   .expected = "mlx5_0_dma:1" },
 		  listen_on_the_first_device);
-	run_trial(&(struct trial){ 12, "open", "mlx5_0", .expected = "NCCL_IB_DATA_DIRECT=0" },
+	run_trial(&(struct trial){ .abi = 12,
+				   .vendor = "open",
+				   .devices = "mlx5_0",
+				   .expected = "NCCL_IB_DATA_DIRECT=0" },
 		  expect_refusal);
 }
 
@@ -175,7 +196,8 @@ static void preload_the_vendor(void)
 
 static void a_vendor_in_the_global_scope_does_no_harm(void **state)
 {
-	run_trial(&(struct trial){ 11, "open", .expected = "mlx5_0:1" }, preload_the_vendor);
+	run_trial(&(struct trial){ .abi = 11, .vendor = "open", .expected = "mlx5_0:1" },
+		  preload_the_vendor);
 }
 
 static void ask_late(void)
@@ -195,7 +217,7 @@ static void ask_late(void)
 static void a_wish_that_comes_too_late_warns_once(void **state)
 {
 	for_each_abi(abi)
-		run_trial(&(struct trial){ abi }, ask_late);
+		run_trial(&(struct trial){ .abi = abi }, ask_late);
 }
 
 static void ask_when_reopened(void)
@@ -213,7 +235,8 @@ static void ask_when_reopened(void)
 
 static void a_wish_is_granted_if_nccl_asks_again(void **state)
 {
-	run_trial(&(struct trial){ 12, "open", .expected = "mlx5_0:1" }, ask_when_reopened);
+	run_trial(&(struct trial){ .abi = 12, .vendor = "open", .expected = "mlx5_0:1" },
+		  ask_when_reopened);
 }
 
 static void start_again(void)
@@ -247,7 +270,7 @@ static void start_again(void)
 
 static void devices_outlive_the_last_communicator(void **state)
 {
-	run_trial(&(struct trial){ 12, "open" }, start_again);
+	run_trial(&(struct trial){ .abi = 12, .vendor = "open" }, start_again);
 }
 
 static void fail_a_second_init(void)
@@ -262,7 +285,8 @@ static void fail_a_second_init(void)
 
 static void a_communicator_keeps_sharp_when_a_later_one_is_refused(void **state)
 {
-	run_trial(&(struct trial){ 12, "open", .quirks = "second-init-fails" }, fail_a_second_init);
+	run_trial(&(struct trial){ .abi = 12, .vendor = "open", .quirks = "second-init-fails" },
+		  fail_a_second_init);
 }
 
 static void *make_a_communicator(void *comm)
@@ -294,8 +318,8 @@ static void start_on_threads(void)
 /* Before 2.19 NCCL holds no lock around CollNet's init. */
 static void threads_may_start_at_once(void **state)
 {
-	run_trial(&(struct trial){ 6, "v11" }, start_on_threads);
-	run_trial(&(struct trial){ 12, "open" }, start_on_threads);
+	run_trial(&(struct trial){ .abi = 6, .vendor = "v11" }, start_on_threads);
+	run_trial(&(struct trial){ .abi = 12, .vendor = "open" }, start_on_threads);
 }
 
 static void go_on_in_a_child(void)
@@ -320,8 +344,10 @@ static void a_forked_child_keeps_what_its_nccl_remembers(void **state)
 {
 	if (test_thread_sanitized()) /* it lets no child of a threaded process start threads */
 		skip();
-	run_trial(&(struct trial){ 12, "open", .expected = "mlx5_0+mlx5_1:0" }, go_on_in_a_child);
-	run_trial(&(struct trial){ 8, "open", .expected = "mlx5_0:1" }, go_on_in_a_child);
+	run_trial(&(struct trial){ .abi = 12, .vendor = "open", .expected = "mlx5_0+mlx5_1:0" },
+		  go_on_in_a_child);
+	run_trial(&(struct trial){ .abi = 8, .vendor = "open", .expected = "mlx5_0:1" },
+		  go_on_in_a_child);
 }
 
 #define ON(host, test) \

@@ -165,7 +165,7 @@ static void arguments_and_results_pass_between_any_two_versions(void **state)
 	for_each_abi(abi) {
 		for_each_abi(version) {
 			snprintf(vendor, sizeof(vendor), "v%d", version);
-			run_trial(&(struct trial){ abi, vendor }, call_every_slot);
+			run_trial(&(struct trial){ .abi = abi, .vendor = vendor }, call_every_slot);
 		}
 	}
 }
@@ -179,7 +179,7 @@ static void expect_first_call(void)
 static void the_vendors_table_is_the_one_that_nccl_would_take(void **state)
 {
 	for_each_abi(abi)
-		run_trial(&(struct trial){ abi, "open" }, expect_first_call);
+		run_trial(&(struct trial){ .abi = abi, .vendor = "open" }, expect_first_call);
 }
 
 static void pass_too_much(void)
@@ -206,8 +206,8 @@ static void pass_too_much(void)
 
 static void a_size_that_an_old_vendor_cannot_take_is_refused_and_not_cut(void **state)
 {
-	run_trial(&(struct trial){ 12, "v6" }, pass_too_much);
-	run_trial(&(struct trial){ 12, "v8" }, pass_too_much);
+	run_trial(&(struct trial){ .abi = 12, .vendor = "v6" }, pass_too_much);
+	run_trial(&(struct trial){ .abi = 12, .vendor = "v8" }, pass_too_much);
 }
 
 static void expect_cleared_slots(void)
@@ -230,7 +230,9 @@ static void expect_cleared_slots(void)
 static void slots_that_the_vendors_init_clears_are_not_offered(void **state)
 {
 	for_each_abi(abi)
-		run_trial(&(struct trial){ abi, "open", .quirks = "no-parts no-dmabuf" },
+		run_trial(&(struct trial){ .abi = abi,
+					   .vendor = "open",
+					   .quirks = "no-parts no-dmabuf" },
 			  expect_cleared_slots);
 }
 
