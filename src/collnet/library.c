@@ -6,6 +6,7 @@
 #include <link.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "dl/search.h"
 
@@ -155,10 +156,11 @@ int rw_vendor_library_open(const char *names, int abi_version, struct rw_vendor_
 			   struct rw_why *why)
 {
 	struct search search = { abi_version, library, NOT_FOUND, why };
+	const char *separators = access(names, F_OK) ? "," : ""; /* a path may hold commas */
 	char list[PATH_MAX], *rest = list;
 
 	snprintf(list, sizeof(list), "%s", names);
-	for (const char *name; (name = strsep(&rest, ","));)
+	for (const char *name; (name = strsep(&rest, separators));)
 		if (*name && try_name(name, &search))
 			return 0;
 	if (search.flaw == NOT_FOUND)

@@ -114,6 +114,22 @@ static void listen_on_the_first_device(void)
 	assert_string_equal(vendor_device_for(&comm, 0), trial->expected);
 }
 
+static void listen_on_a_renamed_device(void)
+{
+	struct nccl_props_v12 props;
+
+	listen_on_the_first_device();
+	check_ok(coll->v12.get_properties(0, &props));
+	assert_string_equal(props.name, "mlx5_1_rw");
+}
+
+/* NCCL's own list has the slow RoCE port first, and ours leaves it out. */
+static void a_port_with_our_suffix_is_found_by_its_verbs_name(void **state)
+{
+	run_trial(&(struct trial){ .abi = 12, .vendor = "open", .expected = "mlx5_1:1" },
+		  listen_on_a_renamed_device);
+}
+
 static void expect_refusal(void)
 {
 	for (int i = 0; i < 2; i++) {
@@ -360,6 +376,9 @@ int main(int argc, char **argv)
 		ON(NULL, a_vendor_that_fuses_cards_unasked_is_understood),
 		ON("host h\nnic mlx4_0 profile=connectx-ib ports=2\n",
 		   the_ports_of_one_nic_are_told_apart),
+		ON("host h\nnic mlx5_0 rate=25G pci=0000:10:00.0\nnic mlx5_1 profile=connectx-ib "
+		   "pci=0000:40:00.0\n",
+		   a_port_with_our_suffix_is_found_by_its_verbs_name),
 		ON(NULL, each_refusal_warns_once_and_leaves_nothing_open),
 		ON(NULL, a_vendor_in_the_global_scope_does_no_harm),
 		ON(NULL, a_wish_that_comes_too_late_warns_once),

@@ -160,7 +160,7 @@ static void call_every_slot(void)
 
 static void arguments_and_results_pass_between_any_two_versions(void **state)
 {
-	char vendor[8];
+	char vendor[16];
 
 	for_each_abi(abi) {
 		for_each_abi(version) {
