@@ -14,8 +14,9 @@ static const char usage[] = "[--] COMMAND [ARGUMENT...]\n--print[=FORMAT]";
 
 static const char help[] =
 	"Runs a command so that NCCL uses this copy of Railweave, or fails. It sets "
-	"NCCL_NET_PLUGIN, NCCL_NET and NCCL_NET_PLUGIN_REF_COUNT, and NCCL_DEBUG=WARN if that is "
-	"unset. It puts a folder that holds the plugin alone first in LD_LIBRARY_PATH. A value of "
+	"NCCL_NET_PLUGIN, NCCL_NET and NCCL_NET_PLUGIN_REF_COUNT, and, where they are unset, "
+	"NCCL_DEBUG=WARN and NCCL_IGNORE_COLLNET_MISMATCH=1. It puts a folder that holds the "
+	"plugin alone first in LD_LIBRARY_PATH. A value of "
 	"yours that it overrides is named on standard error.\v"
 	"Formats:\n"
 	"  conf        for nccl.conf; the default. It needs NCCL 2.21 or later\n"

@@ -52,6 +52,13 @@ static void insist(struct rw_job_variables *job, const char *name, const char *v
 			     rw_nccl_conf_place(name));
 }
 
+/* Adds the variable where the user's value would still win. */
+static void offer(struct rw_job_variables *job, const char *name, const char *value, bool for_conf)
+{
+	if (for_conf || !chosen(name))
+		add(job, name, value);
+}
+
 static bool names_this_copy(const char *setting, const char *plugin)
 {
 	char real[PATH_MAX];
@@ -113,8 +120,10 @@ static void choose(const char *plugin, const char *folder, bool for_conf,
 	/* Otherwise 2.28 and 2.29 forget the plugin with their last communicator. */
 	insist(job, REF_COUNT, "1", chosen_number(REF_COUNT) > 0, for_conf);
 
-	if (for_conf || !chosen("NCCL_DEBUG"))
-		add(job, "NCCL_DEBUG", "WARN");
+	/* Otherwise 2.30 and later fail a communicator in which only some ranks asked for SHARP. */
+	offer(job, "NCCL_IGNORE_COLLNET_MISMATCH", "1", for_conf);
+
+	offer(job, "NCCL_DEBUG", "WARN", for_conf);
 	if (!for_conf)
 		add(job, "LD_LIBRARY_PATH", folder)->prepended = true;
 }

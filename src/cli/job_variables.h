@@ -12,7 +12,7 @@ struct rw_job_variable {
 };
 
 struct rw_job_variables {
-	struct rw_job_variable list[6];
+	struct rw_job_variable list[7];
 	unsigned count;
 };
 
