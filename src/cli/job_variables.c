@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "cli/locate.h"
 #include "cli/nccl_conf.h"
 #include "cli/output.h"
@@ -68,21 +69,21 @@ static bool names_this_copy(const char *setting, const char *plugin)
 	return realpath(setting, real) && !strcmp(real, plugin);
 }
 
-/* SHARP came from the plugin that ours displaces, and still can. */
+/* SHARP came from one of the plugins that ours displaces, and still can. */
 static void keep_sharp(struct rw_job_variables *job)
 {
-	char entries[PATH_MAX], *rest = entries;
+	char entries[PATH_MAX], others[PATH_MAX] = "", *rest = entries;
 
 	if (chosen_number("NCCL_COLLNET_ENABLE") != 1 || chosen(COLLNET_PLUGIN))
 		return;
 	snprintf(entries, sizeof(entries), "%s", chosen(PLUGIN) ?: "");
 	for (const char *entry; (entry = strsep(&rest, ","));) {
 		if (*entry && strcasecmp(entry, "none") != 0 &&
-		    !strstr(basename(entry), "railweave")) {
-			add(job, COLLNET_PLUGIN, entry);
-			return;
-		}
+		    !strstr(basename(entry), "railweave"))
+			rw_append(others, sizeof(others), "%s%s", *others ? "," : "", entry);
 	}
+	if (*others)
+		add(job, COLLNET_PLUGIN, others);
 }
 
 static bool can_be_named(const char *path, bool for_conf)
