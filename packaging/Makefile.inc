@@ -1,4 +1,4 @@
-EXTRA_DIST += packaging/make-man-page packaging/railweave.spec packaging/release \
+EXTRA_DIST += packaging/make-man-page packaging/railweave.spec packaging/release tests/release \
 	debian/changelog debian/control debian/copyright debian/rules debian/source/format \
 	debian/libnccl-net-railweave.install debian/railweave.install debian/railweave.docs \
 	debian/railweave-default-plugin.install

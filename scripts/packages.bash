@@ -7,7 +7,7 @@ build_packages=(gcc libc6-dev make autoconf automake libtool libibverbs-dev ibve
 # shellcheck disable=SC2034
 test_packages=(libcmocka-dev git patch perl g++ binutils clang clang-format clang-tidy libclang-rt-dev
 	shellcheck python3-venv gdb valgrind spin help2man jq curl systemd tmux ibverbs-utils iproute2
-	nftables procps qemu-system-x86 busybox-static cpio kmod xz-utils zstd)
+	nftables procps qemu-system-x86 busybox-static cpio kmod xz-utils zstd debootstrap)
 
 # shellcheck disable=SC2034
 release_packages=(libcmocka-dev binutils help2man python3-venv debian-archive-keyring)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by scripts/release: fetches its tools and libraries into $tools, as binary packages.
+# Sourced by scripts/release and check-release: fetches tools and libraries into $tools, as binary packages.
 
 declare -A conda_platform=([x86_64]=linux-64 [aarch64]=linux-aarch64)
 declare -A debian_architecture=([x86_64]=amd64 [aarch64]=arm64)
@@ -10,14 +10,15 @@ declare -A private_libraries=([libcjson.so.1]=libcjson1 [libelf.so.1]=libelf1
 header_packages=(libcjson-dev libelf-dev libexpat1-dev libhwloc-dev libjansson-dev)
 
 # once NAME COMMAND...: the command fills the folder $tools/NAME, which it gets as a last argument.
-# It runs again when this file has changed.
+# It runs again when it has changed, or this file has.
 once() {
-	local folder=${tools:?}/$1
+	local folder=${tools:?}/$1 recipe
 
-	cmp -s "${BASH_SOURCE[0]}" "$folder.made-by" && return
-	rm -rf "$folder" "$folder.made-by"
+	recipe=$(cat "${BASH_SOURCE[0]}" && declare -f "$2" && echo "$*")
+	[[ -f $folder.recipe && $(<"$folder.recipe") == "$recipe" ]] && return
+	rm -rf --one-file-system "$folder" "$folder.recipe"
 	"${@:2}" "$folder"
-	cp "${BASH_SOURCE[0]}" "$folder.made-by"
+	echo "$recipe" >"$folder.recipe"
 }
 
 from_conda() {
