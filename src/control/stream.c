@@ -264,10 +264,10 @@ void rw_socket_refuse(int fd, enum rw_refusal refusal)
 
 uint64_t rw_stream_acknowledged(const struct rw_stream *stream)
 {
-	int queued = 0;
+	unsigned queued = 0;
 
 	ioctl(stream->watch.fd, SIOCOUTQ, &queued);
-	return stream->written - RW_MIN((uint64_t)queued, stream->written);
+	return stream->written - RW_MIN(queued, stream->written);
 }
 
 uint64_t rw_stream_last_heard(const struct rw_stream *stream)

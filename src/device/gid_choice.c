@@ -87,9 +87,10 @@ static unsigned merits(const struct entry *entry)
 	bool in_range = !range->family || rw_gid_in_prefix(gid, range->address,
 							   range->family == AF_INET, range->bits);
 
-	return (entry->foreign ? 0 : OURS) | (in_range ? IN_RANGE : 0) | (routable ? ROUTABLE : 0) |
-	       (rw_gid_is_ipv4(gid) == (wanted_family() != AF_INET6) ? RIGHT_FAMILY : 0) |
-	       (gid->roce_version == version ? RIGHT_VERSION : 0);
+	return (entry->foreign ? 0U : OURS) | (in_range ? IN_RANGE : 0U) |
+	       (routable ? ROUTABLE : 0U) |
+	       (rw_gid_is_ipv4(gid) == (wanted_family() != AF_INET6) ? RIGHT_FAMILY : 0U) |
+	       (gid->roce_version == version ? RIGHT_VERSION : 0U);
 }
 
 /* The name of a setting that rules this entry out; NULL if none does. */

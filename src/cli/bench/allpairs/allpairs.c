@@ -114,7 +114,8 @@ static int record_outcomes(struct run *run)
 		trial->rate = sender->rate > 0 ? sender->rate : RW_UNREACHABLE;
 		trial->starved = sender->sender_starved || receiver->receiver_starved;
 		fleet->ports[trial->to].corrupt |= receiver->corrupt;
-		run->bulletin.saw_failure |= trial->rate == RW_UNREACHABLE;
+		if (trial->rate == RW_UNREACHABLE)
+			run->bulletin.saw_failure = true;
 	}
 	return rw_fleet_record(fleet, run->plan.kind, run->plan.trials);
 }
