@@ -19,8 +19,8 @@ make_glibc_2_28() {
 
 	unpack_debian_11 "$1" "$2" busybox-static
 	rm -r "$2/apt"
-	mkdir -p "$2"/{dev,home,lib64,proc,sys}
-	mkdir -p -m 1777 "$2"/{tmp,var/tmp}
+	mkdir -p "$2"/{dev,home,lib64,proc,sys,var}
+	mkdir -m 1777 "$2"/{tmp,var/tmp}
 	cp -a "$sysroot"/lib64/{ld,libc,libdl,libm,libpthread,librt}[-.]*so* "$2/lib64"
 	ln -s lib64 "$2/lib"
 	for applet in env grep ip mkdir mount poweroff sh; do
