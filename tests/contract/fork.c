@@ -144,7 +144,8 @@ static void release_heirlooms(struct end *end, void *arg)
 	if (end->net.abi >= 11)
 		assert_true(rw_net_listen(&end->net, 0, handle, &made));
 
-	buffer_free(&old->side, &old->buffer);
+	/* No munmap: after ibv_fork_init a child lacks these pages, and may reuse their place. */
+	check_ok(rw_net_dereg_mr(&end->net, old->side.comm, old->buffer.mr));
 	side_close(&old->side);
 	check_ok(rw_net_close_listen(&end->net, old->listener));
 	check_ok(rw_net_finalize(&end->net));
