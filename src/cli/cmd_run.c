@@ -9,6 +9,7 @@
 #include "cli/job_variables.h"
 #include "cli/nccl_conf.h"
 #include "cli/output.h"
+#include "cli/text.h"
 
 static const char usage[] = "[--] COMMAND [ARGUMENT...]\n--print[=FORMAT]";
 
@@ -52,27 +53,16 @@ struct options {
 };
 
 /* A Dockerfile's words are quoted as a shell's are. */
-static void print_quoted(const char *text)
-{
-	putchar('\'');
-	for (; *text; text++) {
-		if (*text == '\'')
-			fputs("'\\''", stdout);
-		else
-			putchar(*text);
-	}
-	putchar('\'');
-}
-
 static void print_variables(const struct rw_job_variables *job, const struct format *format)
 {
+	char word[RW_SHELL_WORD_BYTES];
+
 	for (const struct rw_job_variable *at = job->list; at < job->list + job->count; at++) {
 		if (!format->keyword) {
 			printf("%s=%s\n", at->name, at->value);
 			continue;
 		}
-		printf("%s %s=", format->keyword, at->name);
-		print_quoted(at->value);
+		printf("%s %s=%s", format->keyword, at->name, rw_shell_word(at->value, word));
 		if (at->prepended)
 			printf("\"${%s:+:$%s}\"", at->name, at->name);
 		putchar('\n');

@@ -127,3 +127,17 @@ int rw_parse_duration(const char *text, uint64_t *nanoseconds)
 	}
 	return -EINVAL;
 }
+
+const char *rw_shell_word(const char *text, char word[RW_SHELL_WORD_BYTES])
+{
+	char *end = stpcpy(word, "'");
+
+	for (size_t i = 0; i < PATH_MAX - 1 && text[i]; i++) {
+		if (text[i] == '\'')
+			end = stpcpy(end, "'\\''");
+		else
+			*end++ = text[i];
+	}
+	stpcpy(end, "'");
+	return word;
+}

@@ -2,6 +2,7 @@
 #ifndef RW_CLI_TEXT_H
 #define RW_CLI_TEXT_H
 
+#include <limits.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -14,6 +15,12 @@ char *rw_text_make_printable(char *text);
 
 /* The same for a field of `size` bytes from another process, which may lack its end. */
 void rw_text_received(char *field, size_t size);
+
+/* Holds any path, even one of quotes alone. */
+#define RW_SHELL_WORD_BYTES (4 * PATH_MAX)
+
+/* Quotes text of less than PATH_MAX bytes so that a shell reads it back unchanged. Returns word. */
+const char *rw_shell_word(const char *text, char word[RW_SHELL_WORD_BYTES]);
 
 /* The parsers take the whole string or nothing. They return 0 or -EINVAL. */
 

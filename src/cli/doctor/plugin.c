@@ -9,6 +9,7 @@
 #include "cli/elf_symbol.h"
 #include "cli/locate.h"
 #include "cli/net.h"
+#include "cli/text.h"
 
 #define OUR_NAME "Railweave"
 #define DEFAULT_FILE "libnccl-net.so"
@@ -99,7 +100,7 @@ static bool is_ours(const struct found *found)
 static void suggest_exports(int release, struct rw_why *fix)
 {
 	struct found by_name = { 0 };
-	char *own = rw_locate_plugin_folder();
+	char *own = rw_locate_plugin_folder(), word[RW_SHELL_WORD_BYTES];
 
 	rw_explain(fix, 0,
 		   "Start the job, and doctor, with 'railweave run -- COMMAND', or else "
@@ -107,7 +108,7 @@ static void suggest_exports(int release, struct rw_why *fix)
 	if (try_file(RW_PLUGIN_FILE, release, &by_name))
 		return;
 	if (own) /* an empty entry would stand for the current directory */
-		rw_explain_more(fix, " LD_LIBRARY_PATH=%s%s", own,
+		rw_explain_more(fix, " LD_LIBRARY_PATH=%s%s", rw_shell_word(own, word),
 				*(getenv("LD_LIBRARY_PATH") ?: "") ? ":$LD_LIBRARY_PATH" : "");
 	else
 		rw_explain(fix, 0, "Install " RW_PLUGIN_FILE ". %s", fix->text);
