@@ -23,11 +23,7 @@ static const struct {
 
 struct worker {
 	pthread_t thread;
-	enum {
-		ABSENT,
-		LIVE,
-		ENDED
-	} state;
+	bool live;
 };
 
 struct lane {
@@ -146,22 +142,13 @@ static void *worker_main(void *argument)
 		else
 			rw_loop_wait_on(&pool.wanted);
 	}
+	/* Only a stop joins. An idle worker leaves nothing behind, as the process may exit now. */
+	if (pool.allowed)
+		pthread_detach(worker->thread);
 	pool.live--;
-	worker->state = ENDED;
-	rw_signal_raise(&pool.news);
+	worker->live = false;
 	rw_loop_unlock();
 	return NULL;
-}
-
-/* These have let go of the lock for the last time, so joining them under it is quick. */
-static RW_LOOP_LOCKED void join_ended(void)
-{
-	for (struct worker *worker = pool.workers; worker < pool.workers + MAX_WORKERS; worker++) {
-		if (worker->state == ENDED) {
-			pthread_join(worker->thread, NULL);
-			worker->state = ABSENT;
-		}
-	}
 }
 
 static RW_LOOP_LOCKED int add_worker(void)
@@ -170,13 +157,12 @@ static RW_LOOP_LOCKED int add_worker(void)
 	int err;
 
 	rw_assert(pool.live < MAX_WORKERS);
-	join_ended();
-	while (worker->state != ABSENT)
+	while (worker->live)
 		worker++;
 	err = rw_thread_start(&worker->thread, "railweave-work", worker_main, worker);
 	if (err)
 		return err;
-	worker->state = LIVE;
+	worker->live = true;
 	pool.live++;
 	pool.allowed = MAX_WORKERS;
 	return 0;
@@ -193,7 +179,6 @@ static RW_LOOP_LOCKED void report_news(struct rw_signal *signal)
 		pool.unreported--;
 		work->done(work);
 	}
-	join_ended();
 }
 
 static RW_LOOP_LOCKED void end_idle_workers(struct rw_timer *timer)
@@ -273,7 +258,7 @@ void rw_workers_stop(void)
 	rw_loop_lock();
 	rw_assert(!rw_workers_busy());
 	for (size_t i = 0; i < MAX_WORKERS; i++)
-		if (pool.workers[i].state != ABSENT)
+		if (pool.workers[i].live)
 			threads[count++] = pool.workers[i].thread;
 	pool.allowed = 0;
 	pthread_cond_broadcast(&pool.wanted);

@@ -128,6 +128,12 @@ static int fake_pthread_join(struct task *thread, void **result)
 	return 0;
 }
 
+static int fake_pthread_detach(struct task *thread)
+{
+	task_detach(thread);
+	return 0;
+}
+
 static int fake_sched_yield(void)
 {
 	task_yield();
@@ -152,6 +158,7 @@ const struct fake thread_fakes[] = {
 	FAKE(pthread_once),
 	FAKE(pthread_create),
 	FAKE(pthread_join),
+	FAKE(pthread_detach),
 	FAKE(sched_yield),
 	{ "pthread_self", task_self },
 	{ "pthread_cond_init", succeed },
@@ -159,7 +166,6 @@ const struct fake thread_fakes[] = {
 	{ "pthread_condattr_init", succeed },
 	{ "pthread_condattr_setclock", succeed },
 	{ "pthread_condattr_destroy", succeed },
-	{ "pthread_detach", succeed }, /* the thread then counts as a leak */
 	{ "pthread_sigmask", succeed },
 	{ "pthread_setname_np", succeed },
 	{ "pthread_atfork", succeed },

@@ -52,6 +52,7 @@ struct task {
 		ENDED
 	} state;
 	bool serves;
+	bool reaps_itself;
 	bool has_start; /* is kept, as start is */
 	struct process *process;
 	void *(*main)(void *);
@@ -268,6 +269,15 @@ static void give_turn(struct task *task)
 	current = NULL;
 }
 
+static void free_task(struct task *task)
+{
+	event_cancel(&task->wake);
+	stop_waiting(task);
+	task->state = FREE;
+	task->next = free_tasks;
+	free_tasks = task;
+}
+
 static void resume(struct rw_timer *wake)
 {
 	struct task *task = rw_container_of(wake, struct task, wake);
@@ -284,6 +294,8 @@ static void resume(struct rw_timer *wake)
 	give_turn(task);
 	if (began)
 		task->process->service_cpu += cpu_time() - began;
+	if (task->state == ENDED && task->reaps_itself)
+		free_task(task);
 }
 
 static char *make_stack(void)
@@ -318,15 +330,6 @@ static struct task *take_task(void)
 	return task;
 }
 
-static void free_task(struct task *task)
-{
-	event_cancel(&task->wake);
-	stop_waiting(task);
-	task->state = FREE;
-	task->next = free_tasks;
-	free_tasks = task;
-}
-
 struct task *task_start(struct process *process, void *(*main)(void *), void *argument)
 {
 	struct task *task = take_task();
@@ -341,6 +344,7 @@ struct task *task_start(struct process *process, void *(*main)(void *), void *ar
 	task->wake = (struct rw_timer){ .expired = resume };
 	task->yield_time = 0;
 	task->serves = false;
+	task->reaps_itself = false;
 	task->contexts = (struct contexts){ 0 };
 	process->threads++;
 	wake_soon(task);
@@ -383,6 +387,14 @@ void task_join(struct task *task)
 	while (task->state != ENDED)
 		task_wait(task, FOREVER);
 	free_task(task);
+	task->process->threads--;
+}
+
+void task_detach(struct task *task)
+{
+	if (task != current)
+		return;
+	task->reaps_itself = true;
 	task->process->threads--;
 }
 

@@ -94,6 +94,10 @@ struct contexts *task_contexts(void);
 bool task_serves(void);
 
 void task_join(struct task *task);
+
+/* A task does this to itself as it ends. One that another task abandons counts as a leak. */
+void task_detach(struct task *task);
+
 void tasks_kill(const struct process *process);
 
 /* These give the processor away. A wait may end early, so callers check again. */

@@ -77,6 +77,7 @@ tests_unit_link_routes_test_LDADD = $(CONTROL_TEST_LIBS)
 
 tests_unit_loop_test_CPPFLAGS = $(TEST_CPPFLAGS)
 tests_unit_loop_test_CFLAGS = $(TEST_CFLAGS)
+tests_unit_loop_test_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=pthread_detach
 tests_unit_loop_test_LDADD = $(CONTROL_TEST_LIBS)
 
 tests_unit_outbox_test_CPPFLAGS = $(TEST_CPPFLAGS)

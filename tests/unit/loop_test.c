@@ -18,13 +18,21 @@
 
 #define TIMERS 10000
 
-static atomic_uint calls;
+static atomic_uint calls, self_detached;
+
+int __real_pthread_detach(pthread_t thread);
+
+int __wrap_pthread_detach(pthread_t thread)
+{
+	self_detached += pthread_equal(thread, pthread_self()) != 0;
+	return __real_pthread_detach(thread);
+}
 
 static int start(void **state)
 {
 	struct rw_why why;
 
-	calls = 0;
+	calls = self_detached = 0;
 	rig_set_up(state);
 	return rw_loop_start(&why);
 }
@@ -257,6 +265,7 @@ static void sixty_four_workers_run_side_by_side_and_end_when_idle(void **state)
 	rig_wait_for(calls == 100);
 	assert_int_equal(deaf, 100);
 	rig_wait_for(threads_named("railweave-work") == 1);
+	assert_int_equal(self_detached, 63); /* so an exit at any moment finds none unjoined */
 }
 
 static void each_kind_of_work_keeps_to_its_share(void **state)
